@@ -1,0 +1,1 @@
+"""The intermediate representation: types, ops, a builder, a text form and an interpreter."""

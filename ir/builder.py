@@ -1,0 +1,116 @@
+"""Builds functions op by op, applying each op's type rule on the way."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from edgewise.ir.constraints import Constraint
+from edgewise.ir.context import context
+from edgewise.ir.core import Function, Op, Value
+from edgewise.ir.errors import TraceError
+from edgewise.ir.location import located
+from edgewise.ir.types import TensorType
+
+if TYPE_CHECKING:
+    from edgewise.ir.record import OpDef
+
+
+class Builder:
+    """Collects the ops that this thread builds inside a `with` block.
+
+    A builder with a parent makes a region. Values of the parent that it uses are *captured*: each
+    becomes one more parameter, and the op that holds the region takes it as an operand.
+    """
+
+    def __init__(self, parent: Builder | None = None) -> None:
+        self.parent = parent
+        self.scope = object()
+        self.params: list[Value] = []
+        self.ops: list[Op] = []
+        self.captures: dict[Value, Value] = {}
+        self.constraints: dict[Constraint, None] = parent.constraints if parent else {}
+
+    def __enter__(self) -> Self:
+        self._outer, context.builder = context.builder, self
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        context.builder = self._outer
+
+    def param(self, type: TensorType, name: str = "") -> Value:
+        self.params.append(Value(type, self.scope, name=name))
+        return self.params[-1]
+
+    def emit(
+        self, kind: OpDef, operands: Sequence[Value], attrs: Mapping[str, Any]
+    ) -> tuple[Value, ...]:
+        operands = [self.local(operand) for operand in operands]
+        types = kind.infer([operand.type for operand in operands], attrs)
+        return self.insert(Op(kind, operands, attrs, types, context.location, self.scope))
+
+    def insert(self, op: Op) -> tuple[Value, ...]:
+        self.ops.append(op)
+        return op.results
+
+    def local(self, value: Value) -> Value:
+        """The value as this function sees it, captured if it comes from an enclosing one."""
+        if value.scope is self.scope:
+            return value
+        if value not in self.captures:
+            if not (self.parent and self.parent.sees(value)):
+                raise escaped(value)
+            self.captures[value] = Value(value.type, self.scope, name=value.name)
+        return self.captures[value]
+
+    def sees(self, value: Value) -> bool:
+        return value.scope is self.scope or (self.parent is not None and self.parent.sees(value))
+
+    def finish(self, results: Iterable[Value], name: str = "") -> Function:
+        returned = tuple(map(self.local, results))
+        params = (*self.params, *self.captures.values())
+        constraints = () if self.parent else tuple(self.constraints)
+        return Function(name, params, tuple(self.ops), returned, constraints)
+
+
+def escaped(value: Value) -> TraceError:
+    made = f" made at {value.op.location}" if value.op and value.op.location else ""
+    return TraceError(
+        f"the traced value {value.name or value.type}{made} is used after its trace ended",
+        "return it from the function instead of keeping it in a list, an object or a global",
+    )
+
+
+def current() -> Builder:
+    assert context.builder is not None, "ops are built inside `with Builder()`"
+    return context.builder
+
+
+def region(
+    body: Callable[..., Iterable[Value]], types: Iterable[TensorType]
+) -> tuple[Function, list[Value]]:
+    """Builds `body` over parameters of these types. Also returns what it captured."""
+    with Builder(current()) as builder:
+        function = builder.finish(body(*map(builder.param, types)))
+    return function, list(builder.captures)
+
+
+def copy_op(op: Op, operands: Sequence[Value]) -> Sequence[Value]:
+    return current().emit(op.kind, operands, op.attrs)
+
+
+def inline(
+    function: Function,
+    args: Sequence[Value],
+    build: Callable[[Op, Sequence[Value]], Sequence[Value]] = copy_op,
+) -> list[Value]:
+    """Builds a function's ops here, on these arguments. `build` may put other ops in for each."""
+    current().constraints.update(dict.fromkeys(function.constraints))
+    values = dict(zip(function.params, args, strict=True))
+    with located(context.location):
+        caller = context.location
+        for op in function.ops:
+            context.location = op.location or caller
+            results = build(op, [values[operand] for operand in op.operands])
+            values.update(zip(op.results, results, strict=True))
+    return [values[result] for result in function.results]

@@ -1,0 +1,18 @@
+"""What each thread is building, and on behalf of which line."""
+
+from __future__ import annotations
+
+import threading
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from edgewise.ir.builder import Builder
+    from edgewise.ir.location import Location
+
+
+class _Context(threading.local):
+    builder: Builder | None = None
+    location: Location | None = None
+
+
+context = _Context()

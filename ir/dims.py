@@ -1,0 +1,294 @@
+"""Dimensions: integers, or polynomials over names, floor divisions and minima.
+
+Expressions are kept in one normal form, so sizes that are computed differently mostly compare
+equal. Every name stands for a size, and so is at least 0.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, ClassVar, NoReturn, TypeAlias
+
+import numpy as np
+
+from edgewise.ir.context import context
+from edgewise.ir.errors import TraceError
+from edgewise.ir.location import is_user_frame
+
+
+@dataclass(frozen=True)
+class Quotient:
+    left: Dim
+    right: Dim
+
+    def __str__(self) -> str:
+        return f"({_grouped(self.left)} // {_grouped(self.right)})"
+
+
+@dataclass(frozen=True)
+class Minimum:
+    left: Dim
+    right: Dim
+
+    def __str__(self) -> str:
+        return f"min({self.left}, {self.right})"
+
+
+Factor: TypeAlias = str | Quotient | Minimum
+Product: TypeAlias = tuple[Factor, ...]
+
+mentioned: ContextVar[list[Symbolic] | None] = ContextVar("mentioned", default=None)
+"""While this holds a list, sizes print as placeholders and are collected in it."""
+
+
+def _arithmetic(on_sizes: Any, on_values: Any, reflected: bool = False) -> Any:
+    def method(self: Symbolic, other: Any) -> Any:
+        if on_sizes and isinstance(other, int | np.integer | Symbolic):
+            mine, theirs, apply = self, other, on_sizes
+            theirs = theirs if isinstance(theirs, Symbolic) else int(theirs)
+        else:
+            mine, theirs, apply = Symbolic.as_value(self), other, on_values
+        return apply(theirs, mine) if reflected else apply(mine, theirs)
+
+    return method
+
+
+def _terms(dim: Dim) -> Iterable[tuple[Product, int]]:
+    return dim.terms if isinstance(dim, Symbolic) else [((), dim)]
+
+
+def _polynomial(terms: Iterable[tuple[Product, int]]) -> Dim:
+    summed: Counter[Product] = Counter()
+    for product, coefficient in terms:
+        summed[tuple(sorted(product, key=repr))] += coefficient
+    kept = [term for term in summed.items() if term[1]]
+    if all(not product for product, _ in kept):
+        return summed[()]
+    return Symbolic(tuple(sorted(kept, key=lambda term: (not term[0], term[1] < 0, repr(term)))))
+
+
+def _add(a: Dim, b: Dim) -> Dim:
+    return _polynomial([*_terms(a), *_terms(b)])
+
+
+def _subtract(a: Dim, b: Dim) -> Dim:
+    return _add(a, -b)
+
+
+def _multiply(a: Dim, b: Dim) -> Dim:
+    return _polynomial((p + q, c * d) for p, c in _terms(a) for q, d in _terms(b))
+
+
+def floor_divide(a: Dim, b: Dim) -> Dim:
+    """`a // b`, where division by zero gives 0 as it does for arrays."""
+    if b == 0 or (isinstance(a, int) and isinstance(b, int)):
+        return a // b if b != 0 else 0
+    if a == b or a == 0:
+        return int(a == b)
+    (divisor, scale), *others = _terms(b)
+    if not others and all(c % scale == 0 and Counter(divisor) <= Counter(p) for p, c in _terms(a)):
+        return _polynomial(
+            (tuple((Counter(p) - Counter(divisor)).elements()), c // scale) for p, c in _terms(a)
+        )
+    return _of(Quotient(a, b))
+
+
+def _modulo(a: Dim, b: Dim) -> Dim:
+    return a - floor_divide(a, b) * b
+
+
+class Symbolic:
+    """A size that is known only at the call."""
+
+    __slots__ = ("terms",)
+    __array_priority__ = 1000
+
+    as_value: ClassVar[Callable[[Symbolic], Any]]
+    """Turns a size into a traced number, for arithmetic that is not on sizes. The frontend's."""
+
+    def __init__(self, terms: tuple[tuple[Product, int], ...]) -> None:
+        self.terms = terms
+
+    __add__ = _arithmetic(_add, operator.add)
+    __radd__ = _arithmetic(_add, operator.add, reflected=True)
+    __sub__ = _arithmetic(_subtract, operator.sub)
+    __rsub__ = _arithmetic(_subtract, operator.sub, reflected=True)
+    __mul__ = _arithmetic(_multiply, operator.mul)
+    __rmul__ = _arithmetic(_multiply, operator.mul, reflected=True)
+    __floordiv__ = _arithmetic(floor_divide, operator.floordiv)
+    __rfloordiv__ = _arithmetic(floor_divide, operator.floordiv, reflected=True)
+    __mod__ = _arithmetic(_modulo, operator.mod)
+    __rmod__ = _arithmetic(_modulo, operator.mod, reflected=True)
+    __truediv__ = _arithmetic(None, operator.truediv)
+    __rtruediv__ = _arithmetic(None, operator.truediv, reflected=True)
+    __pow__ = _arithmetic(None, operator.pow)
+    __rpow__ = _arithmetic(None, operator.pow, reflected=True)
+
+    def __neg__(self) -> Dim:
+        return _multiply(self, -1)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        values = [Symbolic.as_value(x) if isinstance(x, Symbolic) else x for x in inputs]
+        return getattr(ufunc, method)(*values, **options)
+
+    def __hash__(self) -> int:
+        return hash(self.terms)
+
+    def __eq__(self, other: object) -> bool:
+        """Whether two sizes are the same expression.
+
+        A traced function would take False for "they differ", so there it has to be proved.
+        """
+        if isinstance(other, Symbolic) and self.terms == other.terms:
+            return True
+        asked_by_user = context.builder is not None and is_user_frame(sys._getframe(1))
+        if asked_by_user and isinstance(other, int | Symbolic):
+            different = at_least(self, other + 1) or at_least(other, self + 1)
+            if not different:
+                self._refuse(f"cannot tell whether {self} == {other}")
+        return False
+
+    def __ge__(self, other: Dim) -> bool:
+        if at_least(self, other) or at_least(other, self + 1):
+            return at_least(self, other)
+        self._refuse(f"cannot compare the size {self} with a number")
+
+    def __gt__(self, other: Dim) -> bool:
+        return self >= other + 1
+
+    def __le__(self, other: Dim) -> bool:
+        return not self > other
+
+    def __lt__(self, other: Dim) -> bool:
+        return not self >= other
+
+    def __bool__(self) -> bool:
+        return self > 0 or self < 0
+
+    def __index__(self) -> NoReturn:
+        self._refuse(f"cannot use the size {self} as a Python number")
+
+    def _refuse(self, message: str) -> NoReturn:
+        raise TraceError(
+            f"{message}: it is known only at the call",
+            "give this dimension a number in its Spec, or compute with arrays instead",
+        )
+
+    def __repr__(self) -> str:
+        text = ""
+        for product, coefficient in self.terms:
+            scale = [abs(coefficient)] if abs(coefficient) != 1 or not product else []
+            text += (" - " if coefficient < 0 else " + ") + "*".join(map(str, [*scale, *product]))
+        return text[3:] if text.startswith(" + ") else "-" + text[3:]
+
+    def __str__(self) -> str:
+        sizes = mentioned.get()
+        if sizes is None:
+            return repr(self)
+        sizes.append(self)
+        return f"{{{len(sizes) - 1}}}"
+
+
+Dim: TypeAlias = int | Symbolic
+Shape: TypeAlias = tuple[Dim, ...]
+
+
+def _of(factor: Factor) -> Symbolic:
+    return Symbolic((((factor,), 1),))
+
+
+def _grouped(dim: Dim) -> str:
+    return str(dim) if isinstance(dim, int) or name_of(dim) else f"({dim})"
+
+
+def named(name: str) -> Symbolic:
+    return _of(name)
+
+
+def name_of(dim: Dim) -> str | None:
+    """The name, if the dimension is nothing but one."""
+    match list(_terms(dim)):
+        case [((str(name),), 1)]:
+            return name
+    return None
+
+
+def names_in(dim: Dim) -> set[str]:
+    found: set[str] = set()
+    for product, _ in _terms(dim):
+        for f in product:
+            found |= {f} if isinstance(f, str) else names_in(f.left) | names_in(f.right)
+    return found
+
+
+def minimum(a: Dim, b: Dim) -> Dim:
+    if at_least(a, b) or at_least(b, a):
+        return b if at_least(a, b) else a
+    # What both sides share moves out, so that min(n + 1, 2) and min(n, 1) + 1 are one expression.
+    above = _polynomial(term for term in _terms(a - b) if term[1] > 0)
+    below = above - (a - b)
+    return b - below + _of(Minimum(*sorted([above, below], key=repr, reverse=True)))
+
+
+def maximum(a: Dim, b: Dim) -> Dim:
+    return a + b - minimum(a, b)
+
+
+def product(dims: Iterable[Dim]) -> Dim:
+    return math.prod(dims)  # type: ignore[type-var]
+
+
+def at_least(a: Dim, b: Dim) -> bool:
+    """Whether `a >= b` can be proved for all sizes."""
+    return _is_natural(a - b, patience=6)
+
+
+def _is_natural(dim: Dim, patience: int) -> bool:
+    if isinstance(dim, int):
+        return dim >= 0
+    if patience == 0:
+        return False
+
+    def holds(bound: Dim) -> bool:
+        return _is_natural(bound, patience - 1)
+
+    def is_size(factor: Factor) -> bool:
+        return isinstance(factor, str) or (holds(factor.left) and holds(factor.right))
+
+    if all(c > 0 and all(map(is_size, p)) for p, c in dim.terms):
+        return True
+    for term in dim.terms:
+        match term:
+            case ((Minimum(a, b) as factor,), c):
+                rest = dim - c * _of(factor)
+                return (all if c > 0 else any)(holds(rest + c * side) for side in (a, b))
+            case ((Quotient(a, int(b)) as factor,), c) if b > 0:
+                rest = dim - c * _of(factor)
+                return holds(b * rest + c * (a - b + 1 if c > 0 else a) + b - 1)
+    return False
+
+
+def fold(dim: Dim, leaf: Callable[[int | str], Any], divide: Any, least: Any) -> Any:
+    """Computes a dimension in other terms: `leaf` gives values that have `+` and `*`."""
+
+    def factor(f: Factor) -> Any:
+        if isinstance(f, str):
+            return leaf(f)
+        sides = (fold(side, leaf, divide, least) for side in (f.left, f.right))
+        return (divide if isinstance(f, Quotient) else least)(*sides)
+
+    first, *rest = (math.prod(map(factor, p), start=leaf(c)) for p, c in _terms(dim))
+    return sum(rest, first)
+
+
+def substitute(dim: Dim, sizes: Mapping[str, Dim]) -> Dim:
+    def leaf(x: int | str) -> Dim:
+        return sizes.get(x, named(x)) if isinstance(x, str) else x
+
+    return dim if isinstance(dim, int) else fold(dim, leaf, floor_divide, minimum)

@@ -1,0 +1,71 @@
+"""The errors that edgewise raises. Each gives the place, the facts and the way out."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from edgewise.ir.context import context
+from edgewise.ir.location import Location, user_location
+
+
+class EdgewiseError(Exception):
+    """The base of every error that a program or its input can cause."""
+
+    def __init__(self, message: str, hint: str = "", location: Location | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+        self.location = location or context.location or user_location()
+
+    def __str__(self) -> str:
+        place = self.location
+        lines = [f"{place}: {self.message}" if place else self.message]
+        if place and place.text:
+            lines.append(f"    {place.text}")
+            if place.column:
+                lines.append(" " * (3 + place.column) + "^")
+        if self.hint:
+            lines.append(f"hint: {self.hint}")
+        return "\n".join(lines)
+
+
+class ShapeError(EdgewiseError, ValueError):
+    """A shape, size or axis does not fit the operation."""
+
+
+class DTypeError(EdgewiseError, TypeError):
+    """An element type does not fit the operation, or a number does not fit its type."""
+
+
+class TraceError(EdgewiseError, TypeError):
+    """A function was called in a way that cannot be compiled."""
+
+
+class BoundsError(EdgewiseError, IndexError):
+    """An index is out of range."""
+
+
+class NumericsError(EdgewiseError, FloatingPointError):
+    """A value that had to be finite is NaN or infinite."""
+
+
+class GradientError(EdgewiseError, ValueError):
+    """A gradient that was asked for does not exist."""
+
+
+class ParseError(EdgewiseError, ValueError):
+    """A file or a piece of text cannot be read."""
+
+
+class BackendError(EdgewiseError, RuntimeError):
+    """A backend or device is missing, or cannot run the program."""
+
+
+ERROR_KINDS = {kind.__name__: kind for kind in EdgewiseError.__subclasses__()}
+
+
+def fill(template: str, values: Sequence[object]) -> str:
+    """Puts values in for `{0}`, `{1}`... Unlike `str.format`, it is safe on text from a file."""
+    known = {str(position): str(value) for position, value in enumerate(values)}
+    return re.sub(r"\{(\d+)\}", lambda match: known.get(match[1], match[0]), template)

@@ -1,0 +1,62 @@
+"""Source locations, and finding the user's line on the stack."""
+
+from __future__ import annotations
+
+import functools
+import linecache
+import os
+import sys
+from dataclasses import dataclass, field
+from types import FrameType
+
+from edgewise.ir.context import context
+
+_LIBRARIES = frozenset({"edgewise", "numpy", "jax", "contextlib", "functools", "runpy"})
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    """A line of a Python file or, with a column, a place in IR text."""
+
+    file: str
+    line: int
+    column: int | None = None
+    text: str = field(default="", compare=False)
+    origin: str = field(default="", compare=False)
+    """The function that the user called there, such as "softmax" or "relu gradient"."""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" + (f":{self.column}" if self.column else "")
+
+
+def is_user_frame(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES
+
+
+def user_location(origin: str = "") -> Location | None:
+    """The innermost line on the stack that belongs to the user."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and not is_user_frame(frame):
+        frame = frame.f_back
+    if frame is None:
+        return None
+    return _describe(frame.f_code.co_filename, frame.f_lineno, origin)
+
+
+@functools.lru_cache(maxsize=4096)
+def _describe(path: str, line: int, origin: str) -> Location:
+    text = linecache.getline(path, line).strip()
+    return Location(path.removeprefix(os.getcwd() + os.sep), line, text=text, origin=origin)
+
+
+class located:
+    """Attributes the ops built and the errors raised in a `with` block to one place."""
+
+    def __init__(self, location: Location | None) -> None:
+        self._location = location
+
+    def __enter__(self) -> None:
+        self._outer, context.location = context.location, self._location
+
+    def __exit__(self, *_: object) -> None:
+        context.location = self._outer

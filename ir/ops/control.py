@@ -1,0 +1,177 @@
+"""Loops, branches and run-time checks. Their derivatives are the autodiff pass, applied again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from edgewise.ir import builder, dtypes
+from edgewise.ir.builder import Builder
+from edgewise.ir.core import Function, Value
+from edgewise.ir.dims import Dim
+from edgewise.ir.errors import ERROR_KINDS, ShapeError, fill
+from edgewise.ir.ops.rules import (
+    check_choice,
+    check_dtype,
+    check_same_types,
+    check_shape,
+)
+from edgewise.ir.record import OpDef, define
+from edgewise.ir.types import TensorType
+
+PREDICATE = TensorType((), dtypes.bool_)
+MAX_DETAILS = 2
+
+Body = Callable[..., Iterable[Value]]
+
+
+@define
+def cond(
+    pred: TensorType, *operands: TensorType, if_true: Function, if_false: Function
+) -> list[TensorType]:
+    """Runs one of two regions on the operands that follow `pred`."""
+    check_same_types("cond's predicate", [PREDICATE], [pred])
+    for branch in (if_true, if_false):
+        check_same_types("a branch of cond", operands, branch.param_types)
+    check_same_types("the result of cond", if_true.result_types, if_false.result_types)
+    return if_true.result_types
+
+
+cond.reference(lambda pred, *xs, if_true, if_false: (if_true if pred else if_false)(*xs))
+
+
+@define
+def while_(
+    *operands: TensorType, limit: int = -1, test: Function, body: Function
+) -> list[TensorType]:
+    """Runs `body` while `test` holds, at most `limit` times unless that is negative.
+
+    Both regions take all the operands. The body's results replace the first ones; the rest stay.
+    """
+    carried = operands[: len(body.results)]
+    check_same_types("while's test", operands, test.param_types)
+    check_same_types("the result of while's test", [PREDICATE], test.result_types)
+    check_same_types("while's body", operands, body.param_types)
+    check_same_types("the result of while's body", carried, body.result_types)
+    return list(carried)
+
+
+@while_.reference
+def _(*operands: np.ndarray, limit: int, test: Any, body: Any) -> Any:
+    count = len(body.result_types)
+    carried, fixed, turns = list(operands[:count]), operands[count:], 0
+    while turns != limit and test(*carried, *fixed)[0]:
+        carried, turns = body(*carried, *fixed), turns + 1
+    return carried
+
+
+@define
+def scan(
+    *operands: TensorType,
+    carried: int,
+    scanned: int,
+    length: Dim,
+    reverse: bool = False,
+    body: Function,
+) -> list[TensorType]:
+    """Runs `body` once for each position along the first axis of the scanned operands.
+
+    The operands are the carried values, the scanned arrays, and values that stay fixed. The body
+    gives the next carried values, then outputs, which are stacked.
+    """
+    if min(carried, scanned) < 0 or carried + scanned > min(len(operands), len(body.params)):
+        raise ShapeError(
+            f"scan cannot carry {carried} and scan {scanned} of {len(operands)} operands",
+            "the operands are the carried values, then the scanned ones, then the fixed ones",
+        )
+
+    def stacked(types: Sequence[TensorType]) -> list[TensorType]:
+        return [x.with_shape((length, *x.shape)) for x in types]
+
+    check_shape("scan", (length,))
+    state, rows, fixed = split(body.param_types, carried, scanned)
+    check_same_types("scan's body", operands, [*state, *stacked(rows), *fixed])
+    check_same_types("the carry of scan", operands[:carried], body.result_types[:carried])
+    return [*operands[:carried], *stacked(body.result_types[carried:])]
+
+
+@scan.reference
+def _(*operands: Any, carried: int, scanned: int, length: int, reverse: bool, body: Any) -> Any:
+    state, arrays, fixed = split(operands, carried, scanned)
+    stacks = [np.empty((length, *y.shape), y.dtype) for y in body.result_types[carried:]]
+    for turn in reversed(range(length)) if reverse else range(length):
+        state, outputs = split(body(*state, *(x[turn, ...] for x in arrays), *fixed), carried)
+        for stack, output in zip(stacks, outputs, strict=True):
+            stack[turn] = output
+    return [*state, *stacks]
+
+
+def _check(ok: TensorType, *details: TensorType, error: str, message: str, hint: str = "") -> Any:
+    """Raises `error` unless all of `ok` holds.
+
+    `{0}` and `{1}` in the message stand for the details, i64 arrays of ok's shape, at the first
+    position that fails. No pass removes, moves or reorders a check.
+    """
+    check_dtype("check", ok, dtypes.BOOL)
+    check_choice("check", "error", error, list(ERROR_KINDS))
+    expected = [ok.with_dtype(dtypes.i64)] * min(len(details), MAX_DETAILS)
+    check_same_types("check's detail", expected, details)
+    return []
+
+
+check = OpDef(_check, "check", effect=True)
+
+
+@check.reference
+def _(ok: np.ndarray, *details: np.ndarray, error: str, message: str, hint: str) -> Any:
+    if ok.all():
+        return []
+    shown = [detail.flat[np.argmin(ok)] for detail in details]
+    raise ERROR_KINDS[error](fill(message, shown), fill(hint, shown))
+
+
+def split(items: Sequence[Any], *counts: int) -> list[list[Any]]:
+    """Groups of these sizes from the front, then the rest."""
+    groups, start = [], 0
+    for count in counts:
+        groups.append(list(items[start : start + count]))
+        start += count
+    return [*groups, list(items[start:])]
+
+
+def _sibling_regions(
+    bodies: Sequence[Body], types: Sequence[TensorType]
+) -> tuple[list[Function], list[Value]]:
+    """Regions that all take whatever any of them captures."""
+    builders, results = [Builder(builder.current()) for _ in bodies], []
+    for inner, body in zip(builders, bodies, strict=True):
+        with inner:
+            results.append([inner.local(x) for x in body(*map(inner.param, types))])
+    captured = list(dict.fromkeys(x for inner in builders for x in inner.captures))
+    for inner in builders:
+        inner.captures = {x: inner.local(x) for x in captured}
+    return [inner.finish(xs) for inner, xs in zip(builders, results, strict=True)], captured
+
+
+def build_cond(pred: Value, if_true: Body, if_false: Body) -> tuple[Value, ...]:
+    (yes, no), captured = _sibling_regions([if_true, if_false], [])
+    return cond.many(pred, *captured, if_true=yes, if_false=no)
+
+
+def build_while(
+    test: Callable[..., Value], body: Body, state: Sequence[Value], limit: int = -1
+) -> tuple[Value, ...]:
+    types = [x.type for x in state]
+    regions, captured = _sibling_regions([lambda *xs: [test(*xs)], body], types)
+    return while_.many(*state, *captured, limit=limit, test=regions[0], body=regions[1])
+
+
+def build_scan(
+    body: Body, state: Sequence[Value], arrays: Sequence[Value], length: Dim, reverse: bool = False
+) -> tuple[Value, ...]:
+    types = [x.type for x in state] + [x.type.with_shape(x.shape[1:]) for x in arrays]
+    region, captured = builder.region(body, types)
+    attrs = {"carried": len(state), "scanned": len(arrays), "length": length, "reverse": reverse}
+    return scan.many(*state, *arrays, *captured, **attrs, body=region)

@@ -1,0 +1,295 @@
+"""Ops that work element by element, on operands of one shape."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Set
+from typing import Any
+
+import numpy as np
+
+from edgewise.ir import dtypes
+from edgewise.ir.core import Op, Value
+from edgewise.ir.dtypes import ALL, BOOL, COMPLEX, FLOAT, INEXACT, INTEGER, NUMBER, ORDERED, DType
+from edgewise.ir.errors import DTypeError
+from edgewise.ir.ops.rules import check_dtype, check_same_dtype, check_same_shape
+from edgewise.ir.record import OpDef, Rule, splat
+from edgewise.ir.types import TensorType
+
+
+def elementwise(
+    name: str,
+    doc: str,
+    arity: int,
+    allowed: Set[DType],
+    reference: Rule,
+    *derivatives: Rule,
+    result: Callable[[DType], DType] = lambda dtype: dtype,
+) -> OpDef:
+    """Defines an op on operands of one type.
+
+    There is a derivative for each operand, called with the cotangent, the result and the operands.
+    """
+
+    def type_rule(*operands: TensorType) -> TensorType:
+        first = operands[0]
+        check_dtype(name, first, allowed)
+        for other in operands[1:]:
+            check_same_dtype(name, first, other)
+            check_same_shape(name, first, other)
+        return first.with_dtype(result(first.dtype))
+
+    def in_full_precision(*arrays: np.ndarray) -> Any:
+        dtype = arrays[0].dtype
+        wide = reference(*(x.astype(dtypes.widened(dtype), copy=False) for x in arrays))
+        return np.asarray(wide).astype(result(dtype), copy=False)
+
+    kind = OpDef(type_rule, name, elementwise=True)
+    kind.doc, kind.arity, kind.variadic = doc, arity, False
+    kind.reference(in_full_precision)
+    if derivatives:
+        kind.derivative(lambda op, i, g: derivatives[i](g, op.result, *op.operands))
+    return kind
+
+
+# Arithmetic
+
+
+def _divide(a: np.ndarray, b: np.ndarray) -> Any:
+    return (a - np.fmod(a, b)) // b if a.dtype in INTEGER else a / b
+
+
+def _sign(x: np.ndarray) -> Any:
+    return np.where(x == 0, x, np.sign(x))
+
+
+def _abs_derivative(g: Value, y: Value, x: Value) -> Value:
+    if x.dtype not in COMPLEX:
+        return select(x < 0, -g, select(x > 0, g, 0))
+    scale = g / select(eq(y, 0), 1, y)
+    return complex_(real(x) * scale, -imag(x) * scale)
+
+
+neg = elementwise("neg", "-x.", 1, NUMBER, np.negative, lambda g, y, x: -g)
+abs_ = elementwise("abs", "|x|.", 1, NUMBER, np.abs, _abs_derivative, result=dtypes.real_part)
+sign = elementwise("sign", "-1 or 1; a zero or NaN stays as it is.", 1, INTEGER | FLOAT, _sign)
+add = elementwise(
+    "add", "a + b. Integers wrap.", 2, NUMBER, np.add, lambda g, *_: g, lambda g, *_: g
+)
+sub = elementwise("sub", "a - b.", 2, NUMBER, np.subtract, lambda g, *_: g, lambda g, *_: -g)
+mul = elementwise(
+    "mul", "a * b.", 2, NUMBER, np.multiply, lambda g, y, a, b: g * b, lambda g, y, a, b: g * a
+)
+div = elementwise(
+    "div",
+    "a / b. Integers round toward zero, and give 0 where b is 0.",
+    2,
+    NUMBER,
+    _divide,
+    lambda g, y, a, b: g / b,
+    lambda g, y, a, b: -g * (y / b),
+)
+rem = elementwise(
+    "rem",
+    "The remainder with a's sign. Integers give 0 where b is 0.",
+    2,
+    INTEGER | FLOAT,
+    np.fmod,
+    lambda g, *_: g,
+    lambda g, y, a, b: -g * round_((a - y) / b),
+)
+pow_: OpDef = elementwise(
+    "pow",
+    "a to the power b.",
+    2,
+    INEXACT,
+    np.power,
+    lambda g, y, a, b: g * b * pow_(select(eq(a, 0) & eq(b, 0), 1, a), b - 1),
+    lambda g, y, a, b: g * y * log(select(eq(a, 0), 1, a)),
+)
+floor = elementwise("floor", "Rounds down.", 1, FLOAT, np.floor)
+ceil = elementwise("ceil", "Rounds up.", 1, FLOAT, np.ceil)
+round_: OpDef = elementwise(
+    "round", "Rounds to the nearest integer, halves to even.", 1, FLOAT, np.rint
+)
+
+
+# Elementary functions
+
+sqrt = elementwise("sqrt", "The square root.", 1, INEXACT, np.sqrt, lambda g, y, x: g / (y + y))
+exp = elementwise("exp", "e to the power x.", 1, INEXACT, np.exp, lambda g, y, x: g * y)
+expm1 = elementwise("expm1", "exp(x) - 1.", 1, INEXACT, np.expm1, lambda g, y, x: g * exp(x))
+log: OpDef = elementwise("log", "The natural logarithm.", 1, INEXACT, np.log, lambda g, y, x: g / x)
+log1p = elementwise("log1p", "log(1 + x).", 1, INEXACT, np.log1p, lambda g, y, x: g / (x + 1))
+sin = elementwise("sin", "The sine.", 1, INEXACT, np.sin, lambda g, y, x: g * cos(x))
+cos: OpDef = elementwise("cos", "The cosine.", 1, INEXACT, np.cos, lambda g, y, x: -g * sin(x))
+tanh = elementwise(
+    "tanh", "The hyperbolic tangent.", 1, INEXACT, np.tanh, lambda g, y, x: g * (1 - y) * (1 + y)
+)
+atan2 = elementwise(
+    "atan2",
+    "The angle of the point (b, a).",
+    2,
+    FLOAT,
+    np.arctan2,
+    lambda g, y, a, b: g * b / (a * a + b * b),
+    lambda g, y, a, b: -g * a / (a * a + b * b),
+)
+
+
+# Comparison and choice
+
+
+def _comparison(name: str, symbol: str, allowed: Set[DType], reference: Rule) -> OpDef:
+    return elementwise(name, f"a {symbol} b.", 2, allowed, reference, result=lambda _: dtypes.bool_)
+
+
+eq: OpDef = _comparison("eq", "==", ALL, np.equal)
+ne = _comparison("ne", "!=", ALL, np.not_equal)
+lt = _comparison("lt", "<", ORDERED, np.less)
+le = _comparison("le", "<=", ORDERED, np.less_equal)
+gt = _comparison("gt", ">", ORDERED, np.greater)
+ge = _comparison("ge", ">=", ORDERED, np.greater_equal)
+
+
+def _maximum(a: np.ndarray, b: np.ndarray) -> Any:
+    return np.where(a == b, np.where(np.signbit(a), b, a), np.maximum(a, b))
+
+
+def _minimum(a: np.ndarray, b: np.ndarray) -> Any:
+    return np.where(a == b, np.where(np.signbit(a), a, b), np.minimum(a, b))
+
+
+def _share(g: Value, y: Value, mine: Value, other: Value) -> Value:
+    return select(eq(mine, y), select(eq(other, y), g * 0.5, g), 0)
+
+
+def _extreme(name: str, doc: str, reference: Rule) -> OpDef:
+    doc += " NaN wins, and +0 is above -0."
+    return elementwise(
+        name, doc, 2, ORDERED, reference, _share, lambda g, y, a, b: _share(g, y, b, a)
+    )
+
+
+maximum = _extreme("maximum", "The larger operand.", _maximum)
+minimum = _extreme("minimum", "The smaller operand.", _minimum)
+
+
+def _select(pred: TensorType, if_true: TensorType, if_false: TensorType) -> TensorType:
+    """`if_true` where `pred` holds, else `if_false`."""
+    check_dtype("select's condition", pred, BOOL)
+    check_same_dtype("select", if_true, if_false)
+    check_same_shape("select", if_true, if_false)
+    check_same_shape("select", if_true, pred)
+    return if_true
+
+
+select: OpDef = OpDef(_select, "select", elementwise=True)
+select.reference(np.where)
+select.derivative(lambda op, i, g: select(op.operands[0], *((g, 0) if i == 1 else (0, g))))
+
+
+# Bits
+
+not_ = elementwise("not", "Flips every bit.", 1, BOOL | INTEGER, np.invert)
+and_ = elementwise("and", "a & b.", 2, BOOL | INTEGER, np.bitwise_and)
+or_ = elementwise("or", "a | b.", 2, BOOL | INTEGER, np.bitwise_or)
+xor = elementwise("xor", "a ^ b.", 2, BOOL | INTEGER, np.bitwise_xor)
+shift_left = elementwise(
+    "shift_left", "a << b. A count out of range shifts all bits out.", 2, INTEGER, np.left_shift
+)
+shift_right = elementwise(
+    "shift_right", "a >> b. Signed types keep their sign.", 2, INTEGER, np.right_shift
+)
+
+
+# Complex numbers
+
+
+def _complex(a: np.ndarray, b: np.ndarray) -> Any:
+    return np.stack(np.broadcast_arrays(a, b), axis=-1).view(dtypes.complex_like(a.dtype))[..., 0]
+
+
+def _part(name: str, reference: Rule, derivative: Rule) -> OpDef:
+    doc = f"The {name} part."
+    return elementwise(name[:4], doc, 1, COMPLEX, reference, derivative, result=dtypes.real_part)
+
+
+real = _part("real", np.real, lambda g, y, x: complex_(g, 0))
+imag = _part("imaginary", np.imag, lambda g, y, x: complex_(0, -g))
+complex_: OpDef = elementwise(
+    "complex",
+    "a + bi.",
+    2,
+    FLOAT - dtypes.HALF,
+    _complex,
+    lambda g, *_: real(g),
+    lambda g, *_: -imag(g),
+    result=dtypes.complex_like,
+)
+
+
+# Conversion
+
+
+def _convert(x: TensorType, *, dtype: DType) -> TensorType:
+    """The same number in another type.
+
+    Floats truncate and saturate into integers, and NaN gives 0. Integers wrap into integers.
+    """
+    if dtype not in COMPLEX:
+        check_dtype(f"convert to {dtype}", x, ORDERED)
+    return x.with_dtype(dtype)
+
+
+convert = OpDef(_convert, "convert", elementwise=True)
+
+
+@convert.reference
+def _(x: np.ndarray, *, dtype: DType) -> Any:
+    x = x.astype(dtypes.widened(x.dtype), copy=False)
+    if x.dtype not in FLOAT or dtype not in INTEGER:
+        return x.astype(dtype)
+    low, high = dtypes.limits(dtype)
+    too_low, too_high = x <= float(low), x >= float(high + 1)
+    inside = np.where(too_low | too_high | np.isnan(x), 0, x).astype(dtype)
+    return np.where(too_low, dtype.type(low), np.where(too_high, dtype.type(high), inside))
+
+
+@convert.derivative
+def _(op: Op, i: int, g: Value) -> Value:
+    source = op.operands[0].dtype
+    return cast(real(g) if g.dtype in COMPLEX and source not in COMPLEX else g, source)
+
+
+def _bitcast(x: TensorType, *, dtype: DType) -> TensorType:
+    """The same bits, read as another type of the same width."""
+    if x.dtype.itemsize != dtype.itemsize or not {x.dtype, dtype} <= INTEGER | FLOAT:
+        raise DTypeError(
+            f"bitcast cannot read {x} as {dtype}", "use integer or float types of one width"
+        )
+    return x.with_dtype(dtype)
+
+
+bitcast = OpDef(_bitcast, "bitcast", elementwise=True)
+bitcast.reference(lambda x, *, dtype: x.view(dtype))
+
+
+def _stop_gradient(x: TensorType) -> TensorType:
+    """x, through which no gradient passes."""
+    return x
+
+
+stop_gradient = OpDef(_stop_gradient, "stop_gradient", elementwise=True)
+stop_gradient.reference(lambda x: x)
+
+
+def cast(x: Value, dtype: DType) -> Value:
+    return x if x.dtype == dtype else convert(x, dtype=dtype)
+
+
+def reinterpret(x: Value, dtype: DType) -> Value:
+    return x if x.dtype == dtype else bitcast(x, dtype=dtype)
+
+
+def is_nan(x: Value) -> Value:
+    return ne(x, x) if x.dtype in INEXACT else splat(False, x.type.with_dtype(dtypes.bool_))

@@ -1,0 +1,164 @@
+"""Ops that read and write at positions given by data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from edgewise.ir import dims, dtypes
+from edgewise.ir.core import Op, Value
+from edgewise.ir.dims import Shape
+from edgewise.ir.errors import ShapeError
+from edgewise.ir.ops.creation import iota, zeros_like
+from edgewise.ir.ops.elementwise import add, cast, eq, maximum, minimum, select
+from edgewise.ir.ops.layout import reshaped, size_like, spread
+from edgewise.ir.ops.rules import (
+    Axes,
+    check_choice,
+    check_dtype,
+    check_plain_axes,
+    check_same_types,
+    check_shape,
+    pick,
+    without,
+)
+from edgewise.ir.record import define, splat
+from edgewise.ir.types import TensorType
+
+COMBINERS = {"set": None, "add": add, "min": minimum, "max": maximum}
+
+
+def _indexed(name: str, x: TensorType, indices: Sequence[TensorType], axes: Axes) -> TensorType:
+    check_plain_axes(name, x, axes)
+    if not axes or list(axes) != sorted(axes):
+        raise ShapeError(f"{name} is given axes {list(axes)}", "give ascending axes, at least one")
+    check_dtype(f"{name}'s index", indices[0], {dtypes.i32, dtypes.i64})
+    check_same_types(f"{name}'s index", [indices[0]] * len(axes), indices)
+    shape = indices[0].shape + without(x.shape, axes)
+    check_shape(name, shape)
+    return x.with_shape(shape)
+
+
+@define
+def gather(x: TensorType, index: TensorType, *more: TensorType, axes: Axes) -> TensorType:
+    """Reads x at one index array for each of `axes`; the other axes follow the indices' shape.
+
+    An index out of range is moved to the nearest end. Reading from an empty axis gives zeros.
+    """
+    return _indexed("gather", x, [index, *more], axes)
+
+
+@gather.reference
+def _(x: np.ndarray, *indices: np.ndarray, axes: Axes) -> Any:
+    x = np.moveaxis(x, axes, range(len(axes)))
+    if x.size == 0:
+        return np.zeros(indices[0].shape + x.shape[len(axes) :], x.dtype)
+    return x[tuple(np.clip(i, 0, n - 1) for i, n in zip(indices, x.shape, strict=False))]
+
+
+@gather.derivative
+def _(op: Op, i: int, g: Value) -> Value:
+    x, *indices = op.operands
+    sizes = pick(x.shape, op.attrs["axes"])
+    return scatter(zeros_like(x), g, *map(clamped, indices, sizes), **op.attrs, combine="add")
+
+
+@define
+def scatter(
+    x: TensorType,
+    updates: TensorType,
+    index: TensorType,
+    *more: TensorType,
+    axes: Axes,
+    combine: str = "set",
+    unique: bool = False,
+) -> TensorType:
+    """x with `updates` set, added, or joined by min or max, where `gather` would read.
+
+    An update out of range is dropped. Of several that are set at one position, the last wins.
+    `unique` promises that no position in range is named twice.
+    """
+    check_choice("scatter", "combine", combine, list(COMBINERS))
+    allowed = {"set": dtypes.ALL, "add": dtypes.NUMBER}.get(combine, dtypes.ORDERED)
+    check_dtype(f"scatter with {combine}", x, allowed)
+    check_same_types("scatter", [_indexed("scatter", x, [index, *more], axes)], [updates])
+    return x
+
+
+@scatter.reference
+def _(x: Any, updates: Any, *indices: Any, axes: Axes, combine: str, unique: bool) -> Any:
+    result = x.astype(dtypes.widened(x.dtype) if combine == "add" else x.dtype)
+    target = np.moveaxis(result, axes, range(len(axes)))
+    inside = np.all([(i >= 0) & (i < n) for i, n in zip(indices, target.shape, strict=False)], 0)
+    positions, updates = tuple(i[inside] for i in indices), updates[inside].astype(result.dtype)
+    if combine == "add":
+        np.add.at(target, positions, updates)
+        return result.astype(x.dtype)
+    join = COMBINERS[combine]
+    for position, update in zip(zip(*positions, strict=True), updates, strict=True):
+        target[position] = join.reference_rule(target[position], update) if join else update
+    return result
+
+
+@scatter.derivative
+def _(op: Op, i: int, g: Value) -> Value:
+    x, updates, *indices = op.operands
+    axes, combine = op.attrs["axes"], op.attrs["combine"]
+
+    def read(source: Value, kept: Value) -> Value:
+        kept = spread(kept, updates.shape, range(kept.rank))
+        return select(kept, gather(source, *indices, axes=axes), 0)
+
+    inside = in_range(indices, pick(x.shape, axes))
+    if combine == "add":
+        return read(g, inside) if i else g
+    if combine == "set":
+        if i == 0:
+            return scatter(g, zeros_like(updates), *indices, **op.attrs)
+        return read(g, inside if op.attrs["unique"] else is_last(indices, pick(x.shape, axes)))
+    # The operand and the updates that reach the result share its cotangent equally.
+    x_wins, update_wins = eq(x, op.result), eq(updates, gather(op.result, *indices, axes=axes))
+    votes = cast(x_wins, g.dtype), cast(update_wins, g.dtype)
+    share = g / maximum(scatter(*votes, *indices, axes=axes, combine="add"), 1)
+    return select(update_wins, read(share, inside), 0) if i else select(x_wins, share, 0)
+
+
+def clamped(index: Value, size: dims.Dim) -> Value:
+    return minimum(maximum(index, 0), size_like(size - 1, index.type))
+
+
+def in_range(indices: Sequence[Value], sizes: Shape) -> Value:
+    inside = splat(True, indices[0].type.with_dtype(dtypes.bool_))
+    for index, size in zip(indices, sizes, strict=True):
+        inside = inside & (index >= 0) & (index < size_like(size, index.type))
+    return inside
+
+
+def is_last(indices: Sequence[Value], sizes: Shape) -> Value:
+    """Where an index is in range, and no later one names the same position."""
+    shape, axes = indices[0].shape, tuple(range(len(indices)))
+    turn = reshaped(iota(axis=0, shape=(dims.product(shape),), dtype=dtypes.i64), shape)
+    nobody = splat(-1, turn.type.with_shape(sizes))
+    latest = scatter(nobody, turn, *indices, axes=axes, combine="max")
+    return eq(gather(latest, *indices, axes=axes), turn) & in_range(indices, sizes)
+
+
+def along(index: Value, axis: int) -> dict[int, Value]:
+    """Indices for every axis, by axis: `index` on `axis`, and its own position on the others."""
+    return {
+        a: index if a == axis % index.rank else iota(axis=a, shape=index.shape, dtype=index.dtype)
+        for a in range(index.rank)
+    }
+
+
+def take_along(x: Value, index: Value, axis: int) -> Value:
+    indices = along(index, axis)
+    return gather(x, *indices.values(), axes=tuple(indices))
+
+
+def put_along(x: Value, index: Value, updates: Value, axis: int) -> Value:
+    """The opposite of `take_along`, for an index that repeats no position."""
+    indices = along(index, axis)
+    return scatter(x, updates, *indices.values(), axes=tuple(indices), unique=True)

@@ -1,0 +1,102 @@
+"""The record of an op: its doc, attributes, type rule, NumPy reference and derivative."""
+
+from __future__ import annotations
+
+import inspect
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from edgewise.ir import builder
+from edgewise.ir.core import OPS, Value
+from edgewise.ir.types import TensorType
+
+Rule = Callable[..., Any]
+
+
+class OpDef:
+    """What there is to know about one kind of op. Calling it builds that op.
+
+    The type rule's signature declares the op: positional parameters are operands, keyword-only
+    ones are attributes, and attributes annotated `Function` are regions. In IR text, attributes
+    called `shape` and `dtype` are read off the last result's type.
+    """
+
+    def __init__(
+        self, type_rule: Rule, name: str = "", *, elementwise: bool = False, effect: bool = False
+    ) -> None:
+        self.name = name or type_rule.__name__.rstrip("_")
+        self.doc = inspect.getdoc(type_rule) or ""
+        self.elementwise = elementwise
+        self.effect = effect
+        self.type_rule = type_rule
+        self.reference_rule: Rule
+        self.derivative_rule: Rule | None = None
+        self.expansion_rule: Rule | None = None
+
+        parameters = inspect.signature(type_rule).parameters.values()
+        attributes = [p for p in parameters if p.kind is p.KEYWORD_ONLY]
+        self.arity = sum(p.kind is p.POSITIONAL_OR_KEYWORD for p in parameters)
+        self.variadic = any(p.kind is p.VAR_POSITIONAL for p in parameters)
+        self.attribute_names = [p.name for p in attributes]
+        self.region_names = [p.name for p in attributes if p.annotation == "Function"]
+        self.defaults = {p.name: p.default for p in attributes if p.default is not p.empty}
+        OPS[self.name] = self
+
+    @cached_property
+    def attribute_types(self) -> dict[str, Any]:
+        hints = typing.get_type_hints(self.type_rule)
+        return {name: hints[name] for name in self.attribute_names}
+
+    def reference(self, rule: Rule) -> Rule:
+        """Sets the op's meaning: `rule(*arrays, **attrs)` in NumPy."""
+        self.reference_rule = rule
+        return rule
+
+    def derivative(self, rule: Rule) -> Rule:
+        """Sets `rule(op, i, *cotangents)`, which builds the cotangent of operand `i`.
+
+        A result that nothing depends on has the cotangent None. An op with neither a derivative
+        nor an expansion blocks gradients.
+        """
+        self.derivative_rule = rule
+        return rule
+
+    def expansion(self, rule: Rule) -> Rule:
+        """Sets `rule(*values, **attrs)`, which builds the same results from simpler ops."""
+        self.expansion_rule = rule
+        return rule
+
+    def infer(self, types: Sequence[TensorType], attrs: Mapping[str, Any]) -> list[TensorType]:
+        inferred = self.type_rule(*types, **attrs)
+        return [inferred] if isinstance(inferred, TensorType) else inferred
+
+    def many(self, *operands: Value, **attrs: Any) -> tuple[Value, ...]:
+        """Builds the op and returns all of its results."""
+        return builder.current().emit(self, operands, self.defaults | attrs)
+
+    def __call__(self, *operands: Any, **attrs: Any) -> Value:
+        """Builds an op with one result. A Python number takes the last value's type."""
+        if not all(isinstance(x, Value) for x in operands):
+            like = [x for x in operands if isinstance(x, Value)][-1].type
+            operands = tuple(x if isinstance(x, Value) else splat(x, like) for x in operands)
+        (result,) = self.many(*operands, **attrs)
+        return result
+
+    def __repr__(self) -> str:
+        return f"<op {self.name}>"
+
+
+def define(type_rule: Rule) -> OpDef:
+    """Makes the record of an op from its type rule."""
+    return OpDef(type_rule)
+
+
+def splat(number: Any, type: TensorType) -> Value:
+    """A constant with the same number everywhere."""
+    with np.errstate(over="ignore"):
+        value = np.array(number, type.dtype)
+    return OPS["constant"](value=value, shape=type.shape, dtype=type.dtype)
