@@ -1,0 +1,1 @@
+"""Passes from IR to IR. `pipeline` puts them in order."""

@@ -1,0 +1,202 @@
+"""Replaces named ops by the primitives that StableHLO has."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from edgewise.ir import dims, dtypes, ops
+from edgewise.ir.builder import inline, region
+from edgewise.ir.core import OPS, Function, Op, Value
+from edgewise.ir.dims import Dim
+from edgewise.ir.dtypes import DType
+from edgewise.ir.ops.rules import pick
+from edgewise.ir.types import TensorType
+from edgewise.passes.keys import Order, from_bits, to_bits
+from edgewise.passes.rewriter import Replacement, RuleSet
+
+decompose = RuleSet()
+
+LARGEST = (ops.argmax, ops.max_, ops.max_with_index)
+SMALLEST = (ops.argmin, ops.min_, ops.min_with_index)
+
+
+def order_of(op: Op) -> Order:
+    """The order in which a selection's answer comes first."""
+    if op.kind is ops.top_k:
+        return Order(op.operands[0].dtype, op.attrs["largest"], nan_wins=False)
+    return Order(op.operands[0].dtype, largest=op.kind in LARGEST)
+
+
+def index_dtype_for(count: Dim) -> DType:
+    return dtypes.i32 if dims.at_least(2**31 - 1, count) else dtypes.i64
+
+
+@decompose.rule(*(kind for kind in OPS.values() if kind.expansion_rule))
+def expand(op: Op) -> Replacement:
+    assert op.kind.expansion_rule
+    return op.kind.expansion_rule(*op.operands, **op.attrs)
+
+
+@decompose.rule(ops.stop_gradient)
+def drop_stop_gradient(op: Op) -> Replacement:
+    return op.operands[0]
+
+
+@decompose.rule(ops.max_, ops.min_)
+def extreme_by_keys(op: Op) -> Replacement:
+    """XLA's float max reduction can drop NaN and confuse the zeros. Its integer one cannot."""
+    order = order_of(op)
+    keys = order.key(op.operands[0])
+    (best,) = ops.fold([keys], [order.worst], lambda a, b: [ops.maximum(a, b)], op.attrs["axes"])
+    return order.element(best)
+
+
+@decompose.rule(ops.argmax, ops.argmin, ops.max_with_index, ops.min_with_index)
+def select_by_variadic_reduce(op: Op) -> Replacement:
+    """One reduce over (value, index). Lower indices win ties, so the order of combining is free."""
+    (x,), axes, order = op.operands, op.attrs["axes"], order_of(op)
+    wants_value = len(op.results) == 2
+    # Without a value to return, ranks are taken once for each element and not in the combiner.
+    values = order.key(x) if wants_value else order.rank_of(x)
+    positions = ops.flat_positions(
+        x.shape, axes, index_dtype_for(dims.product(pick(x.shape, axes)))
+    )
+
+    def combine(a: Value, i: Value, b: Value, j: Value) -> list[Value]:
+        rank_a, rank_b = (order.rank(a), order.rank(b)) if wants_value else (a, b)
+        a_wins = (rank_a > rank_b) | (ops.eq(rank_a, rank_b) & (i < j))
+        value = ops.maximum(a, b) if op.attrs.get("merged") else ops.select(a_wins, a, b)
+        return [value, ops.select(a_wins, i, j)]
+
+    nothing = [order.worst, dtypes.limits(positions.dtype)[1]]
+    best, index = ops.fold([values, positions], nothing, combine, axes)
+    index = ops.cast(index, op.attrs["dtype"])
+    return [order.element(best), index] if wants_value else index
+
+
+@decompose.rule(ops.sort)
+def sort_by_ranks(op: Op) -> Replacement:
+    """Leaves an ascending sort of integers. Floats move as bits, which keeps subnormals."""
+    keys, descending = op.operands[0], op.attrs["descending"]
+    if keys.dtype in dtypes.INTEGER and not descending:
+        return None
+    ranks = Order(keys.dtype).rank_of(keys)
+    moved = [to_bits(x) if x.dtype in dtypes.FLOAT else x for x in op.operands]
+    _, *results = ops.sort.many(~ranks if descending else ranks, *moved, axis=op.attrs["axis"])
+    return [from_bits(new, old.dtype) for new, old in zip(results, op.operands, strict=True)]
+
+
+@decompose.rule(ops.top_k)
+def top_k_by_sort(op: Op) -> Replacement:
+    (x,), axis, k = op.operands, op.attrs["axis"] % op.operands[0].rank, op.attrs["k"]
+    positions = ops.iota(axis=axis, shape=x.shape, dtype=index_dtype_for(x.shape[axis]))
+    keys = order_of(op).key(x)
+    _, keys, positions = ops.sort.many(~order_of(op).rank(keys), keys, positions, axis=axis)
+    keys, positions = (ops.slice_axis(part, axis, 0, k) for part in (keys, positions))
+    return [order_of(op).element(keys), ops.cast(positions, dtypes.i64)]
+
+
+def apply_elementwise(scalar_function: Function, arrays: Sequence[Value]) -> list[Value]:
+    """Builds a reduce's combiner on arrays of one shape."""
+
+    def build(op: Op, operands: Sequence[Value]) -> list[Value]:
+        result = op.kind(*operands, **op.attrs)
+        return [result if operands else ops.spread(result, arrays[0].shape)]
+
+    return inline(scalar_function, arrays, build)
+
+
+@decompose.rule(ops.reduce)
+def apply_init_once(op: Op) -> Replacement:
+    """StableHLO may combine `init` many times, so a flag marks real data and `init` comes last."""
+    if op.attrs["identity"]:
+        return None
+    count, combiner = len(op.results), op.attrs["combiner"]
+    arrays, initial = ops.split(op.operands, count)
+
+    def combine(*scalars: Value) -> list[Value]:
+        (a_real, *a), (b_real, *b) = ops.split(scalars, count + 1)
+        merged = zip(inline(combiner, [*a, *b]), a, b, strict=True)
+        return [a_real | b_real] + [
+            ops.select(a_real, ops.select(b_real, both, left), right)
+            for both, left, right in merged
+        ]
+
+    is_real = ops.splat(True, arrays[0].type.with_dtype(dtypes.bool_))
+    any_real, *totals = ops.fold([is_real, *arrays], [0] * (count + 1), combine, op.attrs["axes"])
+    initial = [ops.spread(x, any_real.shape) for x in initial]
+    combined = apply_elementwise(combiner, [*initial, *totals])
+    return [ops.select(any_real, *pair) for pair in zip(combined, initial, strict=True)]
+
+
+@decompose.rule(ops.reduce)
+def mix_floats_as_bits(op: Op) -> Replacement:
+    """XLA refuses a reduce over floats of different widths."""
+    types = [x.dtype for x in op.results]
+    if len(dtypes.FLOAT.intersection(types)) < 2:
+        return None
+
+    def packed(values: Sequence[Value]) -> list[Value]:
+        return [to_bits(x) if x.dtype in dtypes.FLOAT else x for x in values]
+
+    def combine(*scalars: Value) -> list[Value]:
+        return packed(inline(op.attrs["combiner"], list(map(from_bits, scalars, types * 2))))
+
+    operands = packed(op.operands)
+    combiner, _ = region(combine, [x.type for x in operands[len(types) :]] * 2)
+    results = ops.reduce.many(*operands, **{**op.attrs, "combiner": combiner})
+    return list(map(from_bits, results, types))
+
+
+@decompose.rule(ops.scatter)
+def let_last_update_win(op: Op) -> Replacement:
+    """StableHLO leaves the order of updates open, so those to be overwritten are dropped."""
+    x, updates, first, *more = op.operands
+    if op.attrs["combine"] != "set" or op.attrs["unique"] or first.type.size == 1:
+        return None
+    last = ops.is_last([first, *more], pick(x.shape, op.attrs["axes"]))
+    return ops.scatter(
+        x, updates, ops.select(last, first, -1), *more, **{**op.attrs, "unique": True}
+    )
+
+
+@decompose.rule(ops.gather, ops.scatter)
+def index_empty_array(op: Op) -> Replacement:
+    return ops.zeros_like(op.result) if 0 in op.operands[0].shape else None
+
+
+_COUNTER = TensorType((), dtypes.i64)
+
+
+@decompose.rule(ops.while_)
+def count_turns(op: Op) -> Replacement:
+    limit, test, body = op.attrs["limit"], op.attrs["test"], op.attrs["body"]
+    if limit < 0:
+        return None
+    state, fixed = ops.split(op.operands, len(op.results))
+    return ops.build_while(
+        lambda turn, *state: (turn < limit) & inline(test, [*state, *fixed])[0],
+        lambda turn, *state: [turn + 1, *inline(body, [*state, *fixed])],
+        [ops.splat(0, _COUNTER), *state],
+    )[1:]
+
+
+@decompose.rule(ops.scan)
+def scan_as_while(op: Op) -> Replacement:
+    carried, length = op.attrs["carried"], op.attrs["length"]
+    state, arrays, fixed = ops.split(op.operands, carried, op.attrs["scanned"])
+
+    def step(turn: Value, *values: Value) -> list[Value]:
+        state, stacks = ops.split(values, carried)
+        at = ops.size_like(length - 1, _COUNTER) - turn if op.attrs["reverse"] else turn
+        rows = [ops.gather(x, at, axes=(0,)) for x in arrays]
+        state, outputs = ops.split(inline(op.attrs["body"], [*state, *rows, *fixed]), carried)
+        written = zip(stacks, outputs, strict=True)
+        return [
+            turn + 1,
+            *state,
+            *(ops.scatter(s, y, at, axes=(0,), unique=True) for s, y in written),
+        ]
+
+    start = [ops.splat(0, _COUNTER), *state, *map(ops.zeros_like, op.results[carried:])]
+    return ops.build_while(lambda turn, *_: turn < ops.size_like(length, _COUNTER), step, start)[1:]

@@ -1,0 +1,97 @@
+"""Spells out the cases that StableHLO leaves open or that a backend is known to get wrong.
+
+Each rule's result means the same as its op, but does not depend on those cases. It runs once and
+last, and travels with an export, so no compiler flag is needed.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from edgewise.ir import dtypes, ops
+from edgewise.ir.core import Op, Value
+from edgewise.passes.rewriter import Replacement, RuleSet
+
+harden = RuleSet(repeat=False)
+
+_SEARCH_DEPTH = 4
+
+
+@harden.rule(ops.div, ops.rem)
+def guard_integer_division(op: Op) -> Replacement:
+    """Dividing by 0, or the least integer by -1, is left to the backend, and some trap."""
+    a, b = op.operands
+    known = ops.splat_value(b)
+    if a.dtype not in dtypes.INTEGER or (known is not None and known > 0):
+        return None
+    unsafe = ops.eq(b, 0)
+    if a.dtype in dtypes.SIGNED:
+        unsafe = unsafe | (ops.eq(b, -1) & ops.eq(a, dtypes.limits(a.dtype)[0]))
+    return ops.select(ops.eq(b, 0), 0, op.kind(a, ops.select(unsafe, 1, b)))
+
+
+@harden.rule(ops.div)
+def keep_division_exact(op: Op) -> Replacement:
+    """XLA would multiply by the reciprocal of a constant or broadcast divisor, rounding twice."""
+    a, b = op.operands
+    if a.dtype not in dtypes.FLOAT or _varies(b) or _is_power_of_two(b):
+        return None
+    if _varies(a):
+        # Where a is NaN so is the quotient. Unlike a barrier, this costs no pass over memory.
+        return a / ops.select(ops.is_nan(a), a, b)
+    return a / ops.barrier(b)
+
+
+def _varies(x: Value, depth: int = _SEARCH_DEPTH) -> bool:
+    """Whether XLA can be trusted not to see a constant or a broadcast in x."""
+    op = x.op
+    if op is None:
+        return bool(x.name)  # The parameter of a region may be a constant outside it.
+    if op.kind in (ops.dot, ops.barrier):
+        return True
+    if depth == 0 or op.kind is ops.select:
+        return False
+    if op.kind.elementwise:
+        return any(_varies(operand, depth - 1) for operand in op.operands)
+    passes_on = op.kind in (ops.reshape, ops.transpose, ops.slice_, ops.reduce)
+    return passes_on and _varies(op.operands[0], depth - 1)
+
+
+def _is_power_of_two(x: Value) -> bool:
+    number = ops.splat_value(x)
+    if number is None:
+        return False
+    fraction, exponent = np.frexp(float(number))
+    return bool(abs(fraction) == 0.5 and abs(exponent) < 14)
+
+
+@harden.rule(ops.convert)
+def saturate_floats(op: Op) -> Replacement:
+    """StableHLO does not say what NaN or a float out of range becomes, and IREE differs."""
+    (x,), dtype = op.operands, op.result.dtype
+    if x.dtype not in dtypes.FLOAT or dtype not in dtypes.INTEGER:
+        return None
+    x = ops.cast(x, dtypes.widened(x.dtype))
+    low, high = dtypes.limits(dtype)
+    too_low, too_high = x <= float(low), x >= float(high + 1)
+    inside = ops.cast(ops.select((x > float(low)) & (x < float(high + 1)), x, 0), dtype)
+    return ops.select(too_low, low, ops.select(too_high, high, inside))
+
+
+@harden.rule(ops.abs_, ops.sign)
+def unsigned_magnitude(op: Op) -> Replacement:
+    """StableHLO has these for signed types only."""
+    (x,) = op.operands
+    if x.dtype not in dtypes.UNSIGNED:
+        return None
+    return x if op.kind is ops.abs_ else ops.minimum(x, 1)
+
+
+@harden.rule(ops.scatter)
+def widen_scatter_add(op: Op) -> Replacement:
+    """XLA would round after each of the updates to one position."""
+    x, updates, *indices = op.operands
+    if x.dtype not in dtypes.HALF or op.attrs["combine"] != "add" or op.attrs["unique"]:
+        return None
+    wide = ops.scatter(ops.cast(x, dtypes.f32), ops.cast(updates, dtypes.f32), *indices, **op.attrs)
+    return ops.cast(wide, x.dtype)

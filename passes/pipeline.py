@@ -1,0 +1,45 @@
+"""The passes by name, and the order in which a program goes through them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+from edgewise.ir.core import Function
+from edgewise.passes.canonicalize import canonicalize, simplify
+from edgewise.passes.check_shapes import check_shapes
+from edgewise.passes.decompose import decompose
+from edgewise.passes.donation import keep_on_failure, pair_donations
+from edgewise.passes.harden import harden
+from edgewise.passes.schedule import TARGETS, schedule
+from edgewise.passes.status import Failure, thread_status
+
+PASSES: dict[str, Callable[[Function], Function]] = {
+    "check-shapes": check_shapes,
+    "canonicalize": canonicalize,
+    **{f"schedule-{target}": functools.partial(schedule, target=target) for target in TARGETS},
+    "decompose": decompose,
+    "thread-status": lambda function: thread_status(function)[0],
+    "harden": harden,
+}
+
+
+class Prepared(NamedTuple):
+    """A function that can be lowered, and what a caller must know to run it."""
+
+    function: Function
+    failures: list[Failure]
+    """If there are any, the last result is the status."""
+    aliases: dict[int, int]
+    """The result that takes over each donated parameter's memory."""
+
+
+def prepare(function: Function, target: str, donated: Collection[int] = ()) -> Prepared:
+    """Schedules come before `decompose`, as they need to know an argmax when they see one."""
+    function = canonicalize(function)
+    aliases = pair_donations(function, donated)
+    function, failures = thread_status(decompose(schedule(function, target)))
+    if failures and aliases:
+        function = keep_on_failure(function, aliases)
+    return Prepared(harden(simplify(function)), failures, aliases)

@@ -1,0 +1,140 @@
+"""Rebuilds a function while rules replace its ops."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from edgewise.ir.builder import Builder, inline
+from edgewise.ir.core import OPS, Function, Op, Value
+from edgewise.ir.location import Location
+from edgewise.ir.record import OpDef
+
+Replacement = Value | Sequence[Value] | None
+Rule = Callable[[Op], Replacement]
+"""Builds what replaces an op's results, or returns None to leave the op alone."""
+
+_applied: ContextVar[list[tuple[str, Location | None]] | None] = ContextVar("applied", default=None)
+
+
+@contextmanager
+def recording() -> Iterator[list[tuple[str, Location | None]]]:
+    """Collects the name and place of each rule that applies inside the block."""
+    applied: list[tuple[str, Location | None]] = []
+    token = _applied.set(applied)
+    try:
+        yield applied
+    finally:
+        _applied.reset(token)
+
+
+class RuleSet:
+    """Rules by the kind of op that they start from. Calling it applies them to a function.
+
+    With `repeat`, the ops that a rule builds are offered to the rules in turn, so each rule must
+    make progress.
+    """
+
+    def __init__(self, *, repeat: bool = True) -> None:
+        self.repeat = repeat
+        self.by_root: defaultdict[OpDef, list[Rule]] = defaultdict(list)
+
+    def rule(self, *roots: OpDef) -> Callable[[Rule], Rule]:
+        """Registers a rule for these kinds of op, or for all kinds if none is named."""
+
+        def register(rule: Rule) -> Rule:
+            for root in roots or OPS.values():
+                self.by_root[root].append(rule)
+            return rule
+
+        return register
+
+    def __call__(self, function: Function) -> Function:
+        """The rewritten function, without common or dead code."""
+        return _rewrite(function, self, None)
+
+
+def _rewrite(function: Function, rules: RuleSet, parent: Builder | None) -> Function:
+    with _Rewriter(rules, parent) as builder:
+        args = [builder.param(param.type, param.name) for param in function.params]
+        return remove_dead_code(builder.finish(inline(function, args), function.name))
+
+
+class _Rewriter(Builder):
+    def __init__(self, rules: RuleSet, parent: Builder | None) -> None:
+        super().__init__(parent)
+        self._rules = rules
+        self._in_rule = False
+        self._seen: dict[Hashable, tuple[Value, ...]] = {}
+
+    def emit(
+        self, kind: OpDef, operands: Sequence[Value], attrs: Mapping[str, Any]
+    ) -> tuple[Value, ...]:
+        if kind.region_names:
+            regions = {name: _rewrite(attrs[name], self._rules, self) for name in kind.region_names}
+            attrs = {**attrs, **regions}
+        return super().emit(kind, operands, attrs)
+
+    def insert(self, op: Op) -> tuple[Value, ...]:
+        key = op if op.has_effect else (op.kind, op.operands, _attributes_key(op))
+        if key not in self._seen:
+            replacement = self._replace(op)
+            self._seen[key] = super().insert(op) if replacement is None else replacement
+        return self._seen[key]
+
+    def _replace(self, op: Op) -> tuple[Value, ...] | None:
+        if self._in_rule:
+            return None
+        self._in_rule = not self._rules.repeat
+        try:
+            for rule in self._rules.by_root.get(op.kind, ()):
+                if (new := rule(op)) is not None:
+                    if (applied := _applied.get()) is not None:
+                        applied.append((rule.__name__, op.location))
+                    return (new,) if isinstance(new, Value) else tuple(new)
+            return None
+        finally:
+            self._in_rule = False
+
+
+def _attributes_key(op: Op) -> Hashable:
+    def key(value: Any) -> Hashable:
+        if isinstance(value, np.ndarray):
+            return value.tobytes() if value.nbytes <= 4096 else id(value)
+        if isinstance(value, Function):
+            return _region_key(value)
+        return value
+
+    return tuple([key(op.attrs[name]) for name in op.kind.attribute_names])
+
+
+def _region_key(region: Function) -> Hashable:
+    values = [*region.params, *(x for op in region.ops for x in op.results)]
+    number = {x: position for position, x in enumerate(values)}.get
+    body = tuple((op.kind, *map(number, op.operands), _attributes_key(op)) for op in region.ops)
+    return body, tuple(map(number, region.results))
+
+
+def remove_dead_code(function: Function) -> Function:
+    """Drops the ops that neither a result nor a check depends on."""
+    live, kept = set(function.results), []
+    for op in reversed(function.ops):
+        if op.has_effect or not live.isdisjoint(op.results):
+            live.update(op.operands)
+            kept.append(op)
+    return dataclasses.replace(function, ops=tuple(reversed(kept)))
+
+
+def rebuild(
+    function: Function, build: Callable[[Op, Sequence[Value]], Sequence[Value]]
+) -> Function:
+    """The function with `build(op, new_operands)` in place of each of its top-level ops."""
+    with Builder() as builder:
+        args = [builder.param(param.type, param.name) for param in function.params]
+        return builder.finish(inline(function, args, build), function.name)

@@ -1,0 +1,111 @@
+"""Turns run-time checks into data: one more result, the status, names the first that failed.
+
+The status is i64[3]: 0 or the failed check's number from 1, then that check's two details.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from edgewise.ir import dtypes, ops
+from edgewise.ir.builder import Builder, copy_op, inline
+from edgewise.ir.core import Function, Op, Value
+from edgewise.ir.errors import ERROR_KINDS, EdgewiseError, fill
+from edgewise.ir.location import Location
+from edgewise.ir.ops.control import MAX_DETAILS
+from edgewise.ir.types import TensorType
+
+_FIELD = TensorType((), dtypes.i64)
+_FIELDS = 1 + MAX_DETAILS
+
+
+class Failure(NamedTuple):
+    """What one check raises."""
+
+    error: str
+    message: str
+    hint: str
+    location: Location | None
+
+    def exception(self, details: Sequence[int]) -> EdgewiseError:
+        message, hint = fill(self.message, details), fill(self.hint, details)
+        return ERROR_KINDS[self.error](message, hint, self.location)
+
+
+def thread_status(function: Function) -> tuple[Function, list[Failure]]:
+    """Needs a decomposed function. One without checks is returned as it is."""
+    failures: list[Failure] = []
+    if not function.has_effect:
+        return function, failures
+    with Builder() as builder:
+        args = [builder.param(param.type, param.name) for param in function.params]
+        threaded = _thread(function, [ops.splat(0, _FIELD)] * _FIELDS, args, failures)
+        status, results = ops.split(threaded, _FIELDS)
+        packed = ops.concat(*(ops.reshape(field, shape=(1,)) for field in status), axis=0)
+        return builder.finish([*results, packed], function.name), failures
+
+
+def _thread(
+    function: Function, status: Sequence[Value], args: Sequence[Value], failures: list[Failure]
+) -> list[Value]:
+    """Builds the function, and returns the status after it followed by its results."""
+
+    def build(op: Op, operands: Sequence[Value]) -> Sequence[Value]:
+        nonlocal status
+        if not op.has_effect:
+            return copy_op(op, operands)
+        rule = {ops.check: _check, ops.cond: _cond, ops.while_: _while}[op.kind]
+        status, results = ops.split(rule(op, status, operands, failures), _FIELDS)
+        return results
+
+    results = inline(function, args, build)
+    return [*status, *results]
+
+
+def _check(
+    op: Op, status: Sequence[Value], operands: Sequence[Value], failures: list[Failure]
+) -> Sequence[Value]:
+    ok, *details = operands
+    failures.append(Failure(op.attrs["error"], op.attrs["message"], op.attrs["hint"], op.location))
+    if ok.rank and details:
+        ok, *details = (ops.reshaped(x, [ok.type.size]) for x in operands)
+        position = ops.iota(axis=0, shape=ok.shape, dtype=dtypes.i64)
+        none = dtypes.limits(dtypes.i64)[1]
+        failing = ops.select(ok, none, position)
+        (first,) = ops.fold([failing], [none], lambda a, b: [ops.minimum(a, b)], [0])
+        ok, details = ops.eq(first, none), [ops.gather(x, first, axes=(0,)) for x in details]
+    elif ok.rank:
+        ok = ops.all_(ok)
+    is_first = ~ok & ops.eq(status[0], 0)
+    reported = [len(failures), *details]
+    changed = [ops.select(is_first, new, old) for new, old in zip(reported, status, strict=False)]
+    return [*changed, *status[len(changed) :]]
+
+
+def _cond(
+    op: Op, status: Sequence[Value], operands: Sequence[Value], failures: list[Failure]
+) -> Sequence[Value]:
+    return ops.build_cond(
+        operands[0],
+        lambda: _thread(op.attrs["if_true"], status, operands[1:], failures),
+        lambda: _thread(op.attrs["if_false"], status, operands[1:], failures),
+    )
+
+
+def _while(
+    op: Op, status: Sequence[Value], operands: Sequence[Value], failures: list[Failure]
+) -> Sequence[Value]:
+    """The test may hold checks too, so it runs before the loop and at the end of each turn."""
+    state, fixed = ops.split(operands, len(op.results))
+
+    def tested(values: Sequence[Value]) -> list[Value]:
+        status, state = ops.split(values, _FIELDS)
+        *status, go_on = _thread(op.attrs["test"], status, [*state, *fixed], failures)
+        return [go_on & ops.eq(status[0], 0), *status, *state]
+
+    def turn(_: Value, *values: Value) -> list[Value]:
+        status, state = ops.split(values, _FIELDS)
+        return tested(_thread(op.attrs["body"], status, [*state, *fixed], failures))
+
+    return ops.build_while(lambda go_on, *_: go_on, turn, tested([*status, *state]))[1:]
