@@ -1,0 +1,1 @@
+"""Devices, buffers and executables. jax is imported only when something has to run."""

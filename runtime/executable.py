@@ -1,0 +1,29 @@
+"""What every backend gives: something that runs on buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from edgewise.ir.core import Function
+from edgewise.ir.interpreter import interpret
+
+Buffer: TypeAlias = Any
+"""A NumPy array, or one of jaxlib's on a device. `np.asarray` reads both."""
+
+
+class Executable(Protocol):
+    def run(self, buffers: Sequence[Buffer]) -> list[Buffer]:
+        """The caller has checked the types. It may change its NumPy arrays once this returns."""
+
+
+class Interpreted:
+    """The `reference` backend. It runs the traced IR, so no pass or lowering can affect it."""
+
+    def __init__(self, function: Function) -> None:
+        self._function = function
+
+    def run(self, buffers: Sequence[Buffer]) -> list[Buffer]:
+        return [np.array(result, order="C") for result in interpret(self._function, buffers)]

@@ -1,0 +1,124 @@
+"""Keeps large blocks of CPU memory warm.
+
+Touching fresh pages costs several times more than the arithmetic on them. So dead results become
+the memory of later ones, and NumPy arguments are copied into memory that has been used before.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from edgewise.ir.errors import BackendError
+
+SMALLEST_KEPT = 2**20
+ALIGNMENT = 64
+"""XLA uses a NumPy array in place only if it starts at a multiple of this."""
+
+
+class Pool:
+    """Idle blocks, up to a limit in bytes. The longest idle are freed first."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self._idle: list[tuple[Hashable, int, Any]] = []
+        self._returned: deque[tuple[Hashable, int, Any]] = deque()
+        self._lock = threading.Lock()
+
+    def take(self, key: Hashable) -> Any:
+        """The block with this key that was used last, or None."""
+        with self._lock:
+            self._settle()
+            for position in reversed(range(len(self._idle))):
+                if self._idle[position][0] == key:
+                    return self._idle.pop(position)[2]
+        return None
+
+    def give(self, key: Hashable, nbytes: int, block: Any) -> None:
+        """Never waits: the garbage collector may call this while its thread is inside `take`."""
+        if nbytes <= self.limit:
+            self._returned.append((key, nbytes, block))
+        self.trim()
+
+    def trim(self) -> None:
+        if self._lock.acquire(blocking=False):
+            try:
+                self._settle()
+            finally:
+                self._lock.release()
+
+    def _settle(self) -> None:
+        while self._returned:
+            self._idle.append(self._returned.popleft())
+        excess = self.held - self.limit
+        while excess > 0:
+            excess -= self._idle.pop(0)[1]
+
+    @property
+    def held(self) -> int:
+        return sum(nbytes for _, nbytes, _ in self._idle)
+
+
+results = Pool(256 * 2**20)
+staging = Pool(256 * 2**20)
+
+
+def set_memory_limits(*, result_pool: int | None = None, staging_pool: int | None = None) -> None:
+    """Caps, in bytes, the idle memory kept for results and for copies of NumPy arguments.
+
+    Both are 256 MiB at first. 0 frees a pool and turns it off; None leaves it as it is.
+    """
+    wanted = [
+        (pool, n) for pool, n in ((results, result_pool), (staging, staging_pool)) if n is not None
+    ]
+    for _, limit in wanted:
+        if not isinstance(limit, int | np.integer) or limit < 0:
+            raise BackendError(f"{limit!r} is not a memory limit", "give a number of bytes, or 0")
+    for pool, limit in wanted:
+        pool.limit = int(limit)
+        pool.trim()
+
+
+class Lease:
+    """Gives a result's buffer to the pool when the last array or view that holds this has died."""
+
+    __slots__ = ("_buffer", "_key", "_nbytes", "_pool")
+
+    def __init__(self, key: Hashable, nbytes: int, buffer: Any) -> None:
+        self._key, self._nbytes, self._buffer, self._pool = key, nbytes, buffer, results
+
+    def cancel(self) -> None:
+        """For a buffer that was donated, or handed to a library that may keep it."""
+        self._buffer = None
+
+    def __del__(self) -> None:
+        if self._buffer is not None:
+            self._pool.give(self._key, self._nbytes, self._buffer)
+
+
+def is_aligned(array: np.ndarray) -> bool:
+    return array.flags.c_contiguous and array.ctypes.data % ALIGNMENT == 0
+
+
+def aligned_block(nbytes: int) -> np.ndarray:
+    raw = np.empty(nbytes + ALIGNMENT, np.uint8)
+    return raw[-raw.ctypes.data % ALIGNMENT :][:nbytes]
+
+
+def stage(array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An aligned copy, and the block under it, to be given to `unstage` after use."""
+    size = 1 << (array.nbytes - 1).bit_length()
+    block = staging.take(size)
+    if block is None:
+        block = aligned_block(size)
+    copy = block[: array.nbytes].view(array.dtype).reshape(array.shape)
+    np.copyto(copy, array)
+    return copy, block
+
+
+def unstage(block: np.ndarray) -> None:
+    staging.give(block.nbytes, block.nbytes, block)

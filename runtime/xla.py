@@ -1,0 +1,118 @@
+"""Compiles and runs StableHLO through jaxlib's PJRT client."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend.backend import get_compile_options
+from jaxlib import xla_client
+
+from edgewise.ir.errors import BackendError
+from edgewise.ir.types import TensorType
+from edgewise.runtime import devices, memory
+from edgewise.runtime.devices import Device
+from edgewise.runtime.executable import Buffer
+
+Failure = jax.errors.JaxRuntimeError
+
+
+def explain(error: Exception) -> BackendError:
+    first_line = str(error).partition("\n")[0]
+    if (
+        isinstance(error, MemoryError)
+        or "RESOURCE_EXHAUSTED" in first_line
+        or "Out of memory" in first_line
+    ):
+        return BackendError(f"out of device memory: {first_line}", "use smaller arrays or batches")
+    return BackendError(
+        f"XLA failed: {first_line}", "`edgewise dump` shows the module it was given"
+    )
+
+
+@functools.cache
+def _sharding(device: Device) -> Any:
+    make = getattr(jax.sharding, "make_single_device_sharding", None)
+    return (make or jax.sharding.SingleDeviceSharding)(devices.handle(device))
+
+
+@functools.lru_cache(maxsize=1024)
+def _transfer(type: TensorType, device: Device) -> Callable[..., Buffer]:
+    """`jax.device_put` without its 20 µs, and without its narrowing of 64-bit types."""
+    abstract, sharding = jax.core.ShapedArray(*type), _sharding(device)
+    handles = [devices.handle(device)]
+
+    def transfer(array: np.ndarray, copy: bool = True) -> Buffer:
+        return xla_client.batched_device_put(
+            abstract, sharding, [array], handles, True, force_copy=copy, enable_x64=True
+        )
+
+    return transfer
+
+
+def put(array: np.ndarray, device: Device) -> Buffer:
+    """A copy on the device, which later changes to `array` do not reach."""
+    try:
+        return _transfer(TensorType(array.shape, array.dtype), device)(array).block_until_ready()
+    except (Failure, MemoryError) as error:
+        raise explain(error) from None
+
+
+def compile_module(module: bytes, device: Device) -> Any:
+    handle = devices.handle(device)
+    options = get_compile_options(1, 1, device_assignment=np.array([[handle.id]]))
+    try:
+        return handle.client.compile_and_load(module, [handle], options)
+    except Failure as error:
+        raise explain(error) from None
+
+
+class XlaExecutable:
+    def __init__(
+        self,
+        loaded: Any,
+        device: Device,
+        params: Sequence[TensorType],
+        donated: Collection[int] = (),
+    ) -> None:
+        self.loaded = loaded
+        self._transfers = [_transfer(type, device) for type in params]
+        self._borrows = [
+            device.kind == "cpu" and type.nbytes >= memory.SMALLEST_KEPT and i not in donated
+            for i, type in enumerate(params)
+        ]
+
+    def run(self, buffers: Sequence[Buffer]) -> list[Buffer]:
+        try:
+            if np.ndarray in map(type, buffers):
+                return self._run_from_host(list(buffers))
+            return self.loaded.execute(buffers)
+        except (Failure, MemoryError) as error:
+            raise explain(error) from None
+
+    def _run_from_host(self, buffers: list[Buffer]) -> list[Buffer]:
+        """Large NumPy arrays are read where they are, or from the staging pool, so this waits."""
+        blocks, borrowed = [], False
+        for i, array in enumerate(buffers):
+            if type(array) is not np.ndarray:
+                continue
+            if not self._borrows[i]:
+                buffers[i] = self._transfers[i](array.copy())
+                continue
+            if not memory.is_aligned(array):
+                array, block = memory.stage(array)
+                blocks.append(block)
+            buffers[i], borrowed = self._transfers[i](array, copy=False), True
+        results = self.loaded.execute(buffers)
+        if borrowed and results:
+            results[0].block_until_ready()
+            for block in blocks:
+                memory.unstage(block)
+        return results
+
+    def hlo(self) -> str:
+        """The module after XLA's own optimizations."""
+        return str(self.loaded.hlo_modules()[0].to_string())
