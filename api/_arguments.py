@@ -1,0 +1,72 @@
+"""Reads the leaves of a call's arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from edgewise._array import DeviceArray, from_jax, is_jax_array
+from edgewise.frontend.host import host_array
+from edgewise.frontend.operands import PYTHON_DTYPES
+from edgewise.frontend.tracer import Tracer
+from edgewise.frontend.tracing import Parameter
+from edgewise.ir import builder, dtypes
+from edgewise.ir.types import TensorType
+from edgewise.runtime.devices import Device
+
+Argument: TypeAlias = DeviceArray | np.ndarray | int | float | complex
+
+
+def is_static(leaf: Any) -> bool:
+    """Bools, strings and None are static, and so is an integer that i64 cannot hold."""
+    kind = type(leaf)
+    return (
+        leaf is None
+        or kind is bool
+        or kind is str
+        or (kind is int and not -(2**63) <= leaf < 2**63)
+    )
+
+
+def is_ready(leaf: Any) -> bool:
+    """Whether `read` would return the leaf as it is."""
+    kind = type(leaf)
+    return (
+        kind is DeviceArray
+        or kind in PYTHON_DTYPES
+        or (kind is np.ndarray and leaf.dtype in dtypes.ALL)
+    )
+
+
+def read(leaf: Any, name: str) -> Argument:
+    if is_ready(leaf):
+        return leaf
+    if isinstance(leaf, Tracer):
+        raise builder.escaped(leaf._value)
+    return from_jax(leaf, name) if is_jax_array(leaf) else host_array(leaf, f"argument {name}")
+
+
+def key(argument: Any) -> Any:
+    """What decides whether two arguments can share an executable."""
+    kind = type(argument)
+    if kind is DeviceArray:
+        return argument._placement
+    return (argument.shape, argument.dtype) if kind is np.ndarray else kind
+
+
+def type_of(argument: Argument) -> TensorType:
+    if isinstance(argument, DeviceArray | np.ndarray):
+        return TensorType(argument.shape, argument.dtype)
+    return TensorType((), PYTHON_DTYPES[type(argument)])
+
+
+def parameter(name: str, argument: Argument) -> Parameter:
+    return Parameter(name, type_of(argument), weak=type(argument) in PYTHON_DTYPES)
+
+
+def shared_device(arguments: Sequence[Argument]) -> Device | None:
+    """The device that the Arrays among the arguments are on, if there is just one."""
+    found = {x._placement.device for x in arguments if isinstance(x, DeviceArray)}
+    return found.pop() if len(found) == 1 else None

@@ -1,0 +1,142 @@
+"""Runs array functions and transformed functions outside a trace."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from edgewise import _arguments
+from edgewise._backends import choose_device, find_backend
+from edgewise._jit import Entry, Jitted
+from edgewise._runner import Runner
+from edgewise._signature import Signature
+from edgewise.frontend import trees
+from edgewise.frontend.array import Array
+from edgewise.frontend.dispatch import Eager
+from edgewise.frontend.host import host_array
+from edgewise.frontend.operands import holds_arrays
+from edgewise.frontend.tracing import trace_flat
+from edgewise.frontend.trees import Static, Structure
+from edgewise.ir import ops
+from edgewise.ir.builder import Builder, copy_op, inline
+from edgewise.ir.context import context
+from edgewise.ir.core import Function, Op, Value
+from edgewise.ir.errors import EdgewiseError
+from edgewise.ir.location import user_location
+from edgewise.ir.printer import print_function
+from edgewise.runtime.cache import BoundedCache
+
+_by_program: BoundedCache[Runner] = BoundedCache(256)
+
+
+def call_traced(
+    fn: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    like: Callable[..., Any] | None = None,
+) -> Any:
+    """Calls `fn` in the current trace, or else traces it anew and runs that.
+
+    For functions that hold the user's own, whose closures may have changed since the last call.
+    It compiles only when the IR is new; arrays that were closed over enter as arguments.
+    `like` is the user's function, if `fn` takes the same arguments.
+    """
+    kwargs = kwargs or {}
+    if context.builder is not None:
+        return fn(*args, **kwargs)
+    signature = Signature(like or fn, like._signature.static if isinstance(like, Jitted) else ())
+    signature.fn = fn
+    return _trace_and_run(signature, *signature.flatten(args, kwargs))
+
+
+def _trace_and_run(signature: Signature, leaves: list[Any], structure: Structure) -> Any:
+    names = signature.leaf_names(structure)
+    arguments = list(map(_arguments.read, leaves, names))
+    parameters = map(_arguments.parameter, names, arguments)
+    traced = trace_flat(
+        signature.flat_function(structure), parameters, signature.name, nested=False
+    )
+    function, constants = _lift_constants(traced.function)
+    backend = find_backend(None)
+    device = choose_device(backend, None, _arguments.shared_device(arguments))
+
+    def make() -> Runner:
+        names = [param.name for param in function.params]
+        return Runner(backend.build(function, device, ()), device, names, function.result_types)
+
+    text = print_function(function, locations=function.has_effect)
+    key = hashlib.sha256(text.encode(errors="replace")).digest(), backend.name, device
+    return Entry(_by_program.get(key, make), traced.results)([*arguments, *constants])
+
+
+def _lift_constants(function: Function) -> tuple[Function, list[np.ndarray]]:
+    constants: list[np.ndarray] = []
+    with Builder() as builder:
+
+        def build(op: Op, operands: Sequence[Value]) -> Sequence[Value]:
+            if op.kind is not ops.constant or op.attrs["value"].ndim == 0:
+                return copy_op(op, operands)
+            constants.append(op.attrs["value"])
+            return [builder.param(op.result.type, "constant")]
+
+        args = [builder.param(param.type, param.name) for param in function.params]
+        return builder.finish(inline(function, args, build), function.name), constants
+
+
+def _is_data(leaf: Any) -> bool:
+    return isinstance(leaf, Array | np.ndarray) or (
+        hasattr(leaf, "__array__") and not isinstance(leaf, np.generic | type)
+    )
+
+
+class _ArraySignature(Signature):
+    """Traces what is annotated `ArrayLike`, and arrays elsewhere. All else is static."""
+
+    def flatten(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[list[Any], Structure]:
+        args = [self._sorted(self.name_at(i), x) for i, x in enumerate(args)]
+        kwargs = {name: self._sorted(name, x) for name, x in kwargs.items()}
+        return trees.flatten((tuple(args), kwargs), is_static=_arguments.is_static)
+
+    def _sorted(self, name: str, given: Any) -> Any:
+        parameter = self.parameters.get(name.partition(".")[0])
+        annotation = str(parameter.annotation) if parameter else ""
+        if "ArrayLike" in annotation:
+            if "Sequence" in annotation and isinstance(given, list | tuple):
+                return [self._as_data(name, item) for item in given]
+            return self._as_data(name, given)
+        leaves, structure = trees.flatten(given)
+        return trees.unflatten(structure, (x if _is_data(x) else Static(x) for x in leaves))
+
+    def _as_data(self, name: str, given: Any) -> Any:
+        if isinstance(given, list | tuple | range) and not holds_arrays(given):
+            return host_array(given, f"argument {name}")
+        return given
+
+
+@functools.cache
+def _jitted(function: Callable[..., Any], *environment: str | None) -> Jitted:
+    return Jitted(_ArraySignature(function))
+
+
+def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    jitted = _jitted(
+        function, os.environ.get("EDGEWISE_BACKEND"), os.environ.get("EDGEWISE_DEVICE")
+    )
+    if any(callable(x) and not isinstance(x, type) for x in (*args, *kwargs.values())):
+        return _trace_and_run(jitted._signature, *jitted._signature.flatten(args, kwargs))
+    try:
+        return jitted(*args, **kwargs)
+    except EdgewiseError as error:
+        error.location = user_location()  # The executable remembers the line of its first call.
+        raise
+
+
+Eager.call = _call

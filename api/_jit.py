@@ -1,0 +1,132 @@
+"""`jit`: traces and compiles a function once for each kind of call."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import types
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from edgewise import _arguments
+from edgewise._arguments import Argument
+from edgewise._backends import choose_device, find_backend
+from edgewise._runner import Runner
+from edgewise._signature import Signature
+from edgewise.frontend import trees
+from edgewise.frontend.tracing import Traced, trace_flat
+from edgewise.frontend.trees import Structure
+from edgewise.ir.context import context
+from edgewise.ir.errors import TraceError
+from edgewise.runtime.cache import BoundedCache
+from edgewise.runtime.devices import parse_device
+
+EXECUTABLES_PER_FUNCTION = 128
+
+
+class Entry(NamedTuple):
+    runner: Runner
+    results: Structure
+
+    def __call__(self, arguments: Sequence[Argument]) -> Any:
+        arrays = self.runner(arguments)
+        return arrays[0] if self.results is None else trees.unflatten(self.results, arrays)
+
+
+class Jitted:
+    """A function that `jit` returned."""
+
+    def __init__(
+        self,
+        signature: Signature,
+        donate_argnames: str | Iterable[str] = (),
+        backend: str | None = None,
+        device: str | None = None,
+    ) -> None:
+        functools.update_wrapper(self, signature.fn, updated=())
+        self._signature = signature
+        self._donated = signature.checked_names(donate_argnames, "donate_argnames")
+        if both := self._donated & signature.static:
+            raise TraceError(f"{min(both)} is both static and donated", "only arrays are donated")
+        self._backend = backend and find_backend(backend).name
+        self._device = None if device is None else str(parse_device(device))
+        self._entries: BoundedCache[Entry] = BoundedCache(EXECUTABLES_PER_FUNCTION)
+        self._warm: dict[Any, Entry] = {}
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if context.builder is not None:
+            return self._signature.fn(*args, **kwargs)
+        if not kwargs:
+            entry = self._warm.get(tuple(map(_arguments.key, args)))
+            if entry is not None:
+                return entry(args)
+        return self._call(args, kwargs)
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        leaves, structure = self._signature.flatten(args, kwargs)
+        if not all(map(_arguments.is_ready, leaves)):
+            leaves = list(map(_arguments.read, leaves, self._signature.leaf_names(structure)))
+        keys = tuple(map(_arguments.key, leaves))
+        entry = self._entry(structure, keys, leaves)
+        # A call with nothing but plain arrays and floats needs no flattening the next time.
+        if (
+            not kwargs
+            and int not in keys
+            and len(leaves) == len(args)
+            and all(map(operator.is_, leaves, args))
+        ):
+            if len(self._warm) >= EXECUTABLES_PER_FUNCTION:
+                self._warm.clear()
+            self._warm[keys] = entry
+        return entry(leaves)
+
+    def _entry(self, structure: Structure, keys: tuple[Any, ...], leaves: list[Argument]) -> Entry:
+        def make() -> Entry:
+            traced = self._trace(structure, leaves)
+            return Entry(self._compile(traced, leaves), traced.results)
+
+        return self._entries.get((structure, keys), make)
+
+    def _trace(self, structure: Structure, leaves: list[Argument]) -> Traced:
+        signature = self._signature
+        parameters = map(_arguments.parameter, signature.leaf_names(structure), leaves)
+        return trace_flat(
+            signature.flat_function(structure), parameters, signature.name, nested=False
+        )
+
+    def _compile(self, traced: Traced, leaves: list[Argument]) -> Runner:
+        function, backend = traced.function, find_backend(self._backend)
+        device = choose_device(backend, self._device, _arguments.shared_device(leaves))
+        names = [param.name for param in function.params]
+        donated = [i for i, name in enumerate(names) if name.partition(".")[0] in self._donated]
+        built = backend.build(function, device, donated)
+        return Runner(built, device, names, function.result_types, donated)
+
+
+def jit(
+    fn: Callable[..., Any] | None = None,
+    *,
+    static_argnames: str | Iterable[str] = (),
+    donate_argnames: str | Iterable[str] = (),
+    backend: str | None = None,
+    device: str | None = None,
+) -> Any:
+    """Compiles `fn` for each combination of argument types that it is called with.
+
+    Arguments and results are arrays, nested in dicts, lists, tuples and namedtuples. Python ints
+    and floats are traced, so a new value does not compile again. Bools, strings, None, omitted
+    defaults and the arguments in `static_argnames` are static. Arrays that `fn` closes over are
+    copied when it is traced.
+
+    Arrays in `donate_argnames` give their memory to the results, and are empty after a call that
+    succeeds. `backend` and `device` default to EDGEWISE_BACKEND and EDGEWISE_DEVICE, or else to
+    "xla" and a GPU if there is one; Arrays that are all on one device keep the call there.
+    """
+
+    def decorate(fn: Callable[..., Any]) -> Jitted:
+        return Jitted(Signature(fn, static_argnames), donate_argnames, backend, device)
+
+    return decorate if fn is None else decorate(fn)

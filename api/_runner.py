@@ -1,0 +1,94 @@
+"""Runs an executable on arguments of known types: donation, run-time checks and results."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from edgewise._arguments import Argument
+from edgewise._array import SHARED, DeviceArray, placement, to_device
+from edgewise._backends import Built
+from edgewise.ir.types import TensorType
+from edgewise.runtime import memory
+from edgewise.runtime.devices import Device
+from edgewise.runtime.executable import Buffer
+
+
+class Runner:
+    def __init__(
+        self,
+        built: Built,
+        device: Device,
+        names: Sequence[str],
+        result_types: Sequence[TensorType],
+        donated: Collection[int] = (),
+    ) -> None:
+        self.built = built
+        self._device = device
+        self._names = names
+        self._results = [placement(type, device) for type in result_types]
+        self._donated = sorted(donated)
+
+    def __call__(self, arguments: Sequence[Argument]) -> list[DeviceArray]:
+        executable, failures, aliases, recycled = self.built
+        device = self._device
+        buffers = [
+            x._buffer
+            if type(x) is DeviceArray and x._placement.device == device and x._buffer is not None
+            else self._from_host(x, i)
+            for i, x in enumerate(arguments)
+        ]
+        given_up = self._give_up(arguments, buffers) if self._donated else {}
+        if recycled:
+            buffers += map(self._spare_buffer, recycled)
+        outputs = executable.run(buffers)
+        results = list(map(DeviceArray, outputs, self._results))
+        for r in recycled:
+            where = self._results[r]
+            results[r]._lease = memory.Lease(where, where.type.nbytes, outputs[r])
+        if failures:
+            # Until the status is known, the donors hold the results that took their memory.
+            # Those have the old values if a check failed, so even an interrupt loses nothing.
+            for p in given_up.keys() & aliases.keys():
+                given_up[p]._buffer = outputs[aliases[p]]
+            status = placement(TensorType((3,), np.dtype(np.int64)), device)
+            code, *details = DeviceArray(outputs[-1], status).tolist()
+            if code:
+                raise failures[code - 1].exception(details)
+        for donor in given_up.values():
+            donor._buffer = None
+        return results
+
+    def _from_host(self, argument: Any, position: int) -> Buffer:
+        if isinstance(argument, DeviceArray):
+            argument._live_buffer(f"argument {self._names[position]}")
+        return np.asarray(argument)
+
+    def _give_up(self, arguments: Sequence[Any], buffers: list[Buffer]) -> dict[int, DeviceArray]:
+        """The Arrays that this call consumes. One that is needed elsewhere is copied instead."""
+        ids = list(map(id, buffers))
+        uses = Counter(ids) if len(set(ids)) < len(ids) else None
+        donors = {}
+        for p in self._donated:
+            x = arguments[p]
+            if type(x) is not DeviceArray:
+                continue
+            if x._lease is SHARED or (uses and uses[ids[p]] > 1):
+                buffers[p] = np.asarray(x)
+                continue
+            if x._lease is not None:
+                x._lease.cancel()
+            donors[p] = x
+        return donors
+
+    def _spare_buffer(self, result: int) -> Buffer:
+        where = self._results[result]
+        spare = memory.results.take(where)
+        if spare is None:
+            spare = to_device(
+                np.zeros(where.type.static_shape, where.type.dtype), self._device
+            )._buffer
+        return spare

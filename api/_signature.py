@@ -1,0 +1,95 @@
+"""Takes a call of a user's function apart: what is traced, and what is static."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from edgewise import _arguments
+from edgewise.frontend import trees
+from edgewise.frontend.dispatch import bind
+from edgewise.frontend.trees import Static, Structure
+from edgewise.ir.errors import TraceError
+
+_POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+
+
+class Signature:
+    def __init__(self, fn: Callable[..., Any], static_argnames: str | Iterable[str] = ()) -> None:
+        if not callable(fn):
+            raise TraceError(f"expected a function, but got {fn!r}", "pass the function, uncalled")
+        self.fn = fn
+        self.name: str = getattr(fn, "__name__", type(fn).__name__)
+        try:
+            self.parameters: Mapping[str, inspect.Parameter] = inspect.signature(fn).parameters
+        except (TypeError, ValueError):
+            self.parameters = {}
+        self._positional = [p.name for p in self.parameters.values() if p.kind in _POSITIONAL]
+        self._rest = next(
+            (p.name for p in self.parameters.values() if p.kind is p.VAR_POSITIONAL), "arg"
+        )
+        self.static = self.checked_names(static_argnames, "static_argnames")
+
+    def checked_names(self, names: str | Iterable[str], option: str) -> frozenset[str]:
+        names = (
+            list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+        )
+        takes_any = any(p.kind is p.VAR_KEYWORD for p in self.parameters.values())
+        for name in names:
+            if not isinstance(name, str) or not (takes_any or name in self.parameters):
+                raise TraceError(
+                    f"{option} names {name!r}, which is no parameter of {self.name}",
+                    f"its parameters are {', '.join(self.parameters) or 'none'}",
+                )
+        return frozenset(names)
+
+    def name_at(self, position: int) -> str:
+        extra = position - len(self._positional)
+        return self._positional[position] if extra < 0 else f"{self._rest}.{extra}"
+
+    def flatten(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[list[Any], Structure]:
+        """The traced leaves, and the structure of `(args, kwargs)` with the static values in it."""
+        if self.static:
+            args = [self._marked(self.name_at(i), x) for i, x in enumerate(args)]
+            kwargs = {name: self._marked(name, x) for name, x in kwargs.items()}
+        return trees.flatten((tuple(args), kwargs), is_static=_arguments.is_static)
+
+    def _marked(self, name: str, value: Any) -> Any:
+        if name not in self.static:
+            return value
+        try:
+            hash(value)
+        except TypeError:
+            raise TraceError(
+                f"the static argument {name} is a {type(value).__name__}, which cannot be hashed",
+                "pass a number, a string or a tuple; arrays need no static_argnames",
+            ) from None
+        return Static(value)
+
+    def arguments(self, structure: Structure) -> list[tuple[str, Structure]]:
+        """The name and the structure of each argument of a flattened call."""
+        positional, keywords = structure[2]  # type: ignore[index]
+        assert positional is not None and keywords is not None
+        named = [(self.name_at(i), part) for i, part in enumerate(positional[2])]
+        return named + list(zip(keywords[1], keywords[2], strict=True))
+
+    def leaf_names(self, structure: Structure) -> list[str]:
+        return [
+            leaf
+            for name, part in self.arguments(structure)
+            for leaf in trees.leaf_names(part, name)
+        ]
+
+    def flat_function(self, structure: Structure) -> Callable[..., Any]:
+        """The function of just the traced leaves."""
+
+        def flat(*leaves: Any) -> Any:
+            args, kwargs = trees.unflatten(structure, leaves)
+            if self.parameters:
+                bind(self.fn, args, kwargs)
+            return self.fn(*args, **kwargs)
+
+        return flat

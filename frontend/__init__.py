@@ -1,0 +1,1 @@
+"""Traces NumPy-style Python into IR. It inserts every broadcast and conversion."""

@@ -1,0 +1,102 @@
+"""Making arrays, and changing their element type."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from edgewise.frontend.array import Array, ArrayLike
+from edgewise.frontend.dispatch import array_function
+from edgewise.frontend.operands import as_shape, as_size, common_dtype, operand, value
+from edgewise.frontend.tracer import Tracer
+from edgewise.ir import dims, dtypes, ops
+from edgewise.ir.dims import Symbolic
+from edgewise.ir.dtypes import as_dtype
+from edgewise.ir.errors import ShapeError
+
+
+@array_function
+def astype(x: ArrayLike, dtype: Any, /, *, copy: bool = True) -> Array:
+    """Converts. Floats truncate and saturate into integers, and NaN gives 0."""
+    return Tracer(value(x, as_dtype(dtype)))
+
+
+@array_function
+def copy(x: ArrayLike, /) -> Array:
+    """The same elements, in memory of their own."""
+    return Tracer(value(x))
+
+
+@array_function
+def full(shape: Any, fill_value: ArrayLike, dtype: Any = None) -> Array:
+    """An array that holds `fill_value` everywhere."""
+    return Tracer(value(fill_value, None if dtype is None else as_dtype(dtype), as_shape(shape)))
+
+
+@array_function
+def zeros(shape: Any, dtype: Any = None) -> Array:
+    """Zeros, of float64 unless another type is given."""
+    return full(shape, 0.0 if dtype is None else 0, dtype)
+
+
+@array_function
+def ones(shape: Any, dtype: Any = None) -> Array:
+    """Ones, of float64 unless another type is given."""
+    return full(shape, 1.0 if dtype is None else 1, dtype)
+
+
+@array_function
+def full_like(
+    x: ArrayLike, /, fill_value: ArrayLike, dtype: Any = None, shape: Any = None
+) -> Array:
+    """`full`, with x's shape and type unless others are given."""
+    like = value(x)
+    return full(
+        like.shape if shape is None else shape, fill_value, like.dtype if dtype is None else dtype
+    )
+
+
+@array_function
+def zeros_like(x: ArrayLike, /, dtype: Any = None, shape: Any = None) -> Array:
+    """Zeros, with x's shape and type unless others are given."""
+    return full_like(x, 0, dtype, shape)
+
+
+@array_function
+def ones_like(x: ArrayLike, /, dtype: Any = None, shape: Any = None) -> Array:
+    """Ones, with x's shape and type unless others are given."""
+    return full_like(x, 1, dtype, shape)
+
+
+@array_function
+def arange(start: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None) -> Array:
+    """start, start + step, ... up to but without stop. With one bound, it starts at 0."""
+    start, stop = (0, start) if stop is None else (start, stop)
+    start, stop, step = (
+        float(x) if isinstance(x, float | np.floating) else as_size(x, "a bound")
+        for x in (start, stop, step)
+    )
+    if step == 0 or not all(
+        isinstance(x, Symbolic) or math.isfinite(x) for x in (start, stop, step)
+    ):
+        raise ShapeError(
+            f"arange cannot go from {start} to {stop} by {step}",
+            "use finite bounds and a step other than 0",
+        )
+    if any(isinstance(x, float) for x in (start, stop, step)):
+        count = math.ceil((float(stop) - float(start)) / float(step))
+    else:
+        count = (
+            (stop - start + step - 1) // step if step > 0 else (start - stop - step - 1) // -step
+        )
+    exact = common_dtype(
+        [operand(x) if not isinstance(x, Symbolic) else 0 for x in (start, stop, step)]
+    )
+    result = ops.cast(ops.iota(axis=0, shape=(dims.maximum(count, 0),), dtype=dtypes.i64), exact)
+    if step != 1:
+        result = result * value(step, exact, result.shape)
+    if start != 0:
+        result = result + value(start, exact, result.shape)
+    return Tracer(result if dtype is None else ops.cast(result, as_dtype(dtype)))

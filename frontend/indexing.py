@@ -1,0 +1,119 @@
+"""Reading elements by subscript or by index arrays."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from edgewise.frontend.array import Array, ArrayLike
+from edgewise.frontend.bounds import as_index, from_front
+from edgewise.frontend.dispatch import array_function, traceable
+from edgewise.frontend.operands import as_axis, as_size, broadcast_shape, broadcast_value, value
+from edgewise.frontend.subscripts import Range, Subscript, parse
+from edgewise.frontend.tracer import Tracer
+from edgewise.ir import dims, dtypes, ops
+from edgewise.ir.constraints import require_at_least
+from edgewise.ir.core import Value
+from edgewise.ir.errors import BoundsError, ShapeError
+from edgewise.ir.ops.rules import check_choice, check_shape, replaced
+
+
+def window(x: Value, subscript: Subscript) -> tuple[dict[str, Any], tuple[int, ...]]:
+    """The attributes of the `slice` that a subscript's ranges make, and the axes read backward."""
+    ranges = [subscript.ranges.get(axis, Range(0, size)) for axis, size in enumerate(x.shape)]
+    start, shape, step, backward = zip(*ranges, strict=True) if ranges else [()] * 4
+    attrs = {"start": start, "step": step if max(step, default=1) > 1 else (), "shape": shape}
+    return attrs, tuple(axis for axis in range(x.rank) if backward[axis])
+
+
+def read(x: Value, subscript: Subscript) -> Value:
+    attrs, backward = window(x, subscript)
+    if attrs["shape"] != x.shape:
+        x = ops.slice_(x, **attrs)
+    if backward:
+        x = ops.reverse(x, axes=backward)
+    if subscript.arrays:
+        x = ops.gather(x, *subscript.arrays.values(), axes=tuple(subscript.arrays))
+        x = ops.transposed(x, subscript.order)
+    return ops.reshaped(x, subscript.shape)
+
+
+@array_function
+def _index(x: ArrayLike, index: Any) -> Array:
+    v = value(x)
+    return Tracer(read(v, parse(v.type, index)))
+
+
+@array_function
+def take(
+    x: ArrayLike,
+    indices: ArrayLike,
+    /,
+    axis: int | None = None,
+    *,
+    mode: str = "raise",
+    fill_value: ArrayLike = None,
+) -> Array:
+    """The elements at `indices` along an axis, or of the flattened array.
+
+    An index out of range is a BoundsError, unless `mode` is "clip" (to 0 or size - 1, negative
+    ones too, as in NumPy), "wrap", or "fill" (with `fill_value`: by default NaN, or else 0).
+    """
+    check_choice("take", "mode", mode, ["raise", "clip", "wrap", "fill"])
+    v, index = value(x), value(indices)
+    v, axis = (ops.reshaped(v, [v.type.size]), 0) if axis is None else (v, as_axis(v, axis))
+    index, size = ops.cast(index, dtypes.i64) if 0 in index.shape else index, v.shape[axis]
+    if mode in ("raise", "fill"):
+        index = from_front(index, size, axis, check=mode == "raise")
+    else:
+        require_at_least(
+            size,
+            dims.minimum(index.type.size, 1),
+            lambda: BoundsError(
+                f"take cannot {mode} indices into the empty axis {axis} of {v.type}",
+                'use mode="fill"',
+            ),
+        )
+        index = value(Tracer(as_index(index)) % size) if mode == "wrap" else as_index(index)
+    taken = ops.gather(v, index, axes=(axis,))
+    if mode == "fill":
+        default = float("nan") if v.dtype in dtypes.INEXACT else 0
+        filler = value(default if fill_value is None else fill_value, v.dtype, taken.shape)
+        inside = ops.spread(ops.in_range([index], (size,)), taken.shape, range(index.rank))
+        taken = ops.select(inside, taken, filler)
+    middle = index.rank + axis
+    return Tracer(
+        ops.transposed(
+            taken, [*range(index.rank, middle), *range(index.rank), *range(middle, taken.rank)]
+        )
+    )
+
+
+@array_function
+def take_along_axis(x: ArrayLike, indices: ArrayLike, /, axis: int | None = -1) -> Array:
+    """For each position of `indices`, x's element there along `axis`. Other axes broadcast."""
+    v, index = value(x), value(indices)
+    v, axis = (ops.reshaped(v, [v.type.size]), 0) if axis is None else (v, as_axis(v, axis))
+    if index.rank != v.rank:
+        raise ShapeError(
+            f"take_along_axis cannot index {v.type} with {index.type}",
+            "give the indices as many axes as x, with keepdims=True or expand_dims",
+        )
+    index = from_front(index, v.shape[axis], axis, check=True)
+    shape = broadcast_shape(v.type.with_shape(replaced(v.shape, axis, 1)), index.type)
+    v = broadcast_value(v, replaced(shape, axis, v.shape[axis]))
+    return Tracer(ops.take_along(v, broadcast_value(index, shape), axis))
+
+
+@traceable
+def one_hot(indices: ArrayLike, depth: int, *, axis: int = -1, dtype: Any = "float32") -> Array:
+    """1 at each index along a new axis of size `depth`, and 0 elsewhere.
+
+    Negative indices count from the end, and one out of range is a BoundsError.
+    """
+    index, size = value(indices), as_size(depth, "depth")
+    check_shape("one_hot", (size,))
+    axis = as_axis(ops.spread(index, (*index.shape, size), range(index.rank)), axis)
+    shape = (*index.shape[:axis], size, *index.shape[axis:])
+    index = ops.unreduce(from_front(index, size, axis, check=True), shape, [axis])
+    here = ops.eq(index, ops.iota(axis=axis, shape=shape, dtype=dtypes.i64))
+    return Tracer(ops.cast(here, dtypes.as_dtype(dtype)))

@@ -1,0 +1,161 @@
+"""Sums, means, extremes and the general reduce."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from edgewise.frontend.array import Array, ArrayLike
+from edgewise.frontend.dispatch import alias, array_function, traceable
+from edgewise.frontend.operands import (
+    Axis,
+    as_axes,
+    dtype_of,
+    is_weak,
+    kind_rank,
+    operand,
+    reduced,
+    value,
+)
+from edgewise.frontend.tracer import Tracer
+from edgewise.frontend.tracing import call_user
+from edgewise.ir import builder, dims, dtypes, ops
+from edgewise.ir.core import Value
+from edgewise.ir.dtypes import DType, as_dtype
+from edgewise.ir.errors import DTypeError, ShapeError
+from edgewise.ir.ops.rules import check_dtype, pick, replaced
+from edgewise.ir.record import OpDef
+
+
+def accumulator_dtype(x: DType, requested: Any) -> DType:
+    """The type of a sum or a product: small integers widen, as in NumPy."""
+    if requested is not None:
+        return as_dtype(requested)
+    return x if x in dtypes.INEXACT else dtypes.u64 if x in dtypes.UNSIGNED else dtypes.i64
+
+
+@array_function
+def sum(x: ArrayLike, /, axis: Axis = None, *, dtype: Any = None, keepdims: bool = False) -> Array:
+    """The sum. Half precision accumulates in float32 and keeps its type."""
+    x = operand(x)
+    v = value(x, accumulator_dtype(dtype_of(x), dtype))
+    if v.dtype == dtypes.bool_:
+        return any(Tracer(v), axis, keepdims=keepdims)
+    axes = as_axes(v, axis)
+    return reduced(ops.sum_(v, axes=axes), v, axes, keepdims)
+
+
+@array_function
+def mean(x: ArrayLike, /, axis: Axis = None, *, dtype: Any = None, keepdims: bool = False) -> Array:
+    """The mean. That of no elements is NaN."""
+    v = value(x)
+    natural = v.dtype if v.dtype in dtypes.INEXACT else dtypes.f64
+    result = natural if dtype is None else as_dtype(dtype)
+    total = sum(Tracer(v), axis, dtype=dtypes.widened(result), keepdims=keepdims)
+    return Tracer(value(total / dims.product(pick(v.shape, as_axes(v, axis))), result))
+
+
+def _extreme(op: OpDef, x: ArrayLike, axis: Axis, keepdims: bool, initial: ArrayLike) -> Array:
+    v = value(x)
+    axes = as_axes(v, axis)
+    if initial is None:
+        return reduced(op(v, axes=axes), v, axes, keepdims)
+    check_dtype(op.name, v.type, dtypes.ORDERED)
+    padded, worst = v, dtypes.limits(v.dtype)[op is ops.min_]
+    for a in axes:
+        if not dims.at_least(v.shape[a], 1):
+            filler = ops.splat(worst, v.type.with_shape(replaced(padded.shape, a, 1)))
+            padded = ops.concat(padded, filler, axis=a)
+    found = op(padded, axes=axes)
+    join = ops.maximum if op is ops.max_ else ops.minimum
+    return reduced(join(found, value(initial, v.dtype, found.shape)), v, axes, keepdims)
+
+
+@array_function
+def max(
+    x: ArrayLike, /, axis: Axis = None, *, keepdims: bool = False, initial: ArrayLike = None
+) -> Array:
+    """The largest element. NaN wins, and +0 is above -0. An empty axis needs `initial`."""
+    return _extreme(ops.max_, x, axis, keepdims, initial)
+
+
+@array_function
+def min(
+    x: ArrayLike, /, axis: Axis = None, *, keepdims: bool = False, initial: ArrayLike = None
+) -> Array:
+    """The smallest element. NaN wins, and -0 is below +0. An empty axis needs `initial`."""
+    return _extreme(ops.min_, x, axis, keepdims, initial)
+
+
+@array_function
+def all(x: ArrayLike, /, axis: Axis = None, *, keepdims: bool = False) -> Array:
+    """Whether every element is nonzero."""
+    v = value(x, dtypes.bool_)
+    axes = as_axes(v, axis)
+    return reduced(ops.all_(v, axes), v, axes, keepdims)
+
+
+@array_function
+def any(x: ArrayLike, /, axis: Axis = None, *, keepdims: bool = False) -> Array:
+    """Whether some element is nonzero."""
+    return ~all(Tracer(~value(x, dtypes.bool_)), axis, keepdims=keepdims)
+
+
+@traceable
+def reduce(operands: Any, init: Any, fn: Callable[[Any, Any], Any], axis: Axis) -> Any:
+    """Combines the elements along `axis` with an associative and commutative `fn`.
+
+    `operands` and `init` are tuples, and `fn(a, b)` takes and returns such tuples of scalars. A
+    lone array works without the tuples. `init` enters exactly once.
+    """
+    many = isinstance(operands, tuple)
+    arrays = [value(x) for x in (operands if many else [operands])]
+    if not arrays:
+        raise ShapeError("reduce is given no operands", "pass at least one array")
+
+    def scalars(given: Any, name: str) -> list[Value]:
+        items = given if isinstance(given, tuple | list) else [given]
+        if len(items) != len(arrays):
+            message = f"reduce has {len(arrays)} operands, but {name} has {len(items)}"
+            raise ShapeError(message, "give one scalar for each operand")
+        return [_scalar_like(item, x, name) for item, x in zip(items, arrays, strict=True)]
+
+    def combine(*values: Value) -> list[Value]:
+        a, b = (tuple(map(Tracer, side)) for side in ops.split(values, len(arrays)))
+        return scalars(
+            call_user(fn, a, b) if many else call_user(fn, a[0], b[0]), "the result of fn"
+        )
+
+    initial = scalars(init, "init")
+    combiner, captured = builder.region(combine, [x.type for x in initial] * 2)
+    if captured:
+        # A combiner sees only elements, so what fn closes over rides along as more operands.
+        def carrying(*values: Value) -> list[Value]:
+            a, extra, b, _ = ops.split(values, len(initial), len(captured), len(initial))
+            return [*builder.inline(inner, [*a, *b, *extra]), *extra]
+
+        inner = combiner
+        if [x for x in captured if x.rank]:
+            raise ShapeError("reduce's fn closes over an array", "it may use only scalars")
+        combiner, _ = builder.region(carrying, [x.type for x in initial + captured] * 2)
+    riders = [ops.spread(x, arrays[0].shape) for x in captured]
+    axes = as_axes(arrays[0], axis)
+    results = ops.reduce.many(*arrays, *riders, *initial, *captured, axes=axes, combiner=combiner)
+    return tuple(map(Tracer, results[: len(arrays)])) if many else Tracer(results[0])
+
+
+def _scalar_like(item: ArrayLike, x: Value, name: str) -> Value:
+    item = operand(item)
+    dtype = dtype_of(item)
+    if dtype != x.dtype and not (is_weak(item) and kind_rank(dtype) <= kind_rank(x.dtype)):
+        raise DTypeError(
+            f"{name} is {dtype}, but reduce's operand is {x.type}", "convert one of them"
+        )
+    scalar = value(item, x.dtype)
+    if scalar.rank:
+        raise ShapeError(f"{name} must hold scalars, but has {scalar.type}", "give one number")
+    return scalar
+
+
+alias(max, "amax")
+alias(min, "amin")

@@ -1,0 +1,181 @@
+"""Reads a NumPy subscript: which elements it names, and how the result is laid out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from edgewise.frontend.array import Array
+from edgewise.frontend.bounds import from_front, require_in_range
+from edgewise.frontend.host import host_array
+from edgewise.frontend.operands import (
+    as_int,
+    as_size,
+    broadcast_shape,
+    broadcast_value,
+    holds_arrays,
+    operand,
+    value,
+)
+from edgewise.frontend.tracer import Tracer
+from edgewise.ir import dims, dtypes
+from edgewise.ir.constraints import require_at_least, require_same_shape
+from edgewise.ir.core import Value
+from edgewise.ir.dims import Dim, Shape, Symbolic
+from edgewise.ir.errors import BoundsError, ShapeError, TraceError
+from edgewise.ir.ops.layout import span
+from edgewise.ir.types import TensorType
+
+
+class Range(NamedTuple):
+    """Positions along one axis, from the lowest. If `backward`, they are read from the highest."""
+
+    start: Dim
+    count: Dim  # type: ignore[assignment]
+    step: int = 1
+    backward: bool = False
+
+
+@dataclass
+class Subscript:
+    ranges: dict[int, Range]
+    """By axis. An axis has either a range or an index array."""
+    arrays: dict[int, Value]
+    """By axis, all of one shape, counted from the front."""
+    leading: int
+    """How many of the ranges come before the arrays' axes in the result."""
+    shape: Shape
+    """That of the result."""
+
+    @property
+    def array_shape(self) -> Shape:
+        return next(iter(self.arrays.values())).shape if self.arrays else ()
+
+    @property
+    def counts(self) -> Shape:
+        return tuple(part.count for part in self.ranges.values())
+
+    @property
+    def order(self) -> list[int]:
+        """The transpose from the arrays' axes followed by the ranges', to the result's order."""
+        rank = len(self.array_shape)
+        middle = rank + self.leading
+        return [*range(rank, middle), *range(rank), *range(middle, rank + len(self.ranges))]
+
+
+def parse(x: TensorType, index: Any, *, check: bool = True) -> Subscript:
+    items = [_item(item) for item in (index if isinstance(index, tuple) else (index,))]
+    has_arrays = not check or any(isinstance(item, Value | np.ndarray) for item in items)
+    used = sum(_axes_used(item) for item in items)
+    if used > x.rank or sum(item is Ellipsis for item in items) > 1:
+        raise BoundsError(
+            f"this subscript names too many axes for {x}", f"use at most {x.rank}, and one '...'"
+        )
+    if not any(item is Ellipsis for item in items):
+        items.append(Ellipsis)
+
+    ranges: dict[int, Range] = {}
+    arrays: dict[int, Value] = {}
+    shape: list[Dim] = []
+    places: list[tuple[int, int, int]] = []
+    for position, item in enumerate(items):
+        axis = len(ranges) + len(arrays)
+        if item is None:
+            shape.append(1)
+        elif item is Ellipsis or isinstance(item, slice):
+            for a, part in enumerate(
+                [slice(None)] * (x.rank - used) if item is Ellipsis else [item], axis
+            ):
+                ranges[a] = _range(part, x.shape[a])
+                shape.append(ranges[a].count)
+        elif has_arrays:
+            places.append((position, len(ranges), len(shape)))
+            for a, array in enumerate(_index_arrays(item, x, axis), axis):
+                arrays[a] = from_front(array, x.shape[a], a, check=check)
+        else:
+            require_in_range(item, x.shape[axis], axis)
+            ranges[axis] = Range(_position(item, x.shape[axis]), 1)
+    if not arrays:
+        return Subscript(ranges, {}, 0, tuple(shape))
+    common = broadcast_shape(*(array.type for array in arrays.values()))
+    arrays = {axis: broadcast_value(array, common) for axis, array in arrays.items()}
+    # Index arrays that stand together keep their place; otherwise their axes come first.
+    together = places[-1][0] - places[0][0] == len(places) - 1
+    _, leading, at = places[0] if together else (0, 0, 0)
+    return Subscript(ranges, arrays, leading, (*shape[:at], *common, *shape[at:]))
+
+
+def _item(item: Any) -> Any:
+    """None, Ellipsis, a slice, a size, an index array in the IR, or a mask in NumPy."""
+    if item is None or item is Ellipsis or isinstance(item, slice | Symbolic):
+        return item
+    if isinstance(item, int | np.integer) and not isinstance(item, bool):
+        return int(item)
+    if not isinstance(item, Tracer) and not (holds_arrays(item) and not isinstance(item, Array)):
+        array = host_array(item, "an index")
+        if array.dtype == dtypes.bool_ and array.ndim:
+            return array
+        item = array.astype(np.int64) if array.size == 0 else array
+    if value(item := operand(item)).dtype == dtypes.bool_:
+        raise TraceError(
+            "indexing with a traced mask gives a shape that depends on the data",
+            "keep the shape: where(mask, x, fill)",
+        )
+    return value(item)
+
+
+def _axes_used(item: Any) -> int:
+    if item is None or item is Ellipsis:
+        return 0
+    return item.ndim if isinstance(item, np.ndarray) else 1
+
+
+def _index_arrays(item: Any, x: TensorType, axis: int) -> list[Value]:
+    if isinstance(item, Value):
+        return [item]
+    if not isinstance(item, np.ndarray):
+        return [value(item)]
+    mask = TensorType(item.shape, item.dtype)
+    require_same_shape(
+        x.shape[axis : axis + item.ndim],
+        item.shape,
+        lambda: BoundsError(f"the mask {mask} does not fit {x} at axis {axis}", "match its shape"),
+    )
+    return [value(positions) for positions in item.nonzero()]
+
+
+def _position(index: Dim, size: Dim) -> Dim:
+    if dims.at_least(-1, index) or (isinstance(index, Symbolic) and dims.at_least(0, index)):
+        require_at_least(-1, index, lambda: _unknown_sign(index))
+        return index + size
+    require_at_least(index, 0, lambda: _unknown_sign(index))
+    return index
+
+
+def _unknown_sign(index: Dim) -> ShapeError:
+    return ShapeError(
+        f"the position {index}, computed from sizes, has another sign than when it was traced",
+        "count from the end with a plain negative number",
+    )
+
+
+def _range(part: slice, size: Dim) -> Range:
+    step = 1 if part.step is None else as_int(part.step, "a slice's step")
+    if step == 0:
+        raise ShapeError("a slice's step is 0", "use a positive or a negative step")
+
+    def edge(given: Any, default: Dim) -> Dim:
+        """The boundary, from 0 to size, at which the slice starts or stops."""
+        if given is None:
+            return default
+        position = _position(as_size(given, "a slice's bound"), size) + (step < 0)
+        return dims.minimum(dims.maximum(position, 0), size)
+
+    low, high = (part.start, part.stop) if step > 0 else (part.stop, part.start)
+    low, high, stride = edge(low, 0), edge(high, size), abs(step)
+    count = dims.maximum((high - low + stride - 1) // stride, 0)
+    if count == 1:
+        return Range(low if step > 0 else high - 1, 1)
+    return Range(low if step > 0 else high - span(count, stride), count, stride, step < 0)

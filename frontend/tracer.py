@@ -1,0 +1,82 @@
+"""The array that a function sees while it is traced."""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+from edgewise.frontend.array import Array
+from edgewise.ir import builder, ops
+from edgewise.ir.context import context
+from edgewise.ir.core import Value
+from edgewise.ir.dims import Symbolic
+from edgewise.ir.errors import TraceError
+from edgewise.ir.types import TensorType
+
+
+class Tracer(Array):
+    """Stands for an IR value. A *weak* one stands for a Python number, and promotes like it."""
+
+    __slots__ = ("_value", "_weak")
+
+    def __init__(self, value: Value, weak: bool = False) -> None:
+        self._value = value
+        self._weak = weak
+
+    @property
+    def _type(self) -> TensorType:  # type: ignore[override]
+        return self._value.type
+
+    def __repr__(self) -> str:
+        return f"<traced {self._type}>"
+
+    def __format__(self, spec: str) -> str:
+        return repr(self)
+
+    def __bool__(self) -> NoReturn:
+        self._refuse("cannot branch on", "use where, cond or while_loop")
+
+    def __index__(self) -> NoReturn:
+        self._refuse("cannot take a size, an axis or a Python index from", "keep it an array")
+
+    def __int__(self) -> NoReturn:
+        self._refuse("cannot make a Python number of", "keep it an array, or use astype")
+
+    __float__ = __complex__ = item = tolist = __int__
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        self._refuse("cannot make a NumPy array of", "use edgewise.asarray")
+
+    def _refuse(self, action: str, way_out: str) -> NoReturn:
+        if context.builder is None or not context.builder.sees(self._value):
+            raise builder.escaped(self._value)
+        sources = _arguments_behind(self._value)
+        what = self._value.name or f"a traced {self._type}"
+        if sources and not self._value.name:
+            what += f", which depends on {', '.join(list(sources)[:3])}"
+        if sources and all(value.rank == 0 for value in sources.values()):
+            names = tuple(dict.fromkeys(name.partition(".")[0] for name in sources))
+            way_out = f"pass static_argnames={names!r} to compile for each value, or {way_out}"
+        raise TraceError(f"{action} {what}: its value is known only at the call", way_out)
+
+
+def _arguments_behind(value: Value) -> dict[str, Value]:
+    found, seen, pending = {}, {value}, [value]
+    while pending:
+        value = pending.pop()
+        if value.name:
+            found[value.name] = value
+        fresh = [x for x in (value.op.operands if value.op else ()) if x not in seen]
+        seen.update(fresh)
+        pending.extend(fresh)
+    return dict(sorted(found.items()))
+
+
+def _size_as_value(size: Symbolic) -> Tracer:
+    if context.builder is None:
+        raise TraceError(
+            f"the size {size} has a value only in a trace", "use it inside the function"
+        )
+    return Tracer(ops.dim(size=size), weak=True)
+
+
+Symbolic.as_value = _size_as_value

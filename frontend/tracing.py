@@ -1,0 +1,65 @@
+"""Runs a Python function on tracers, to get its IR."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from edgewise.frontend import trees
+from edgewise.frontend.array import Array
+from edgewise.frontend.host import host_array
+from edgewise.frontend.operands import PYTHON_DTYPES, value
+from edgewise.frontend.tracer import Tracer
+from edgewise.frontend.trees import Structure
+from edgewise.ir.builder import Builder
+from edgewise.ir.context import context
+from edgewise.ir.core import Function, Value
+from edgewise.ir.dims import Symbolic
+from edgewise.ir.errors import TraceError
+from edgewise.ir.location import located
+from edgewise.ir.types import TensorType
+
+
+class Parameter(NamedTuple):
+    name: str
+    type: TensorType
+    weak: bool = False
+
+
+class Traced(NamedTuple):
+    function: Function
+    results: Structure
+    captured: list[Value]
+    """Values of the enclosing trace. They are the function's last parameters."""
+
+
+def trace_flat(
+    fn: Callable[..., Any], parameters: Iterable[Parameter], name: str = "", *, nested: bool
+) -> Traced:
+    """Calls `fn` with a tracer for each parameter. If `nested`, it may use the current trace's."""
+    with Builder(context.builder if nested else None) as builder:
+        tracers = [Tracer(builder.param(p.type, p.name), p.weak) for p in parameters]
+        values, structure = flat_values(call_user(fn, *tracers), "the result")
+        return Traced(builder.finish(values, name), structure, list(builder.captures))
+
+
+def call_user(fn: Callable[..., Any], *args: Any) -> Any:
+    """Calls back into the user's code, whose ops take their own lines."""
+    if not callable(fn):
+        raise TraceError(f"expected a function, but got {fn!r}", "pass the function, uncalled")
+    with located(None):
+        return fn(*args)
+
+
+def flat_values(tree: Any, name: str) -> tuple[list[Value], Structure]:
+    leaves, structure = trees.flatten(tree)
+
+    def checked(leaf: Any, path: str) -> Value:
+        known = isinstance(leaf, Array | Symbolic) or type(leaf) in PYTHON_DTYPES
+        return value(leaf if known else host_array(leaf, path))
+
+    return list(map(checked, leaves, trees.leaf_names(structure, name))), structure
+
+
+def tracers_in(structure: Structure, values: Sequence[Value]) -> Any:
+    return trees.unflatten(structure, map(Tracer, values))

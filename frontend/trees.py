@@ -1,0 +1,152 @@
+"""Nested dicts, lists, tuples and namedtuples, taken apart into leaves and put back together."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeAlias
+
+from edgewise.ir.errors import TraceError
+
+Structure: TypeAlias = "tuple[type, Any, tuple[Structure, ...]] | None"
+"""None for a leaf. Otherwise a container's type, its keys or static value, and its children."""
+
+Predicate = Callable[[Any], bool]
+
+
+class Static:
+    """Marks a value as part of the structure. Equal values of different types stay different."""
+
+    __slots__ = ("_key", "value")
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+        self._key = _typed(value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Static) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+
+def _typed(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return type(value), tuple(map(_typed, value))
+    return type(value), repr(value) if isinstance(value, float) else value
+
+
+def is_fixed(value: Any) -> bool:
+    """Whether a value is static wherever it stands."""
+    return value is None or type(value) in (bool, str)
+
+
+def _open(node: Any) -> tuple[Any, Iterable[Any]] | None:
+    kind = type(node)
+    if kind is tuple or kind is list or (isinstance(node, tuple) and hasattr(node, "_fields")):
+        return None, node
+    if isinstance(node, dict):
+        return tuple(node), node.values()
+    if kind is slice:
+        return None, (node.start, node.stop, node.step)
+    return None
+
+
+def _kind(node: Any) -> type:
+    return dict if isinstance(node, dict) and type(node) is not OrderedDict else type(node)
+
+
+def flatten(
+    tree: Any, *, is_leaf: Predicate | None = None, is_static: Predicate = is_fixed
+) -> tuple[list[Any], Structure]:
+    leaves: list[Any] = []
+
+    def visit(node: Any) -> Structure:
+        if not (is_leaf and is_leaf(node)):
+            if opened := _open(node):
+                return _kind(node), opened[0], tuple(map(visit, opened[1]))
+            if type(node) is Static:
+                return Static, node, ()
+            if is_static(node):
+                return Static, Static(node), ()
+        leaves.append(node)
+        return None
+
+    try:
+        return leaves, visit(tree)
+    except RecursionError:
+        raise TraceError(
+            "this value holds itself, or is nested too deeply", "pass flatter containers"
+        ) from None
+
+
+def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
+    return _build(structure, iter(leaves))
+
+
+def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
+    if structure is None:
+        return next(leaves)
+    kind, keys, children = structure
+    if kind is Static:
+        return keys.value
+    items = [next(leaves) if child is None else _build(child, leaves) for child in children]
+    if keys is not None:
+        return kind(zip(keys, items, strict=True))
+    return kind(items) if kind is tuple or kind is list else kind(*items)
+
+
+def _labels(structure: Structure) -> Iterable[Any]:
+    assert structure is not None
+    kind, keys, children = structure
+    return () if kind is Static else keys or getattr(kind, "_fields", range(len(children)))
+
+
+def leaf_names(structure: Structure, root: str = "") -> list[str]:
+    """Each leaf's path, such as "params.layers.0.w"."""
+    if structure is None:
+        return [root]
+    branches = zip(_labels(structure), structure[2], strict=True)
+    prefix = f"{root}." if root else ""
+    return [name for label, child in branches for name in leaf_names(child, f"{prefix}{label}")]
+
+
+def leaves_like(structure: Structure, tree: Any, name: str) -> list[Any]:
+    """What `tree` holds where `structure` has leaves. Dicts are matched by key."""
+    if structure is None:
+        return [tree]
+    kind, keys, children = structure
+    if kind is Static:
+        fits = type(tree) is type(keys.value) and Static(tree) == keys
+    elif keys is not None:
+        fits = isinstance(tree, dict) and tree.keys() == set(keys)
+    else:
+        fits = isinstance(tree, tuple | list) and len(tree) == len(children)
+    if not fits:
+        raise TraceError(
+            f"{name} must be {describe(structure)}, but is {describe(flatten(tree)[1])}",
+            "use the same nesting and keys",
+        )
+    parts = zip(_labels(structure), children, strict=True)
+    return [
+        leaf
+        for i, (label, child) in enumerate(parts)
+        for leaf in leaves_like(child, tree[label if keys else i], f"{name}.{label}")
+    ]
+
+
+def describe(structure: Structure) -> str:
+    if structure is None:
+        return "an array"
+    kind, keys, children = structure
+    if kind is Static:
+        return repr(keys.value)
+    if keys is not None:
+        return f"a dict with keys {list(keys)}"
+    return f"a {kind.__name__} of {len(children)}"
+
+
+def map_leaves(fn: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    leaves, structure = flatten(tree)
+    columns = [leaves_like(structure, other, "the other tree") for other in others]
+    return unflatten(structure, map(fn, leaves, *columns))
