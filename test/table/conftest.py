@@ -1,0 +1,116 @@
+"""Chooses which cases run on which backend, and compiles them in batches.
+
+pytest test/table                                  a seeded share, as in `make test`
+pytest test/table --all                            everything
+pytest test/table --all -k core: --backends xla    one file's records on one backend
+"""
+
+import functools
+import zlib
+from collections import defaultdict
+from typing import NamedTuple
+
+import pytest
+from table.cases import Case, all_records, run_together
+
+
+class Budget(NamedTuple):
+    """How many cases of each kind a backend gets in the seeded share, and how many in a compile."""
+
+    static: int | None
+    named: int | None
+    errors: int | None
+    batch: int
+
+
+BUDGETS = {
+    "reference": Budget(static=None, named=None, errors=None, batch=1),
+    "xla": Budget(static=400, named=100, errors=40, batch=25),
+}
+DIMENSIONS = {"static": False, "named": True}
+
+
+def pytest_addoption(parser):
+    group = parser.getgroup("the table of records")
+    group.addoption("--all", action="store_true", help="run every case on every backend")
+    group.addoption("--backends", default=",".join(BUDGETS), help="names, with commas between")
+    group.addoption("--share", default="0", help="the seed that picks the share of cases")
+
+
+def _share(config, cases, count, salt):
+    """`count` of the cases, from as many records as possible. A new record displaces just one."""
+    if count is None or config.getoption("all"):
+        return cases
+    seed, taken, order = config.getoption("share"), defaultdict(int), {}
+    for case in sorted(cases, key=lambda case: zlib.crc32(f"{case}{seed}{salt}".encode())):
+        taken[case.label] += 1
+        order[case] = taken[case.label], len(order)
+    chosen = set(sorted(cases, key=order.get)[:count])
+    return [case for case in cases if case in chosen]
+
+
+@functools.cache
+def _value_cases():
+    return [
+        case
+        for label, record in all_records().items()
+        for case in [Case(label, dtype) for dtype in record.dtypes]
+        + [Case(label, "float64", gradient=True)] * record.differentiable
+    ]
+
+
+def _value_parameters(config, backend, dimensions):
+    budget = BUDGETS[backend]
+    cases = _share(config, _value_cases(), getattr(budget, dimensions), backend + dimensions)
+    for position, case in enumerate(cases):
+        if case.gradient and (backend, dimensions) == ("reference", "static"):
+            continue  # That is the oracle itself.
+        batch = f"{backend}-{dimensions}-{position // budget.batch}"
+        marks = [pytest.mark.xdist_group(batch)] if budget.batch > 1 else []
+        yield pytest.param(
+            (case, backend, DIMENSIONS[dimensions], batch),
+            id=f"{backend}-{dimensions}-{case}",
+            marks=marks,
+        )
+
+
+def _error_parameters(config, backend, dimensions):
+    cases = [Case(label, r.dtypes[0]) for label, r in all_records().items() if r.errors]
+    count = BUDGETS[backend].errors
+    for case in _share(config, cases, count and count // 2, backend + dimensions):
+        yield pytest.param(
+            (case, backend, DIMENSIONS[dimensions]), id=f"{backend}-{dimensions}-{case.label}"
+        )
+
+
+def pytest_generate_tests(metafunc):
+    config = metafunc.config
+    backends = config.getoption("backends").split(",")
+    if unknown := set(backends) - BUDGETS.keys():
+        raise pytest.UsageError(f"there is no backend {min(unknown)}: use {', '.join(BUDGETS)}")
+    for name, make in {"value_trial": _value_parameters, "error_trial": _error_parameters}.items():
+        if name in metafunc.fixturenames:
+            trials = [p for b in backends for d in DIMENSIONS for p in make(config, b, d)]
+            metafunc.parametrize(name, trials)
+
+
+@pytest.fixture(scope="session")
+def results_of(request):
+    """Gives a trial's results. The first of a batch runs all of it that `-k` left."""
+    members = defaultdict(list)
+    for item in request.session.items:
+        if "value_trial" in getattr(item, "fixturenames", ()):
+            case, _, _, batch = item.callspec.params["value_trial"]
+            members[batch].append(case)
+
+    @functools.lru_cache(maxsize=4)
+    def run_batch(backend, named, batch):
+        return run_together(members[batch], backend, named)
+
+    def results_of(case, *where):
+        results = run_batch(*where)[case]
+        if isinstance(results, Exception):
+            raise results
+        return results
+
+    return results_of
