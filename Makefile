@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 RUN := $(UV) run --quiet
 
-.PHONY: install demo test test-gpu lint bench
+.PHONY: install demo test test-all test-gpu lint bench
 
 install: $(UV)
 	$(UV) sync --quiet --inexact
@@ -16,7 +16,10 @@ demo: install
 
 test: install
 	$(RUN) lit --succinct --verbose test/lit
-	$(RUN) pytest --quiet --numprocesses=auto --maxprocesses=8
+	$(RUN) pytest --quiet --numprocesses=auto --maxprocesses=8 --dist=loadgroup
+
+test-all: test
+	$(RUN) pytest --quiet --numprocesses=auto --maxprocesses=8 --dist=loadgroup test/table --all
 
 test-gpu: $(UV)
 	$(UV) sync --quiet --inexact --extra cuda
