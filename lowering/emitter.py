@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -11,8 +12,8 @@ from jaxlib.mlir import ir as mlir
 from jaxlib.mlir.dialects import stablehlo
 
 from edgewise.ir import dims, dtypes
-from edgewise.ir.core import Function, Op
-from edgewise.ir.dims import Dim
+from edgewise.ir.core import Function, Op, Value
+from edgewise.ir.dims import Dim, Shape
 from edgewise.ir.dtypes import DType
 from edgewise.ir.errors import BackendError
 from edgewise.ir.record import OpDef
@@ -52,6 +53,8 @@ class Emitter:
     def __init__(self) -> None:
         self._types: dict[TensorType, Any] = {}
         self._sizes: dict[str, Any] = {}
+        self._computed: ChainMap[Dim | Shape, Any] = ChainMap()
+        """The sizes and shapes built so far, in this block and those around it."""
 
     def type(self, type: TensorType) -> Any:
         if type not in self._types:
@@ -85,7 +88,7 @@ class Emitter:
         """A dimension as a scalar."""
 
         def leaf(x: int | str) -> _Size:
-            return _Size(self._sizes[x] if isinstance(x, str) else self.constant(x, dtypes.i64))
+            return _Size(self, self._sizes[x] if isinstance(x, str) else x)
 
         def floor_divide(a: _Size, b: _Size) -> _Size:
             zero, one = leaf(0).value, leaf(1).value
@@ -94,23 +97,43 @@ class Emitter:
             remainder = stablehlo.remainder(a.value, divisor)
             remainder = stablehlo.remainder(stablehlo.add(remainder, divisor), divisor)
             quotient = stablehlo.divide(stablehlo.subtract(a.value, remainder), divisor)
-            return _Size(stablehlo.select(by_zero, zero, quotient))
+            return _Size(self, stablehlo.select(by_zero, zero, quotient))
 
         def least(a: _Size, b: _Size) -> _Size:
-            return _Size(stablehlo.minimum(a.value, b.value))
+            return _Size(self, stablehlo.minimum(a.value, b.value))
 
-        return dims.fold(dim, leaf, floor_divide, least).value
+        if dim not in self._computed:
+            self._computed[dim] = dims.fold(dim, leaf, floor_divide, least).value
+        return self._computed[dim]
 
     def sizes(self, shape: Sequence[Dim]) -> Any:
         """Several dimensions as a vector."""
         if is_static(shape):
             return self.constant(list(shape), dtypes.i64)
-        one = self.type(TensorType((1,), dtypes.i64))
-        return stablehlo.concatenate([stablehlo.reshape(one, self.size(dim)) for dim in shape], 0)
+        shape = tuple(shape)
+        if shape not in self._computed:
+            self._computed[shape] = (
+                stablehlo.concatenate([self.sizes([dim]) for dim in shape], 0)
+                if len(shape) > 1
+                else stablehlo.reshape(self.type(TensorType((1,), dtypes.i64)), self.size(*shape))
+            )
+        return self._computed[shape]
+
+    def conform(self, x: Any, type: TensorType) -> Any:
+        """x with exactly this type's shape.
+
+        A constraint such as n == 3 lets f32[n] stand for f32[3], which MLIR tells apart.
+        """
+        if x.type.shape == self.type(type).shape:
+            return x
+        return self._dynamic_broadcast(x, type, range(type.rank))
 
     def broadcast(self, x: Any, type: TensorType, axes: Sequence[int] = ()) -> Any:
-        if type.is_static:
+        if type.is_static and x.type.has_static_shape:
             return stablehlo.broadcast_in_dim(self.type(type), x, i64_array(axes))
+        return self._dynamic_broadcast(x, type, axes)
+
+    def _dynamic_broadcast(self, x: Any, type: TensorType, axes: Sequence[int]) -> Any:
         return stablehlo.dynamic_broadcast_in_dim(
             self.type(type),
             x,
@@ -120,28 +143,42 @@ class Emitter:
         )
 
     def reshape(self, x: Any, type: TensorType) -> Any:
-        if type.is_static:
+        if type.is_static and x.type.has_static_shape:
             return stablehlo.reshape(self.type(type), x)
         return stablehlo.dynamic_reshape(self.type(type), x, self.sizes(type.shape))
 
     def inline(self, function: Function, args: Sequence[Any]) -> list[Any]:
-        values = dict(zip(function.params, args, strict=True))
+        values = {
+            param: self.conform(arg, param.type)
+            for param, arg in zip(function.params, args, strict=True)
+        }
         for op in function.ops:
             if op.kind not in RULES:
                 message = f"{op.kind.name} has no StableHLO form"
                 raise BackendError(message, "run the decompose pass first", op.location)
             with _location(op):
-                built = RULES[op.kind](self, op, *(values[x] for x in op.operands))
-            results = [built] if isinstance(built, mlir.Value) else built
-            values.update(zip(op.results, results, strict=True))
+                operands = [values[x] for x in op.operands]
+                if op.kind.elementwise:
+                    operands = self.alike(op.operands, operands, op.result.shape)
+                built = RULES[op.kind](self, op, *operands)
+                results = [built] if isinstance(built, mlir.Value) else built
+                for result, value in zip(op.results, results, strict=True):
+                    values[result] = self.conform(value, result.type)
         return [values[result] for result in function.results]
+
+    def alike(self, originals: Sequence[Value], built: Sequence[Any], shape: Shape) -> list[Any]:
+        """Values that must have one shape, all conformed to it."""
+        pairs = zip(originals, built, strict=True)
+        return [self.conform(x, original.type.with_shape(shape)) for original, x in pairs]
 
     @contextmanager
     def block(self, region: Any, types: Sequence[TensorType]) -> Iterator[list[Any]]:
         """Builds inside a new block of `region`, and gives that block's arguments."""
         block = region.blocks.append(*map(self.type, types))
+        self._computed = self._computed.new_child()
         with mlir.InsertionPoint(block):
             yield list(block.arguments)
+        self._computed = self._computed.parents
 
 
 def compare(a: Any, b: Any, direction: str) -> Any:
@@ -151,14 +188,21 @@ def compare(a: Any, b: Any, direction: str) -> Any:
 class _Size:
     """A scalar with the operators that `dims.fold` uses."""
 
-    def __init__(self, value: Any) -> None:
-        self.value = value
+    def __init__(self, emit: Emitter, size: Any) -> None:
+        self._emit, self._size = emit, size
+
+    @property
+    def value(self) -> Any:
+        is_number = isinstance(self._size, int)
+        return self._emit.constant(self._size, dtypes.i64) if is_number else self._size
 
     def __add__(self, other: _Size) -> _Size:
-        return _Size(stablehlo.add(self.value, other.value))
+        return _Size(self._emit, stablehlo.add(self.value, other.value))
 
     def __mul__(self, other: _Size) -> _Size:
-        return _Size(stablehlo.multiply(self.value, other.value))
+        if isinstance(self._size, int) and self._size == 1:
+            return other
+        return _Size(self._emit, stablehlo.multiply(self.value, other.value))
 
 
 def _location(op: Op) -> Any:

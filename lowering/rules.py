@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from jaxlib.mlir import ir as mlir
@@ -10,6 +11,7 @@ from jaxlib.mlir.dialects import stablehlo
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Op
 from edgewise.ir.ops.layout import span, steps
+from edgewise.ir.types import TensorType
 from edgewise.lowering.emitter import Emitter, compare, i64_array, is_static, lowers
 
 _DIRECT = {
@@ -125,7 +127,7 @@ def _reverse(emit: Emitter, op: Op, x: Any) -> Any:
 def _slice(emit: Emitter, op: Op, x: Any) -> Any:
     start, step = op.attrs["start"], steps(op.attrs["step"], op.result.rank)
     limit = [a + span(n, s) for a, n, s in zip(start, op.result.shape, step, strict=True)]
-    if is_static(start, limit):
+    if is_static(start, limit, op.operands[0].shape):
         return stablehlo.slice(x, i64_array(start), i64_array(limit), i64_array(step))
     bounds = map(emit.sizes, (start, limit, step))
     return stablehlo.real_dynamic_slice(emit.type(op.result.type), x, *bounds)
@@ -168,6 +170,7 @@ def _dot(emit: Emitter, op: Op, a: Any, b: Any) -> Any:
 @lowers(ops.reduce)
 def _reduce(emit: Emitter, op: Op, *operands: Any) -> Any:
     arrays, initial = ops.split(operands, len(op.results))
+    arrays = emit.alike(op.operands[: len(arrays)], arrays, op.operands[0].shape)
     built = stablehlo.ReduceOp(emit.result_types(op), arrays, initial, i64_array(op.attrs["axes"]))
     with emit.block(built.body, op.attrs["combiner"].param_types) as scalars:
         stablehlo.return_(emit.inline(op.attrs["combiner"], scalars))
@@ -176,6 +179,7 @@ def _reduce(emit: Emitter, op: Op, *operands: Any) -> Any:
 
 @lowers(ops.sort)
 def _sort(emit: Emitter, op: Op, *operands: Any) -> Any:
+    operands = tuple(map(emit.conform, operands, (x.type for x in op.results)))
     built = stablehlo.SortOp(
         emit.result_types(op), operands, dimension=op.attrs["axis"], is_stable=True
     )
@@ -190,7 +194,7 @@ def _cond(emit: Emitter, op: Op, pred: Any, *operands: Any) -> Any:
     built = stablehlo.IfOp(emit.result_types(op), pred)
     for region, branch in zip(built.regions, op.regions.values(), strict=True):
         with emit.block(region, []):
-            stablehlo.return_(emit.inline(branch, operands))
+            _return(emit, emit.inline(branch, operands), [x.type for x in op.results])
     return built.results
 
 
@@ -198,7 +202,13 @@ def _cond(emit: Emitter, op: Op, pred: Any, *operands: Any) -> Any:
 def _while(emit: Emitter, op: Op, *operands: Any) -> Any:
     state, fixed = ops.split(operands, len(op.results))
     built = stablehlo.WhileOp(emit.result_types(op), state)
-    for region, function in zip(built.regions, op.regions.values(), strict=True):
-        with emit.block(region, [result.type for result in op.results]) as carried:
-            stablehlo.return_(emit.inline(function, [*carried, *fixed]))
+    types = [result.type for result in op.results]
+    with emit.block(built.cond, types) as carried:
+        stablehlo.return_(emit.inline(op.attrs["test"], [*carried, *fixed]))
+    with emit.block(built.body, types) as carried:
+        _return(emit, emit.inline(op.attrs["body"], [*carried, *fixed]), types)
     return built.results
+
+
+def _return(emit: Emitter, values: Sequence[Any], types: Sequence[TensorType]) -> None:
+    stablehlo.return_(list(map(emit.conform, values, types)))

@@ -26,6 +26,8 @@ class Budget(NamedTuple):
 BUDGETS = {
     "reference": Budget(static=None, named=None, errors=None, batch=1),
     "xla": Budget(static=400, named=100, errors=40, batch=25),
+    "stablehlo": Budget(static=300, named=300, errors=40, batch=50),
+    "iree": Budget(static=40, named=80, errors=6, batch=40),
 }
 DIMENSIONS = {"static": False, "named": True}
 

@@ -1,0 +1,30 @@
+"""The backends that take the portable module, named dimensions and all."""
+
+from __future__ import annotations
+
+from edgewise.ir.core import Function
+from edgewise.passes.iree import adapt_to_iree
+from edgewise.passes.pipeline import prepare
+from edgewise.passes.plain import with_plain_types
+from edgewise.passes.status import Failure
+from edgewise.runtime.executable import Executable
+
+
+def build_iree(function: Function) -> tuple[Executable, list[Failure]]:
+    from edgewise.lowering.module import lower, to_text
+    from edgewise.runtime.iree import IreeExecutable
+
+    prepared = prepare(function, "portable")
+    function = adapt_to_iree(with_plain_types(prepared.function))
+    results = prepared.function.result_types
+    return IreeExecutable(to_text(lower(function)), function, results), prepared.failures
+
+
+def build_stablehlo(function: Function) -> tuple[Executable, list[Failure]]:
+    from edgewise.lowering.module import lower, to_bytecode
+    from edgewise.runtime.stablehlo import InterpretedModule
+
+    prepared = prepare(function, "portable")
+    function = with_plain_types(prepared.function)
+    results = prepared.function.result_types
+    return InterpretedModule(to_bytecode(lower(function)), function, results), prepared.failures

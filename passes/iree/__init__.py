@@ -1,0 +1,16 @@
+"""Rewrites a prepared function into the part of StableHLO that IREE compiles, and gets right.
+
+The result means the same, so the interpreter can check it.
+"""
+
+from __future__ import annotations
+
+from edgewise.ir.core import Function
+from edgewise.passes.canonicalize import simplify
+from edgewise.passes.iree.layout import layout
+from edgewise.passes.iree.numerics import numerics
+from edgewise.passes.iree.structure import structure
+
+
+def adapt_to_iree(function: Function) -> Function:
+    return layout(simplify(numerics(structure(function))))

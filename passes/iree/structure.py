@@ -1,0 +1,99 @@
+"""Sorts, scatters and products in the few forms in which IREE's agree with the IR's."""
+
+from __future__ import annotations
+
+from edgewise.ir import dims, dtypes, ops
+from edgewise.ir.core import Op, Value
+from edgewise.ir.ops.indexing import COMBINERS
+from edgewise.ir.ops.rules import Axes, other_axes, pick
+from edgewise.ir.types import TensorType
+from edgewise.passes.iree.layout import element_indices, flat_index, positions
+from edgewise.passes.rewriter import Replacement, RuleSet
+
+structure = RuleSet(repeat=False)
+
+_SCALAR = TensorType((), dtypes.i64)
+
+
+@structure.rule(ops.sort)
+def sort_by_network(op: Op) -> Replacement:
+    """IREE's own sort is not stable and takes n² steps. This is a bitonic one, on (key, position).
+
+    Every exchange puts the lesser first, so an element whose partner is past the end stays.
+    """
+    keys, axis = op.operands[0], op.attrs["axis"]
+    here, size = positions(keys.shape, axis), keys.shape[axis]
+
+    def exchange(block: Value, distance: Value, keys: Value, order: Value) -> list[Value]:
+        flipped = ops.select(ops.eq(distance, block), 2 * block - 1, distance)
+        partner = here ^ ops.spread(flipped, keys.shape)
+        partner = ops.select(partner < ops.size_like(size, here.type), partner, here)
+        other_keys, other_order = (ops.take_along(x, partner, axis) for x in (keys, order))
+        is_less = (other_keys < keys) | (ops.eq(other_keys, keys) & (other_order < order))
+        swaps = ops.eq(is_less, here < partner)
+        block = ops.select(distance > 1, block, 2 * block)
+        return [
+            block,
+            ops.select(distance > 1, distance >> 1, block),
+            ops.select(swaps, other_keys, keys),
+            ops.select(swaps, other_order, order),
+        ]
+
+    one = ops.splat(1, _SCALAR)
+    *_, keys, order = ops.build_while(
+        lambda block, *_: block < ops.size_like(size, _SCALAR), exchange, [one, one, keys, here]
+    )
+    return [keys, *(ops.take_along(x, order, axis) for x in op.operands[1:])]
+
+
+@structure.rule(ops.scatter)
+def scatter_elements(op: Op) -> Replacement:
+    """IREE writes an update that is out of range, so those go to a spare element at the end."""
+    x, updates, *indices = op.operands
+    axes, join = op.attrs["axes"], COMBINERS[op.attrs["combine"]]
+    if indices[0].rank == 0:
+        named = ops.splat(True, x.type.with_dtype(dtypes.bool_))
+        for axis, index in zip(axes, indices, strict=True):
+            wanted = ops.spread(ops.cast(index, dtypes.i64), x.shape)
+            named = named & ops.eq(positions(x.shape, axis), wanted)
+        updates = ops.unreduce(updates, x.shape, axes)
+        return ops.select(named, join(x, updates) if join else updates, x)
+    size, indices = x.type.size, element_indices(x, indices, axes)
+    flat = flat_index(indices, x.shape)
+    flat = ops.select(ops.in_range(indices, x.shape), flat, ops.size_like(size, flat.type))
+    spare = ops.splat(0, x.type.with_shape((1,)))
+    result = ops.scatter(
+        ops.concat(ops.reshaped(x, [size]), spare, axis=0),
+        *(ops.reshaped(y, [y.type.size]) for y in (updates, flat)),
+        axes=(0,),
+        combine=op.attrs["combine"],
+    )
+    return ops.reshaped(ops.slice_axis(result, 0, 0, size), x.shape)
+
+
+@structure.rule(ops.dot)
+def dot_of_matrices(op: Op) -> Replacement:
+    """IREE would bring other products to this form with reshapes that need static sizes."""
+    a, b = op.operands
+    left, right = op.attrs["left"], op.attrs["right"]
+    left_batch, right_batch = op.attrs["left_batch"], op.attrs["right_batch"]
+
+    def matrices(x: Value, batch: Axes, *groups: Axes) -> Value:
+        groups = (batch, *groups) if batch else groups
+        shape = [dims.product(pick(x.shape, group)) for group in groups]
+        return ops.reshaped(ops.transposed(x, sum(groups, ())), shape)
+
+    a = matrices(a, left_batch, other_axes(left_batch + left, a.rank), left)
+    b = matrices(b, right_batch, right, other_axes(right_batch + right, b.rank))
+    batch, rows = (0,) if left_batch else (), a.rank - 2
+    if 1 in a.shape + b.shape or a.dtype not in dtypes.FLOAT:
+        shape, wide = (*a.shape, b.shape[-1]), dtypes.widened(a.dtype)
+        a = ops.spread(ops.cast(a, wide), shape, range(a.rank))
+        b = ops.unreduce(ops.cast(b, wide), shape, [rows])
+        (total,) = ops.fold([a * b], [0], lambda x, y: [x + y], [rows + 1])
+        product = ops.cast(total, op.result.dtype)
+    else:
+        product = ops.dot(
+            a, b, left=(rows + 1,), right=(rows,), left_batch=batch, right_batch=batch
+        )
+    return ops.reshaped(product, op.result.shape)

@@ -1,0 +1,84 @@
+"""Compiles StableHLO with IREE for this CPU, and runs it. One executable serves all sizes."""
+
+from __future__ import annotations
+
+import ctypes.util
+import functools
+import importlib
+import shlex
+import sys
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from edgewise.ir.core import Function
+from edgewise.ir.errors import BackendError
+from edgewise.ir.types import TensorType
+from edgewise.runtime import plain
+from edgewise.runtime.diagnostics import blame
+from edgewise.runtime.executable import Buffer
+
+FLAGS = (
+    "--iree-hal-target-device=local",
+    "--iree-hal-local-target-device-backends=llvm-cpu",
+    "--iree-llvmcpu-target-cpu=host",
+    "--iree-input-demote-f64-to-f32=false",
+    # Structured loops over arrays of named sizes crash the compiler, or give wrong values.
+    "--iree-preprocessing-pass-pipeline=builtin.module(util.func(iree-top-level-scf-to-cfg))",
+)
+
+
+def require(part: str) -> Any:
+    try:
+        return importlib.import_module(f"iree.{part}")
+    except ImportError as error:
+        raise BackendError(
+            f"the iree backend is not installed: {error}", 'pip install "edgewise[iree]"'
+        ) from None
+
+
+@functools.cache
+def _linker_flags() -> tuple[str, ...]:
+    """IREE's embedded format lacks float64's sin, tanh and others; a shared library finds libm."""
+    if sys.platform != "linux":
+        return ("--iree-llvmcpu-link-embedded=false",)
+    ctypes.CDLL(ctypes.util.find_library("m"), ctypes.RTLD_GLOBAL)
+    linker = shlex.quote(require("compiler.tools.binaries").find_tool("iree-lld"))
+    return (
+        "--iree-llvmcpu-link-embedded=false",
+        f"--iree-llvmcpu-system-linker-path={linker} -flavor gnu",
+    )
+
+
+@functools.cache
+def _config() -> Any:
+    return require("runtime").Config("local-sync")
+
+
+class IreeExecutable:
+    """`module` is the lowering of `function`, which has plain types."""
+
+    def __init__(self, module: str, function: Function, results: Sequence[TensorType]) -> None:
+        compiler, runtime = require("compiler.tools"), require("runtime")
+        try:
+            binary = compiler.compile_str(
+                module, input_type="stablehlo", extra_args=[*FLAGS, *_linker_flags()]
+            )
+        except compiler.CompilerToolError as error:
+            raise blame("IREE", str(error), function) from None
+        loaded = runtime.VmModule.copy_buffer(_config().vm_instance, binary)
+        self._main = runtime.load_vm_module(loaded, _config()).main
+        self._lock = threading.Lock()  # IREE's context takes one call at a time.
+        self._function = function
+        self._dtypes = [type.dtype for type in results]
+
+    def run(self, buffers: Sequence[Buffer]) -> list[Buffer]:
+        try:
+            with self._lock:
+                found = self._main(*plain.encode(buffers))
+                results = found if isinstance(found, tuple) else [] if found is None else [found]
+                return plain.decode([np.array(x.to_host()) for x in results], self._dtypes)
+        except (RuntimeError, ValueError, IndexError, MemoryError) as error:
+            raise blame("IREE", str(error), self._function) from None

@@ -1,0 +1,92 @@
+"""The process in which StableHLO's interpreter runs, since it aborts on what it cannot do.
+
+It reads pickled requests `(module, arrays)` from its parent, and answers each with the results or
+with the text of an error. It ends when the parent closes the pipe.
+"""
+
+from __future__ import annotations
+
+import io
+import os
+import pickle
+import signal
+import sys
+from typing import Any
+
+import numpy as np
+from jaxlib import _jax
+from jaxlib.mlir import ir as mlir
+from jaxlib.mlir._mlir_libs import _jax_mlir_ext
+from jaxlib.mlir.dialects import stablehlo
+from jaxlib.mlir.passmanager import PassManager
+
+
+def _context() -> Any:
+    registry, context = mlir.DialectRegistry(), mlir.Context()
+    _jax_mlir_ext.register_dialects(registry)
+    context.enable_multithreading(False)
+    context.append_dialect_registry(registry)
+    context.load_all_available_dialects()
+    stablehlo.register_dialect(context)
+    return context
+
+
+def _refined(module: Any, types: list[Any]) -> Any:
+    """The module for arguments of these types, by the refinement that JAX and TensorFlow use."""
+    listed = ",".join(map(str, types))
+    pipeline = f"builtin.module(stablehlo-refine-arguments{{types='{listed}'}})"
+    PassManager.parse(pipeline).run(module.operation)
+    buffer = io.BytesIO()
+    module.operation.write_bytecode(buffer)
+    return mlir.Module.parse(_jax.mlir.refine_polymorphic_shapes(buffer.getvalue()))
+
+
+def _copy_before_scatter(op: Any) -> Any:
+    """The interpreter scatters into the operand itself, which other ops may still read."""
+    if op.name == "stablehlo.scatter":
+        with mlir.InsertionPoint(op):
+            op.operands[0] = stablehlo.reverse(op.operands[0], mlir.DenseI64ArrayAttr.get([]))
+    return mlir.WalkResult.ADVANCE
+
+
+def _attribute(array: np.ndarray) -> Any:
+    element = mlir.Type.parse(f"{array.dtype.kind}{8 * array.itemsize}")
+    type = mlir.RankedTensorType.get(array.shape, element)
+    return mlir.DenseElementsAttr.get(array.reshape(-1).view(np.uint8), type=type)
+
+
+def _array(attribute: Any) -> np.ndarray:
+    type = mlir.RankedTensorType(attribute.type)
+    if 0 not in type.shape:
+        return np.array(mlir.DenseElementsAttr(attribute), order="C")
+    name = str(type.element_type)
+    return np.empty(type.shape, f"{name[0]}{int(name[1:]) // 8}")
+
+
+def evaluate(bytecode: bytes, arrays: list[np.ndarray]) -> list[np.ndarray]:
+    with _context(), mlir.Location.unknown():
+        module, arguments = mlir.Module.parse(bytecode), list(map(_attribute, arrays))
+        types = [x.type for x in arguments]
+        if types != module.body.operations[0].type.inputs:
+            module = _refined(module, types)
+        module.operation.walk(_copy_before_scatter)
+        return list(map(_array, stablehlo.eval_module(module, arguments)))
+
+
+def serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what an interrupt means.
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    stablehlo.register_stablehlo_passes()
+    while sys.stdin.buffer.peek():
+        request = pickle.load(sys.stdin.buffer)
+        try:
+            answer: Any = evaluate(*request)
+        except Exception as error:
+            answer = str(error)
+        pickle.dump(answer, answers)
+        answers.flush()
+
+
+if __name__ == "__main__":
+    serve()
