@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from edgewise._portable_backends import build_iree, build_stablehlo
 from edgewise.ir.core import Function
 from edgewise.ir.errors import BackendError
 from edgewise.passes.donation import add_spare_buffers
@@ -61,6 +62,8 @@ BACKENDS = {
     for backend in [
         Backend("xla", _build_xla, takes_named_dims=False, runs_on_gpu=True),
         Backend("reference", _build_reference, takes_named_dims=True),
+        Backend("iree", lambda f, *_: Built(*build_iree(f)), takes_named_dims=True),
+        Backend("stablehlo", lambda f, *_: Built(*build_stablehlo(f)), takes_named_dims=True),
     ]
 }
 
