@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.ir.builder import Builder, inline
+from edgewise.ir.builder import Builder, current, inline
 from edgewise.ir.core import OPS, Function, Op, Value
 from edgewise.ir.location import Location
 from edgewise.ir.record import OpDef
@@ -63,13 +63,33 @@ class RuleSet:
 def _rewrite(function: Function, rules: RuleSet, parent: Builder | None) -> Function:
     with _Rewriter(rules, parent) as builder:
         args = [builder.param(param.type, param.name) for param in function.params]
-        return remove_dead_code(builder.finish(inline(function, args), function.name))
+        uses = Counter(x for op in function.ops for x in set(op.operands))
+        uses.update(function.results)
+
+        def build(op: Op, operands: Sequence[Value]) -> Sequence[Value]:
+            results = builder.emit(op.kind, operands, op.attrs)
+            builder.shared.update(
+                new for new, old in zip(results, op.results, strict=True) if uses[old] > 1
+            )
+            return results
+
+        return remove_dead_code(builder.finish(inline(function, args, build), function.name))
+
+
+def has_one_use(x: Value) -> bool:
+    """For rules: whether x would be dead if the op that reads it were replaced."""
+    builder = current()
+    while not isinstance(builder, _Rewriter):
+        assert builder.parent is not None, "only a rule can ask"
+        builder = builder.parent
+    return x not in builder.shared
 
 
 class _Rewriter(Builder):
     def __init__(self, rules: RuleSet, parent: Builder | None) -> None:
         super().__init__(parent)
         self._rules = rules
+        self.shared: set[Value] = set()
         self._in_rule = False
         self._seen: dict[Hashable, tuple[Value, ...]] = {}
 

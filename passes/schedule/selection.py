@@ -1,5 +1,92 @@
-"""argmax, argmin, max and min on a CPU."""
+"""argmax, argmin, max and min on a CPU.
 
-from edgewise.passes.rewriter import RuleSet
+| operand | schedule |
+|---|---|
+| under SMALL elements | the plain reduce |
+| an axis of at most SHORT | unrolled |
+| a longer axis with other axes after it, or a last axis of at least LONG | by blocks |
+| a last axis between the two | the plain reduce |
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+from edgewise.ir import ops
+from edgewise.ir.core import Op, Value
+from edgewise.passes.decompose import LARGEST, SMALLEST, index_dtype_for
+from edgewise.passes.rewriter import Replacement, RuleSet
+from edgewise.passes.schedule.lanes import RUN, Lanes
+
+SMALL = 4096
+SHORT = 32
+LONG = 256
+VERY_LONG = 4096
 
 selection = RuleSet()
+
+
+def _results(
+    op: Op, lanes: Lanes, best: Callable[[], Value], index: Callable[[], Value]
+) -> list[Value]:
+    """Builds what `op` asks for, from the best key and from the position of the first best rank."""
+    if op.kind in (ops.max_, ops.min_):
+        found = [lanes.order.element(best())]
+    else:
+        position = ops.reshaped(index(), (lanes.outer, 1, lanes.inner))
+        found = [ops.cast(position, op.attrs["dtype"])]
+        if len(op.results) == 2:
+            found.insert(
+                0, lanes.order.element(best() if op.attrs["merged"] else lanes.at(position))
+            )
+    return [ops.reshaped(new, old.shape) for new, old in zip(found, op.results, strict=True)]
+
+
+@selection.rule(*LARGEST, *SMALLEST)
+def unroll_short_axis(op: Op) -> Replacement:
+    """Compares whole slices. Only a strictly better rank moves the index, so the first stays."""
+    lanes = Lanes.of(op)
+    if lanes is None or lanes.size < SMALL or lanes.length > SHORT:
+        return None
+    keys = [lanes.span(j, 1) for j in range(lanes.length)]
+
+    def index() -> Value:
+        leader, *others = map(lanes.order.rank, keys)
+        position = ops.splat(0, leader.type.with_dtype(index_dtype_for(lanes.length)))
+        for j, rank in enumerate(others, 1):
+            position, leader = ops.select(rank > leader, j, position), ops.maximum(leader, rank)
+        return position
+
+    return _results(op, lanes, lambda: functools.reduce(ops.maximum, keys), index)
+
+
+def _block_length(lanes: Lanes) -> int | None:
+    if lanes.size < SMALL or lanes.length <= SHORT:
+        return None
+    if lanes.inner > 1:
+        return 8 if lanes.length < LONG else 16 * max(1, 4 // lanes.inner)
+    if lanes.length < LONG:
+        return None
+    return 16 * RUN if lanes.length >= VERY_LONG else 4 * RUN
+
+
+@selection.rule(*LARGEST, *SMALLEST)
+def select_by_blocks(op: Op) -> Replacement:
+    """The first best element is in the first block whose maximum ranks best."""
+    lanes = Lanes.of(op)
+    if lanes is None or (block := _block_length(lanes)) is None:
+        return None
+    maxima, rank = lanes.block_maxima(block), lanes.order.rank
+
+    def first_best(keys: Value) -> Value:
+        found = ops.argmax(rank(keys), axes=(1,), dtype=index_dtype_for(lanes.length + block))
+        return ops.reshape(found, shape=(lanes.outer, 1, lanes.inner))
+
+    def index() -> Value:
+        winner = first_best(maxima)
+        # Positions past the end repeat the last element, and so lose their tie with it.
+        positions = ops.minimum(lanes.positions_in(winner, block), lanes.length - 1)
+        return winner * block + first_best(ops.barrier(lanes.at(positions)))
+
+    return _results(op, lanes, lambda: ops.max_(maxima, axes=(1,)), index)
