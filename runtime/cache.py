@@ -29,5 +29,9 @@ class BoundedCache(Generic[T]):
                 self._entries.popitem(last=False)
         return entry
 
+    def values(self) -> list[T]:
+        with self._lock:
+            return list(self._entries.values())
+
     def __len__(self) -> int:
         return len(self._entries)

@@ -1,0 +1,1 @@
+"""Times edgewise beside its peers. `python -m benchmarks --help` says how."""

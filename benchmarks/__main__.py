@@ -1,0 +1,79 @@
+"""Runs the benchmark."""
+
+import argparse
+import importlib
+import importlib.metadata
+import json
+import os
+import pkgutil
+import platform
+import re
+from pathlib import Path
+
+import jax
+from tqdm import tqdm
+
+import benchmarks
+import edgewise as ew
+from benchmarks import report
+from benchmarks.harness import ROWS, Bench, measure, read_bandwidth
+
+
+def machine(device: str) -> str:
+    if device.startswith("gpu"):
+        return str(jax.devices("gpu")[int(device.partition(":")[2] or 0)].device_kind)
+    info = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return f"{os.cpu_count()} cores of {model[1] if model else platform.machine()}"
+
+
+def main() -> None:
+    for module in pkgutil.iter_modules(benchmarks.__path__):
+        if not module.name.startswith("_"):
+            importlib.import_module(f"benchmarks.{module.name}")
+    numbered = sorted(filter(str.isdigit, ROWS), key=int)
+    named = sorted(set(ROWS) - set(numbered))
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description="Times edgewise beside jax.jit, NumPy, optax and, if it is installed, PyTorch.",
+        epilog='example: make bench ARGS="1 2 sweep --device cpu"',
+    )
+    parser.add_argument(
+        "rows", nargs="*", help=f"1 to {numbered[-1]} (the default), {', '.join(named)}, or all"
+    )
+    parser.add_argument("--device", default="cpu", help="cpu (the default), gpu or gpu:1")
+    parser.add_argument("--samples", type=int, default=15, help="timings of each contender")
+    parser.add_argument(
+        "--output", type=Path, default=Path("out/bench"), help="written with .json and .png"
+    )
+    options = parser.parse_args()
+    rows = [*numbered, *named] if options.rows == ["all"] else options.rows or numbered
+    if unknown := set(rows) - set(ROWS):
+        parser.error(f"there is no row {min(unknown)}")
+    try:
+        bench = Bench(options.device)
+    except ew.EdgewiseError as error:
+        raise SystemExit(f"{error.message}\nhint: {error.hint}") from None
+
+    packages = ["edgewise", "jaxlib", "numpy", "optax", *(["torch"] if bench.torch else [])]
+    bandwidth = read_bandwidth() if options.device.startswith("cpu") else None
+    results: list[dict[str, object]] = []
+    run = {
+        "machine": machine(options.device),
+        "versions": {name: importlib.metadata.version(name) for name in packages},
+        "read_bytes_per_second": bandwidth,
+        "samples": options.samples,
+        "results": results,
+    }
+    print(f"{run['machine']}; {run['versions']}\n\n{report.HEADER}")
+    options.output.parent.mkdir(parents=True, exist_ok=True)
+    for name in tqdm(rows, unit="row", leave=False, disable=None):
+        for trial in ROWS[name](bench):
+            results.append({"row": name, **measure(trial, options.samples)})
+            tqdm.write(report.line(results[-1], bandwidth))
+            options.output.with_suffix(".json").write_text(json.dumps(run, indent=1))
+    report.chart(run, options.output.with_suffix(".png"))
+    print(f"\nBold ratios miss their aim. Wrote {options.output}.json and {options.output}.png")
+
+
+main()

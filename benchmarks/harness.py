@@ -1,0 +1,147 @@
+"""Measures contenders in turn, in one run, and checks what each of them computed."""
+
+import importlib.util
+import os
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+
+import edgewise as ew
+
+
+@dataclass
+class Trial:
+    """One piece of work. Each contender does it once when called, and returns its result."""
+
+    label: str
+    contenders: dict[str, Callable[[], Any]]
+    """By name; "edgewise" must be among them."""
+    check: Callable[[str, Any], None]
+    """Given a contender's name and its first result, raises AssertionError if that is wrong."""
+    targets: dict[str, float] = field(default_factory=dict)
+    """How many times faster than each peer edgewise aims to be."""
+    traffic: int = 0
+    """The bytes that must be read or written at least once."""
+    temporaries: Callable[[], dict[str, int]] = dict
+    """Each compiled contender's peak of temporary bytes. Called after the timing."""
+    calls: int = 1
+    """Calls in each sample, for work too short to time alone."""
+
+
+class Bench:
+    """What a row needs to set its trials up."""
+
+    def __init__(self, device: str) -> None:
+        self.device = device
+        self.rng = np.random.default_rng(0)
+        kind, _, number = device.partition(":")
+        ew.asarray(0, device=device)
+        self._jax_device = jax.devices(kind)[int(number or 0)]
+        self.torch: Any = None
+        if importlib.util.find_spec("torch"):
+            self.torch = importlib.import_module("torch")
+            if kind == "gpu" and not self.torch.cuda.is_available():
+                self.torch = None
+
+    def normal(self, *shape: int, dtype: Any = np.float32) -> np.ndarray:
+        return self.rng.standard_normal(shape, np.float32).astype(dtype, copy=False)
+
+    def ours(self, tree: Any) -> Any:
+        return jax.tree.map(lambda x: ew.asarray(x, device=self.device), tree)
+
+    def jax(self, tree: Any) -> Any:
+        return jax.tree.map(lambda x: jax.device_put(x, self._jax_device, may_alias=False), tree)
+
+    def tensor(self, x: np.ndarray) -> Any:
+        if x.dtype.name == "bfloat16":
+            return self.tensor(x.astype(np.float32)).bfloat16()
+        return self.torch.from_numpy(x).to(self.device.replace("gpu", "cuda"), copy=True)
+
+
+Row = Callable[[Bench], Iterator[Trial]]
+ROWS: dict[str, Row] = {}
+
+
+def row(name: str) -> Callable[[Row], Row]:
+    """Registers a generator of trials."""
+    return lambda fn: ROWS.setdefault(name, fn)
+
+
+def wait(result: Any) -> Any:
+    if hasattr(result, "block_until_ready"):
+        result.block_until_ready()
+    elif isinstance(result, tuple | list | dict):
+        for item in result.values() if isinstance(result, dict) else result:
+            wait(item)
+    elif getattr(result, "is_cuda", False):
+        importlib.import_module("torch").cuda.synchronize()
+    return result
+
+
+def to_numpy(result: Any) -> Any:
+    if isinstance(result, tuple | list):
+        return [to_numpy(item) for item in result]
+    if hasattr(result, "detach"):
+        result = result.detach().cpu()
+        return (result.float() if "bfloat16" in str(result.dtype) else result).numpy()
+    return np.asarray(result)
+
+
+def our_temporaries(jitted: Any) -> int:
+    """The most that any executable of an `ew.jit` function needs."""
+    executables = [entry.runner.built.executable for entry in jitted._entries.values()]
+    return max(x.loaded.get_compiled_memory_stats().temp_size_in_bytes for x in executables)
+
+
+def jax_temporaries(jitted: Any, *args: Any) -> int:
+    return int(jitted.lower(*args).compile().memory_analysis().temp_size_in_bytes)
+
+
+def measure(trial: Trial, samples: int) -> dict[str, Any]:
+    first_call, times = {}, {name: [] for name in trial.contenders}  # type: ignore[var-annotated]
+    for name, run in trial.contenders.items():
+        start = time.perf_counter()
+        result = wait(run())
+        first_call[name] = time.perf_counter() - start
+        trial.check(name, result)
+        del result
+        wait(run())
+    for _ in range(samples):
+        for name, run in trial.contenders.items():
+            start = time.perf_counter()
+            for _ in range(trial.calls):
+                wait(run())
+            times[name].append((time.perf_counter() - start) / trial.calls)
+            if name in ("numpy", "torch"):
+                time.sleep(0.02)  # Their worker threads spin for a while, and would slow the next.
+    seconds = {name: statistics.median(values) for name, values in times.items()}
+    ratios = {name: t / seconds["edgewise"] for name, t in seconds.items() if name != "edgewise"}
+    return {
+        "label": trial.label,
+        "seconds": seconds,
+        "ratios": ratios,
+        "targets": trial.targets,
+        "missed": [name for name, aim in trial.targets.items() if ratios.get(name, aim) < aim],
+        "first_call_seconds": first_call,
+        "temporary_bytes": trial.temporaries(),
+        "traffic_bytes": trial.traffic,
+    }
+
+
+def read_bandwidth() -> float:
+    """Bytes a second that all cores together read from main memory."""
+    cores = os.cpu_count() or 1
+    parts = np.array_split(np.ones(2**26, np.int32), cores)
+    with ThreadPoolExecutor(cores) as pool:
+        times = []
+        for _ in range(9):
+            start = time.perf_counter()
+            list(pool.map(np.max, parts))
+            times.append(time.perf_counter() - start)
+    return 2**28 / min(times)
