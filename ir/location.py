@@ -37,7 +37,8 @@ def user_location(origin: str = "") -> Location | None:
     """The innermost line on the stack that belongs to the user."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and not is_user_frame(frame):
-        frame = frame.f_back
+        # What started the command is no part of the user's program.
+        frame = None if frame.f_globals.get("__name__") == "edgewise.cli" else frame.f_back
     if frame is None:
         return None
     return _describe(frame.f_code.co_filename, frame.f_lineno, origin)
