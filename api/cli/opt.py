@@ -1,0 +1,113 @@
+"""Check IR text, run passes on it and print the outcome.
+
+examples:
+  edgewise opt pick.ewir --passes canonicalize,decompose --print-after-all
+  edgewise opt pick.ewir --passes specialize:batch=8:n=50257,schedule-cpu
+"""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+
+from edgewise.cli import diagnostics, files
+from edgewise.ir.core import Function
+from edgewise.ir.errors import EdgewiseError, ShapeError
+from edgewise.ir.parser import parse_function
+from edgewise.ir.printer import print_function
+from edgewise.passes.check_shapes import check_shapes
+from edgewise.passes.pipeline import PASSES
+from edgewise.passes.specialize import names_of, specialize
+
+SEPARATOR = "// -----"
+
+Pass = tuple[str, Callable[[Function], Function]]
+
+_KNOWN = ", ".join([*PASSES, "specialize:NAME=SIZE:..."])
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE.ewir", help="IR text, or - for the standard input")
+    parser.add_argument(
+        "--passes", type=_passes, action="extend", default=[], metavar="A,B", help=_KNOWN
+    )
+    switches = {
+        "--print-after-all": "also print the IR after each pass, to stderr",
+        "--timing": "print each pass's time, to stderr",
+        "--split-input-file": f"treat the parts between lines of '{SEPARATOR}' as separate files",
+        "--verify-diagnostics": "succeed if the errors are those of the expected-error comments",
+    }
+    for flag, help in switches.items():
+        parser.add_argument(flag, action="store_true", help=help)
+
+
+def _passes(listed: str) -> list[Pass]:
+    return [(name, _pass(name)) for name in map(str.strip, listed.split(",")) if name]
+
+
+def _pass(name: str) -> Callable[[Function], Function]:
+    if name in PASSES:
+        return PASSES[name]
+    if not re.fullmatch(r"specialize(:\w+=[0-9]{1,18})+", name):
+        raise argparse.ArgumentTypeError(f"there is no pass {name!r}; use {_KNOWN}")
+    sizes = {dim: int(size) for dim, size in re.findall(r":(\w+)=([0-9]+)", name)}
+    return functools.partial(_specialize, sizes)
+
+
+def _specialize(sizes: Mapping[str, int], function: Function) -> Function:
+    names = names_of(function)
+    if unknown := sizes.keys() - names:
+        raise ShapeError(
+            f"@{function.name} has no dimension called {min(unknown)}",
+            f"its names are: {', '.join(sorted(names)) or 'none'}",
+        )
+    return specialize(function, sizes)
+
+
+def main(options: argparse.Namespace) -> int:
+    text = files.read_text(options.file)
+    file = "<stdin>" if options.file == "-" else options.file
+    failed = False
+    for first_line, part in _parts(text) if options.split_input_file else [(1, text)]:
+        if first_line > 1:
+            print(SEPARATOR)
+        error = None
+        try:
+            print(print_function(_transform(part, file, first_line, options)), end="")
+        except EdgewiseError as raised:
+            if options.traceback:
+                raise
+            error = raised
+        complaints = [str(error)] if error else []
+        if options.verify_diagnostics:
+            complaints = diagnostics.mismatches(part, file, first_line, error)
+        for complaint in complaints:
+            print(complaint, file=sys.stderr)
+            failed = True
+    return int(failed)
+
+
+def _parts(text: str) -> Iterator[tuple[int, str]]:
+    """Each part with the number of its first line."""
+    lines, start = re.split(r"\r\n|\r|\n", text), 0
+    for end, line in enumerate([*lines, SEPARATOR]):
+        if line.strip() == SEPARATOR:
+            yield start + 1, "\n".join(lines[start:end])
+            start = end + 1
+
+
+def _transform(text: str, file: str, first_line: int, options: argparse.Namespace) -> Function:
+    # Passes trust the types that they read, so the check is not optional.
+    function = check_shapes(parse_function(text, file, first_line))
+    for name, run in options.passes:
+        start = time.perf_counter()
+        function = run(function)
+        if options.timing:
+            print(f"// {1e3 * (time.perf_counter() - start):9.2f} ms  {name}", file=sys.stderr)
+        if options.print_after_all:
+            print(f"// IR after {name}\n{print_function(function)}", file=sys.stderr)
+    return function

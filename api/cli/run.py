@@ -1,0 +1,54 @@
+"""Run a program on arrays from .npy and .npz files.
+
+The arrays of an .npz file go to the parameters of the same names; the others go in order.
+
+examples:
+  edgewise run model.py:pick scores.npy
+  edgewise run model.py:top scores.npy --static k=8 -o best.npz
+"""
+
+from __future__ import annotations
+
+import argparse
+
+import numpy as np
+
+from edgewise._backends import BACKENDS
+from edgewise._program import Program
+from edgewise._spec import Spec
+from edgewise.cli import files, sources
+from edgewise.cli.options import UsageError
+from edgewise.frontend import trees
+from edgewise.ir.types import TensorType
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    sources.add_arguments(parser, types=False)
+    parser.add_argument("inputs", nargs="*", default=[], metavar="INPUT", help=".npy or .npz files")
+    parser.add_argument(
+        "-o", "--output", metavar="OUT.npz", help="save the results instead of printing them"
+    )
+    parser.add_argument(
+        "--backend", choices=list(BACKENDS), help="default: EDGEWISE_BACKEND, or else xla"
+    )
+    parser.add_argument(
+        "--device", help="cpu, gpu or gpu:1; default: EDGEWISE_DEVICE, or else a GPU if any"
+    )
+
+
+def main(options: argparse.Namespace) -> None:
+    inputs = [named for path in options.inputs for named in files.read_arrays(path)]
+    program = sources.load(options, [(name, Spec(x.shape, x.dtype)) for name, x in inputs])
+    function, names = program._function, trees.leaf_names(program._results, "result")
+    if (options.output or "").lower().endswith(".npy") and len(names) != 1:
+        raise UsageError(f"an .npy file cannot hold {len(names)} results; name an .npz file")
+
+    flat_arguments = dict.fromkeys(param.name for param in function.params)
+    flat = Program(function, flat_arguments, (list, None, (None,) * len(names)))
+    outputs = flat.compile(options.backend, options.device)(*sources.in_order(program, inputs))
+    results = dict(zip(names, map(np.asarray, outputs), strict=True))
+    if options.output:
+        files.write_arrays(options.output, results)
+        return
+    for name, array in results.items():
+        print(f"{name}: {TensorType(array.shape, array.dtype)}\n{array}")
