@@ -5,6 +5,7 @@ from edgewise._gradients import IndexedSlices, grad, value_and_grad, vjp
 from edgewise._jit import jit
 from edgewise._program import Program, parse, trace
 from edgewise._spec import Spec
+from edgewise._vmap import vmap
 from edgewise.frontend.arithmetic import (
     abs,
     add,
@@ -233,6 +234,7 @@ __all__ = [
     "transpose",
     "value_and_grad",
     "vjp",
+    "vmap",
     "where",
     "while_loop",
     "zeros",
