@@ -1,0 +1,322 @@
+"""Builds a function for many inputs at once, each in a *lane* of a new first axis.
+
+A value that is the same in all lanes stays as it is, so rank tells the two kinds apart. Where
+lanes part ways, in a branch or a loop, all of them run and a mask says which ones count.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from edgewise.ir import dtypes, ops
+from edgewise.ir.builder import copy_op, inline, region
+from edgewise.ir.core import Function, Op, Value
+from edgewise.ir.dims import Dim
+from edgewise.ir.ops.rules import Axes
+from edgewise.ir.record import OpDef
+
+Values = Sequence[Value]
+
+
+@dataclasses.dataclass(frozen=True)
+class Lanes:
+    size: Dim
+    live: Value | None = None
+    """The lanes that count, if not all. The others may not fail, spin or add to a gradient."""
+
+    def run(self, function: Function, args: Values) -> list[Value]:
+        """Builds the function. Arguments and results with one more axis differ by lane."""
+        return inline(function, args, self._build)
+
+    def _build(self, op: Op, operands: Values) -> Values:
+        if any(_differing(op.operands, operands)):
+            built = rule_for(op.kind)(self, op, *operands)
+            return [built] if isinstance(built, Value) else built
+        if self.live is None or not (op.has_effect or op.kind in (ops.while_, ops.scan, ops.cond)):
+            return copy_op(op, operands)
+        skipped = [ops.zeros_like(x) for x in op.results]
+        return ops.build_cond(_any(self.live), lambda: copy_op(op, operands), lambda: skipped)
+
+    def each(self, x: Value, like: Value) -> Value:
+        """x, which stands for `like`, with a copy in each lane if it was shared."""
+        if x.rank > like.rank:
+            return x
+        return self.gated(ops.spread(x, (self.size, *x.shape), range(1, x.rank + 1)))
+
+    def all_of(self, values: Values, likes: Values) -> list[Value]:
+        return list(map(self.each, values, likes))
+
+    def where(self, differs: Sequence[bool], values: Values, likes: Values) -> list[Value]:
+        parts = zip(differs, values, likes, strict=False)
+        return [self.each(x, like) if wanted else x for wanted, x, like in parts]
+
+    def gated(self, x: Value, *, shared: bool = False) -> Value:
+        """x, closed to the cotangents of lanes that do not count: zero times NaN is NaN."""
+        if self.live is None or x.dtype not in dtypes.INEXACT or x.made_by(ops.constant):
+            return x
+        return _choose(_any(self.live) if shared else self.live, x, ops.stop_gradient(x))
+
+    def only(self, chosen: Value) -> Lanes:
+        return Lanes(self.size, chosen if self.live is None else chosen & self.live)
+
+    def enter(self, function: Function, args: Values) -> list[Value]:
+        """`run`, for a region that the lanes which do not count would have skipped."""
+        differs = _differing(function.params, args)
+        gated = [self.gated(x, shared=not d) for x, d in zip(args, differs, strict=True)]
+        return self.all_of(self.run(function, gated), function.results)
+
+
+def _differing(old: Values, new: Values) -> list[bool]:
+    return [b.rank > a.rank for a, b in zip(old, new, strict=True)]
+
+
+def _any(mask: Value) -> Value:
+    return ~ops.all_(~mask)
+
+
+def _choose(mask: Value, yes: Value, no: Value) -> Value:
+    return ops.select(ops.spread(mask, yes.shape, range(mask.rank)), yes, no)
+
+
+def moved(x: Value, source: int, target: int) -> Value:
+    order = [axis for axis in range(x.rank) if axis != source]
+    return ops.transposed(x, [*order[:target], source, *order[target:]])
+
+
+def _shifted(axes: Iterable[int]) -> Axes:
+    return tuple(axis + (axis >= 0) for axis in axes)
+
+
+# Rules. Each is called as `rule(lanes, op, *operands)`, if some operand differs by lane.
+
+Rule = Callable[..., Any]
+RULES: dict[OpDef, Rule] = {}
+
+
+def rule(*kinds: OpDef) -> Callable[[Rule], Rule]:
+    def register(fn: Rule) -> Rule:
+        RULES.update(dict.fromkeys(kinds, fn))
+        return fn
+
+    return register
+
+
+def rule_for(kind: OpDef) -> Rule:
+    return _along_axes if kind.elementwise else RULES[kind]
+
+
+@rule(ops.reverse, ops.concat, ops.barrier, ops.sum_, ops.max_, ops.min_, ops.sort, ops.top_k)
+@rule(ops.argmax, ops.argmin, ops.max_with_index, ops.min_with_index)
+def _along_axes(lanes: Lanes, op: Op, *operands: Value) -> Values:
+    """For ops that treat alike all the axes that they are not told about."""
+    return op.kind.many(*lanes.all_of(operands, op.operands), **_with_shifted_axes(op))
+
+
+def _with_shifted_axes(op: Op) -> dict[str, Any]:
+    attrs = dict(op.attrs)
+    if "axes" in attrs:
+        attrs["axes"] = _shifted(attrs["axes"])
+    if "axis" in attrs:
+        (attrs["axis"],) = _shifted([attrs["axis"]])
+    return attrs
+
+
+@rule(ops.broadcast, ops.transpose, ops.reshape, ops.slice_)
+def _layout(lanes: Lanes, op: Op, *operands: Value) -> Value:
+    """Each attribute has an entry for each axis, and gets one that leaves the lanes alone."""
+    attrs = _with_shifted_axes(op)
+    for name, first in {"axes": 0, "shape": lanes.size, "start": 0, "step": 1}.items():
+        if name in attrs and (name != "step" or attrs[name]):
+            attrs[name] = (first, *attrs[name])
+    return op.kind(*operands, **attrs)
+
+
+@rule(ops.pad)
+def _pad(lanes: Lanes, op: Op, x: Value, filler: Value) -> Value:
+    x = lanes.each(x, op.operands[0])
+    if filler.rank == 0 and lanes.live is None:
+        return _layout(lanes, op, x, filler)
+    padded = _layout(lanes, op, x, ops.zeros_like(op.operands[1]))
+    mask = x.type.with_dtype(dtypes.bool_)
+    inside = _layout(lanes, op, ops.splat(True, mask), ops.splat(False, mask.with_shape(())))
+    return ops.select(
+        inside, padded, ops.spread(lanes.each(filler, op.operands[1]), padded.shape, [0])
+    )
+
+
+@rule(ops.dot)
+def _dot(lanes: Lanes, op: Op, a: Value, b: Value) -> Value:
+    attrs, differs = dict(op.attrs), _differing(op.operands, [a, b])
+    for side, shift in zip(["left", "right"], differs, strict=True):
+        if shift:
+            attrs[side] = _shifted(attrs[side])
+            attrs[f"{side}_batch"] = (0,) * all(differs) + _shifted(attrs[f"{side}_batch"])
+    if all(differs):
+        return ops.dot(a, b, **attrs)
+    if lanes.live is not None and a.dtype in dtypes.INEXACT:
+        # The shared operand's gradient sums products with the other one over all lanes.
+        a, b = (
+            _choose(lanes.live, x, ops.zeros_like(x)) if d else x
+            for x, d in zip([a, b], differs, strict=True)
+        )
+    position = len(attrs["left_batch"]) if differs[0] else a.rank - len(attrs["left"])
+    return lanes.gated(moved(ops.dot(a, b, **attrs), position, 0))
+
+
+def _by_lane(indices: Values) -> list[Value]:
+    return [ops.iota(axis=0, shape=indices[0].shape, dtype=indices[0].dtype), *indices]
+
+
+@rule(ops.gather)
+def _gather(lanes: Lanes, op: Op, x: Value, *indices: Value) -> Value:
+    axes = op.attrs["axes"]
+    x_differs, *index_differs = _differing(op.operands, [x, *indices])
+    if not any(index_differs):
+        return moved(ops.gather(x, *indices, axes=_shifted(axes)), indices[0].rank, 0)
+    each = lanes.all_of(indices, op.operands[1:])
+    if x_differs:
+        return ops.gather(x, *_by_lane(each), axes=(0, *_shifted(axes)))
+    return lanes.gated(ops.gather(x, *each, axes=axes))
+
+
+@rule(ops.scatter)
+def _scatter(lanes: Lanes, op: Op, *operands: Value) -> Value:
+    (x, updates), indices = lanes.all_of(operands[:2], op.operands), operands[2:]
+    attrs = _with_shifted_axes(op)
+    if not any(_differing(op.operands[2:], indices)):
+        return ops.scatter(x, moved(updates, 0, indices[0].rank), *indices, **attrs)
+    attrs["axes"] = (0, *attrs["axes"])
+    return ops.scatter(x, updates, *_by_lane(lanes.all_of(indices, op.operands[2:])), **attrs)
+
+
+@rule(ops.reduce)
+def _reduce(lanes: Lanes, op: Op, *operands: Value) -> Values:
+    count = len(op.results)
+    arrays, initial = ops.split(operands, count)
+    if any(x.rank for x in initial):
+        return _in_turn(lanes, op, *operands)
+    return ops.reduce.many(*lanes.all_of(arrays, op.operands), *initial, **_with_shifted_axes(op))
+
+
+def _in_turn(lanes: Lanes, op: Op, *operands: Value) -> Values:
+    """One lane after another, where the op has no way to take an operand for each."""
+    each = lanes.all_of(operands, op.operands)
+    return ops.build_scan(lambda *rows: copy_op(op, rows), [], each, lanes.size)
+
+
+@rule(ops.adamax)
+def _expanded(lanes: Lanes, op: Op, *operands: Value) -> Values:
+    def expand(*values: Value) -> Values:
+        assert op.kind.expansion_rule is not None
+        built = op.kind.expansion_rule(*values, **op.attrs)
+        return [built] if isinstance(built, Value) else built
+
+    function, _ = region(expand, [x.type for x in op.operands])
+    return lanes.all_of(lanes.run(function, operands), op.results)
+
+
+@rule(ops.check)
+def _check(lanes: Lanes, op: Op, *operands: Value) -> Values:
+    ok, *details = lanes.all_of(operands, op.operands)
+    if lanes.live is not None:
+        ok = ok | ops.spread(~lanes.live, ok.shape, [0])
+    return ops.check.many(ok, *details, **op.attrs)
+
+
+# Control flow. A region's types are fixed before it is built, so first see what will differ.
+
+
+def _differing_results(function: Function, params: Sequence[bool]) -> list[bool]:
+    differs = dict(zip(function.params, params, strict=True))
+    for op in function.ops:
+        differs.update(
+            zip(op.results, _through(op, [differs[x] for x in op.operands]), strict=True)
+        )
+    return [differs[x] for x in function.results]
+
+
+def _through(op: Op, operands: list[bool]) -> list[bool]:
+    """Which of an op's results differ by lane, if these operands do."""
+    if any(operands) and op.kind is ops.cond and not operands[0]:
+        branches = (_differing_results(r, operands[1:]) for r in op.regions.values())
+        return list(map(operator.or_, *branches))
+    if not any(operands) or op.kind not in (ops.scan, ops.while_):
+        return [any(operands)] * len(op.results)
+    carried = op.attrs.get("carried", len(op.results))
+    while True:
+        after = _differing_results(op.attrs["body"], operands)
+        state = list(map(operator.or_, operands[:carried], after))
+        if op.kind is ops.while_ and _differing_results(op.attrs["test"], operands)[0]:
+            state = [True] * carried
+        if state == operands[:carried]:
+            return state + after[carried:]
+        operands = state + operands[carried:]
+
+
+@rule(ops.cond)
+def _cond(lanes: Lanes, op: Op, pred: Value, *args: Value) -> Values:
+    if_true, if_false = op.attrs["if_true"], op.attrs["if_false"]
+    if pred.rank:
+        yes, no = lanes.only(pred).enter(if_true, args), lanes.only(~pred).enter(if_false, args)
+        return [_choose(pred, a, b) for a, b in zip(yes, no, strict=True)]
+    differs = _through(op, _differing(op.operands, [pred, *args]))
+    return ops.build_cond(
+        pred,
+        lambda: lanes.where(differs, lanes.run(if_true, args), op.results),
+        lambda: lanes.where(differs, lanes.run(if_false, args), op.results),
+    )
+
+
+@rule(ops.scan)
+def _scan(lanes: Lanes, op: Op, *operands: Value) -> Values:
+    carried, scanned = op.attrs["carried"], op.attrs["scanned"]
+    differs = _through(op, _differing(op.operands, operands))
+    state, arrays, fixed = ops.split(operands, carried, scanned)
+
+    def turns_first(values: Values, likes: Values) -> list[Value]:
+        return [
+            moved(x, 0, 1) if x.rank > y.rank else x for x, y in zip(values, likes, strict=False)
+        ]
+
+    def turn(*values: Value) -> Values:
+        body = op.attrs["body"]
+        return lanes.where(differs, lanes.run(body, [*values, *fixed]), body.results)
+
+    start = lanes.where(differs, state, op.results)
+    arrays = turns_first(arrays, op.operands[carried:])
+    results = ops.build_scan(turn, start, arrays, op.attrs["length"], op.attrs["reverse"])
+    return [*results[:carried], *turns_first(results[carried:], op.results[carried:])]
+
+
+@rule(ops.while_)
+def _while(lanes: Lanes, op: Op, *operands: Value) -> Values:
+    test, body, limit = op.attrs["test"], op.attrs["body"], op.attrs["limit"]
+    given = _differing(op.operands, operands)
+    differs = _through(op, given)
+    state, fixed = ops.split(operands, len(op.results))
+    start = lanes.where(differs, state, op.results)
+
+    def shared_test(*state: Value) -> Value:
+        (go_on,) = lanes.run(test, [*state, *fixed])
+        return go_on if lanes.live is None else go_on & _any(lanes.live)
+
+    def shared_turn(*state: Value) -> Values:
+        return lanes.where(differs, lanes.run(body, [*state, *fixed]), op.results)
+
+    if not _differing_results(test, differs + given[len(state) :])[0]:
+        return ops.build_while(shared_test, shared_turn, start, limit)
+
+    # A finished lane keeps its state, on which its test has passed its checks and failed already.
+    def running(*state: Value) -> Value:
+        (go_on,) = lanes.all_of(lanes.run(test, [*state, *fixed]), test.results)
+        return go_on if lanes.live is None else go_on & lanes.live
+
+    def turn(*state: Value) -> Values:
+        go_on = running(*state)
+        after = Lanes(lanes.size, go_on).enter(body, [*state, *fixed])
+        return [_choose(go_on, new, old) for new, old in zip(after, state, strict=True)]
+
+    return ops.build_while(lambda *state: _any(running(*state)), turn, start, limit)
