@@ -47,6 +47,7 @@ def main() -> None:
         "--output", type=Path, default=Path("out/bench"), help="written with .json and .png"
     )
     options = parser.parse_args()
+    os.environ["EDGEWISE_CACHE"] = "off"  # So that first calls compile.
     rows = [*numbered, *named] if options.rows == ["all"] else options.rows or numbered
     if unknown := set(rows) - set(ROWS):
         parser.error(f"there is no row {min(unknown)}")

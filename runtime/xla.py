@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import logging
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import jax
+import jaxlib
 import numpy as np
 from jax.extend.backend import get_compile_options
 from jaxlib import xla_client
@@ -15,6 +18,7 @@ from edgewise.ir.errors import BackendError
 from edgewise.ir.types import TensorType
 from edgewise.runtime import devices, memory
 from edgewise.runtime.devices import Device
+from edgewise.runtime.disk_cache import DiskCache, key_for
 from edgewise.runtime.executable import Buffer
 
 Failure = jax.errors.JaxRuntimeError
@@ -64,10 +68,28 @@ def put(array: np.ndarray, device: Device) -> Buffer:
 def compile_module(module: bytes, device: Device) -> Any:
     handle = devices.handle(device)
     options = get_compile_options(1, 1, device_assignment=np.array([[handle.id]]))
+    client, cache = handle.client, DiskCache.from_environment()
+    target = f"{client.platform_version} {handle.device_kind} {handle.id}"
+    key = key_for(module, jax.__version__, jaxlib.__version__, target, _describe(options))
+    if (stored := cache.load(key)) is not None:
+        with contextlib.suppress(Failure):
+            loaded = client.deserialize_executable(
+                stored, xla_client.DeviceList((handle,)), options
+            )
+            logging.getLogger("edgewise").info("took an executable from the disk cache")
+            return loaded
     try:
-        return handle.client.compile_and_load(module, [handle], options)
+        loaded = client.compile_and_load(module, [handle], options)
     except Failure as error:
         raise explain(error) from None
+    if cache.enabled:
+        with contextlib.suppress(Failure):
+            cache.store(key, client.serialize_executable(loaded))
+    return loaded
+
+
+def _describe(options: Any) -> str:
+    return str(options.SerializeAsString().hex())
 
 
 class XlaExecutable:

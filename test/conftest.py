@@ -7,6 +7,8 @@ import pytest
 
 import edgewise as ew
 
+os.environ["EDGEWISE_CACHE"] = "off"  # Tests leave the user's own cache alone.
+
 
 def pytest_sessionstart(session):
     """A run that asks for a device that is missing must not pass on the CPU or by skipping."""

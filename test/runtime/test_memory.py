@@ -1,0 +1,116 @@
+"""The pools reuse memory, within their caps, and never what something can still see."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import edgewise as ew
+from edgewise.runtime import memory
+
+N = memory.SMALLEST_KEPT // 4
+plus = ew.jit(lambda x, n: x + n, backend="xla", device="cpu")
+
+
+@pytest.fixture(autouse=True)
+def empty_pools():
+    limits = {"result_pool": memory.results.limit, "staging_pool": memory.staging.limit}
+    ew.set_memory_limits(result_pool=0, staging_pool=0)
+    ew.set_memory_limits(**limits)
+    yield
+    ew.set_memory_limits(**limits)
+
+
+@pytest.fixture
+def x():
+    return ew.asarray(np.zeros(N, np.float32), device="cpu")
+
+
+def address(array):
+    return np.asarray(array).ctypes.data
+
+
+def unaligned(fill):
+    array = memory.aligned_block(4 * N + 4)[4:].view(np.float32)
+    array[:] = fill
+    return array
+
+
+def test_a_dead_result_becomes_the_next(x):
+    first = address(plus(x, 1.0))
+    assert memory.results.held == 4 * N
+    second = plus(x, 2.0)
+    assert (address(second), memory.results.held) == (first, 0)
+    assert (np.asarray(second) == 2).all()
+
+
+@pytest.mark.parametrize(
+    "keep", [lambda y: y, np.asarray, lambda y: np.asarray(y)[5:][::2], np.from_dlpack]
+)
+def test_what_is_still_seen_is_never_reused(x, keep):
+    kept = keep(plus(x, 1.0))
+    for n in range(2, 6):
+        assert (np.asarray(plus(x, float(n))) == n).all()
+    assert (np.asarray(kept) == 1).all()
+
+
+def test_a_result_that_a_running_call_reads_is_not_overwritten(x):
+    for _ in range(30):
+        x = plus(plus(x, 3.0), -2.0)
+    assert (np.asarray(x) == 30).all()
+
+
+def test_a_donated_result_is_not_pooled_too(x):
+    step = ew.jit(lambda y: y * 2, donate_argnames="y", backend="xla")
+    doubled = step(plus(x, 1.0))
+    assert memory.results.held == 0
+    assert (np.asarray(plus(x, 5.0)) == 5).all() and (np.asarray(doubled) == 2).all()
+
+
+def test_the_caps(x):
+    ew.set_memory_limits(result_pool=8 * N, staging_pool=0)
+    results = [plus(unaligned(1), 1.0) for _ in range(5)]
+    del results
+    assert (memory.results.held, memory.staging.held) == (8 * N, 0)
+    ew.set_memory_limits(result_pool=0)
+    assert memory.results.held == 0
+    with pytest.raises(ew.BackendError, match="not a memory limit"):
+        ew.set_memory_limits(result_pool=-1)
+
+
+def test_one_staging_block_serves_every_call():
+    results = [plus(unaligned(n), 1.0) for n in range(4)]
+    assert memory.staging.held == 4 * N
+    assert [set(np.asarray(y)) for y in results] == [{1}, {2}, {3}, {4}]
+
+
+@pytest.mark.parametrize("offset", [0, 4])
+@pytest.mark.parametrize("donate", [(), "x"])
+def test_a_numpy_argument_is_neither_written_nor_read_after_the_call(offset, donate):
+    array = memory.aligned_block(4 * N + offset)[offset:].view(np.float32)
+    array[:] = 1
+    same, more = ew.jit(lambda x: (x, x + 1), donate_argnames=donate, backend="xla")(array)
+    assert (array == 1).all()
+    array[:] = 7
+    assert (np.asarray(same) == 1).all() and (np.asarray(more) == 2).all()
+
+
+def test_threads_share_the_pools():
+    def work(thread):
+        kept = [np.asarray(plus(unaligned(thread), float(n))) for n in range(3)]
+        fresh = all(
+            (np.asarray(plus(unaligned(thread), 9.0)) == thread + 9).all() for _ in range(20)
+        )
+        return fresh and all((view == thread + n).all() for n, view in enumerate(kept))
+
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(work, range(8)))
+
+
+def test_running_out_of_memory_leaves_the_process_working(x):
+    too_large = ew.jit(
+        lambda x: x[:, None, None] + ew.zeros((2**14, 2**14), "float32"), backend="xla"
+    )
+    with pytest.raises(ew.BackendError, match="out of device memory"):
+        too_large(x[: 2**16]).block_until_ready()
+    assert (np.asarray(plus(x, 1.0)) == 1).all()
