@@ -1,7 +1,9 @@
 """A small tensor compiler: NumPy programs to StableHLO, with one answer on every backend."""
 
+from edgewise import nn, optim, testing
 from edgewise._array import asarray
-from edgewise._gradients import IndexedSlices, grad, value_and_grad, vjp
+from edgewise._checkpoints import load, save
+from edgewise._gradients import grad, value_and_grad, vjp
 from edgewise._jit import jit
 from edgewise._program import Program, parse, trace
 from edgewise._spec import Spec
@@ -38,7 +40,7 @@ from edgewise.frontend.arithmetic import (
     tanh,
 )
 from edgewise.frontend.array import Array
-from edgewise.frontend.clipping import clip, clip_by_value, relu, relu6
+from edgewise.frontend.clipping import clip, clip_by_value, relu, relu6, saturate_cast
 from edgewise.frontend.control import cond, scan, stop_gradient, while_loop
 from edgewise.frontend.creation import (
     arange,
@@ -88,6 +90,7 @@ from edgewise.frontend.logic import (
     not_equal,
     where,
 )
+from edgewise.frontend.norm_clipping import clip_by_global_norm, clip_by_norm
 from edgewise.frontend.optimizer import adamax
 from edgewise.frontend.ordering import (
     argmax,
@@ -102,6 +105,7 @@ from edgewise.frontend.ordering import (
 )
 from edgewise.frontend.products import matmul
 from edgewise.frontend.reductions import all, any, max, mean, min, reduce, sum
+from edgewise.frontend.slices import IndexedSlices
 from edgewise.ir.errors import (
     BackendError,
     BoundsError,
@@ -152,6 +156,8 @@ __all__ = [
     "broadcast_to",
     "ceil",
     "clip",
+    "clip_by_global_norm",
+    "clip_by_norm",
     "clip_by_value",
     "concat",
     "cond",
@@ -177,6 +183,7 @@ __all__ = [
     "jit",
     "less",
     "less_equal",
+    "load",
     "log",
     "log1p",
     "logical_and",
@@ -197,10 +204,12 @@ __all__ = [
     "nanargmax",
     "nanargmin",
     "negative",
+    "nn",
     "not_equal",
     "one_hot",
     "ones",
     "ones_like",
+    "optim",
     "parse",
     "permute_dims",
     "positive",
@@ -213,6 +222,8 @@ __all__ = [
     "remainder",
     "reshape",
     "round",
+    "saturate_cast",
+    "save",
     "scan",
     "set_memory_limits",
     "sign",
@@ -229,6 +240,7 @@ __all__ = [
     "take",
     "take_along_axis",
     "tanh",
+    "testing",
     "top_k",
     "trace",
     "transpose",
