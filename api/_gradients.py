@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +12,8 @@ from edgewise._eager import call_traced
 from edgewise._program import trace
 from edgewise._signature import Signature
 from edgewise.frontend import trees
-from edgewise.frontend.array import ArrayLike
 from edgewise.frontend.operands import as_int, as_items, is_weak, operand, value
+from edgewise.frontend.slices import IndexedSlices
 from edgewise.frontend.tracer import Tracer
 from edgewise.frontend.tracing import Parameter, trace_flat, tracers_in
 from edgewise.ir import dtypes, ops
@@ -24,13 +24,6 @@ from edgewise.ir.location import located, user_location
 from edgewise.ir.ops.rules import check_same_shape
 from edgewise.passes.activity import blocker
 from edgewise.passes.autodiff import Rows, linearize
-
-
-class IndexedSlices(NamedTuple):
-    """A gradient that is `values[i]` at row `indices[i]`, summed over i, and zero elsewhere."""
-
-    values: ArrayLike
-    indices: ArrayLike
 
 
 class Linearization:

@@ -1,6 +1,8 @@
-"""clip and the rectifiers."""
+"""clip, the rectifiers and saturating casts."""
 
 from __future__ import annotations
+
+from typing import Any
 
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.dispatch import array_function, traceable
@@ -80,6 +82,32 @@ def saturate_integer(x: Value, dtype: DType) -> Value:
     if low > own_low or high < own_high:
         x = ops.clip(x, max(low, own_low), min(high, own_high))
     return ops.cast(x, dtype)
+
+
+@traceable
+def saturate_cast(x: ArrayLike, dtype: Any) -> Array:
+    """The nearest value in the range of `dtype`.
+
+    Floats truncate toward zero into integers and bool, where NaN gives 0. Infinities and NaN pass
+    into a float type.
+    """
+    v, target = value(x), dtypes.as_dtype(dtype)
+    for type in (v.type, v.type.with_dtype(target)):
+        check_dtype("saturate_cast", type, dtypes.ORDERED)
+    if target == dtypes.bool_:
+        return Tracer(v >= 1)
+    if {v.dtype, target} <= dtypes.INTEGER:
+        return Tracer(saturate_integer(v, target))
+    if target in dtypes.INTEGER or _largest(v.dtype) <= _largest(target):
+        return Tracer(ops.cast(v, target))
+    v = ops.cast(v, dtypes.f64 if v.dtype == dtypes.f64 else dtypes.f32)
+    top, result = _largest(target), ops.cast(v, target)
+    result = ops.select((v > top) & (v < float("inf")), top, result)
+    return Tracer(ops.select((v < -top) & (v > -float("inf")), -top, result))
+
+
+def _largest(dtype: DType) -> float:
+    return float(dtypes.finfo(dtype).max if dtype in dtypes.FLOAT else dtypes.limits(dtype)[1])
 
 
 @traceable

@@ -44,13 +44,13 @@ def adamax(
     return [var, m, u]
 
 
-def _working_dtype(*arrays: Any) -> DType:
+def working_dtype(*arrays: Any) -> DType:
     return dtypes.f64 if any(x.dtype == dtypes.f64 for x in arrays) else dtypes.f32
 
 
 @adamax.reference
 def _(*operands: np.ndarray, variant: str) -> Any:
-    var, m, u, g = (x.astype(_working_dtype(*operands[:4])) for x in operands[:4])
+    var, m, u, g = (x.astype(working_dtype(*operands[:4])) for x in operands[:4])
     step, learning_rate, beta_1, beta_2, epsilon = map(float, operands[4:])
     m = m + (1 - beta_1) * (g - m)
     u = np.maximum(beta_2 * u, np.abs(g) + (epsilon if variant == "torch" else 0))
@@ -65,20 +65,20 @@ def _(*operands: np.ndarray, variant: str) -> Any:
 
 @adamax.expansion
 def _(*operands: Value, variant: str) -> list[Value]:
-    wide = _working_dtype(*operands[:4])
+    wide = working_dtype(*operands[:4])
     var, m, u, g = (cast(x, wide) for x in operands[:4])
     step, learning_rate, _, beta_2, epsilon = (cast(x, wide) for x in operands[4:])
     # 1 - beta_1 is taken before narrowing, and 1 - beta_1**t from it, so neither loses digits.
     blend = cast(1 - operands[6], wide)
-    rate = _divide_or_zero(learning_rate, -expm1(step * log1p(-blend)))
+    rate = divide_or_zero(learning_rate, -expm1(step * log1p(-blend)))
     rate, blend, beta_2, epsilon = (spread(x, var.shape) for x in (rate, blend, beta_2, epsilon))
 
     m = m + blend * (g - m)
     u = maximum(beta_2 * u, abs_(g) + epsilon if variant == "torch" else abs_(g))
-    var = var - rate * _divide_or_zero(m, u + epsilon if variant == "keras" else u)
+    var = var - rate * divide_or_zero(m, u + epsilon if variant == "keras" else u)
     return [cast(new, old.dtype) for new, old in zip((var, m, u), operands, strict=False)]
 
 
-def _divide_or_zero(a: Value, b: Value) -> Value:
+def divide_or_zero(a: Value, b: Value) -> Value:
     # The inner select keeps 0/0 out of the derivative.
     return select(eq(b, 0), 0, a / select(eq(b, 0), 1, b))
