@@ -11,6 +11,7 @@ from edgewise.passes.canonicalize import canonicalize, simplify
 from edgewise.passes.check_shapes import check_shapes
 from edgewise.passes.decompose import decompose
 from edgewise.passes.donation import keep_on_failure, pair_donations
+from edgewise.passes.emptiness import guard_empty_axes
 from edgewise.passes.harden import harden
 from edgewise.passes.schedule import TARGETS, schedule
 from edgewise.passes.status import Failure, thread_status
@@ -21,6 +22,7 @@ PASSES: dict[str, Callable[[Function], Function]] = {
     **{f"schedule-{target}": functools.partial(schedule, target=target) for target in TARGETS},
     "decompose": decompose,
     "thread-status": lambda function: thread_status(function)[0],
+    "guard-empty-axes": guard_empty_axes,
     "harden": harden,
 }
 
@@ -42,4 +44,4 @@ def prepare(function: Function, target: str, donated: Collection[int] = ()) -> P
     function, failures = thread_status(decompose(schedule(function, target)))
     if failures and aliases:
         function = keep_on_failure(function, aliases)
-    return Prepared(harden(simplify(function)), failures, aliases)
+    return Prepared(harden(simplify(guard_empty_axes(function))), failures, aliases)
