@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,6 +18,9 @@ from edgewise.ir.types import TensorType
 from edgewise.runtime.devices import Device
 
 Argument: TypeAlias = DeviceArray | np.ndarray | int | float | complex
+
+
+_placement_of = operator.attrgetter("_placement")
 
 
 def is_static(leaf: Any) -> bool:
@@ -48,6 +52,17 @@ def read(leaf: Any, name: str) -> Argument:
     return from_jax(leaf, name) if is_jax_array(leaf) else host_array(leaf, f"argument {name}")
 
 
+def read_all(
+    leaves: list[Any], names: Callable[[], list[str]]
+) -> tuple[list[Argument], tuple[Any, ...]]:
+    """The arguments and their keys. A model has hundreds, so the usual case loops only in C."""
+    if set(map(type, leaves)) == {DeviceArray}:
+        return leaves, tuple(map(_placement_of, leaves))
+    if not all(map(is_ready, leaves)):
+        leaves = list(map(read, leaves, names()))
+    return leaves, tuple(map(key, leaves))
+
+
 def key(argument: Any) -> Any:
     """What decides whether two arguments can share an executable."""
     kind = type(argument)
@@ -64,6 +79,14 @@ def type_of(argument: Argument) -> TensorType:
 
 def parameter(name: str, argument: Argument) -> Parameter:
     return Parameter(name, type_of(argument), weak=type(argument) in PYTHON_DTYPES)
+
+
+def describe(argument: Argument) -> str:
+    if isinstance(argument, DeviceArray):
+        return f"{argument._type} on {argument.device}"
+    if isinstance(argument, np.ndarray):
+        return f"{type_of(argument)} from NumPy"
+    return f"a Python {type(argument).__name__}"
 
 
 def shared_device(arguments: Sequence[Argument]) -> Device | None:

@@ -6,10 +6,12 @@ import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from edgewise._compile_log import stage
 from edgewise.ir.core import Function
 from edgewise.ir.errors import BackendError
 from edgewise.passes.donation import add_spare_buffers
 from edgewise.passes.pipeline import prepare
+from edgewise.passes.schedule.storage import take_bfloat16_as_bits
 from edgewise.passes.status import Failure
 from edgewise.runtime import devices, memory
 from edgewise.runtime.devices import CPU, Device
@@ -38,7 +40,11 @@ def _build_xla(function: Function, device: Device, donated: Collection[int]) -> 
     from edgewise.lowering.module import lower, to_bytecode
     from edgewise.runtime import xla
 
-    function, failures, aliases = prepare(function, device.kind, donated)
+    params = function.param_types
+    with stage("passes"):
+        if device.kind == "cpu" and xla.WIDENS_BFLOAT16 and not donated:
+            function = take_bfloat16_as_bits(function)
+        function, failures, aliases = prepare(function, device.kind, donated)
     recycled = [
         position
         for position, type in enumerate(function.result_types)
@@ -47,8 +53,10 @@ def _build_xla(function: Function, device: Device, donated: Collection[int]) -> 
         and position not in aliases.values()
     ]
     function, spares = add_spare_buffers(function, recycled)
-    loaded = xla.compile_module(to_bytecode(lower(function, aliases | spares)), device)
-    executable = xla.XlaExecutable(loaded, device, function.param_types, aliases | spares)
+    with stage("lowering"):
+        module = to_bytecode(lower(function, aliases | spares))
+    with stage("XLA"):
+        executable = xla.XlaExecutable(xla.compile_module(module, device), device, params, aliases)
     return Built(executable, failures, aliases, recycled)
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from edgewise import _arguments
 from edgewise._arguments import Argument
 from edgewise._backends import choose_device, find_backend
+from edgewise._compile_log import CompileLog, stage
 from edgewise._runner import Runner
 from edgewise._signature import Signature
 from edgewise.frontend import trees
@@ -32,6 +33,10 @@ class Entry(NamedTuple):
         arrays = self.runner(arguments)
         return arrays[0] if self.results is None else trees.unflatten(self.results, arrays)
 
+    def shortcut(self, like: Sequence[Argument]) -> Callable[[Sequence[Argument]], Any]:
+        """The quickest way to call this on arguments with the same keys as `like`."""
+        return (self.results is None and self.runner.shortcut(like)) or self
+
 
 class Jitted:
     """A function that `jit` returned."""
@@ -51,15 +56,16 @@ class Jitted:
         self._backend = backend and find_backend(backend).name
         self._device = None if device is None else str(parse_device(device))
         self._entries: BoundedCache[Entry] = BoundedCache(EXECUTABLES_PER_FUNCTION)
-        self._warm: dict[Any, Entry] = {}
+        self._warm: dict[Any, Callable[[Sequence[Argument]], Any]] = {}
+        self._log = CompileLog(signature.name, warns=type(signature) is Signature)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if context.builder is not None:
             return self._signature.fn(*args, **kwargs)
         if not kwargs:
-            entry = self._warm.get(tuple(map(_arguments.key, args)))
-            if entry is not None:
-                return entry(args)
+            run = self._warm.get(tuple(map(_arguments.key, args)))
+            if run is not None:
+                return run(args)
         return self._call(args, kwargs)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
@@ -67,9 +73,7 @@ class Jitted:
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         leaves, structure = self._signature.flatten(args, kwargs)
-        if not all(map(_arguments.is_ready, leaves)):
-            leaves = list(map(_arguments.read, leaves, self._signature.leaf_names(structure)))
-        keys = tuple(map(_arguments.key, leaves))
+        leaves, keys = _arguments.read_all(leaves, lambda: self._signature.leaf_names(structure))
         entry = self._entry(structure, keys, leaves)
         # A call with nothing but plain arrays and floats needs no flattening the next time.
         if (
@@ -80,13 +84,15 @@ class Jitted:
         ):
             if len(self._warm) >= EXECUTABLES_PER_FUNCTION:
                 self._warm.clear()
-            self._warm[keys] = entry
+            self._warm[keys] = entry.shortcut(leaves)
         return entry(leaves)
 
     def _entry(self, structure: Structure, keys: tuple[Any, ...], leaves: list[Argument]) -> Entry:
         def make() -> Entry:
-            traced = self._trace(structure, leaves)
-            return Entry(self._compile(traced, leaves), traced.results)
+            with self._log.compiling(self._signature.describe(structure, leaves)):
+                with stage("tracing"):
+                    traced = self._trace(structure, leaves)
+                return Entry(self._compile(traced, leaves), traced.results)
 
         return self._entries.get((structure, keys), make)
 

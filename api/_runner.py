@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from edgewise.ir.types import TensorType
 from edgewise.runtime import memory
 from edgewise.runtime.devices import Device
 from edgewise.runtime.executable import Buffer
+
+_buffer_of = operator.attrgetter("_buffer")
 
 
 class Runner:
@@ -61,6 +64,31 @@ class Runner:
         for donor in given_up.values():
             donor._buffer = None
         return results
+
+    def shortcut(self, like: Sequence[Argument]) -> Callable[[Sequence[Any]], DeviceArray] | None:
+        """For one result and nothing to transfer, donate, recycle or check: a call with no steps."""
+        executable, failures, _, recycled = self.built
+        is_placed = all(
+            type(x) is DeviceArray and x._placement.device == self._device for x in like
+        )
+        if (
+            failures
+            or recycled
+            or self._donated
+            or not is_placed
+            or not hasattr(executable, "execute")
+        ):
+            return None
+        execute, (where,) = executable.execute, self._results
+
+        def call(arguments: Sequence[Any]) -> DeviceArray:
+            try:
+                return DeviceArray(execute(list(map(_buffer_of, arguments)))[0], where)
+            except (TypeError, ValueError, RuntimeError, MemoryError):
+                pass  # Nothing has changed, and the long way deals with it or explains it.
+            return self(arguments)[0]
+
+        return call
 
     def _from_host(self, argument: Any, position: int) -> Buffer:
         if isinstance(argument, DeviceArray):

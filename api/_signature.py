@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import reprlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -82,6 +83,21 @@ class Signature:
             for name, part in self.arguments(structure)
             for leaf in trees.leaf_names(part, name)
         ]
+
+    def describe(self, structure: Structure, leaves: Sequence[Any]) -> dict[str, str]:
+        """What a flattened call is compiled for, in words, by the path of each part."""
+        described = dict(
+            zip(self.leaf_names(structure), map(_arguments.describe, leaves), strict=True)
+        )
+        pending = self.arguments(structure)
+        while pending:
+            name, part = pending.pop()
+            if part is not None and part[0] is Static:
+                described[name] = reprlib.repr(part[1].value)
+            elif part is not None:
+                shallow = part[0], part[1], (None,) * len(part[2])
+                pending += zip(trees.leaf_names(shallow, name), part[2], strict=True)
+        return described
 
     def flat_function(self, structure: Structure) -> Callable[..., Any]:
         """The function of just the traced leaves."""

@@ -7,7 +7,8 @@ import matplotlib.pyplot as plt
 
 PEERS = {"jax": "JAX", "numpy": "NumPy", "torch": "PyTorch"}
 HEADER = (
-    "| row | work | ms | vs JAX | vs NumPy | vs PyTorch | temporaries, MB (JAX's) | of floor | first call, s (JAX's) |\n"
+    "| row | work | ms | vs JAX | vs NumPy | vs PyTorch "
+    "| temporaries, MB (JAX's) | of floor | first call, s (JAX's) |\n"
     "|---|---|--:|--:|--:|--:|--:|--:|--:|"
 )
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, TypeAlias
 
+from edgewise.frontend.array import Array
 from edgewise.ir.errors import TraceError
 
 Structure: TypeAlias = "tuple[type, Any, tuple[Structure, ...]] | None"
@@ -41,7 +42,7 @@ def is_fixed(value: Any) -> bool:
     return value is None or type(value) in (bool, str)
 
 
-def _open(node: Any) -> tuple[Any, Iterable[Any]] | None:
+def _open(node: Any) -> tuple[Any, Collection[Any]] | None:
     kind = type(node)
     if kind is tuple or kind is list or (isinstance(node, tuple) and hasattr(node, "_fields")):
         return None, node
@@ -56,6 +57,10 @@ def _kind(node: Any) -> type:
     return dict if isinstance(node, dict) and type(node) is not OrderedDict else type(node)
 
 
+def _are_arrays(items: Iterable[Any]) -> bool:
+    return all(issubclass(kind, Array) for kind in set(map(type, items)))
+
+
 def flatten(
     tree: Any, *, is_leaf: Predicate | None = None, is_static: Predicate = is_fixed
 ) -> tuple[list[Any], Structure]:
@@ -64,7 +69,11 @@ def flatten(
     def visit(node: Any) -> Structure:
         if not (is_leaf and is_leaf(node)):
             if opened := _open(node):
-                return _kind(node), opened[0], tuple(map(visit, opened[1]))
+                keys, items = opened
+                if is_leaf is None and len(items) > 8 and _are_arrays(items):
+                    leaves.extend(items)
+                    return _kind(node), keys, (None,) * len(items)
+                return _kind(node), keys, tuple(map(visit, items))
             if type(node) is Static:
                 return Static, node, ()
             if is_static(node):

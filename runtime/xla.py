@@ -23,6 +23,9 @@ from edgewise.runtime.executable import Buffer
 
 Failure = jax.errors.JaxRuntimeError
 
+WIDENS_BFLOAT16 = jaxlib.__version__.startswith("0.10.")
+"""There, too, `execute` compares only byte sizes, so a bf16 buffer can be read as i16."""
+
 
 def explain(error: Exception) -> BackendError:
     first_line = str(error).partition("\n")[0]
@@ -101,6 +104,7 @@ class XlaExecutable:
         donated: Collection[int] = (),
     ) -> None:
         self.loaded = loaded
+        self.execute = loaded.execute
         self._transfers = [_transfer(type, device) for type in params]
         self._borrows = [
             device.kind == "cpu" and type.nbytes >= memory.SMALLEST_KEPT and i not in donated
@@ -111,7 +115,7 @@ class XlaExecutable:
         try:
             if np.ndarray in map(type, buffers):
                 return self._run_from_host(list(buffers))
-            return self.loaded.execute(buffers)
+            return self.execute(buffers)
         except (Failure, MemoryError) as error:
             raise explain(error) from None
 
@@ -128,7 +132,7 @@ class XlaExecutable:
                 array, block = memory.stage(array)
                 blocks.append(block)
             buffers[i], borrowed = self._transfers[i](array, copy=False), True
-        results = self.loaded.execute(buffers)
+        results = self.execute(buffers)
         if borrowed and results:
             results[0].block_until_ready()
             for block in blocks:
