@@ -33,8 +33,16 @@ _MOVES = (ops.broadcast, ops.reshape, ops.transpose, ops.reverse, ops.slice_)
 
 def canonicalize(function: Function) -> Function:
     # Rules see what rules build, and operands are final before their users are visited, so one
-    # sweep reaches the fixed point. Sharing reductions opens no new chance for a rule.
-    return _share_reductions(simplify(function))
+    # sweep reaches their fixed point. Sharing a reduction can make common code, and that more to
+    # share; each round that changes anything leaves fewer reductions.
+    function = simplify(function)
+    while _count_pairable(shared := _share_reductions(function)) < _count_pairable(function):
+        function = simplify(shared)
+    return function
+
+
+def _count_pairable(function: Function) -> int:
+    return sum(op.kind in _PAIRS for op in function.walk())
 
 
 @simplify.rule(*_REDUCTIONS, ops.reverse)
