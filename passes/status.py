@@ -55,7 +55,10 @@ def _thread(
         nonlocal status
         if not op.has_effect:
             return copy_op(op, operands)
-        rule = {ops.check: _check, ops.cond: _cond, ops.while_: _while}[op.kind]
+        rule = {ops.check: _check, ops.cond: _cond, ops.while_: _while}.get(op.kind)
+        if rule is None:
+            message = f"no status can be threaded through {op.kind.name}"
+            raise EdgewiseError(message, "run the decompose pass first")
         status, results = ops.split(rule(op, status, operands, failures), _FIELDS)
         return results
 
