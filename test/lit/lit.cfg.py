@@ -1,0 +1,19 @@
+"""Runs the RUN lines of each .ewir and .py file below, with `edgewise` and `FileCheck` at hand."""
+
+import os
+import sysconfig
+from pathlib import Path
+
+import lit.formats
+
+config = globals()["config"]
+here = Path(__file__).parent
+
+config.name = "edgewise"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".ewir", ".py"]
+config.excludes = ["lit.cfg.py"]
+config.test_source_root = str(here)
+config.test_exec_root = str(here.parent.parent / "build" / "lit")
+config.environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+config.substitutions.append(("FileCheck", "filecheck"))
