@@ -71,7 +71,7 @@ def _read_stored(path: str) -> Program:
 
 def _read_bound(path: str) -> Any:
     if not path.lower().endswith((".npy", ".npz")):
-        return edgewise.load(path)  # type: ignore[attr-defined]
+        return edgewise.load(path)
     arrays = files.read_arrays(path)
     if all(name for name, _ in arrays):
         return _nested(arrays)
