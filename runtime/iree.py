@@ -23,10 +23,17 @@ from edgewise.runtime.executable import Buffer
 FLAGS = (
     "--iree-hal-target-device=local",
     "--iree-hal-local-target-device-backends=llvm-cpu",
-    "--iree-llvmcpu-target-cpu=host",
     "--iree-input-demote-f64-to-f32=false",
     # Structured loops over arrays of named sizes crash the compiler, or give wrong values.
     "--iree-preprocessing-pass-pipeline=builtin.module(util.func(iree-top-level-scf-to-cfg))",
+    # The rest shorten the compile, which outlasts most runs.
+    "--iree-llvmcpu-target-cpu=generic",
+    "--iree-llvmcpu-debug-symbols=false",
+    "--iree-llvmcpu-disable-distribution",
+    "--iree-llvmcpu-disable-vector-peeling",
+    "--iree-llvmcpu-enable-ukernels=none",
+    "--iree-opt-const-eval=false",
+    "--mlir-disable-threading",
 )
 
 
