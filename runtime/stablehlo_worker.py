@@ -10,7 +10,6 @@ import io
 import os
 import pickle
 import signal
-import sys
 from typing import Any
 
 import numpy as np
@@ -78,8 +77,9 @@ def serve() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     stablehlo.register_stablehlo_passes()
-    while sys.stdin.buffer.peek():
-        request = pickle.load(sys.stdin.buffer)
+    requests = os.fdopen(0, "rb")
+    while requests.peek():
+        request = pickle.load(requests)
         try:
             answer: Any = evaluate(*request)
         except Exception as error:

@@ -2,22 +2,57 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from edgewise.ir import dtypes, ops
-from edgewise.ir.core import Op
+from edgewise.ir.core import Op, Value
 from edgewise.passes.rewriter import Replacement, RuleSet
 
 numerics = RuleSet(repeat=False)
 
-ELEMENTARY = (
-    *(ops.exp, ops.expm1, ops.log, ops.log1p, ops.pow_),
-    *(ops.sin, ops.cos, ops.tanh, ops.atan2, ops.rem),
+_EXPONENT_BITS = 6
+
+
+def _widened(x: Value) -> Value:
+    """bfloat16 is the upper half of float32."""
+    if x.dtype != dtypes.bf16:
+        return x
+    return ops.reinterpret(ops.cast(ops.reinterpret(x, dtypes.i16), dtypes.i32) << 16, dtypes.f32)
+
+
+@numerics.rule(ops.convert)
+def widen_bfloat16_by_bits(op: Op) -> Replacement:
+    """The usual lowering has a `reduce_precision`, which IREE cannot take at named sizes."""
+    (x,) = op.operands
+    return ops.cast(_widened(x), op.result.dtype) if x.dtype == dtypes.bf16 else None
+
+
+@numerics.rule(
+    ops.exp, ops.expm1, ops.log, ops.log1p, ops.sin, ops.cos, ops.tanh, ops.atan2, ops.rem, ops.pow_
 )
-
-
-@numerics.rule(*ELEMENTARY)
 def compute_in_float64(op: Op) -> Replacement:
     """In float32 IREE uses polynomials that make sin(1e20) infinite; in float64, the C library."""
-    if op.result.dtype not in dtypes.FLOAT - {dtypes.f64}:
+    dtype = op.result.dtype
+    if dtype not in dtypes.FLOAT:
         return None
-    wide = op.kind(*(ops.cast(x, dtypes.f64) for x in op.operands))
-    return ops.cast(ops.cast(wide, dtypes.f32), op.result.dtype)
+    build = _power if op.kind is ops.pow_ else op.kind
+    wide = build(*(ops.cast(_widened(x), dtypes.f64) for x in op.operands))
+    return ops.cast(ops.cast(wide, dtypes.widened(dtype)), dtype)
+
+
+def _power(a: Value, b: Value) -> Value:
+    """IREE's is exp(b * log(a)), which knows no negative base and makes 2**3 less than 8."""
+    base, count = ops.abs_(a), ops.abs_(b)
+    is_whole = ops.eq(ops.floor(b), b)
+    is_small = is_whole & (count < 2**_EXPONENT_BITS)
+    bits = ops.cast(ops.select(is_small, count, 0), dtypes.i64)
+    product, square = ops.splat(1, a.type), base
+    for bit in range(_EXPONENT_BITS):
+        product = ops.select(ops.ne(bits & 2**bit, 0), product * square, product)
+        square = square * square
+    product = ops.select(b < 0, 1 / product, product)
+    magnitude = ops.select(is_small, product, ops.exp(b * ops.log(base)))
+    magnitude = ops.select(ops.eq(base, 1) & (ops.eq(a, 1) | ~ops.is_nan(b)), 1, magnitude)
+    is_odd = is_whole & ops.ne(ops.floor(b * 0.5), b * 0.5)
+    signed = ops.select(is_odd & (ops.reinterpret(a, dtypes.i64) < 0), -magnitude, magnitude)
+    return ops.select((a < 0) & (a > -np.inf) & ~is_whole, np.nan, signed)
