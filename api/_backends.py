@@ -34,11 +34,13 @@ class Backend(NamedTuple):
     runs_on_gpu: bool = False
 
 
-def _build_xla(function: Function, device: Device, donated: Collection[int]) -> Built:
+def _build_xla(
+    function: Function, device: Device, donated: Collection[int], target: str | None = None
+) -> Built:
     from edgewise.lowering.module import lower, to_bytecode
     from edgewise.runtime import xla
 
-    function, failures, aliases = prepare(function, device.kind, donated)
+    function, failures, aliases = prepare(function, target or device.kind, donated)
     recycled = [
         position
         for position, type in enumerate(function.result_types)
