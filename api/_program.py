@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from edgewise import _arguments
-from edgewise._backends import Built, choose_device, find_backend
+from edgewise import _arguments, _export
+from edgewise._backends import Backend, Built, choose_device, find_backend
 from edgewise._jit import EXECUTABLES_PER_FUNCTION, Entry, Jitted
 from edgewise._runner import Runner
 from edgewise._signature import Signature
@@ -35,7 +36,7 @@ from edgewise.runtime.cache import BoundedCache
 class Program:
     """A function in edgewise's IR, with the nesting of its arguments and results.
 
-    `trace` and `parse` make one. `str(program)` is its IR text.
+    `trace`, `parse` and `load_program` make one. `str(program)` is its IR text.
     """
 
     def __init__(
@@ -60,7 +61,15 @@ class Program:
 
     def compile(self, backend: str | None = None, device: str | None = None) -> Callable[..., Any]:
         """A function that runs the program. Static arguments may be left out of its calls."""
-        return CompiledProgram(self, backend, device)
+        return CompiledProgram(self, find_backend(backend), device)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes an `.ewx` file for `load_program`. If that fails, an existing file stays whole.
+
+        A path that ends in `.mlir` gets StableHLO text instead, for use without edgewise, and a
+        manifest beside it that ends in `.json`.
+        """
+        _export.save(path, _export.Contents(self._function, self._arguments, self._results))
 
     def _leaves(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         every = list(self._arguments)
@@ -88,10 +97,10 @@ class Program:
 
 
 class CompiledProgram:
-    def __init__(self, program: Program, backend: str | None, device: str | None) -> None:
+    def __init__(self, program: Program, backend: Backend, device: str | None) -> None:
         self.__name__ = program._function.name
         self._program = program
-        self._backend = find_backend(backend)
+        self._backend = backend
         self._device = device
         self._entries: BoundedCache[Entry] = BoundedCache(EXECUTABLES_PER_FUNCTION)
         self._for_all_sizes: Built | None = None
@@ -99,7 +108,7 @@ class CompiledProgram:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         function = self._program._function
-        leaves = list(map(_as_declared, self._program._leaves(args, kwargs), function.params))
+        leaves = list(map(as_declared, self._program._leaves(args, kwargs), function.params))
         if context.builder is not None:
             values = [
                 value(leaf, _weak_target(leaf, param))
@@ -132,7 +141,7 @@ def _weak_target(leaf: Any, param: Any) -> Any:
     return param.dtype if fits else None
 
 
-def _as_declared(leaf: Any, param: Any) -> Any:
+def as_declared(leaf: Any, param: Any) -> Any:
     """Python's numbers, and lists of them, take the parameter's type if it is of their kind."""
     is_python = type(leaf) in PYTHON_DTYPES or (
         isinstance(leaf, list | tuple) and not holds_arrays(leaf)
@@ -188,3 +197,8 @@ def parse(text: str) -> Program:
     if not isinstance(text, str):
         raise ParseError(f"parse needs text, but has {type(text).__name__}", "read the file first")
     return from_function(parse_function(text))
+
+
+def load_program(path: str | os.PathLike[str]) -> Program:
+    """Reads what `Program.save` wrote. It runs no code from the file, and needs no source."""
+    return Program(*_export.load(path))

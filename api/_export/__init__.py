@@ -1,0 +1,56 @@
+"""Programs as files: `.ewx` for edgewise, and `.mlir` with a manifest for everyone else."""
+
+from __future__ import annotations
+
+import os
+from contextlib import ExitStack
+
+from edgewise._export import ewx
+from edgewise._export.manifest import Contents, describe, to_json
+from edgewise.ir.errors import EdgewiseError, ParseError, TraceError
+from edgewise.passes.pipeline import prepare
+from edgewise.runtime.files import atomic_write
+
+__all__ = ["Contents", "load", "save"]
+
+
+def save(path: str | os.PathLike[str], contents: Contents) -> None:
+    """Whatever can be refused is refused before a file is touched."""
+    from edgewise.lowering import portable
+    from edgewise.lowering.module import to_text
+
+    path = _as_text(path)
+    stem, suffix = os.path.splitext(path)
+    prepared = prepare(contents.function, "portable")
+    manifest = describe(contents, prepared.failures)
+    module = portable.standalone(prepared.function)
+    try:
+        with ExitStack() as files:
+            if suffix.lower() == ".mlir":
+                beside = files.enter_context(atomic_write(f"{stem}.json"))
+                beside.write(to_json(manifest))
+                beside.flush()
+                files.enter_context(atomic_write(path)).write(to_text(module).encode())
+            else:
+                manifest["stablehlo_version"] = portable.VERSION
+                artifact = portable.artifact(module)
+                ewx.write(files.enter_context(atomic_write(path)), contents, manifest, artifact)
+    except OSError as error:
+        message = f"cannot write {path}: {error.strerror or error}"
+        raise EdgewiseError(message, "name a file in a folder that exists and has room") from None
+
+
+def load(path: str | os.PathLike[str]) -> Contents:
+    path = _as_text(path)
+    try:
+        with open(path, "rb") as file:
+            return ewx.read(file, path)
+    except OSError as error:
+        message = f"cannot read {path}: {error.strerror or error}"
+        raise ParseError(message, f"check the path; the current folder is {os.getcwd()}") from None
+
+
+def _as_text(path: object) -> str:
+    if not isinstance(path, str | bytes | os.PathLike) or "\0" in os.fsdecode(path):
+        raise TraceError(f"{path!r:.80} is not a path", "give a string or a pathlib.Path")
+    return os.fsdecode(path)

@@ -1,0 +1,119 @@
+"""The nesting of a program's arguments and results, as JSON that names no code to run."""
+
+from __future__ import annotations
+
+import functools
+from collections import OrderedDict, namedtuple
+from collections.abc import Mapping
+from typing import Any
+
+import edgewise
+from edgewise.frontend.trees import Static, Structure
+from edgewise.ir.errors import TraceError
+
+_SEQUENCES = {"tuple": tuple, "list": list, "slice": slice}
+_MAPPINGS = {"dict": dict, "ordered_dict": OrderedDict}
+_TAGS: dict[type, str] = {kind: tag for tag, kind in (_SEQUENCES | _MAPPINGS).items()}
+
+
+def encode_call(arguments: Mapping[str, Structure], results: Structure) -> dict[str, Any]:
+    """A static argument that is not plain data is left out: the program has no more use for it."""
+    encoded = []
+    for name, part in arguments.items():
+        try:
+            encoded.append([name, _encode(part)])
+        except TraceError:
+            if part is None or part[0] is not Static:
+                raise
+    return {"arguments": encoded, "results": _encode(results)}
+
+
+def decode_call(data: Any) -> tuple[dict[str, Structure], Structure]:
+    """Raises ValueError."""
+    match data:
+        case {"arguments": list(arguments), "results": results}:
+            return dict(map(_decode_argument, arguments)), _decode(results)
+    raise ValueError("it does not say how its arguments are nested")
+
+
+def _decode_argument(data: Any) -> tuple[str, Structure]:
+    match data:
+        case [str(name), part]:
+            return name, _decode(part)
+    raise ValueError(f"{data!r:.80} is not an argument")
+
+
+def _encode(structure: Structure) -> Any:
+    if structure is None:
+        return "array"
+    kind, keys, children = structure
+    if kind is Static:
+        return {"static": _encode_value(keys.value)}
+    items = list(map(_encode, children))
+    if keys is not None:
+        return {"type": _TAGS[kind], "keys": list(map(_encode_value, keys)), "items": items}
+    if kind in _TAGS:
+        return {"type": _TAGS[kind], "items": items}
+    fields = list(kind._fields)  # type: ignore[attr-defined]
+    return {"type": "namedtuple", "name": kind.__name__, "fields": fields, "items": items}
+
+
+def _decode(data: Any) -> Structure:
+    match data:
+        case "array":
+            return None
+        case {"static": value}:
+            return Static, Static(_decode_value(value)), ()
+        case {"type": str(tag), "keys": list(keys), "items": list(items)} if tag in _MAPPINGS:
+            labels = tuple(map(_decode_value, keys))
+            if len(set(labels)) == len(labels) == len(items):
+                return _MAPPINGS[tag], labels, tuple(map(_decode, items))
+        case {
+            "type": "namedtuple",
+            "name": str(name),
+            "fields": list(fields),
+            "items": list(items),
+        }:
+            if len(fields) == len(items) and all(type(field) is str for field in fields):
+                return _namedtuple(name, tuple(fields)), None, tuple(map(_decode, items))
+        case {"type": str(tag), "items": list(items)} if tag in _SEQUENCES:
+            if tag != "slice" or len(items) == 3:
+                return _SEQUENCES[tag], None, tuple(map(_decode, items))
+    raise ValueError(f"{data!r:.80} is not a nesting")
+
+
+def _encode_value(value: Any) -> Any:
+    kind = type(value)
+    if value is None or kind in (bool, int, str):
+        return value
+    if kind is float:
+        return {"float": value.hex()}
+    if kind is tuple:
+        return list(map(_encode_value, value))
+    raise TraceError(
+        f"cannot save the dict key {value!r:.80}, a {kind.__name__}",
+        "use strings, numbers or tuples of them as keys",
+    )
+
+
+def _decode_value(data: Any) -> Any:
+    match data:
+        case None | bool() | int() | str():
+            return data
+        case {"float": str(digits)}:
+            return float.fromhex(digits)
+        case list():
+            return tuple(map(_decode_value, data))
+    raise ValueError(f"{data!r:.80} is not a key or a static value")
+
+
+@functools.lru_cache(maxsize=256)
+def _namedtuple(name: str, fields: tuple[str, ...]) -> type:
+    """edgewise's own class, or a new one with these fields. Nothing of the user's is imported."""
+    own: Any = {"IndexedSlices": edgewise.IndexedSlices}.get(name)
+    if own is not None and own._fields == fields:
+        return own
+    try:
+        return namedtuple(name, fields, rename=True)
+    except SyntaxError as error:  # Names that differ only until Python normalizes them.
+        raise ValueError(error) from None
