@@ -1,0 +1,127 @@
+"""The differences that a backend is allowed: rounding, flushed subnormals and fused arithmetic.
+
+Each function looks at one op, on the operands that the backend itself computed.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from edgewise.ir import dtypes, ops
+from edgewise.ir.core import Function, Op, Value
+from edgewise.ir.interpreter import evaluate
+from edgewise.testing._compare import EXACT, Arrays, Tolerance, wide
+
+ROUNDING = "floats before it differ within tolerance"
+SUBNORMALS = "subnormal numbers were read as zero"
+FUSION = "float arithmetic was fused or reordered"
+
+_ACCUMULATING = (ops.sum_, ops.dot, ops.reduce, ops.scatter)
+_COMPUTING = (*_ACCUMULATING, ops.clip, ops.relu, ops.relu6, ops.adamax)
+_NUDGES = 48
+
+
+def computes_floats(op: Op) -> bool:
+    """Ops that order or move elements do not: they must be exact, on subnormals too."""
+    if op.regions and op.kind is not ops.reduce:
+        return any(computes_floats(inner) for body in op.regions.values() for inner in body.ops)
+    computes = op.kind in _COMPUTING or (op.kind.elementwise and op.kind is not ops.bitcast)
+    return computes and any(x.dtype in dtypes.INEXACT for x in (*op.operands, *op.results))
+
+
+def computed_floats(function: Function) -> set[Value]:
+    """The floats whose last bits are the backend's to choose."""
+    found: set[Value] = set()
+    for op in function.ops:
+        if computes_floats(op) or not found.isdisjoint(op.operands):
+            found.update(x for x in op.results if x.dtype in dtypes.INEXACT)
+    return found
+
+
+def on_its_own(op: Op, operands: Arrays, got: Arrays, tolerance: Tolerance) -> set[str] | None:
+    """Why `got` is not exactly the op's meaning on these operands. None if nothing allows it."""
+    expected = evaluate(op, operands, {})
+    if EXACT.agree(expected, got):
+        return set()
+    if [(x.shape, x.dtype) for x in expected] != [(x.shape, x.dtype) for x in got]:
+        return None
+    meanings = [expected]
+    if computes_floats(op) and any(_is_subnormal(x).any() for x in (*operands, *expected)):
+        meanings.append(list(map(_flushed, evaluate(op, list(map(_flushed, operands)), {}))))
+    apart = [
+        np.logical_and.reduce([tolerance.apart(meaning[i], y) for meaning in meanings])
+        for i, y in enumerate(got)
+    ]
+    if not any(map(np.any, apart)):
+        return {SUBNORMALS if len(meanings) > 1 else ROUNDING}
+    if op.kind not in _ACCUMULATING or not all(y.dtype in dtypes.INEXACT for y in got):
+        return None
+    # The error of a sum goes with the size of its terms, which may be far above its own.
+    totals = evaluate(op, list(map(_finite_magnitude, operands)), {})
+    for a, b, total, wrong in zip(expected, got, totals, apart, strict=True):
+        near = np.abs(wide(a) - wide(b)) <= tolerance.around(total, a.dtype)
+        if (wrong & ~near & np.isfinite(wide(total))).any():
+            return None
+    return {FUSION}
+
+
+def when_fused(
+    op: Op, operands: Arrays, got: Arrays, loose: set[Value], tolerance: Tolerance
+) -> set[str] | None:
+    """Whether the op may have given `got` because it saw other roundings of its `loose` operands.
+
+    A backend that fuses an op with those before it never rounds the values in between.
+    """
+    expected = evaluate(op, operands, {})
+    same_types = [(x.shape, x.dtype) for x in expected] == [(x.shape, x.dtype) for x in got]
+    if loose.isdisjoint(op.operands) or not same_types:
+        return None
+    wrong = list(map(tolerance.apart, expected, got))
+    if computes_floats(op) and op.kind not in (ops.clip, ops.relu, ops.relu6, ops.convert):
+        wrong = [
+            mask & np.isfinite(wide(a)) & np.isfinite(wide(b))
+            for mask, a, b in zip(wrong, expected, got, strict=True)
+        ]
+    rng = np.random.default_rng(0)
+    for _ in range(_NUDGES):
+        if not any(map(np.any, wrong)):
+            return {FUSION}
+        nudged = [
+            _nudged(array, tolerance, rng) if x in loose else array
+            for x, array in zip(op.operands, operands, strict=True)
+        ]
+        for i, (a, b, c) in enumerate(zip(expected, got, evaluate(op, nudged, {}), strict=True)):
+            if a.dtype in dtypes.INEXACT:
+                wrong[i] = wrong[i] & ~(np.abs(wide(a) - wide(b)) <= 2 * np.abs(wide(a) - wide(c)))
+            else:
+                wrong[i] = wrong[i] & (a == c)
+    return None
+
+
+def _is_subnormal(x: np.ndarray) -> np.ndarray:
+    if x.dtype not in dtypes.INEXACT:
+        return np.array(False)
+    smallest = float(dtypes.finfo(dtypes.real_part(x.dtype)).smallest_normal)
+    parts = np.abs([wide(x).real, wide(x).imag])
+    return ((parts > 0) & (parts < smallest)).any(0)
+
+
+def _flushed(x: np.ndarray) -> np.ndarray:
+    if x.dtype in dtypes.COMPLEX:
+        flushed = np.array(x)
+        flushed.real, flushed.imag = _flushed(x.real), _flushed(x.imag)
+        return flushed
+    if x.dtype not in dtypes.FLOAT:
+        return x
+    return np.where(_is_subnormal(x), np.copysign(0.0, wide(x)).astype(x.dtype), x)
+
+
+def _finite_magnitude(x: np.ndarray) -> np.ndarray:
+    if x.dtype not in dtypes.INEXACT:
+        return x
+    return np.where(np.isfinite(wide(x)), np.abs(wide(x)), 0).astype(x.dtype)
+
+
+def _nudged(x: np.ndarray, tolerance: Tolerance, rng: np.random.Generator) -> np.ndarray:
+    step = tolerance.around(_finite_magnitude(x), x.dtype) * rng.choice([-1, 1], x.shape)
+    return np.asarray(wide(x) + step).astype(x.dtype)

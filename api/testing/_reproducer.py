@@ -1,0 +1,39 @@
+"""Saves a failing program with its input, and says how to run it."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import tempfile
+
+import numpy as np
+
+from edgewise._program import from_function
+from edgewise.ir.core import Function
+from edgewise.runtime.files import atomic_write
+from edgewise.testing._compare import Arrays, Tolerance
+from edgewise.testing._contenders import Contender
+
+
+def save_reproducer(
+    function: Function,
+    arrays: Arrays,
+    contender: Contender,
+    tolerance: Tolerance,
+    parent: str | None,
+) -> tuple[str, list[str]]:
+    """A new folder in `parent`, or among the temporary files, and the commands that use it."""
+    if parent is not None:
+        os.makedirs(parent, exist_ok=True)
+    folder = tempfile.mkdtemp(prefix="edgewise-check-", dir=parent)
+    files = [os.path.join(folder, name) for name in ("program.ewx", "inputs.npz")]
+    from_function(function).save(files[0])
+    with atomic_write(files[1]) as file:
+        np.savez(file, *arrays)
+    run = ["edgewise", "run", *files, "--backend"]
+    commands = [[*run, "reference"]]
+    if contender.target in (None, contender.device):  # `run` has the device's own schedules.
+        commands.append([*run, contender.backend, "--device", contender.device])
+    limits = [f"--{name}={x}" for name, x in vars(tolerance).items() if x is not None]
+    commands.append(["edgewise", "check", *files, "--backends", contender.backend, *limits])
+    return folder, list(map(shlex.join, commands))

@@ -1,0 +1,95 @@
+"""The function under check, and the inputs that the user has for it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from edgewise import _arguments
+from edgewise._program import CompiledProgram, Program, as_declared, trace
+from edgewise._spec import Spec
+from edgewise.frontend import trees
+from edgewise.frontend.operands import PYTHON_DTYPES
+from edgewise.ir import dims
+from edgewise.ir.core import Function
+from edgewise.ir.errors import TraceError
+from edgewise.ir.types import TensorType, bind_sizes
+from edgewise.testing._dynamic import Dynamic, Names, make_dynamic, renamed
+from edgewise.testing._inputs import Case
+
+GENERATED_CASES = 8
+
+Inputs = Iterable[Any] | Callable[..., Any]
+
+
+class Subject:
+    def __init__(self, fn: Callable[..., Any] | Program, args: Sequence[Any]) -> None:
+        fn = fn._program if isinstance(fn, CompiledProgram) else fn
+        self._fn, self._args = fn, args
+        self.program = fn if isinstance(fn, Program) else trace(fn, *args)
+        self.function = self.program._function
+        leaves = self.program._leaves(args, {}) if args or not self.function.params else []
+        self.numbers = {
+            i: self._array(leaf, i) for i, leaf in enumerate(leaves) if type(leaf) in PYTHON_DTYPES
+        }
+        """Python numbers, such as a rate or a count, are settings: they are not seeded."""
+        has_specs = any(isinstance(leaf, Spec) for leaf in leaves)
+        if has_specs and isinstance(fn, Program):
+            raise TraceError("a Program has its types already", "give it arrays, or no arguments")
+        is_complete = len(leaves) == len(self.function.params) and not has_specs
+        self.given = [self.case("given", args)] if is_complete else []
+
+    def _array(self, leaf: Any, position: int) -> np.ndarray:
+        param = self.function.params[position]
+        return np.array(_arguments.read(as_declared(leaf, param), param.name))
+
+    def case(self, name: str, args: Sequence[Any]) -> Case:
+        """Arguments of the wrong type are the caller's mistake, and no outcome to agree on."""
+        arrays = [self._array(leaf, i) for i, leaf in enumerate(self.program._leaves(args, {}))]
+        self.sizes(case := Case(name, arrays))
+        return case
+
+    def sizes(self, case: Case) -> dict[str, int]:
+        names = [param.name for param in self.function.params]
+        types = [TensorType(x.shape, x.dtype) for x in case.arrays]
+        return bind_sizes(names, self.function.param_types, types)
+
+    @cached_property
+    def dynamic(self) -> Dynamic:
+        return make_dynamic(self.function, self._with_names)
+
+    def _with_names(self, names: Names) -> Function:
+        if isinstance(self._fn, Program):
+            return renamed(self.function, names)
+        params = iter(self.function.params)
+
+        def spec(leaf: Any, type: TensorType) -> Any:
+            shape = [names.get(d, d) if isinstance(d, int) else dims.name_of(d) for d in type.shape]
+            return Spec(shape, type.dtype) if shape else leaf
+
+        leaves = self.program._leaves(self._args, {})
+        specs = [spec(leaf, next(params).type) for leaf in leaves]
+        structure = (tuple, None, tuple(self.program._arguments.values()))
+        return trace(self._fn, *trees.unflatten(structure, specs))._function
+
+
+def argument_lists(inputs: Inputs) -> Iterator[tuple[Any, ...]]:
+    """The calls that `inputs` stands for. A lone argument needs no tuple around it."""
+    if callable(inputs):
+        make, rng = (
+            inputs,
+            [np.random.default_rng(0)] if inspect.signature(inputs).parameters else [],
+        )
+        first = make(*rng)
+        is_stream = isinstance(first, Iterator)
+        inputs = first if is_stream else [first, *(make(*rng) for _ in range(GENERATED_CASES - 1))]
+    if not isinstance(inputs, Iterable) or isinstance(inputs, str | dict | np.ndarray):
+        raise TraceError(
+            f"inputs is a {type(inputs).__name__}",
+            "give a list with a tuple of arguments for each call, or a function that makes one",
+        )
+    return (args if type(args) is tuple else (args,) for args in inputs)
