@@ -1,9 +1,10 @@
 """A small tensor compiler: NumPy programs to StableHLO, with one answer on every backend."""
 
+from edgewise import testing
 from edgewise._array import asarray
 from edgewise._gradients import IndexedSlices, grad, value_and_grad, vjp
 from edgewise._jit import jit
-from edgewise._program import Program, parse, trace
+from edgewise._program import Program, load_program, parse, trace
 from edgewise._spec import Spec
 from edgewise._vmap import vmap
 from edgewise.frontend.arithmetic import (
@@ -177,6 +178,7 @@ __all__ = [
     "jit",
     "less",
     "less_equal",
+    "load_program",
     "log",
     "log1p",
     "logical_and",
@@ -229,6 +231,7 @@ __all__ = [
     "take",
     "take_along_axis",
     "tanh",
+    "testing",
     "top_k",
     "trace",
     "transpose",

@@ -14,11 +14,11 @@ from collections.abc import Sequence
 from importlib import metadata
 
 import edgewise
-from edgewise.cli import devices, dump, opt, run
+from edgewise.cli import check, devices, dump, export, opt, run
 from edgewise.cli.options import UsageError
 from edgewise.ir.errors import EdgewiseError
 
-SUBCOMMANDS = [dump, opt, run, devices]
+SUBCOMMANDS = [dump, opt, run, export, check, devices]
 
 _EXAMPLE = """\
 example:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import argparse
 import inspect
+import os
 import re
+import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import edgewise
 from edgewise._jit import Jitted
-from edgewise._program import Program, from_function, trace
+from edgewise._program import Program, from_function, load_program, trace
 from edgewise._spec import Spec, types_of
 from edgewise.cli import files, user_code
 from edgewise.cli.options import UsageError, assignment, named_literal, named_spec
@@ -65,7 +67,13 @@ def load(options: argparse.Namespace, specs: Given[Spec] | None = None) -> Progr
     return _specialized(program, specs) if specs else program
 
 
+def is_python(source: str) -> bool:
+    return _PYTHON.fullmatch(source) is not None
+
+
 def _read_stored(path: str) -> Program:
+    if path.lower().endswith(".ewx") or (os.path.isfile(path) and zipfile.is_zipfile(path)):
+        return load_program(path)
     return from_function(parse_function(files.read_text(path), path))
 
 

@@ -1,0 +1,31 @@
+"""Write a program to one file, to be run without its source.
+
+examples:
+  edgewise export model.py:pick --arg 'f32[batch,64]' --bind w=w.npy -o pick.ewx
+  edgewise export pick.ewx -o pick.mlir      StableHLO, with its manifest in pick.json
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+
+from edgewise.cli import sources
+from edgewise.cli.options import UsageError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    sources.add_arguments(parser)
+    parser.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        metavar="FILE",
+        help="FILE.ewx for edgewise, or FILE.mlir for StableHLO text with a manifest, FILE.json",
+    )
+
+
+def main(options: argparse.Namespace) -> None:
+    if os.path.splitext(options.output)[1].lower() in (".py", ".ewir", ".json"):
+        raise UsageError(f"cannot export to {options.output}; name an .ewx or an .mlir file")
+    sources.load(options).save(options.output)
