@@ -7,7 +7,6 @@ from collections import OrderedDict, namedtuple
 from collections.abc import Mapping
 from typing import Any
 
-import edgewise
 from edgewise.frontend.trees import Static, Structure
 from edgewise.ir.errors import TraceError
 
@@ -110,7 +109,9 @@ def _decode_value(data: Any) -> Any:
 @functools.lru_cache(maxsize=256)
 def _namedtuple(name: str, fields: tuple[str, ...]) -> type:
     """edgewise's own class, or a new one with these fields. Nothing of the user's is imported."""
-    own: Any = {"IndexedSlices": edgewise.IndexedSlices}.get(name)
+    from edgewise._checkpoints import _OWN_TUPLES  # It imports the optimizers, and they Program.
+
+    own = _OWN_TUPLES.get(name)
     if own is not None and own._fields == fields:
         return own
     try:
