@@ -84,6 +84,7 @@ class _Trial:
         self._reference = reference()
         self._rows: dict[str, Row] = {}
         self._refusals: dict[str, BackendError] = {}
+        self._first_at: dict[object, Row] = {}
         self._diagnoses: dict[Contender, Diagnosis] = {}
 
     def run_dynamic(
@@ -150,6 +151,9 @@ class _Trial:
             self.report.note(f"on {contender.backend}, {what} differs only because {why}")
         else:
             row.disagree += 1
+            first = self._first_at.setdefault((contender.backend, _identity(finding)), row)
+            if first is not row:
+                return self.report.note(f"{row.backend} parts where {first.backend} does")
             self.report.disagreements.append(
                 self._describe(contender, row, function, case, finding)
             )

@@ -61,6 +61,8 @@ class Tolerance:
         with np.errstate(all="ignore"):
             a, b = wide(expected), wide(got)
             near = np.isfinite(a) & (np.abs(a - b) <= self.around(a, expected.dtype))
+            if expected.dtype in dtypes.COMPLEX:  # Their infinities have no agreed parts.
+                near |= ~np.isfinite(a) & ~np.isfinite(b)
             return np.asarray(~(near | (a == b) | (np.isnan(a) & np.isnan(b))))
 
     def agree(self, expected: Outcome, got: Outcome) -> bool:

@@ -103,7 +103,7 @@ def _is_subnormal(x: np.ndarray) -> np.ndarray:
         return np.array(False)
     smallest = float(dtypes.finfo(dtypes.real_part(x.dtype)).smallest_normal)
     parts = np.abs([wide(x).real, wide(x).imag])
-    return ((parts > 0) & (parts < smallest)).any(0)
+    return np.asarray(((parts > 0) & (parts < smallest)).any(0))
 
 
 def _flushed(x: np.ndarray) -> np.ndarray:
