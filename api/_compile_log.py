@@ -53,7 +53,7 @@ class CompileLog:
         _log.info("compiled %s%s: %s", self._name, again, ", ".join(stages))
         if self._warns and self._count == WARN_AT:
             _log.warning(
-                "%s has been compiled %d times, now because %s. Pad arrays to a few sizes, and keep "
-                "values that change out of static_argnames.",
+                "%s has been compiled %d times, now because %s. Pad arrays to a few sizes, "
+                "and keep values that change out of static_argnames.",
                 *(self._name, self._count, reason),
             )

@@ -35,7 +35,7 @@ class Entry(NamedTuple):
 
     def shortcut(self, like: Sequence[Argument]) -> Callable[[Sequence[Argument]], Any]:
         """The quickest way to call this on arguments with the same keys as `like`."""
-        return (self.results is None and self.runner.shortcut(like)) or self
+        return (self.runner.shortcut(like) if self.results is None else None) or self.__call__
 
 
 class Jitted:

@@ -66,7 +66,7 @@ class Runner:
         return results
 
     def shortcut(self, like: Sequence[Argument]) -> Callable[[Sequence[Any]], DeviceArray] | None:
-        """For one result and nothing to transfer, donate, recycle or check: a call with no steps."""
+        """A bare call, for one result and nothing to transfer, donate, recycle or check."""
         executable, failures, _, recycled = self.built
         is_placed = all(
             type(x) is DeviceArray and x._placement.device == self._device for x in like

@@ -16,6 +16,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import platformdirs
 
 from edgewise.ir.errors import BackendError
@@ -31,9 +32,8 @@ _CHECKSUM_BYTES = 32
 @functools.cache
 def processor() -> str:
     """The model and the features that code compiled here may rely on."""
-    from numpy._core._multiarray_umath import __cpu_features__
-
-    described = [platform.machine(), *(name for name, has in __cpu_features__.items() if has)]
+    found_by_numpy = np.show_config("dicts").get("SIMD Extensions")
+    described = [platform.machine(), platform.processor(), str(found_by_numpy)]
     with contextlib.suppress(OSError), open("/proc/cpuinfo") as info:
         first_core = info.read().partition("\n\n")[0]
         described += re.findall(r"^(?:model name|flags|Features|CPU part)\s*:.*", first_core, re.M)
