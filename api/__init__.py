@@ -5,7 +5,7 @@ from edgewise._array import asarray
 from edgewise._checkpoints import load, save
 from edgewise._gradients import grad, value_and_grad, vjp
 from edgewise._jit import jit
-from edgewise._program import Program, parse, trace
+from edgewise._program import Program, load_program, parse, trace
 from edgewise._spec import Spec
 from edgewise._vmap import vmap
 from edgewise.frontend.arithmetic import (
@@ -184,6 +184,7 @@ __all__ = [
     "less",
     "less_equal",
     "load",
+    "load_program",
     "log",
     "log1p",
     "logical_and",

@@ -37,7 +37,9 @@ class Backend(NamedTuple):
     runs_on_gpu: bool = False
 
 
-def _build_xla(function: Function, device: Device, donated: Collection[int]) -> Built:
+def _build_xla(
+    function: Function, device: Device, donated: Collection[int], target: str | None = None
+) -> Built:
     from edgewise.lowering.module import lower, to_bytecode
     from edgewise.runtime import xla
 
@@ -45,7 +47,7 @@ def _build_xla(function: Function, device: Device, donated: Collection[int]) -> 
     with stage("passes"):
         if device.kind == "cpu" and xla.WIDENS_BFLOAT16 and not donated:
             function = take_bfloat16_as_bits(function)
-        function, failures, aliases = prepare(function, device.kind, donated)
+        function, failures, aliases = prepare(function, target or device.kind, donated)
     recycled = [
         position
         for position, type in enumerate(function.result_types)
