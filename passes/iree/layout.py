@@ -113,3 +113,15 @@ def pad_by_gather(op: Op) -> Replacement:
     return ops.select(
         inside, _read(never_empty(x, range(x.rank)), indices), ops.spread(filler, shape)
     )
+
+
+@layout.rule(ops.reverse)
+def reverse_by_gather(op: Op) -> Replacement:
+    """IREE's own fails on unsigned types."""
+    (x,) = op.operands
+    if _is_static(op):
+        return None
+    indices = [positions(x.shape, axis) for axis in range(x.rank)]
+    for axis in op.attrs["axes"]:
+        indices[axis] = ops.size_like(x.shape[axis] - 1, indices[axis].type) - indices[axis]
+    return _read(x, indices)
