@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from edgewise.ir.core import Function
+from edgewise.passes.emptiness import guard_empty_products
 from edgewise.passes.iree import adapt_to_iree
 from edgewise.passes.pipeline import prepare
 from edgewise.passes.plain import with_plain_types
@@ -25,6 +26,6 @@ def build_stablehlo(function: Function) -> tuple[Executable, list[Failure]]:
     from edgewise.runtime.stablehlo import InterpretedModule
 
     prepared = prepare(function, "portable")
-    function = with_plain_types(prepared.function)
+    function = guard_empty_products(with_plain_types(prepared.function))
     results = prepared.function.result_types
     return InterpretedModule(to_bytecode(lower(function)), function, results), prepared.failures

@@ -1,4 +1,4 @@
-"""Keeps a gather from reading an axis that turns out to be empty at the call."""
+"""Keeps StableHLO from reading along an axis that turns out to be empty at the call."""
 
 from __future__ import annotations
 
@@ -28,3 +28,13 @@ def gather_from_something(op: Op) -> Replacement:
     x, *indices = op.operands
     padded = never_empty(x, op.attrs["axes"])
     return None if padded is x else ops.gather(padded, *indices, **op.attrs)
+
+
+guard_empty_products = RuleSet(repeat=False)
+
+
+@guard_empty_products.rule(ops.dot)
+def sum_over_something(op: Op) -> Replacement:
+    """The specification's interpreter aborts on a sum of no products. One of 0 * 0 is the same."""
+    a, b = map(never_empty, op.operands, (op.attrs["left"], op.attrs["right"]))
+    return None if (a, b) == op.operands else ops.dot(a, b, **op.attrs)

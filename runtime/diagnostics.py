@@ -1,11 +1,17 @@
-"""Turns what another compiler says about a module into an error about the user's program."""
+"""What another compiler cannot do with a module, as errors about the user's program."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator, Sequence
 
-from edgewise.ir.core import Function
+import numpy as np
+
+from edgewise.ir import dims, ops
+from edgewise.ir.core import Function, Op
 from edgewise.ir.errors import BackendError
+from edgewise.ir.ops.rules import pick
+from edgewise.ir.types import TensorType, bind_sizes
 
 
 def blame(backend: str, report: str, function: Function) -> BackendError:
@@ -25,3 +31,34 @@ def blame(backend: str, report: str, function: Function) -> BackendError:
     error = BackendError(f"{backend} cannot run {what}: {cause}", 'use backend="xla"', location)
     error.add_note("\n".join(line[:300] for line in lines[:20]))
     return error
+
+
+class SizeLimit:
+    """Refuses a call in which some op would work on more than `limit` elements."""
+
+    def __init__(
+        self, backend: str, function: Function, limit: int, *, counts_products: bool = False
+    ) -> None:
+        self._backend, self._function, self._limit = backend, function, limit
+        self._first_with_count: dict[dims.Dim, Op] = {}
+        for op in function.walk():
+            for count in _counts(op, counts_products):
+                self._first_with_count.setdefault(count, op)
+
+    def check(self, arrays: Sequence[np.ndarray]) -> None:
+        function, given = self._function, [TensorType(x.shape, x.dtype) for x in arrays]
+        sizes = bind_sizes([x.name for x in function.params], function.param_types, given)
+        for size, op in self._first_with_count.items():
+            if (count := int(dims.substitute(size, sizes))) > self._limit:
+                raise BackendError(
+                    f"{(op.location and op.location.origin) or op.kind.name} works on {count:,} "
+                    f"elements, and the {self._backend} backend takes at most {self._limit:,}",
+                    'use smaller arrays, or backend="xla"',
+                    op.location,
+                )
+
+
+def _counts(op: Op, products: bool) -> Iterator[dims.Dim]:
+    if products and op.kind is ops.dot:
+        yield op.result.type.size * dims.product(pick(op.operands[0].shape, op.attrs["left"]))
+    yield from (x.type.size for x in (*op.operands, *op.results))

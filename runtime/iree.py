@@ -17,8 +17,11 @@ from edgewise.ir.core import Function
 from edgewise.ir.errors import BackendError
 from edgewise.ir.types import TensorType
 from edgewise.runtime import plain
-from edgewise.runtime.diagnostics import blame
+from edgewise.runtime.diagnostics import SizeLimit, blame
 from edgewise.runtime.executable import Buffer
+
+MAX_ELEMENTS = 2**31 - 1
+"""In one array. IREE holds sizes, and the positions of a scatter, in 32 bits."""
 
 FLAGS = (
     "--iree-hal-target-device=local",
@@ -79,12 +82,15 @@ class IreeExecutable:
         self._main = runtime.load_vm_module(loaded, _config()).main
         self._lock = threading.Lock()  # IREE's context takes one call at a time.
         self._function = function
+        self._limit = SizeLimit("iree", function, MAX_ELEMENTS)
         self._dtypes = [type.dtype for type in results]
 
     def run(self, buffers: Sequence[Buffer]) -> list[Buffer]:
+        arrays = plain.encode(buffers)
+        self._limit.check(arrays)
         try:
             with self._lock:
-                found = self._main(*plain.encode(buffers))
+                found = self._main(*arrays)
                 results = found if isinstance(found, tuple) else [] if found is None else [found]
                 return plain.decode([np.array(x.to_host()) for x in results], self._dtypes)
         except (RuntimeError, ValueError, IndexError, MemoryError) as error:

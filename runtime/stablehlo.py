@@ -15,13 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.ir import dims, ops
-from edgewise.ir.core import Function, Op
-from edgewise.ir.errors import BackendError
-from edgewise.ir.ops.rules import pick
-from edgewise.ir.types import TensorType, bind_sizes
+from edgewise.ir.core import Function
+from edgewise.ir.types import TensorType
 from edgewise.runtime import plain
-from edgewise.runtime.diagnostics import blame
+from edgewise.runtime.diagnostics import SizeLimit, blame
 from edgewise.runtime.executable import Buffer
 
 MAX_ELEMENTS = 2**22
@@ -96,32 +93,13 @@ class InterpretedModule:
 
     def __init__(self, module: bytes, function: Function, results: Sequence[TensorType]) -> None:
         self._module, self._function = module, function
+        self._limit = SizeLimit("stablehlo", function, MAX_ELEMENTS, counts_products=True)
         self._dtypes = [type.dtype for type in results]
 
     def run(self, buffers: Sequence[Buffer]) -> list[Buffer]:
         arrays = plain.encode(buffers)
-        self._check_size(arrays)
+        self._limit.check(arrays)
         answer = worker.evaluate(self._module, arrays)
         if isinstance(answer, str):
             raise blame("StableHLO's interpreter", answer, self._function)
         return plain.decode(answer, self._dtypes)
-
-    def _check_size(self, arrays: Sequence[np.ndarray]) -> None:
-        function, given = self._function, [TensorType(x.shape, x.dtype) for x in arrays]
-        sizes = bind_sizes([x.name for x in function.params], function.param_types, given)
-        for op in function.walk():
-            count = max((int(dims.substitute(n, sizes)) for n in _element_counts(op)), default=0)
-            if count > MAX_ELEMENTS:
-                name = (op.location and op.location.origin) or op.kind.name
-                raise BackendError(
-                    f"{name} works on {count:,} elements, "
-                    f"and the stablehlo backend takes at most {MAX_ELEMENTS:,}",
-                    'use smaller arrays, or backend="xla"',
-                    op.location,
-                )
-
-
-def _element_counts(op: Op) -> list[dims.Dim]:
-    if op.kind is ops.dot:
-        return [op.result.type.size * dims.product(pick(op.operands[0].shape, op.attrs["left"]))]
-    return [x.type.size for x in (*op.operands, *op.results)]

@@ -64,7 +64,7 @@ def scatter_elements(op: Op) -> Replacement:
     spare = ops.splat(0, x.type.with_shape((1,)))
     result = ops.scatter(
         ops.concat(ops.reshaped(x, [size]), spare, axis=0),
-        *(ops.reshaped(y, [y.type.size]) for y in (updates, flat)),
+        *(ops.reshaped(y, [y.type.size]) for y in (updates, ops.cast(flat, dtypes.i32))),
         axes=(0,),
         combine=op.attrs["combine"],
     )

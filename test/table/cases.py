@@ -1,7 +1,9 @@
 """Turns records into cases: a function, its inputs in one type, and what it must return."""
 
+import contextlib
 import functools
 import importlib
+import random
 import warnings
 import zlib
 from collections import Counter
@@ -100,8 +102,30 @@ class Case:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             return (self.record.oracle or self.record.call)(*(x.copy() for x in self.inputs))
 
-    def verify(self, results):
-        found, expected = leaves(results), leaves(self.expected)
+    def with_sizes_of_zero(self):
+        """For each name, the inputs with that size made 0."""
+        shapes = [spec.shape for spec in self.arguments(named=True)]
+        for name in sorted({n for shape in shapes for n in shape if isinstance(n, str)}):
+            windows = [(*(slice(0 if n == name else None) for n in s), ...) for s in shapes]
+            yield tuple(x[window] for x, window in zip(self.inputs, windows, strict=True))
+
+    @functools.cached_property
+    def emptied(self):
+        """Inputs with a size of 0 that a static trace accepts, if any, and their results."""
+        choices = list(self.with_sizes_of_zero())
+        random.Random(str(self)).shuffle(choices)
+        for inputs in choices:
+            with contextlib.suppress(ew.EdgewiseError):
+                return inputs, ew.jit(self.call, backend="reference")(*inputs)
+        return self.inputs, self.expected
+
+    def verify(self, results, emptied_results=None):
+        self.compare(results, self.expected)
+        if emptied_results is not None:
+            self.compare(emptied_results, self.emptied[1])
+
+    def compare(self, results, expected):
+        found, expected = leaves(results), leaves(expected)
         assert len(found) == len(expected), "the number of results differs"
         scale = max(self.record.tolerance, 1) * 10 if self.gradient else self.record.tolerance
         for got, want in zip(found, expected, strict=True):
@@ -123,7 +147,10 @@ def assert_close(got, want, scale=1):
 
 
 def run_together(cases, backend, named):
-    """Each case's results, or its exception, from one compile if all goes well."""
+    """For each case, its exception or its results, from one compile if all goes well.
+
+    With named dimensions the program runs again, for the results on `case.emptied`.
+    """
 
     def together(inputs):
         return [case.call(*args) for case, args in zip(cases, inputs, strict=True)]
@@ -131,7 +158,10 @@ def run_together(cases, backend, named):
     try:
         arguments = [case.arguments(named, f"case{i}_") for i, case in enumerate(cases)]
         compiled = ew.trace(together, arguments).compile(backend)
-        return dict(zip(cases, compiled([case.inputs for case in cases]), strict=True))
+        runs = [compiled([case.inputs for case in cases])]
+        if named:
+            runs.append(compiled([case.emptied[0] for case in cases]))
+        return dict(zip(cases, zip(*runs, strict=True), strict=True))
     except Exception as error:
         if len(cases) == 1:
             return {cases[0]: error}
