@@ -91,5 +91,10 @@ def describe(argument: Argument) -> str:
 
 def shared_device(arguments: Sequence[Argument]) -> Device | None:
     """The device that the Arrays among the arguments are on, if there is just one."""
-    found = {x._placement.device for x in arguments if isinstance(x, DeviceArray)}
+    arrays = (x for x in arguments if isinstance(x, DeviceArray) and x.sharding is None)
+    found = {x._placement.device for x in arrays}
     return found.pop() if len(found) == 1 else None
+
+
+def any_sharded(arguments: Sequence[Argument]) -> bool:
+    return any(isinstance(x, DeviceArray) and x.sharding is not None for x in arguments)

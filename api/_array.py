@@ -30,14 +30,15 @@ class Placement:
 
     __slots__ = ("__weakref__", "device", "type")
 
-    def __init__(self, type: TensorType, device: Device) -> None:
+    def __init__(self, type: TensorType, device: Any) -> None:
+        """`device` is a Device, or a `Sharded` for an array that spans a mesh."""
         self.type, self.device = type, device
 
 
 _placements: weakref.WeakValueDictionary[Any, Placement] = weakref.WeakValueDictionary()
 
 
-def placement(type: TensorType, device: Device) -> Placement:
+def placement(type: TensorType, device: Any) -> Placement:
     return _placements.get((type, device)) or _placements.setdefault(
         (type, device), Placement(type, device)
     )
@@ -62,6 +63,11 @@ class DeviceArray(Array):
     @property
     def device(self) -> str:
         return str(self._placement.device)
+
+    @property
+    def sharding(self) -> Any:
+        """JAX's NamedSharding for an array that spans a mesh, and else None."""
+        return getattr(self._placement.device, "sharding", None)
 
     def _live_buffer(self, name: str = "this array") -> Buffer:
         if self._buffer is None:
@@ -92,6 +98,8 @@ class DeviceArray(Array):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         self.block_until_ready()
+        if self.sharding is not None and not self.sharding.is_fully_addressable:
+            _meshes().check_readable(self._buffer, self._type)
         view = np.asarray(self._buffer)
         view.flags.writeable = False
         if self._lease not in (None, SHARED):
@@ -174,18 +182,31 @@ def _xla() -> Any:
     return xla
 
 
+def _meshes() -> Any:
+    from edgewise.runtime import mesh
+
+    return mesh
+
+
 def is_jax_array(x: Any) -> bool:
     return "jax" in sys.modules and isinstance(x, sys.modules["jax"].Array)
 
 
-def from_jax(x: Any, name: str) -> DeviceArray | np.ndarray:
-    """Shares the buffer of an array that is on one device."""
+def from_jax(x: Any, name: str) -> DeviceArray:
+    """Shares the buffer."""
     if x.is_deleted():
         raise BackendError(f"{name} is a deleted jax.Array", "pass one that was not donated")
-    if len(found := x.devices()) > 1:
-        return host_array(x, name)
     type = TensorType(x.shape, dtypes.as_dtype(x.dtype))
-    return DeviceArray(x, placement(type, devices.device_of(*found)), SHARED)
+    if len(found := x.devices()) == 1:
+        return DeviceArray(x, placement(type, devices.device_of(*found)), SHARED)
+    _meshes().check_sharding(x.sharding, name)
+    return DeviceArray(x, placement(type, _meshes().Sharded(x.sharding)), SHARED)
+
+
+def whole_on_host(x: Any) -> Any:
+    """Gathers a sharded Array, from other processes too. Anything else is returned as it is."""
+    is_sharded = isinstance(x, DeviceArray) and x.sharding is not None
+    return _meshes().gathered(x._live_buffer()) if is_sharded else x
 
 
 def to_device(array: np.ndarray, device: Device) -> DeviceArray:
@@ -193,16 +214,28 @@ def to_device(array: np.ndarray, device: Device) -> DeviceArray:
     return DeviceArray(_xla().put(array, device), where)
 
 
-def asarray(x: ArrayLike, /, dtype: Any = None, *, device: str | None = None) -> Array:
-    """`x` as an Array on a device. Data from NumPy is copied, so it may change afterwards."""
+def _to_mesh(x: DeviceArray | np.ndarray, sharding: Any) -> DeviceArray:
+    type, meshes = TensorType(x.shape, x.dtype), _meshes()
+    meshes.layout_of(sharding, type, "x")
+    buffer = meshes.put(x._live_buffer() if isinstance(x, DeviceArray) else x, sharding, copy=True)
+    return DeviceArray(buffer, placement(type, meshes.Sharded(sharding)))
+
+
+def asarray(x: ArrayLike, /, dtype: Any = None, *, device: Any = None) -> Array:
+    """`x` as an Array on a device, or on a mesh if `device` is a JAX NamedSharding.
+
+    Data from NumPy is copied, so it may change afterwards.
+    """
     if context.builder is not None:
         return astype(x, dtype) if dtype is not None else Tracer(value(x))
     if isinstance(x, Tracer):
         raise builder.escaped(x._value)
-    target = None if device is None else devices.parse_device(device)
     dtype = None if dtype is None else dtypes.as_dtype(dtype)
     if is_jax_array(x):
         x = from_jax(x, "x")
+    if hasattr(device, "device_set"):
+        x, device = _to_mesh(x if isinstance(x, DeviceArray) else _read(x, dtype), device), None
+    target = None if device is None else devices.parse_device(device)
     if not isinstance(x, DeviceArray) or target not in (None, x._placement.device):
         x = to_device(_read(x, dtype), target or devices.default_device())
     return x if dtype is None or dtype == x.dtype else astype(x, dtype)

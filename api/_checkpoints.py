@@ -17,7 +17,7 @@ import safetensors
 import safetensors.numpy
 
 from edgewise import _arguments, optim
-from edgewise._array import asarray
+from edgewise._array import asarray, whole_on_host
 from edgewise._files import PathLike, replacing
 from edgewise._spec import Spec
 from edgewise.frontend import trees
@@ -104,7 +104,8 @@ def _encode(node: Any, path: str, entries: dict[str, np.ndarray]) -> list[Any]:
 
 
 def _encode_array(leaf: Any, name: str, entries: dict[str, np.ndarray]) -> list[Any]:
-    array = np.asarray(host_array(_arguments.read(leaf, name), name), order="C")
+    leaf = _arguments.read(leaf, name)
+    array = np.asarray(host_array(whole_on_host(leaf), name), order="C")
     while name in entries or name == "__metadata__":
         name += "_"
     if array.dtype in dtypes.COMPLEX:  # safetensors has no complex128.
@@ -118,7 +119,7 @@ def load(path: PathLike, like: Any = None, *, device: str | None = None) -> Any:
     """The tree that `save` wrote. Another tool's safetensors file gives a flat dict.
 
     `like` is a tree of arrays or Specs that the file must match. Its containers are used, so a
-    namedtuple comes back as your own class.
+    namedtuple comes back as your own class, and an array is sharded as its model is.
     """
     path = _checked_path(path)
     entries, header = _read(path)
@@ -128,9 +129,13 @@ def load(path: PathLike, like: Any = None, *, device: str | None = None) -> Any:
         tree = entries if like is None else _nested(path, entries, like)
     if like is not None:
         tree = _Matcher(path).fit(tree, like, "")
-    return trees.map_leaves(
-        lambda x: asarray(x, device=device) if isinstance(x, np.ndarray) else x, tree
-    )
+
+    def placed(x: Any, model: Any) -> Any:
+        sharding = getattr(model, "sharding", None)
+        where = sharding if device is None and hasattr(sharding, "mesh") else device
+        return asarray(x, device=where) if isinstance(x, np.ndarray) else x
+
+    return trees.map_leaves(placed, tree, tree if like is None else like)
 
 
 def _read(path: str) -> tuple[dict[str, np.ndarray], dict[str, str]]:

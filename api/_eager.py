@@ -66,12 +66,19 @@ def _trace_and_run(signature: Signature, leaves: list[Any], structure: Structure
     backend = find_backend(None)
     device = choose_device(backend, None, _arguments.shared_device(arguments))
 
+    on_mesh = backend.name == "xla" and _arguments.any_sharded(arguments)
+
     def make() -> Runner:
+        if on_mesh:
+            from edgewise._sharding import MeshRunner
+
+            return MeshRunner(function, [*arguments, *constants])
         names = [param.name for param in function.params]
         return Runner(backend.build(function, device, ()), device, names, function.result_types)
 
     text = print_function(function, locations=function.has_effect)
-    key = hashlib.sha256(text.encode(errors="replace")).digest(), backend.name, device
+    where = tuple(map(_arguments.key, arguments)) if on_mesh else device
+    key = hashlib.sha256(text.encode(errors="replace")).digest(), backend.name, where
     return Entry(_by_program.get(key, make), traced.results)([*arguments, *constants])
 
 

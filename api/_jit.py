@@ -18,7 +18,7 @@ from edgewise.frontend import trees
 from edgewise.frontend.tracing import Traced, trace_flat
 from edgewise.frontend.trees import Structure
 from edgewise.ir.context import context
-from edgewise.ir.errors import TraceError
+from edgewise.ir.errors import BackendError, TraceError
 from edgewise.runtime.cache import BoundedCache
 from edgewise.runtime.devices import parse_device
 
@@ -47,6 +47,8 @@ class Jitted:
         donate_argnames: str | Iterable[str] = (),
         backend: str | None = None,
         device: str | None = None,
+        *,
+        shardings: tuple[Any, Any] = (None, None),
     ) -> None:
         functools.update_wrapper(self, signature.fn, updated=())
         self._signature = signature
@@ -55,6 +57,7 @@ class Jitted:
             raise TraceError(f"{min(both)} is both static and donated", "only arrays are donated")
         self._backend = backend and find_backend(backend).name
         self._device = None if device is None else str(parse_device(device))
+        self._shardings = shardings
         self._entries: BoundedCache[Entry] = BoundedCache(EXECUTABLES_PER_FUNCTION)
         self._warm: dict[Any, Callable[[Sequence[Argument]], Any]] = {}
         self._log = CompileLog(signature.name, warns=type(signature) is Signature)
@@ -92,7 +95,7 @@ class Jitted:
             with self._log.compiling(self._signature.describe(structure, leaves)):
                 with stage("tracing"):
                     traced = self._trace(structure, leaves)
-                return Entry(self._compile(traced, leaves), traced.results)
+                return Entry(self._compile(traced, structure, leaves), traced.results)
 
         return self._entries.get((structure, keys), make)
 
@@ -103,11 +106,23 @@ class Jitted:
             signature.flat_function(structure), parameters, signature.name, nested=False
         )
 
-    def _compile(self, traced: Traced, leaves: list[Argument]) -> Runner:
+    def _compile(self, traced: Traced, structure: Structure, leaves: list[Argument]) -> Runner:
         function, backend = traced.function, find_backend(self._backend)
-        device = choose_device(backend, self._device, _arguments.shared_device(leaves))
         names = [param.name for param in function.params]
         donated = [i for i, name in enumerate(names) if name.partition(".")[0] in self._donated]
+        is_asked = bool(trees.flatten(self._shardings)[0])
+        if is_asked and (backend.name != "xla" or self._device):
+            message = f"shardings cannot be used with {self._device or backend.name}"
+            raise BackendError(message, "leave backend and device out: the mesh names the devices")
+        if is_asked or (
+            backend.name == "xla" and not self._device and _arguments.any_sharded(leaves)
+        ):
+            from edgewise import _sharding
+
+            asked = _sharding.per_argument(self._shardings[0], self._signature, structure)
+            wanted = _sharding.per_leaf(self._shardings[1], traced.results, "out_shardings")
+            return _sharding.MeshRunner(function, leaves, donated, asked, wanted)
+        device = choose_device(backend, self._device, _arguments.shared_device(leaves))
         built = backend.build(function, device, donated)
         return Runner(built, device, names, function.result_types, donated)
 
@@ -119,6 +134,8 @@ def jit(
     donate_argnames: str | Iterable[str] = (),
     backend: str | None = None,
     device: str | None = None,
+    in_shardings: Any = None,
+    out_shardings: Any = None,
 ) -> Any:
     """Compiles `fn` for each combination of argument types that it is called with.
 
@@ -130,9 +147,14 @@ def jit(
     Arrays in `donate_argnames` give their memory to the results, and are empty after a call that
     succeeds. `backend` and `device` default to EDGEWISE_BACKEND and EDGEWISE_DEVICE, or else to
     "xla" and a GPU if there is one; Arrays that are all on one device keep the call there.
+
+    Sharded arguments give sharded results. `in_shardings` has a JAX NamedSharding, or None, for
+    each argument that is not static, and `out_shardings` is nested as the result is. One sharding
+    may stand for a whole container.
     """
 
     def decorate(fn: Callable[..., Any]) -> Jitted:
-        return Jitted(Signature(fn, static_argnames), donate_argnames, backend, device)
+        signature, shardings = Signature(fn, static_argnames), (in_shardings, out_shardings)
+        return Jitted(signature, donate_argnames, backend, device, shardings=shardings)
 
     return decorate if fn is None else decorate(fn)

@@ -24,7 +24,7 @@ class Runner:
     def __init__(
         self,
         built: Built,
-        device: Device,
+        device: Device | None,
         names: Sequence[str],
         result_types: Sequence[TensorType],
         donated: Collection[int] = (),
@@ -41,7 +41,7 @@ class Runner:
         buffers = [
             x._buffer
             if type(x) is DeviceArray and x._placement.device == device and x._buffer is not None
-            else self._from_host(x, i)
+            else self._foreign(x, i)
             for i, x in enumerate(arguments)
         ]
         given_up = self._give_up(arguments, buffers) if self._donated else {}
@@ -90,9 +90,13 @@ class Runner:
 
         return call
 
-    def _from_host(self, argument: Any, position: int) -> Buffer:
+    def _foreign(self, argument: Any, position: int) -> Buffer:
+        """The buffer for an argument that is not on this device."""
         if isinstance(argument, DeviceArray):
             argument._live_buffer(f"argument {self._names[position]}")
+        return np.asarray(argument)
+
+    def _copy(self, argument: DeviceArray, position: int) -> Buffer:
         return np.asarray(argument)
 
     def _give_up(self, arguments: Sequence[Any], buffers: list[Buffer]) -> dict[int, DeviceArray]:
@@ -105,7 +109,7 @@ class Runner:
             if type(x) is not DeviceArray:
                 continue
             if x._lease is SHARED or (uses and uses[ids[p]] > 1):
-                buffers[p] = np.asarray(x)
+                buffers[p] = self._copy(x, p)
                 continue
             if x._lease is not None:
                 x._lease.cancel()
@@ -117,6 +121,6 @@ class Runner:
         spare = memory.results.take(where)
         if spare is None:
             spare = to_device(
-                np.zeros(where.type.static_shape, where.type.dtype), self._device
+                np.zeros(where.type.static_shape, where.type.dtype), where.device
             )._buffer
         return spare

@@ -11,7 +11,8 @@ from jaxlib.mlir._mlir_libs import _jax_mlir_ext
 from jaxlib.mlir.dialects import func, stablehlo
 
 import edgewise.lowering.indexing
-import edgewise.lowering.rules  # noqa: F401  (both register their rules)
+import edgewise.lowering.rules
+import edgewise.lowering.sharding  # noqa: F401  (they register their rules)
 from edgewise.ir.core import Function
 from edgewise.ir.errors import BackendError
 from edgewise.lowering.emitter import Emitter

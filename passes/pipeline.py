@@ -38,9 +38,12 @@ class Prepared(NamedTuple):
 
 
 def prepare(function: Function, target: str, donated: Collection[int] = ()) -> Prepared:
-    """Schedules come before `decompose`, as they need to know an argmax when they see one."""
+    """Schedules come before `decompose`, as they need to know an argmax when they see one.
+
+    `donated` holds positions of parameters, or a dict that has paired them with results already.
+    """
     function = canonicalize(function)
-    aliases = pair_donations(function, donated)
+    aliases = donated if isinstance(donated, dict) else pair_donations(function, donated)
     function, failures = thread_status(decompose(schedule(function, target)))
     if failures and aliases:
         function = keep_on_failure(function, aliases)

@@ -104,4 +104,5 @@ from edgewise.ir.ops.ordering import (
     top_k,
 )
 from edgewise.ir.ops.reduction import all_, dot, fold, max_, min_, reduce, sum_
+from edgewise.ir.ops.sharding import per_shard
 from edgewise.ir.record import splat

@@ -1,0 +1,1 @@
+"""Programs over a mesh of devices. XLA's partitioner does all but the selections."""

@@ -1,0 +1,123 @@
+"""Runs one executable on all the devices of a JAX mesh, in this process or in several."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.extend.backend import get_compile_options
+from jax.sharding import NamedSharding, PartitionSpec
+
+from edgewise.ir.errors import BackendError, ShapeError
+from edgewise.ir.types import TensorType
+from edgewise.runtime.executable import Buffer
+from edgewise.runtime.xla import Failure, explain
+
+
+class Sharded(NamedTuple):
+    """Where an array is that spans a mesh. It stands where a `Device` does for other arrays."""
+
+    sharding: Any
+
+    def __str__(self) -> str:
+        return f"{self.sharding.spec} of mesh {dict(self.sharding.mesh.shape)}"
+
+
+def check_sharding(sharding: Any, name: str) -> None:
+    if not isinstance(sharding, NamedSharding) or not isinstance(sharding.mesh, jax.sharding.Mesh):
+        raise BackendError(
+            f"the sharding of {name} is a {type(sharding).__name__}",
+            "use jax.sharding.NamedSharding(mesh, PartitionSpec(...)), with a mesh of devices",
+        )
+
+
+def check_readable(buffer: Buffer, type: TensorType) -> None:
+    if not buffer.is_fully_replicated:
+        raise BackendError(
+            f"parts of this {type} are in other processes",
+            "have every process gather it: asarray(x, device=NamedSharding(mesh, PartitionSpec()))",
+        )
+
+
+def gathered(buffer: Buffer) -> np.ndarray:
+    """All of an array. Every process must ask."""
+    return np.asarray(put(buffer, sharding_for(buffer.sharding.mesh, ())))
+
+
+def layout_of(sharding: Any, type: TensorType, name: str) -> tuple[tuple[int, ...], ...]:
+    """For each axis of an array, the numbers of the mesh axes that cut it."""
+    check_sharding(sharding, name)
+    mesh, spec = sharding.mesh, list(sharding.spec)
+    where = f"{name}, {type}, as {Sharded(sharding)}"
+    if len(spec) > type.rank or not all(isinstance(cut, str | tuple | None) for cut in spec):
+        raise ShapeError(
+            f"cannot shard {where}", "give at most one mesh axis, tuple or None for each axis"
+        )
+    cuts = [(cut,) if isinstance(cut, str) else cut or () for cut in spec]
+    for axis, cut in enumerate(cuts):
+        if type.shape[axis] % (count := math.prod(mesh.shape[part] for part in cut)):
+            raise ShapeError(
+                f"cannot shard {where}: {count} parts do not divide axis {axis}",
+                f"pad that axis to a multiple of {count}, or shard another",
+            )
+    return tuple(tuple(map(mesh.axis_names.index, cut)) for cut in cuts) + ((),) * (
+        type.rank - len(cuts)
+    )
+
+
+def sharding_for(mesh: Any, layout: Sequence[Sequence[int]]) -> Any:
+    cuts = [tuple(mesh.axis_names[axis] for axis in cut) or None for cut in layout]
+    while cuts and cuts[-1] is None:
+        cuts.pop()
+    return NamedSharding(mesh, PartitionSpec(*cuts))
+
+
+def put(data: Buffer, sharding: Any, *, copy: bool = False) -> Buffer:
+    """`data`, which every process holds whole unless it is sharded already, cut as asked."""
+    with jax.enable_x64(True):
+        if isinstance(data, np.ndarray) or len(data.devices()) == 1:
+            host = np.asarray(data)
+            return jax.make_array_from_callback(
+                host.shape, sharding, lambda part: np.array(host[part])
+            )
+        if data.sharding == sharding and not copy:
+            return data
+        return jax.device_put(data, sharding, may_alias=False)
+
+
+class MeshExecutable:
+    def __init__(
+        self,
+        module: bytes,
+        mesh: Any,
+        params: Sequence[Any],
+        results: Sequence[tuple[TensorType, Any]],
+    ) -> None:
+        """`params` are shardings, and `results` types with theirs."""
+        devices = list(mesh.devices.flat)
+        options = get_compile_options(1, len(devices), np.array([[d.id for d in devices]]))
+        options.executable_build_options.use_spmd_partitioning = True
+        options.executable_build_options.use_shardy_partitioner = True
+        try:
+            self.loaded = devices[0].client.compile_and_load(module, devices, options)
+        except Failure as error:
+            raise explain(error) from None
+        self._params, self._results = params, results
+
+    def run(self, buffers: Sequence[Buffer]) -> list[Buffer]:
+        try:
+            outputs = self.loaded.execute_sharded(list(map(put, buffers, self._params)))
+            parts = outputs.disassemble_into_single_device_arrays()
+        except (Failure, MemoryError) as error:
+            raise explain(error) from None
+        with jax.enable_x64(True):
+            return [
+                jax.make_array_from_single_device_arrays(type.shape, sharding, shards)
+                for (type, sharding), shards in zip(self._results, parts, strict=True)
+            ]
+
+    def hlo(self) -> str:
+        return str(self.loaded.hlo_modules()[0].to_string())
