@@ -80,8 +80,9 @@ def as_index(index: Value) -> Value:
 
 def from_front(index: Value, size: Dim, axis: int, *, check: bool) -> Value:
     """An index as i64, with negative ones counted from the end."""
+    is_constant = index.made_by(ops.constant) and dims.at_least(index.type.size, 1)
     known, index = known_range(index), as_index(index)
-    if known and check and ops.constant_value(index) is not None:
+    if known and check and is_constant:
         for end in known:
             require_in_range(end, size, axis)
     elif check and 0 not in index.shape and not (known and _is_inside(*known, size)):

@@ -8,7 +8,9 @@ import numpy as np
 
 from edgewise.ir import dtypes
 from edgewise.ir.errors import DTypeError, EdgewiseError
+from edgewise.ir.types import MAX_RANK
 
+_PLAIN = frozenset({bool, int, float, complex})
 _UNSUPPORTED = {
     "O": "Python objects",
     "U": "strings",
@@ -16,7 +18,6 @@ _UNSUPPORTED = {
     "T": "strings",
     "M": "dates",
     "m": "durations",
-    "V": "records",
 }
 
 
@@ -24,7 +25,7 @@ def host_array(data: Any, name: str = "an operand") -> np.ndarray:
     """`data` as a NumPy array of a supported type, in native byte order. It may share memory."""
     if type(data) is np.ndarray and data.dtype in dtypes.ALL:
         return data
-    if isinstance(data, np.ma.MaskedArray):
+    if _is_masked(data):
         raise DTypeError(f"{name} is a masked array", "fill it first, with .filled(value)")
     try:
         array = np.asarray(data)
@@ -34,14 +35,27 @@ def host_array(data: Any, name: str = "an operand") -> np.ndarray:
         raise DTypeError(f"{name} is ragged", "give its rows equal lengths") from None
     except (TypeError, RuntimeError) as error:
         raise DTypeError(f"{name} cannot be read: {error}", "pass a NumPy array") from None
-    if array.dtype != dtypes.bf16 and array.dtype.kind in _UNSUPPORTED:
-        if isinstance(data, int):
-            raise DTypeError(f"{name} does not fit in 64 bits", "pass it as a float")
-        what = f"holds {_UNSUPPORTED[array.dtype.kind]}"
-        if array.ndim == 0 and array.dtype.kind == "O":
-            what = f"is a {type(data).__name__}"
-        raise DTypeError(
-            f"{name} {what}, and not numbers",
-            "pass numbers; what only configures a function belongs in static_argnames",
-        )
+    if array.dtype.kind in _UNSUPPORTED or array.dtype.names:
+        raise _not_numbers(array, name)
     return array.astype(dtypes.as_dtype(array.dtype), copy=False)
+
+
+def _is_masked(data: Any, depth: int = MAX_RANK) -> bool:
+    """NumPy would drop the mask of an array in a list without a word."""
+    if not isinstance(data, list | tuple):
+        return isinstance(data, np.ma.MaskedArray)
+    if depth == 0 or _PLAIN.issuperset(map(type, data)):
+        return False
+    return any(_is_masked(item, depth - 1) for item in data)
+
+
+def _not_numbers(array: np.ndarray, name: str) -> DTypeError:
+    what = f"holds {_UNSUPPORTED.get(array.dtype.kind, 'records')}"
+    if array.dtype.kind == "O":
+        if any(isinstance(x, int) and not -(2**63) <= x < 2**64 for x in array.flat):
+            return DTypeError(f"{name} has an integer of over 64 bits", "pass it as a float")
+        what = what if array.ndim else f"is a {type(array.item()).__name__}"
+    return DTypeError(
+        f"{name} {what}, and not numbers",
+        "pass numbers; what only configures a function belongs in static_argnames",
+    )

@@ -13,7 +13,7 @@ from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.ir.dtypes import as_dtype
-from edgewise.ir.ops.rules import check_choice
+from edgewise.ir.ops.rules import check_choice, check_dtype, check_not_empty
 from edgewise.ir.record import OpDef
 
 
@@ -60,7 +60,10 @@ def min_with_index(
 
 
 def _select_number(op: OpDef, x: ArrayLike, axis: Axis, keepdims: bool, index_dtype: Any) -> Array:
-    v = value(x)
+    v, name = value(x), f"nan{op.name}"
+    axes = as_axes(v, axis)
+    check_dtype(name, v.type, dtypes.ORDERED)
+    check_not_empty(name, v.type, axes, "largest" if op is ops.argmax else "smallest")
     if v.dtype not in dtypes.FLOAT:
         return _select(op, Tracer(v), axis, keepdims, index_dtype)[0]
     # As integers, a NaN can rank below even -inf, and subnormals survive the select.
@@ -72,13 +75,12 @@ def _select_number(op: OpDef, x: ArrayLike, axis: Axis, keepdims: bool, index_dt
         (lowest, ops.max_with_index) if op is ops.argmax else (highest, ops.min_with_index)
     )
     ranks = ops.select(is_nan, worst, ops.select(bits < 0, -magnitude, magnitude))
-    axes = as_axes(v, axis)
     op.infer([v.type], {"axes": axes, "dtype": as_dtype(index_dtype)})  # Errors name v's type.
     best, index = pair.many(ranks, axes=axes, dtype=as_dtype(index_dtype))
     ops.check.many(
         ops.ne(best, worst),
         error="NumericsError",
-        message=f"nan{op.name} is given a slice that holds only NaN",
+        message=f"{name} is given a slice that holds only NaN",
         hint=f"fill such slices first, or use {op.name}, which picks the first NaN",
     )
     return reduced(index, v, axes, keepdims)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -27,6 +27,10 @@ from edgewise.ir.dims import Dim, Shape, Symbolic
 from edgewise.ir.errors import BoundsError, ShapeError, TraceError
 from edgewise.ir.ops.layout import span
 from edgewise.ir.types import TensorType
+
+D = TypeVar("D", int, Dim)
+
+_BEYOND = 2**50
 
 
 class Range(NamedTuple):
@@ -80,6 +84,7 @@ def parse(x: TensorType, index: Any, *, check: bool = True) -> Subscript:
     arrays: dict[int, Value] = {}
     shape: list[Dim] = []
     places: list[tuple[int, int, int]] = []
+    lone_masks: list[TensorType] = []  # True or False names no axis, but acts as 1 or 0 indices.
     for position, item in enumerate(items):
         axis = len(ranges) + len(arrays)
         if item is None:
@@ -92,14 +97,19 @@ def parse(x: TensorType, index: Any, *, check: bool = True) -> Subscript:
                 shape.append(ranges[a].count)
         elif has_arrays:
             places.append((position, len(ranges), len(shape)))
+            if isinstance(item, np.ndarray) and item.ndim == 0:
+                lone_masks.append(TensorType((int(item),), dtypes.i64))
+                continue
             for a, array in enumerate(_index_arrays(item, x, axis), axis):
                 arrays[a] = from_front(array, x.shape[a], a, check=check)
         else:
             require_in_range(item, x.shape[axis], axis)
             ranges[axis] = Range(_position(item, x.shape[axis]), 1)
-    if not arrays:
+    if not places:
         return Subscript(ranges, {}, 0, tuple(shape))
-    common = broadcast_shape(*(array.type for array in arrays.values()))
+    common = broadcast_shape(*lone_masks, *(array.type for array in arrays.values()))
+    if not arrays and 0 in common and ranges:
+        ranges[0] = Range(0, 0)
     arrays = {axis: broadcast_value(array, common) for axis, array in arrays.items()}
     # Index arrays that stand together keep their place; otherwise their axes come first.
     together = places[-1][0] - places[0][0] == len(places) - 1
@@ -115,7 +125,7 @@ def _item(item: Any) -> Any:
         return int(item)
     if not isinstance(item, Tracer) and not (holds_arrays(item) and not isinstance(item, Array)):
         array = host_array(item, "an index")
-        if array.dtype == dtypes.bool_ and array.ndim:
+        if array.dtype == dtypes.bool_:
             return array
         item = array.astype(np.int64) if array.size == 0 else array
     if value(item := operand(item)).dtype == dtypes.bool_:
@@ -161,8 +171,13 @@ def _unknown_sign(index: Dim) -> ShapeError:
     )
 
 
+def _within_reach(number: D) -> D:
+    """All numbers beyond any size slice alike, and IR text holds only 64 bits."""
+    return max(-_BEYOND, min(number, _BEYOND)) if isinstance(number, int) else number
+
+
 def _range(part: slice, size: Dim) -> Range:
-    step = 1 if part.step is None else as_int(part.step, "a slice's step")
+    step = 1 if part.step is None else _within_reach(as_int(part.step, "a slice's step"))
     if step == 0:
         raise ShapeError("a slice's step is 0", "use a positive or a negative step")
 
@@ -170,7 +185,7 @@ def _range(part: slice, size: Dim) -> Range:
         """The boundary, from 0 to size, at which the slice starts or stops."""
         if given is None:
             return default
-        position = _position(as_size(given, "a slice's bound"), size) + (step < 0)
+        position = _position(_within_reach(as_size(given, "a slice's bound")), size) + (step < 0)
         return dims.minimum(dims.maximum(position, 0), size)
 
     low, high = (part.start, part.stop) if step > 0 else (part.stop, part.start)

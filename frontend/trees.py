@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from edgewise.ir.errors import TraceError
 
@@ -12,6 +14,8 @@ Structure: TypeAlias = "tuple[type, Any, tuple[Structure, ...]] | None"
 """None for a leaf. Otherwise a container's type, its keys or static value, and its children."""
 
 Predicate = Callable[[Any], bool]
+
+_STRINGS = frozenset({str})
 
 
 class Static:
@@ -33,7 +37,18 @@ class Static:
 def _typed(value: Any) -> Any:
     if isinstance(value, tuple):
         return type(value), tuple(map(_typed, value))
-    return type(value), repr(value) if isinstance(value, float) else value
+    if isinstance(value, float | complex | np.inexact):
+        return type(value), repr(value)  # `==` would merge the zeros and part the NaNs.
+    return type(value), value if isinstance(value, Hashable) else object()
+
+
+class _Keys(tuple[Any, ...]):
+    """A dict's keys, when some are not strings: 1, 1.0 and True are different ones."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, tuple) and _typed(tuple(self)) == _typed(tuple(other))
+
+    __hash__ = tuple.__hash__
 
 
 def is_fixed(value: Any) -> bool:
@@ -46,7 +61,7 @@ def _open(node: Any) -> tuple[Any, Iterable[Any]] | None:
     if kind is tuple or kind is list or (isinstance(node, tuple) and hasattr(node, "_fields")):
         return None, node
     if isinstance(node, dict):
-        return tuple(node), node.values()
+        return (tuple if _STRINGS.issuperset(map(type, node)) else _Keys)(node), node.values()
     if kind is slice:
         return None, (node.start, node.stop, node.step)
     return None

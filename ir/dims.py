@@ -6,11 +6,12 @@ equal. Every name stands for a size, and so is at least 0.
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, ClassVar, NoReturn, TypeAlias
@@ -18,7 +19,7 @@ from typing import Any, ClassVar, NoReturn, TypeAlias
 import numpy as np
 
 from edgewise.ir.context import context
-from edgewise.ir.errors import TraceError
+from edgewise.ir.errors import ShapeError, TraceError
 from edgewise.ir.location import is_user_frame
 
 
@@ -37,21 +38,32 @@ class Minimum:
     right: Dim
 
     def __str__(self) -> str:
-        return f"min({self.left}, {self.right})"
+        return f"min({self.left!r}, {self.right!r})"
 
 
 Factor: TypeAlias = str | Quotient | Minimum
 Product: TypeAlias = tuple[Factor, ...]
 
+_MOST_TERMS = 1024
+_MOST_PROOF_STEPS = 200
+_HIGHEST_POWER = 8
+
 mentioned: ContextVar[list[Symbolic] | None] = ContextVar("mentioned", default=None)
 """While this holds a list, sizes print as placeholders and are collected in it."""
 
 
-def _arithmetic(on_sizes: Any, on_values: Any, reflected: bool = False) -> Any:
+def _is_size(x: Any) -> bool:
+    return isinstance(x, int | np.integer | Symbolic)
+
+
+def _as_dim(x: Any) -> Dim:
+    return x if isinstance(x, Symbolic) else int(x)
+
+
+def _operator(on_sizes: Any, on_values: Any, reflected: bool = False) -> Any:
     def method(self: Symbolic, other: Any) -> Any:
-        if on_sizes and isinstance(other, int | np.integer | Symbolic):
-            mine, theirs, apply = self, other, on_sizes
-            theirs = theirs if isinstance(theirs, Symbolic) else int(theirs)
+        if on_sizes and _is_size(other):
+            mine, theirs, apply = self, _as_dim(other), on_sizes
         else:
             mine, theirs, apply = Symbolic.as_value(self), other, on_values
         return apply(theirs, mine) if reflected else apply(mine, theirs)
@@ -59,7 +71,7 @@ def _arithmetic(on_sizes: Any, on_values: Any, reflected: bool = False) -> Any:
     return method
 
 
-def _terms(dim: Dim) -> Iterable[tuple[Product, int]]:
+def _terms(dim: Dim) -> Sequence[tuple[Product, int]]:
     return dim.terms if isinstance(dim, Symbolic) else [((), dim)]
 
 
@@ -82,11 +94,14 @@ def _subtract(a: Dim, b: Dim) -> Dim:
 
 
 def _multiply(a: Dim, b: Dim) -> Dim:
+    if len(_terms(a)) * len(_terms(b)) > _MOST_TERMS:
+        message = f"a size multiplies out to over {_MOST_TERMS} terms"
+        raise ShapeError(message, "give some of its dimensions numbers")
     return _polynomial((p + q, c * d) for p, c in _terms(a) for q, d in _terms(b))
 
 
 def floor_divide(a: Dim, b: Dim) -> Dim:
-    """`a // b`, where division by zero gives 0 as it does for arrays."""
+    """`a // b`. Division by zero gives 0, as it does for arrays, unless the divisor cancels."""
     if b == 0 or (isinstance(a, int) and isinstance(b, int)):
         return a // b if b != 0 else 0
     if a == b or a == 0:
@@ -103,6 +118,19 @@ def _modulo(a: Dim, b: Dim) -> Dim:
     return a - floor_divide(a, b) * b
 
 
+def _decide_at_least(a: Dim, b: Dim) -> bool:
+    if not at_least(a, b) and not at_least(b, a + 1):
+        _refuse(f"cannot tell whether {a} >= {b}")
+    return at_least(a, b)
+
+
+def _refuse(message: str) -> NoReturn:
+    raise TraceError(
+        f"{message}: it is known only at the call",
+        "give this dimension a number in its Spec, or compute with arrays instead",
+    )
+
+
 class Symbolic:
     """A size that is known only at the call."""
 
@@ -115,70 +143,74 @@ class Symbolic:
     def __init__(self, terms: tuple[tuple[Product, int], ...]) -> None:
         self.terms = terms
 
-    __add__ = _arithmetic(_add, operator.add)
-    __radd__ = _arithmetic(_add, operator.add, reflected=True)
-    __sub__ = _arithmetic(_subtract, operator.sub)
-    __rsub__ = _arithmetic(_subtract, operator.sub, reflected=True)
-    __mul__ = _arithmetic(_multiply, operator.mul)
-    __rmul__ = _arithmetic(_multiply, operator.mul, reflected=True)
-    __floordiv__ = _arithmetic(floor_divide, operator.floordiv)
-    __rfloordiv__ = _arithmetic(floor_divide, operator.floordiv, reflected=True)
-    __mod__ = _arithmetic(_modulo, operator.mod)
-    __rmod__ = _arithmetic(_modulo, operator.mod, reflected=True)
-    __truediv__ = _arithmetic(None, operator.truediv)
-    __rtruediv__ = _arithmetic(None, operator.truediv, reflected=True)
-    __pow__ = _arithmetic(None, operator.pow)
-    __rpow__ = _arithmetic(None, operator.pow, reflected=True)
+    __add__ = _operator(_add, operator.add)
+    __radd__ = _operator(_add, operator.add, reflected=True)
+    __sub__ = _operator(_subtract, operator.sub)
+    __rsub__ = _operator(_subtract, operator.sub, reflected=True)
+    __mul__ = _operator(_multiply, operator.mul)
+    __rmul__ = _operator(_multiply, operator.mul, reflected=True)
+    __floordiv__ = _operator(floor_divide, operator.floordiv)
+    __rfloordiv__ = _operator(floor_divide, operator.floordiv, reflected=True)
+    __mod__ = _operator(_modulo, operator.mod)
+    __rmod__ = _operator(_modulo, operator.mod, reflected=True)
+    __truediv__ = _operator(None, operator.truediv)
+    __rtruediv__ = _operator(None, operator.truediv, reflected=True)
+    __ge__ = _operator(_decide_at_least, operator.ge)
+    __le__ = _operator(lambda a, b: _decide_at_least(b, a), operator.le)
+    __gt__ = _operator(lambda a, b: _decide_at_least(a, b + 1), operator.gt)
+    __lt__ = _operator(lambda a, b: _decide_at_least(b, a + 1), operator.lt)
+    __rpow__ = _operator(None, operator.pow, reflected=True)
+
+    def __pow__(self, exponent: Any) -> Any:
+        if type(exponent) is int and 0 <= exponent <= _HIGHEST_POWER:
+            return product([self] * exponent)
+        return Symbolic.as_value(self) ** exponent
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
 
     def __neg__(self) -> Dim:
         return _multiply(self, -1)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        # NumPy hands its scalars over as arrays without axes.
+        plain = [x[()] if isinstance(x, np.ndarray) and x.ndim == 0 else x for x in inputs]
+        if ufunc in _UFUNCS and method == "__call__" and not options and all(map(_is_size, plain)):
+            return _UFUNCS[ufunc](*map(_as_dim, plain))
         values = [Symbolic.as_value(x) if isinstance(x, Symbolic) else x for x in inputs]
         return getattr(ufunc, method)(*values, **options)
 
     def __hash__(self) -> int:
         return hash(self.terms)
 
-    def __eq__(self, other: object) -> bool:
+    def __eq__(self, other: object) -> Any:
+        return self._equals(other)
+
+    def __ne__(self, other: object) -> Any:
+        return self._equals(other) ^ True
+
+    def _equals(self, other: Any) -> Any:
         """Whether two sizes are the same expression.
 
         A traced function would take False for "they differ", so there it has to be proved.
         """
         if isinstance(other, Symbolic) and self.terms == other.terms:
             return True
-        asked_by_user = context.builder is not None and is_user_frame(sys._getframe(1))
-        if asked_by_user and isinstance(other, int | Symbolic):
-            different = at_least(self, other + 1) or at_least(other, self + 1)
-            if not different:
-                self._refuse(f"cannot tell whether {self} == {other}")
+        if context.builder is None or not is_user_frame(sys._getframe(2)):
+            return False
+        if not _is_size(other):
+            is_number = isinstance(other, float | complex) or hasattr(other, "dtype")
+            return is_number and Symbolic.as_value(self) == other
+        other = _as_dim(other)
+        if not at_least(self, other + 1) and not at_least(other, self + 1):
+            _refuse(f"cannot tell whether {self} == {other}")
         return False
-
-    def __ge__(self, other: Dim) -> bool:
-        if at_least(self, other) or at_least(other, self + 1):
-            return at_least(self, other)
-        self._refuse(f"cannot compare the size {self} with a number")
-
-    def __gt__(self, other: Dim) -> bool:
-        return self >= other + 1
-
-    def __le__(self, other: Dim) -> bool:
-        return not self > other
-
-    def __lt__(self, other: Dim) -> bool:
-        return not self >= other
 
     def __bool__(self) -> bool:
         return self > 0 or self < 0
 
     def __index__(self) -> NoReturn:
-        self._refuse(f"cannot use the size {self} as a Python number")
-
-    def _refuse(self, message: str) -> NoReturn:
-        raise TraceError(
-            f"{message}: it is known only at the call",
-            "give this dimension a number in its Spec, or compute with arrays instead",
-        )
+        _refuse(f"cannot use the size {self} as a Python number")
 
     def __repr__(self) -> str:
         text = ""
@@ -204,7 +236,7 @@ def _of(factor: Factor) -> Symbolic:
 
 
 def _grouped(dim: Dim) -> str:
-    return str(dim) if isinstance(dim, int) or name_of(dim) else f"({dim})"
+    return repr(dim) if isinstance(dim, int) or name_of(dim) else f"({dim!r})"
 
 
 def named(name: str) -> Symbolic:
@@ -240,23 +272,34 @@ def maximum(a: Dim, b: Dim) -> Dim:
     return a + b - minimum(a, b)
 
 
+_UFUNCS: dict[Any, Callable[[Dim, Dim], Dim]] = {
+    np.add: _add,
+    np.subtract: _subtract,
+    np.multiply: _multiply,
+    np.floor_divide: floor_divide,
+    np.remainder: _modulo,
+    np.minimum: minimum,
+    np.maximum: maximum,
+}
+
+
 def product(dims: Iterable[Dim]) -> Dim:
     return math.prod(dims)  # type: ignore[type-var]
 
 
 def at_least(a: Dim, b: Dim) -> bool:
     """Whether `a >= b` can be proved for all sizes."""
-    return _is_natural(a - b, patience=6)
+    return _is_natural(a - b, patience=6, steps=itertools.count())
 
 
-def _is_natural(dim: Dim, patience: int) -> bool:
+def _is_natural(dim: Dim, patience: int, steps: Iterator[int]) -> bool:
     if isinstance(dim, int):
         return dim >= 0
-    if patience == 0:
+    if patience == 0 or next(steps) > _MOST_PROOF_STEPS:
         return False
 
     def holds(bound: Dim) -> bool:
-        return _is_natural(bound, patience - 1)
+        return _is_natural(bound, patience - 1, steps)
 
     def is_size(factor: Factor) -> bool:
         return isinstance(factor, str) or (holds(factor.left) and holds(factor.right))

@@ -42,13 +42,14 @@ class Tokens:
     def _scan(self) -> Iterator[Token]:
         end = Token("end", "", self._first_line, 1)
         for number, line in enumerate(self._lines, self._first_line):
-            depth = 0
+            depth, previous = 0, ""
             for match in _TOKEN.finditer(line):
                 text = match[0]
-                depth += (text == "(") - (text == ")")
+                depth += (text in ("(", "[")) - (text in (")", "]"))
                 # `//` divides only between brackets that it shares with its left side.
-                if text == "//" and (depth <= 0 or line[: match.start()].rstrip()[-1] in "(,]"):
+                if text == "//" and (depth <= 0 or previous in ("(", "[", ",", "]")):
                     break
+                previous = text
                 yield Token(str(match.lastgroup), text, number, match.start() + 1)
                 end = Token("end", "", number, match.end() + 1)
         while True:
@@ -94,7 +95,7 @@ class Tokens:
     def string(self) -> str:
         token = self.expect_kind("string", "a quoted string")
         try:
-            return str(json.loads(token.text))
+            return str(json.loads(token.text).encode().decode())  # Refuses lone surrogates.
         except ValueError:
             raise self.error(token, "this string is malformed", "escape it as in JSON") from None
 

@@ -103,9 +103,12 @@ class _Parser:
             wanted = f"{'at least ' * kind.variadic}{kind.arity} operand{'s' * (kind.arity != 1)}"
             message = f"{kind.name} takes {wanted}, but has {len(operands)}"
             raise tokens.error(word, message, kind.doc.partition("\n")[0])
-        attrs = dict(kind.defaults)
-        if tokens.next.text == "{":
-            attrs.update(tokens.enclosed("{}", lambda: self._attribute(kind)))
+        written = (
+            tokens.enclosed("{}", lambda: self._attribute(kind)) if tokens.next.text == "{" else []
+        )
+        if len(dict(written)) < len(written):
+            raise tokens.error(word, f"{kind.name} has an attribute twice", "write each once")
+        attrs = kind.defaults | dict(written)
         types = tokens.separated(self.type) if tokens.accept(":") else []
         if len(types) != len(names):
             message = f"{kind.name} names {len(names)} results, but gives {len(types)} types"
@@ -218,7 +221,9 @@ class _Parser:
         tokens.expect("(")
         file = tokens.string()
         tokens.expect(":")
-        line = tokens.integer()
+        token, line = tokens.next, tokens.integer()
+        if not 0 <= line < 2**31:
+            raise tokens.error(token, f"no file has a line {line}", "count lines from 1")
         tokens.expect(")")
         return Location(file, line)
 
@@ -265,7 +270,7 @@ class _Parser:
             if self._tokens.take().text == "*":
                 total = self._small(total * self._factor())
             else:
-                total, divided = dims.floor_divide(total, self._factor()), True
+                total, divided = self._small(dims.floor_divide(total, self._factor())), True
         return total
 
     def _factor(self) -> Dim:
@@ -291,7 +296,8 @@ class _Parser:
 
     def _small(self, dim: Dim) -> Dim:
         # Products of sums multiply out, so a short text could ask for a huge polynomial.
-        if abs(dim) >= 2**63 if isinstance(dim, int) else len(repr(dim)) > _LONGEST_SIZE:
+        numbers = [dim] if isinstance(dim, int) else [number for _, number in dim.terms]
+        if max(map(abs, numbers)) >= 2**63 or len(repr(dim)) > _LONGEST_SIZE:
             raise self._tokens.error(self._tokens.next, "this size is too large", "simplify it")
         return dim
 

@@ -39,10 +39,11 @@ def annotated_lines(
 
 
 def _identifier(name: str) -> str:
-    return re.sub(r"[^\w.]+", "_", name).strip("_")
+    return "_".join(re.findall(r"[\w.]+", name))
 
 
 def _quoted(text: str) -> str:
+    text = text.encode(errors="backslashreplace").decode()  # A path may hold undecodable bytes.
     return json.dumps(text, ensure_ascii=not text.isprintable())
 
 

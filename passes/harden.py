@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from edgewise.ir import dtypes, ops
+from edgewise.ir import builder, dtypes, ops
 from edgewise.ir.core import Op, Value
 from edgewise.passes.rewriter import Replacement, RuleSet
 
@@ -36,8 +36,9 @@ def keep_division_exact(op: Op) -> Replacement:
     a, b = op.operands
     if a.dtype not in dtypes.FLOAT or _varies(b) or _is_power_of_two(b):
         return None
-    if _varies(a):
-        # Where a is NaN so is the quotient. Unlike a barrier, this costs no pass over memory.
+    if _varies(a) or a.rank == 0:
+        # Where a is NaN so is the quotient. Unlike a barrier, this costs no pass over memory, and
+        # may stand in a combiner.
         return a / ops.select(ops.is_nan(a), a, b)
     return a / ops.barrier(b)
 
@@ -46,7 +47,9 @@ def _varies(x: Value, depth: int = _SEARCH_DEPTH) -> bool:
     """Whether XLA can be trusted not to see a constant or a broadcast in x."""
     op = x.op
     if op is None:
-        return bool(x.name)  # The parameter of a region may be a constant outside it.
+        return (
+            builder.current().parent is None
+        )  # The parameter of a region may be a constant outside it.
     if op.kind in (ops.dot, ops.barrier):
         return True
     if depth == 0 or op.kind is ops.select:
@@ -76,6 +79,29 @@ def saturate_floats(op: Op) -> Replacement:
     too_low, too_high = x <= float(low), x >= float(high + 1)
     inside = ops.cast(ops.select((x > float(low)) & (x < float(high + 1)), x, 0), dtype)
     return ops.select(too_low, low, ops.select(too_high, high, inside))
+
+
+@harden.rule(ops.convert)
+def round_once(op: Op) -> Replacement:
+    """Backends reach half precision by way of float32, and so would round twice.
+
+    They may, if the first rounding is *to odd*: toward zero, with the last bit set where anything
+    was lost. That cannot land on a midpoint of the narrower type.
+    """
+    (x,), dtype = op.operands, op.result.dtype
+    is_long_integer = x.dtype in dtypes.INTEGER and x.dtype.itemsize > 2 and dtype == dtypes.bf16
+    if not is_long_integer and not (x.dtype == dtypes.f64 and dtype in dtypes.HALF):
+        return None
+    if x.dtype in (dtypes.i64, dtypes.u64):
+        lost = x & 0x7FF
+        odd = (x - lost) | ops.select(ops.eq(lost, 0), lost, 0x800)
+        x = ops.select(ops.abs_(ops.cast(x, dtypes.f64)) < 2.0**53, x, odd)
+    x = ops.cast(x, dtypes.f64)
+    near = ops.cast(x, dtypes.f32)
+    wanted, got = ops.abs_(x), ops.abs_(ops.cast(near, dtypes.f64))
+    bits = ops.bitcast(near, dtype=dtypes.i32) - ops.cast(got > wanted, dtypes.i32)
+    bits = bits | ops.cast((got > wanted) | (got < wanted), dtypes.i32)
+    return ops.cast(ops.bitcast(bits, dtype=dtypes.f32), dtype)
 
 
 @harden.rule(ops.abs_, ops.sign)
