@@ -92,6 +92,7 @@ class _Rewriter(Builder):
         self.shared: set[Value] = set()
         self._in_rule = False
         self._seen: dict[Hashable, tuple[Value, ...]] = {}
+        self._kept_alive: list[Op] = []  # Keys hold the ids of large constants.
 
     def emit(
         self, kind: OpDef, operands: Sequence[Value], attrs: Mapping[str, Any]
@@ -104,6 +105,7 @@ class _Rewriter(Builder):
     def insert(self, op: Op) -> tuple[Value, ...]:
         key = op if op.has_effect else (op.kind, op.operands, _attributes_key(op))
         if key not in self._seen:
+            self._kept_alive.append(op)
             replacement = self._replace(op)
             self._seen[key] = super().insert(op) if replacement is None else replacement
         return self._seen[key]
