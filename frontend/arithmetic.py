@@ -65,7 +65,7 @@ def _floor_divmod(a: Value, b: Value) -> tuple[Value, Value]:
     if a.dtype in dtypes.INTEGER:
         return a / b - ops.cast(overshoots, a.dtype), remainder
     quotient = ops.round_((a - left_over) / b) - ops.cast(overshoots, a.dtype)
-    quotient = ops.select(ops.eq(b, 0), a / b, quotient)
+    quotient = ops.select(ops.eq(b, 0) | ops.eq(quotient, 0), ops.floor(a / b), quotient)
     zero_with_sign_of_b = ops.select(b < 0, -0.0, ops.zeros_like(b))
     return quotient, ops.select(ops.eq(remainder, 0), zero_with_sign_of_b, remainder)
 
@@ -182,4 +182,4 @@ alias(atan2, "arctan2")
 alias(conj, "conjugate")
 alias(pow, "power")
 alias(round, "around")
-unary("rint", ops.round_.doc, ops.round_, inexact)
+unary("rint", ops.round_.doc, lambda x: value(round(Tracer(x))), inexact)

@@ -31,7 +31,9 @@ def _bound(bound: Operand | None, is_upper: bool, dtype: DType, shape: Shape) ->
     limit = dtypes.limits(dtype)[is_upper]
     if bound is None:
         return ops.splat(limit, TensorType(shape, dtype))
-    if dtype in dtypes.INTEGER and type(bound) is int:
+    if dtype in dtypes.FLOAT and type(bound) is int and abs(bound) > 1e308:
+        bound = float("inf" if bound > 0 else "-inf")
+    elif dtype in dtypes.INTEGER and type(bound) is int:
         bound = min(bound, limit) if is_upper else max(bound, limit)
     elif dtype in dtypes.INTEGER and isinstance(bound, Tracer) and is_weak(bound):
         inside = ops.minimum if is_upper else ops.maximum

@@ -105,7 +105,8 @@ def promote_types(a: DType, b: DType) -> DType:
 
 def common_dtype(operands: Iterable[Operand]) -> DType:
     strong = weak = dtypes.bool_
-    for x in operands:
+    # Floats come first: int8 and uint16 would otherwise meet in int32, and push float32 to float64.
+    for x in sorted(operands, key=lambda x: dtype_of(x) not in dtypes.INEXACT):
         if is_weak(x):
             weak = promote_types(weak, dtype_of(x))
         else:
@@ -217,6 +218,8 @@ def promoted(*xs: ArrayLike, to: Any = lambda dtype: dtype) -> list[Value]:
     """The operands in one shape and one type: their common type, passed through `to`."""
     operands = [operand(x) for x in xs]
     dtype, shape = to(common_dtype(operands)), common_shape(operands)
+    if to is inexact and not any(map(is_weak, operands)):  # NumPy converts each, then promotes.
+        dtype = functools.reduce(promote_types, (inexact(dtype_of(x)) for x in operands))
     return [value(x, dtype, shape) for x in operands]
 
 
