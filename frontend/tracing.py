@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from edgewise.frontend import trees
 from edgewise.frontend.array import Array
+from edgewise.frontend.dispatch import bind
 from edgewise.frontend.host import host_array
 from edgewise.frontend.operands import PYTHON_DTYPES, value
 from edgewise.frontend.tracer import Tracer
@@ -17,6 +19,7 @@ from edgewise.ir.core import Function, Value
 from edgewise.ir.dims import Symbolic
 from edgewise.ir.errors import TraceError
 from edgewise.ir.location import located
+from edgewise.ir.ops.rules import check_shape
 from edgewise.ir.types import TensorType
 
 
@@ -39,6 +42,8 @@ def trace_flat(
     """Calls `fn` with a tracer for each parameter. If `nested`, it may use the current trace's."""
     with Builder(context.builder if nested else None) as builder:
         tracers = [Tracer(builder.param(p.type, p.name), p.weak) for p in parameters]
+        for param in builder.params:
+            check_shape(f"argument {param.name}", param.shape)
         values, structure = flat_values(call_user(fn, *tracers), "the result")
         return Traced(builder.finish(values, name), structure, list(builder.captures))
 
@@ -48,7 +53,12 @@ def call_user(fn: Callable[..., Any], *args: Any) -> Any:
     if not callable(fn):
         raise TraceError(f"expected a function, but got {fn!r}", "pass the function, uncalled")
     with located(None):
-        return fn(*args)
+        try:
+            return fn(*args)
+        except TypeError:
+            with contextlib.suppress(ValueError):  # A builtin may have no signature.
+                bind(fn, args, {})
+            raise
 
 
 def flat_values(tree: Any, name: str) -> tuple[list[Value], Structure]:
