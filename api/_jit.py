@@ -8,8 +8,11 @@ import types
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from edgewise import _arguments
 from edgewise._arguments import Argument
+from edgewise._array import asarray
 from edgewise._backends import choose_device, find_backend
 from edgewise._runner import Runner
 from edgewise._signature import Signature
@@ -55,7 +58,7 @@ class Jitted:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if context.builder is not None:
-            return self._signature.fn(*args, **kwargs)
+            return self._inline(args, kwargs)
         if not kwargs:
             entry = self._warm.get(tuple(map(_arguments.key, args)))
             if entry is not None:
@@ -64,6 +67,14 @@ class Jitted:
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
+
+    def _inline(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """In another trace too, NumPy input becomes a traced copy that `fn` cannot write to."""
+        leaves, structure = self._signature.flatten(args, kwargs)
+        if any(isinstance(x, np.ndarray) for x in leaves):
+            leaves = [asarray(x) if isinstance(x, np.ndarray) else x for x in leaves]
+            args, kwargs = trees.unflatten(structure, leaves)
+        return self._signature.fn(*args, **kwargs)
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         leaves, structure = self._signature.flatten(args, kwargs)
