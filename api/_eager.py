@@ -26,7 +26,7 @@ from edgewise.ir import ops
 from edgewise.ir.builder import Builder, copy_op, inline
 from edgewise.ir.context import context
 from edgewise.ir.core import Function, Op, Value
-from edgewise.ir.errors import EdgewiseError
+from edgewise.ir.errors import EdgewiseError, TraceError
 from edgewise.ir.location import user_location
 from edgewise.ir.printer import print_function
 from edgewise.runtime.cache import BoundedCache
@@ -98,6 +98,9 @@ def _is_data(leaf: Any) -> bool:
 class _ArraySignature(Signature):
     """Traces what is annotated `ArrayLike`, and arrays elsewhere. All else is static."""
 
+    def _leaf(self, given: Any) -> Any:
+        return given if _is_data(given) else Static(given)
+
     def flatten(
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> tuple[list[Any], Structure]:
@@ -113,12 +116,19 @@ class _ArraySignature(Signature):
                 return [self._as_data(name, item) for item in given]
             return self._as_data(name, given)
         leaves, structure = trees.flatten(given)
-        return trees.unflatten(structure, (x if _is_data(x) else Static(x) for x in leaves))
+        return trees.unflatten(structure, map(self._leaf, leaves))
 
     def _as_data(self, name: str, given: Any) -> Any:
         if isinstance(given, list | tuple | range) and not holds_arrays(given):
             return host_array(given, f"argument {name}")
         return given
+
+
+class _ValueSignature(_ArraySignature):
+    """For a call that needs the values of an array: a mask, a shape, an axis or a slice's bound."""
+
+    def _leaf(self, given: Any) -> Any:
+        return Static(host_array(given) if _is_data(given) else given)
 
 
 @functools.cache
@@ -134,9 +144,12 @@ def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
         return _trace_and_run(jitted._signature, *jitted._signature.flatten(args, kwargs))
     try:
         return jitted(*args, **kwargs)
+    except TraceError:
+        signature = _ValueSignature(function)
     except EdgewiseError as error:
         error.location = user_location()  # The executable remembers the line of its first call.
         raise
+    return _trace_and_run(signature, *signature.flatten(args, kwargs))
 
 
 Eager.call = _call
