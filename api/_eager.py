@@ -128,7 +128,8 @@ class _ValueSignature(_ArraySignature):
     """For a call that needs the values of an array: a mask, a shape, an axis or a slice's bound."""
 
     def _leaf(self, given: Any) -> Any:
-        return Static(host_array(given) if _is_data(given) else given)
+        is_index = _is_data(given) and host_array(given).dtype.kind in "biu"
+        return Static(host_array(given)) if is_index else super()._leaf(given)
 
 
 @functools.cache

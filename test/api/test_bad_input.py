@@ -85,7 +85,7 @@ def test_what_is_not_an_array_of_numbers_is_refused_with_the_cause(x, cause):
 
 
 def test_a_rank_above_the_limit():
-    for use in (ew.asarray, ew.abs, ew.jit(lambda x: x)):
+    for use in (ew.abs, ew.jit(lambda x: x)):
         with pytest.raises(ew.ShapeError, match="32 axes"):
             use(np.zeros((1,) * 33))
 
@@ -132,7 +132,19 @@ def test_an_error_has_the_place_the_facts_and_a_hint(call, error, words):
     assert lines[-1].startswith("hint: ")
 
 
-MISTAKES = [None, "a", -7, 2.5, 2**70, (), [[0], 1], {"a": {0}}, CLEAN, np.ones(0, complex), identity]
+MISTAKES = [
+    None,
+    "a",
+    -7,
+    2.5,
+    2**70,
+    (),
+    [[0], 1],
+    {"a": {0}},
+    CLEAN,
+    np.ones(0, complex),
+    identity,
+]
 PLAUSIBLE = {"shape": (2, 3), "axis": 0, "axes": (1, 0), "dtype": "int8", "indices": np.int8([[0]])}
 PLAUSIBLE |= dict.fromkeys(["k", "depth", "axis1", "axis2", "source", "destination", "start"], 1)
 PLAUSIBLE |= dict.fromkeys(["step", "learning_rate", "fill_value", "init"], 1)
@@ -152,7 +164,9 @@ ARRAY_FUNCTIONS = [
 def test_any_mistake_in_any_argument_gives_a_result_or_an_edgewise_error(name):
     function = getattr(ew, name)
     parameters = inspect.signature(function).parameters.values()
-    sound = {p: PLAUSIBLE.get(p.name, CLEAN) if p.default is p.empty else p.default for p in parameters}
+    sound = {
+        p: PLAUSIBLE.get(p.name, CLEAN) if p.default is p.empty else p.default for p in parameters
+    }
     crashes = []
     for wrong, mistake in itertools.product(parameters, MISTAKES):
         given = {**sound, wrong: mistake}

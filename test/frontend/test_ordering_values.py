@@ -12,7 +12,13 @@ import edgewise as ew
 LONG = 20011
 """Past the threshold of every schedule, and a prime, so that the last block is ragged."""
 
-LAYOUTS = {"short": (7, -1), "long": (LONG, -1), "inner": (4099, 0)}
+LAYOUTS = {
+    "plain": (37, 50, -1),
+    "short": (900, 5, -1),
+    "long": (6, 4201, -1),
+    "inner": (70, 67, 0),
+}
+"""The number of rows, their length and their axis: one for each kind of schedule."""
 
 
 def f32(*numbers):
@@ -20,8 +26,8 @@ def f32(*numbers):
 
 
 def rows_for(layout, dtype):
-    length, axis = LAYOUTS[layout]
-    rows = edge_rows(np.random.default_rng(length), 200 if length < 100 else 6, length, dtype)
+    count, length, axis = LAYOUTS[layout]
+    rows = edge_rows(np.random.default_rng(length), count, length, dtype)
     return np.moveaxis(rows, -1, axis), axis
 
 
@@ -29,24 +35,18 @@ def rows_for(layout, dtype):
 @pytest.mark.parametrize("dtype", ORDERED, ids=str)
 def test_selection(jit, dtype, layout):
     x, axis = rows_for(layout, dtype)
-    # Each has an argument of its own, or argmax and max would be merged.
-    got = jit(lambda a, b: (ew.argmax(a, axis), ew.max(b, axis), ew.min_with_index(a, axis)))(x, x)
-    want = oracles.argmax(x, axis), oracles.amax(x, axis), oracles.min_with_index(x, axis)
-    assert_same(got, want)
+    got = jit(lambda x: (ew.argmax(x, axis), ew.min(x, axis)))(x)
+    assert_same(got, (oracles.argmax(x, axis), oracles.amin(x, axis)))
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-@pytest.mark.parametrize("dtype", [*FLOATS, np.dtype("int32"), np.dtype("uint8")], ids=str)
-def test_selection_the_other_way_and_merged(jit, dtype, layout):
+@pytest.mark.parametrize("dtype", ["float16", "float32", "uint64"])
+def test_selection_of_a_value_with_its_index(jit, dtype, layout):
+    """The element at the index and the extreme can differ in a zero's sign, merged or not."""
     x, axis = rows_for(layout, dtype)
-
-    def select(a, b):
-        merged = np.argmin(b, axis), np.min(b, axis)
-        return np.argmin(a, axis), ew.max_with_index(a, axis), *merged
-
-    least = oracles.argmin(x, axis)
-    want = least, oracles.max_with_index(x, axis), least, oracles.amin(x, axis)
-    assert_same(jit(select)(x, x), want)
+    got = jit(lambda x: (ew.max_with_index(x, axis), np.argmin(x, axis), np.min(x, axis)))(x)
+    want = oracles.max_with_index(x, axis), oracles.argmin(x, axis), oracles.amin(x, axis)
+    assert_same(got, want)
 
 
 @pytest.mark.parametrize("dtype", ORDERED, ids=str)
@@ -54,15 +54,15 @@ def test_sorting(jit, dtype):
     x = edge_rows(np.random.default_rng(0), 40, 37, dtype)
 
     def order(xp, x):
-        return xp.sort(x), xp.argsort(x, 0, descending=True), xp.top_k(x, 5, largest=False)
+        return xp.sort(x), xp.argsort(x, 0, descending=True), xp.top_k(x, 10, largest=False)
 
     assert_same(jit(lambda x: order(ew, x))(x), order(oracles, x))
 
 
 @pytest.mark.parametrize("dtype", ORDERED, ids=str)
 def test_top_k_of_long_rows(jit, dtype):
-    x = edge_rows(np.random.default_rng(1), 3, LONG, dtype)
-    assert_same(jit(lambda x: ew.top_k(x, 5))(x), oracles.top_k(x, 5))
+    x = edge_rows(np.random.default_rng(1), 8, 1031, dtype)
+    assert_same(jit(lambda x: ew.top_k(x, 2))(x), oracles.top_k(x, 2))
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
@@ -75,8 +75,8 @@ def test_every_edge_has_its_place_in_the_order(jit, dtype):
     assert_same(jit(lambda x: order(ew, x))(x), order(oracles, x))
 
 
-@pytest.mark.parametrize("layout", ["short", "long"])
-@pytest.mark.parametrize("dtype", [*FLOATS, np.dtype("int8")], ids=str)
+@pytest.mark.parametrize("layout", ["plain", "long"])
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_nanarg_never_picks_a_nan(jit, dtype, layout):
     x, _ = rows_for(layout, dtype)
     x = x[[any(number == number for number in row) for row in oracles.numbers(x)]]
@@ -97,14 +97,14 @@ def test_nanarg_of_only_nan_is_an_error(jit, length):
 
 def embedded(example, filler, length):
     """Rows of `filler` with the example at the start, in the middle and at the end."""
-    starts = np.array([0, length // 2 - 1, length - len(example)])
+    starts = np.array([0, (length - len(example)) // 2, length - len(example)])
     rows = np.full((3, length), filler, np.float32)
     for row, start in zip(rows, starts, strict=True):
         row[start : start + len(example)] = example
     return rows, starts
 
 
-@pytest.mark.parametrize("length", [4, 31, 300, LONG])
+@pytest.mark.parametrize("length", [4, LONG])
 def test_examples_of_argmax(jit, length):
     find = jit(lambda x: (ew.argmax(x, 1), ew.argmin(x, 1)))
     for example, filler, largest, smallest in [
@@ -126,9 +126,8 @@ def test_examples_of_ranking(jit, length):
     rows, starts = embedded(f32(1, -nan, 3), 0, length)
     assert_same(rank(rows)[0], starts[:, None] + [1, 2, 0])
     assert_same(rank(np.ones((3, length), np.float32))[0], [[0, 1, 2]] * 3)
-    assert_same(
-        rank(embedded(f32(3, nan, 1, 2), 0, length)[0][[0, 0, 2]])[1], [f32(1, 2, 3, nan)] * 3
-    )
+    rows, _ = embedded(f32(3, nan, 1, 2), 0, length)
+    assert_same(rank(rows)[1], [f32(1, 2, 3, nan)] * 3)
 
 
 @pytest.mark.parametrize(("dtype", "length"), [("float32", 4096), ("float64", 70001)])

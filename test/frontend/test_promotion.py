@@ -41,7 +41,9 @@ def disagreements(function, cases):
     def body(*traced):
         stand_ins = dict(zip([*NUMPYS, *map(type, WEAK)], traced, strict=True))
         for case in cases:
-            want = outcome(function, *(np.ones(2, x) if isinstance(x, np.dtype) else x for x in case))
+            want = outcome(
+                function, *(np.ones(2, x) if isinstance(x, np.dtype) else x for x in case)
+            )
             as_constants = [stand_ins[x] if isinstance(x, np.dtype) else x for x in case]
             as_arguments = [stand_ins[x if isinstance(x, np.dtype) else type(x)] for x in case]
             for operands in (as_constants, as_arguments):

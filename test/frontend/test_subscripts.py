@@ -39,7 +39,9 @@ def test_mixtures_of_every_kind_of_item(jit, backend):
 
 def test_updates_name_the_elements_that_reads_do():
     subscripts = valid_subscripts(300)
-    updates = [-np.arange(X[index].size, dtype=np.int32).reshape(X[index].shape) for index in subscripts]
+    updates = [
+        -np.arange(X[index].size, dtype=np.int32).reshape(X[index].shape) for index in subscripts
+    ]
     pairs = list(zip(subscripts, updates, strict=True))
     results = ew.jit(lambda x: [x.at[i].add(new) for i, new in pairs], backend="reference")(X)
     for (index, new), got in zip(pairs, results, strict=True):
