@@ -87,7 +87,7 @@ def body(line):
         ("%0 = dim {size = " + "9" * 5000 + "} : i64[]", "64-bit"),
         ("%0 = dim {size = " + "(" * 5000 + "} : i64[]", "nested over 64"),
         ("%0 = dim {size = " + "*".join(["(n + m + 1)"] * 99) + "} : i64[]", "too large"),
-        ("%0 = dim {size = " + "max(m, 2*" * 30 + "n" + ")" * 30 + "} : i64[]", "too large"),
+        ("%0 = dim {size = " + "max(m, n*" * 30 + "n" + ")" * 30 + "} : i64[]", "too large"),
         ("%0 = constant {value = " + "[" * 5000 + "} : i64[]", "nested over 64"),
         ("%0 = constant {value = 128} : i8[]", "not a constant of type i8[]"),
         ("%0 = constant {value = [[1], 2]} : i8[2]", "not a constant"),
@@ -116,7 +116,7 @@ def kind_of(token):
 
 def test_damaged_text_gives_a_program_or_an_edgewise_error(text, count=400):
     rng, programs = random.Random(0), 0
-    tokens = re.findall(r'"[^"]*"|[%@]?[\w.]+|->|==|>=|//|\S', re.sub(r"loc\(.*", "", text))
+    tokens = re.findall(r'"(?:\\.|[^"])*"|[%@]?[\w.]+|->|==|>=|//|\S', re.sub(r"loc\(.*", "", text))
     for _ in range(count):
         try:
             printed = str(ew.parse(mutated(rng, tokens)))
