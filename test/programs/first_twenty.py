@@ -4,7 +4,6 @@ Never change one to make it pass: fix the compiler.
 """
 
 import numpy as np
-
 from programs.catalog import normal, photo, program
 
 # Vision
