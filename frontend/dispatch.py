@@ -23,6 +23,12 @@ class Eager:
     call: Callable[[Callable[..., Any], tuple[Any, ...], dict[str, Any]], Any]
 
 
+class Sharing:
+    """Says which of a call's results share memory with its operands. `views` fills it in."""
+
+    settle: Callable[[str, tuple[Any, ...], dict[str, Any], Any], Any]
+
+
 def traceable(fn: F) -> F:
     """Gives the ops that `fn` builds the user's line, and makes it `jit` of itself outside a trace.
 
@@ -39,10 +45,11 @@ def traceable(fn: F) -> F:
             return fn(*args, **kwargs)
         with located(user_location(origin)):
             try:
-                return fn(*args, **kwargs)
+                result = fn(*args, **kwargs)
             except TypeError:
                 bind(fn, args, kwargs)
                 raise
+            return Sharing.settle(origin, args, kwargs, result)
 
     return cast(F, function)
 

@@ -2,35 +2,163 @@
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+import functools
+import importlib
+import operator
+import sys
+from typing import Any, NoReturn, Protocol
 
-from edgewise.frontend.array import Array
+import numpy as np
+
+from edgewise.frontend.array import Array, ArrayLike
+from edgewise.frontend.dispatch import FUNCTIONS
 from edgewise.ir import builder, ops
 from edgewise.ir.context import context
 from edgewise.ir.core import Value
 from edgewise.ir.dims import Symbolic
 from edgewise.ir.errors import TraceError
+from edgewise.ir.location import is_user_frame
 from edgewise.ir.types import TensorType
+
+_BY_HAND = (
+    "where NumPy gets it, write edgewise.asarray(x) for np.asarray(x), edgewise.asarray(table)[i] "
+    "for table[i], or edgewise.zeros for np.zeros. That is done for you in Python functions whose "
+    "source can be read"
+)
+
+
+class Source(Protocol):
+    """Where a tracer that does not own its elements gets them."""
+
+    def read(self, x: Tracer) -> Value: ...
+
+    def write(self, x: Tracer, new: Value) -> None: ...
+
+
+@functools.cache
+def _part(name: str) -> Any:
+    """A module that builds on this one."""
+    return importlib.import_module(f"edgewise.frontend.{name}")
+
+
+def _in_place(name: str) -> Any:
+    def method(self: Tracer, other: Any) -> Any:
+        result = getattr(self, f"__{name}__")(other)
+        # Scalars cannot change, and edgewise's own code treats every array as a value.
+        if result is NotImplemented or self._is_scalar or not is_user_frame(sys._getframe(1)):
+            return result
+        return _part("mutation").write_result(self, result)
+
+    return method
 
 
 class Tracer(Array):
-    """Stands for an IR value. A *weak* one stands for a Python number, and promotes like it."""
+    """Stands for an IR value. A *weak* one stands for a Python number, and promotes like it.
 
-    __slots__ = ("_value", "_weak")
+    Like a NumPy array it can be changed in place, after which it stands for another value.
+    """
 
-    def __init__(self, value: Value, weak: bool = False) -> None:
-        self._value = value
+    __slots__ = ("_contiguous", "_held", "_home", "_is_scalar", "_lent", "_view", "_weak")
+
+    def __init__(self, value: Value, weak: bool = False, *, lent: str = "") -> None:
+        self._held = value
         self._weak = weak
+        self._lent = lent
+        """What to call it, if its memory is the caller's."""
+        self._home = context.builder
+        self._view: Source | None = None
+        self._is_scalar = value.rank == 0
+        self._contiguous = value.rank <= 1 or bool(lent)
+        """Whether NumPy's array is sure to be in C order, which decides what a reshape shares."""
+
+    @property
+    def _value(self) -> Value:
+        return self._held if self._view is None else self._view.read(self)
 
     @property
     def _type(self) -> TensorType:  # type: ignore[override]
-        return self._value.type
+        return self._held.type
 
     def __repr__(self) -> str:
         return f"<traced {self._type}>"
 
     def __format__(self, spec: str) -> str:
         return repr(self)
+
+    def __getitem__(self, index: Any) -> Any:
+        selection = _part("masked").select(self, index)
+        return super().__getitem__(index) if selection is None else selection
+
+    def __setitem__(self, index: Any, values: ArrayLike) -> None:
+        _part("mutation").assign(self, index, values)
+
+    __iadd__, __isub__, __imul__ = map(_in_place, ["add", "sub", "mul"])
+    __itruediv__, __ifloordiv__, __imod__ = map(_in_place, ["truediv", "floordiv", "mod"])
+    __ipow__, __imatmul__ = map(_in_place, ["pow", "matmul"])
+    __iand__, __ior__, __ixor__ = map(_in_place, ["and", "or", "xor"])
+    __ilshift__, __irshift__ = map(_in_place, ["lshift", "rshift"])
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(isinstance(x, _part("masked").Selection) for x in inputs):
+            return NotImplemented
+        compute = functools.partial(super().__array_ufunc__, ufunc, method)
+        return _part("mutation").call_ufunc(compute, ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if any(isinstance(x, _part("masked").Selection) for x in args):
+            return NotImplemented
+        compute = functools.partial(super().__array_function__, function, types)
+        return _part("mutation").call_function(compute, function, args, kwargs)
+
+    def fill(self, value: ArrayLike) -> None:
+        self[...] = value
+
+    def put(self, indices: ArrayLike, values: ArrayLike, mode: Any = "raise") -> None:
+        np.put(self, indices, values, mode)  # type: ignore[arg-type]
+
+    def sort(self, axis: int = -1, **options: Any) -> None:
+        self[...] = np.sort(self, operator.index(axis), **options)
+
+    def partition(self, kth: Any, axis: int = -1, **options: Any) -> None:
+        self[...] = np.partition(self, kth, operator.index(axis), **options)
+
+    @property
+    def flat(self) -> Any:
+        return _part("mutation").Flat(self)
+
+    def copy(self, order: str = "C") -> Any:
+        """The same elements, in memory of their own."""
+        result = FUNCTIONS["copy"](self)
+        result._is_scalar = self._is_scalar
+        result._contiguous = order == "C" or (order != "F" and result._contiguous)
+        return result
+
+    def __copy__(self) -> Tracer:
+        return self if self._is_scalar else self.copy("K")
+
+    def __deepcopy__(self, memo: Any) -> Tracer:
+        return self.__copy__()
+
+    def flatten(self, order: Any = "C") -> Any:
+        return np.ravel(self, order).copy()
+
+    def astype(self, dtype: Any, *, copy: bool = True, **options: Any) -> Array:
+        result = super().astype(dtype, **options)
+        return self if not (copy or self._weak) and result.dtype == self.dtype else result
+
+    def conj(self) -> Array:
+        return super().conj() if self.dtype.kind == "c" else self
+
+    conjugate = conj
+
+    def item(self) -> Tracer:
+        """The only element, which from here on promotes as a Python number does."""
+        return _part("conversions").python_number(self)
+
+    def __round__(self, digits: int | None = None) -> Any:
+        if digits is None:
+            return _part("conversions").python_number(np.round(self), int)
+        return Tracer(FUNCTIONS["round"](self, digits)._value, self._weak)
 
     def __bool__(self) -> NoReturn:
         self._refuse("cannot branch on", "use where, cond or while_loop")
@@ -39,12 +167,12 @@ class Tracer(Array):
         self._refuse("cannot take a size, an axis or a Python index from", "keep it an array")
 
     def __int__(self) -> NoReturn:
-        self._refuse("cannot make a Python number of", "keep it an array, or use astype")
+        self._refuse("cannot make a Python number of", f"keep it an array; {_BY_HAND}")
 
-    __float__ = __complex__ = item = tolist = __int__
+    __float__ = __complex__ = tolist = __int__
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
-        self._refuse("cannot make a NumPy array of", "use edgewise.asarray")
+        self._refuse("cannot make a NumPy array of", _BY_HAND)
 
     def _refuse(self, action: str, way_out: str) -> NoReturn:
         if context.builder is None or not context.builder.sees(self._value):

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from edgewise.frontend import trees
+from edgewise.frontend import buffers, trees
 from edgewise.frontend.array import Array
 from edgewise.frontend.host import host_array
+from edgewise.frontend.interception import adapted
 from edgewise.frontend.operands import PYTHON_DTYPES, value
 from edgewise.frontend.tracer import Tracer
 from edgewise.frontend.trees import Structure
@@ -37,10 +38,18 @@ def trace_flat(
     fn: Callable[..., Any], parameters: Iterable[Parameter], name: str = "", *, nested: bool
 ) -> Traced:
     """Calls `fn` with a tracer for each parameter. If `nested`, it may use the current trace's."""
-    with Builder(context.builder if nested else None) as builder:
-        tracers = [Tracer(builder.param(p.type, p.name), p.weak) for p in parameters]
-        values, structure = flat_values(call_user(fn, *tracers), "the result")
-        return Traced(builder.finish(values, name), structure, list(builder.captures))
+    parameters = list(parameters)
+
+    def attempt() -> Traced:
+        with Builder(context.builder if nested else None) as builder:
+            tracers = [
+                Tracer(builder.param(p.type, p.name), p.weak, lent=f"the argument {p.name}")
+                for p in parameters
+            ]
+            values, structure = flat_values(call_user(fn, *tracers), "the result")
+            return Traced(builder.finish(values, name), structure, list(builder.captures))
+
+    return attempt() if nested and context.builder else buffers.until_settled(attempt)
 
 
 def call_user(fn: Callable[..., Any], *args: Any) -> Any:
@@ -48,7 +57,13 @@ def call_user(fn: Callable[..., Any], *args: Any) -> Any:
     if not callable(fn):
         raise TraceError(f"expected a function, but got {fn!r}", "pass the function, uncalled")
     with located(None):
-        return fn(*args)
+        try:
+            return adapted(fn)(*args)
+        except ValueError as error:
+            # NumPy wraps the refusal of a tracer that is stored into one of its elements.
+            if type(error) is ValueError and isinstance(error.__cause__, TraceError):
+                raise error.__cause__ from None
+            raise
 
 
 def flat_values(tree: Any, name: str) -> tuple[list[Value], Structure]:

@@ -1,0 +1,116 @@
+"""Compiles a function again, from its source, with hooks where NumPy offers none.
+
+    f(x)     becomes  hooks.callee(f)(x)
+    a[i]              hooks.container(a)[i]
+    a + b             hooks.computed(a + b)
+
+The whole file is compiled, so scopes, private names and line numbers come out as they were. It is
+compiled without the hooks too, and only code that this reproduces exactly is replaced: a file that
+was edited after its import can never be run by mistake.
+"""
+
+from __future__ import annotations
+
+import __future__
+
+import ast
+import functools
+import linecache
+import sys
+from collections.abc import Iterator
+from types import CodeType, FunctionType
+from typing import Any
+
+_PLACEHOLDER = "<edgewise hooks>"
+_FUTURE = __future__.annotations.compiler_flag
+
+
+def with_hooks(fn: FunctionType, hooks: object) -> FunctionType:
+    """A twin of `fn`, with the same globals and closure; or `fn`, if its source is not at hand."""
+    code = fn.__code__
+    source = _source(code.co_filename, fn.__globals__)
+    for by_statement in (False, True) if source else ():
+        twins = _twins(source, code.co_filename, code.co_flags & _FUTURE, by_statement, hooks)
+        if code in twins:
+            twin = FunctionType(
+                twins[code], fn.__globals__, fn.__name__, fn.__defaults__, fn.__closure__
+            )
+            twin.__kwdefaults__ = fn.__kwdefaults__
+            return twin
+    return fn
+
+
+def _source(filename: str, namespace: dict[str, Any]) -> str:
+    if filename == "<string>" and "-c" in sys.orig_argv[:-1]:
+        return sys.orig_argv[sys.orig_argv.index("-c") + 1]
+    linecache.checkcache(filename)
+    return "".join(linecache.getlines(filename, namespace))
+
+
+@functools.lru_cache(maxsize=256)
+def _twins(
+    source: str, filename: str, flags: int, by_statement: bool, hooks: object
+) -> dict[CodeType, CodeType]:
+    """Each function's code with hooks, by its code without. Notebooks compile `by_statement`."""
+
+    def compiled(statements: list[ast.stmt]) -> Iterator[CodeType]:
+        for body in ([s] for s in statements) if by_statement else [statements]:
+            module = ast.fix_missing_locations(ast.Module(body, []))
+            options = flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+            yield compile(module, filename, "exec", options, dont_inherit=True)
+
+    try:
+        tree = ast.parse(source, filename)
+        plain = list(compiled(tree.body))
+        hooked = [_bound(code, hooks) for code in compiled(_Hooks().visit(tree).body)]
+    except (SyntaxError, ValueError, RecursionError):
+        return {}
+    return {a: b for pair in zip(plain, hooked, strict=True) for a, b in _pairs(*pair)}
+
+
+def _bound(code: CodeType, hooks: object) -> CodeType:
+    """The hooks are a constant of the code, so that no name in the user's module is taken."""
+
+    def bound(item: Any) -> Any:
+        if isinstance(item, CodeType):
+            return _bound(item, hooks)
+        return hooks if type(item) is str and item == _PLACEHOLDER else item
+
+    return code.replace(co_consts=tuple(map(bound, code.co_consts)))
+
+
+def _pairs(plain: CodeType, hooked: CodeType) -> Iterator[tuple[CodeType, CodeType]]:
+    yield plain, hooked
+    inner = [[x for x in code.co_consts if isinstance(x, CodeType)] for code in (plain, hooked)]
+    outlines = [[(x.co_qualname, x.co_firstlineno, x.co_freevars) for x in xs] for xs in inner]
+    if outlines[0] == outlines[1]:
+        for pair in zip(*inner, strict=True):
+            yield from _pairs(*pair)
+
+
+class _Hooks(ast.NodeTransformer):
+    def _through(self, hook: str, node: ast.expr) -> ast.expr:
+        function = ast.Attribute(ast.Constant(_PLACEHOLDER), hook, ast.Load())
+        return ast.copy_location(ast.Call(function, [node], []), node)
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        self.generic_visit(node)
+        node.func = self._through("callee", node.func)
+        return node
+
+    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
+        self.generic_visit(node)
+        node.value = self._through("container", node.value)
+        return node
+
+    def _operator(self, node: ast.expr) -> ast.expr:
+        is_constant = not any(isinstance(x, ast.Name) for x in ast.walk(node))
+        return node if is_constant else self._through("computed", self.generic_visit(node))  # type: ignore[arg-type]
+
+    visit_BinOp = visit_Compare = _operator
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        return self.generic_visit(node) if isinstance(node.op, ast.Not) else self._operator(node)
+
+    def visit_MatchValue(self, node: ast.MatchValue) -> ast.AST:
+        return node

@@ -1,0 +1,257 @@
+"""Which traced arrays share memory, as NumPy's would, and how a change reaches all of them.
+
+A view remembers the ops that made it from its parent. To read it after the parent has changed, they
+are built again; to write to it, they are undone one by one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from edgewise.frontend import buffers, trees
+from edgewise.frontend.dispatch import Sharing
+from edgewise.frontend.operands import value
+from edgewise.frontend.subscripts import Range, Subscript
+from edgewise.frontend.tracer import Tracer
+from edgewise.frontend.updates import write
+from edgewise.ir import builder, ops
+from edgewise.ir.context import context
+from edgewise.ir.core import Op, Value
+from edgewise.ir.dims import Symbolic
+from edgewise.ir.errors import TraceError
+from edgewise.ir.ops.layout import steps
+from edgewise.ir.ops.rules import inverse
+
+_OF_EACH = {"atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays"}
+VIEWS = {
+    *_OF_EACH,
+    *("index", "reshape", "ravel", "expand_dims", "squeeze", "real", "imag", "einsum"),
+    *("transpose", "permute_dims", "matrix_transpose", "swapaxes", "moveaxis", "rollaxis"),
+    *("flip", "fliplr", "flipud", "rot90", "diag", "diagonal", "broadcast_to"),
+    *("split", "array_split", "hsplit", "vsplit", "dsplit", "unstack", "sliding_window_view"),
+}
+"""The functions whose results, in NumPy, can be views of their first operand."""
+
+_CREATING = {"zeros", "ones", "empty", "full", "eye", "identity", "copy", "where"}
+_CREATING |= {f"{name}_like" for name in ("zeros", "ones", "empty", "full")}
+_KEEPING_ORDER = {*_CREATING, "astype", "clip", "round", "outer"}
+
+
+class View:
+    """Elements of `parent`, picked by `path`. Without a path, NumPy may have made a copy."""
+
+    def __init__(self, parent: Tracer, base: Value, path: Sequence[Op] | None) -> None:
+        self.parent, self.base, self.path = parent, base, path
+        self.index: Any = None
+        """The subscript that made it, if one did."""
+
+    def read(self, x: Tracer) -> Value:
+        if context.builder is None or (now := self.parent._value) is self.base:
+            return x._held
+        if self.path is None:
+            raise _in_doubt("the array that it came from has changed since")
+        current = self._stages(now)[-1]
+        if context.builder is x._home:
+            x._held, self.base = current, now
+        return current
+
+    def write(self, x: Tracer, new: Value) -> None:
+        if self.path is None:
+            owner = _owner(x)
+            store(owner, owner._held)  # Refuses, if the owner may not change.
+            owner._view, x._view, x._held = _Doubtful(), None, new
+            return
+        whole = new
+        stages = self._stages(self.parent._value)
+        for op, before in zip(reversed(self.path), reversed(stages[:-1]), strict=True):
+            whole = _undo(op, before, whole)
+        store(self.parent, whole)
+        if context.builder is x._home:
+            x._held, self.base = new, self.parent._value
+
+    def _stages(self, start: Value) -> list[Value]:
+        stages = [start]
+        for op in self.path or ():
+            stages += builder.copy_op(op, [stages[-1], *op.operands[1:]])
+        return stages
+
+
+class _Doubtful:
+    """An array that a write may or may not have reached."""
+
+    def __init__(self) -> None:
+        self._where = context.location
+
+    def read(self, x: Tracer, *_: Value) -> NoReturn:
+        raise _in_doubt(f"its reshaped form was changed at {self._where}")
+
+    write = read
+
+
+class _OnHost:
+    """A NumPy array, which NumPy itself may still change."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self._array = array
+
+    def read(self, x: Tracer) -> Value:
+        return value(self._array)
+
+    def write(self, x: Tracer, new: Value) -> NoReturn:
+        buffers.demand_traced(self._array)
+
+
+def _in_doubt(reason: str) -> TraceError:
+    return TraceError(
+        f"cannot use this array: {reason}, and whether NumPy shares the two depends on their "
+        "order in memory",
+        "call .copy() after the reshape to part them, or before it to share them",
+    )
+
+
+def _owner(x: Tracer) -> Tracer:
+    return _owner(x._view.parent) if isinstance(x._view, View) else x
+
+
+def on_host(array: np.ndarray) -> Tracer:
+    x = Tracer(value(array))
+    x._view, x._is_scalar, x._contiguous = _OnHost(array), False, array.flags.c_contiguous
+    return x
+
+
+def is_part(x: Any, parent: Tracer, index: Any) -> bool:
+    """Whether x is the view that this very subscript made of `parent`."""
+    view = x._view if isinstance(x, Tracer) else None
+    return isinstance(view, View) and view.parent is parent and view.index is index is not None
+
+
+def store(x: Tracer, new: Value) -> None:
+    """Makes x, and all that shares its memory, hold new elements of the same type."""
+    if x._view is not None:
+        x._view.write(x, new)
+    elif x._is_scalar:
+        raise TraceError(f"cannot write into the scalar {x._type}", "assign to its name instead")
+    elif x._lent:
+        raise TraceError(
+            f"cannot write into {x._lent}: the caller's arrays never change",
+            "copy it first, with x = x.copy(), or write x = x + y for x += y",
+        )
+    elif x._home is not context.builder:
+        raise TraceError(
+            "cannot write into an array from outside this loop, branch or transformed function",
+            "copy it first, or pass it in the carry, and return the new array",
+        )
+    else:
+        x._held = new
+
+
+def _undo(op: Op, before: Value, after: Value) -> Value:
+    """The operand that would make `op` give `after`, and is `before` where it does not look."""
+    if op.kind is ops.reshape:
+        return ops.reshaped(after, before.shape)
+    if op.kind is ops.transpose:
+        return ops.transposed(after, inverse(op.attrs["axes"]))
+    if op.kind is ops.reverse:
+        return ops.reverse(after, **op.attrs)
+    if op.kind is ops.slice_:
+        ranges = map(Range, op.attrs["start"], after.shape, steps(op.attrs["step"], after.rank))
+        return write(before, Subscript(dict(enumerate(ranges)), {}, 0, after.shape), after)
+    if op.kind is ops.gather and op.operands[1].rank == 0:
+        return ops.scatter(before, after, *op.operands[1:], **op.attrs, unique=True)
+    if op.kind is ops.real:
+        return ops.complex_(after, ops.imag(before))
+    if op.kind is ops.imag:
+        return ops.complex_(ops.real(before), after)
+    raise TraceError(
+        "cannot write into a broadcast, a diagonal or sliding windows: they are read-only",
+        "copy it first, with x = x.copy()",
+    )
+
+
+def _settle(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> Any:
+    """A call's results as new tracers, since it may have returned an operand, with their links."""
+    leaves, structure = trees.flatten(result)
+    given = [*args, *kwargs.values()]
+    arrays = [x for x in given if isinstance(x, Tracer | np.ndarray)]
+
+    def settled(position: int, leaf: Any) -> Any:
+        if not isinstance(leaf, Tracer):
+            return leaf
+        x = Tracer(leaf._value, leaf._weak)
+        if name in VIEWS:
+            parent = given[position if name in _OF_EACH else name == "einsum"]
+            if _is_view(name, x, parent, given[1:], kwargs):
+                view = _link(name, x, parent if isinstance(parent, Tracer) else on_host(parent))
+                view.index = given[1] if name == "index" else None
+        elif name in _KEEPING_ORDER or isinstance(getattr(np, name, None), np.ufunc):
+            x._is_scalar &= name not in _CREATING
+            x._contiguous |= all(map(_is_contiguous, arrays))
+        return x
+
+    return trees.unflatten(structure, (settled(*item) for item in enumerate(leaves)))
+
+
+Sharing.settle = _settle
+
+
+def _is_contiguous(x: Tracer | np.ndarray) -> bool:
+    return x._contiguous if isinstance(x, Tracer) else x.flags.c_contiguous
+
+
+def _is_view(name: str, x: Tracer, parent: Any, rest: list[Any], kwargs: dict[str, Any]) -> bool:
+    if not isinstance(parent, np.ndarray) and (not isinstance(parent, Tracer) or parent._is_scalar):
+        return False
+    if name == "index":
+        items = rest[0] if isinstance(rest[0], tuple) else rest
+        is_array = x.ndim > 0 or any(item is Ellipsis for item in items)
+        return is_array and all(map(_is_basic, items))
+    if name == "einsum":
+        alone = sum(isinstance(item, Tracer | np.ndarray) for item in rest) == 1
+        return alone and x._held.made_by(ops.sum_, ops.reduce) is None and x.ndim > 0
+    if name == "unstack":
+        return x.ndim > 0
+    return kwargs.get("copy") is not True and (name != "diag" or parent.ndim == 2)
+
+
+def _is_basic(item: Any) -> bool:
+    if isinstance(item, Tracer):
+        return item._is_scalar
+    plain = isinstance(item, int | np.integer | slice | Symbolic) and not isinstance(item, bool)
+    return plain or item is None or item is Ellipsis
+
+
+def _link(name: str, x: Tracer, parent: Tracer) -> View:
+    base = parent._value
+    path = _path(base, x._held)
+    if path and name in ("reshape", "ravel") and any(op.kind is not ops.reshape for op in path):
+        path = None
+    elif name in ("reshape", "ravel") and not parent._contiguous:
+        before, after = ([size for size in y.shape if size != 1] for y in (parent, x))
+        path = path if name == "reshape" and (before == after or len(before) == 1) else None
+    x._is_scalar = False
+    x._contiguous = path is not None and parent._contiguous and all(map(_keeps_order, path))
+    x._view = view = View(parent, base, path)
+    return view
+
+
+def _path(base: Value, end: Value) -> list[Op] | None:
+    """The ops that lead from one value to another, through their first operands."""
+    path: list[Op] = []
+    captured = builder.current().captures.get(base)
+    while end is not base and end is not captured:
+        if end.op is None or not end.op.operands or len(end.op.results) > 1:
+            return None
+        path.insert(0, end.op)
+        end = end.op.operands[0]
+    return path
+
+
+def _keeps_order(op: Op) -> bool:
+    if op.kind is ops.slice_:
+        shape, whole = op.result.shape, op.operands[0].shape
+        inner = next((axis + 1 for axis, size in enumerate(shape) if size != 1), len(shape))
+        return not op.attrs["step"] and shape[inner:] == whole[inner:]
+    return op.kind is ops.reshape or (op.kind is ops.gather and op.attrs["axes"] == (0,))
