@@ -12,6 +12,7 @@ from edgewise._eager import call_traced
 from edgewise._program import trace
 from edgewise._signature import Signature
 from edgewise.frontend import trees
+from edgewise.frontend.interception import adapted
 from edgewise.frontend.operands import as_int, as_items, is_weak, operand, value
 from edgewise.frontend.slices import IndexedSlices
 from edgewise.frontend.tracer import Tracer
@@ -55,7 +56,7 @@ class Linearization:
                 )
 
         def flat(*tracers: Tracer) -> tuple[Any, Any]:
-            result = fn(*trees.unflatten(self._structure, tracers))
+            result = adapted(fn)(*trees.unflatten(self._structure, tracers))
             if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
                 raise GradientError(
                     "with has_aux, the function must return a pair", "return value, aux"
@@ -147,7 +148,7 @@ def value_and_grad(
         def traced(*args: Any, **kwargs: Any) -> Any:
             def of_chosen(*chosen: Any) -> Any:
                 replacements = dict(zip(positions, chosen, strict=True))
-                return fn(*(replacements.get(i, x) for i, x in enumerate(args)), **kwargs)
+                return adapted(fn)(*(replacements.get(i, x) for i, x in enumerate(args)), **kwargs)
 
             primals, names = [args[i] for i in positions], [signature.name_at(i) for i in positions]
             with located(user_location("grad")):

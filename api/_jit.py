@@ -15,6 +15,7 @@ from edgewise._compile_log import CompileLog, stage
 from edgewise._runner import Runner
 from edgewise._signature import Signature
 from edgewise.frontend import trees
+from edgewise.frontend.interception import adapted
 from edgewise.frontend.tracing import Traced, trace_flat
 from edgewise.frontend.trees import Structure
 from edgewise.ir.context import context
@@ -61,7 +62,7 @@ class Jitted:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if context.builder is not None:
-            return self._signature.fn(*args, **kwargs)
+            return adapted(self._signature.fn)(*args, **kwargs)
         if not kwargs:
             run = self._warm.get(tuple(map(_arguments.key, args)))
             if run is not None:

@@ -10,6 +10,7 @@ from typing import Any
 from edgewise import _arguments
 from edgewise.frontend import trees
 from edgewise.frontend.dispatch import bind
+from edgewise.frontend.interception import adapted
 from edgewise.frontend.trees import Static, Structure
 from edgewise.ir.errors import TraceError
 
@@ -106,6 +107,6 @@ class Signature:
             args, kwargs = trees.unflatten(structure, leaves)
             if self.parameters:
                 bind(self.fn, args, kwargs)
-            return self.fn(*args, **kwargs)
+            return adapted(self.fn)(*args, **kwargs)
 
         return flat

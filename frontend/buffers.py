@@ -98,7 +98,7 @@ def demand_traced(array: np.ndarray) -> NoReturn:
     place = search.place_of(owner_of(array)) if search else None
     if search is None or place is None or not array.flags.writeable:
         raise TraceError(
-            f"cannot write traced values into the NumPy array {TensorType(array.shape, array.dtype)}"
+            f"cannot write traced values into a NumPy array of shape {array.shape}"
             ": it is read-only, or was not seen being made in this function",
             "write x = edgewise.asarray(x) first, which makes a copy that can be changed",
         )

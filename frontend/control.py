@@ -3,27 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from edgewise.frontend import trees
 from edgewise.frontend.array import ArrayLike
 from edgewise.frontend.dispatch import traceable
 from edgewise.frontend.operands import (
+    PYTHON_DTYPES,
     as_int,
     as_size,
     caller,
     common_dtype,
     dtype_of,
     is_weak,
+    kind_rank,
     operand,
+    shape_of,
     value,
 )
 from edgewise.frontend.tracer import Tracer
-from edgewise.frontend.tracing import Parameter, call_user, flat_values, trace_flat, tracers_in
+from edgewise.frontend.tracing import call_user, flat_values, tracers_in
 from edgewise.ir import builder, dtypes, ops
+from edgewise.ir.builder import Builder
 from edgewise.ir.constraints import require_equal, require_same_shape
 from edgewise.ir.core import Value
 from edgewise.ir.errors import DTypeError, ShapeError, TraceError
+from edgewise.ir.ops.rules import check_shape
 from edgewise.ir.types import TensorType
 
 
@@ -37,54 +42,76 @@ def _predicate(pred: ArrayLike) -> Value:
     return ops.reshaped(v, ())
 
 
-def _matching(name: str, new: Any, old: Value) -> Value:
-    new = operand(new)
-    result = value(
-        new, old.dtype if common_dtype([new, Tracer(old)]) == old.dtype and is_weak(new) else None
-    )
-    message = f"{caller()} needs {name} to stay {old.type}, but it becomes {result.type}"
-    if result.dtype != old.dtype:
-        raise DTypeError(message, "convert one of the two with astype")
-    require_same_shape(
-        old.shape,
-        result.shape,
-        lambda: ShapeError(
-            f"{caller()} needs {name} to stay {old.type}, but it becomes {result.type}",
-            "give both one shape",
-        ),
-    )
-    return result
+def _flatten(tree: Any) -> tuple[list[Any], trees.Structure]:
+    """Unlike in a call's arguments, a bool is data here."""
+    return trees.flatten(tree, is_static=lambda x: x is None or isinstance(x, str))
+
+
+class _Slot(NamedTuple):
+    """The one type of a value that comes from several turns or branches."""
+
+    name: str
+    type: TensorType
+    weak: bool
+
+    @classmethod
+    def of(cls, name: str, leaf: Any) -> _Slot:
+        x = operand(leaf)
+        return cls(name, TensorType(shape_of(x), dtype_of(x)), is_weak(x))
+
+    def joined(self, other: _Slot) -> _Slot:
+        """A Python number gives way to its partner's type and shape, as it does in Python."""
+        if not self.weak:
+            return self
+        dtype = common_dtype([Tracer(Value(x.type, None), x.weak) for x in (self, other)])
+        return _Slot(self.name, other.type.with_dtype(dtype), other.weak)
+
+    def filled(self, leaf: Any) -> Value:
+        x = operand(leaf)
+        if is_weak(x) and kind_rank(dtype_of(x)) <= kind_rank(self.type.dtype):
+            return value(x, self.type.dtype, self.type.shape)
+        v = value(x)
+
+        def message() -> str:
+            return f"{caller()} needs {self.name} to stay {self.type}, but it becomes {v.type}"
+
+        if v.dtype != self.type.dtype:
+            raise DTypeError(message(), "convert one of the two with astype")
+        require_same_shape(
+            self.type.shape, v.shape, lambda: ShapeError(message(), "give both one shape")
+        )
+        return v
+
+    def tracer(self, v: Value) -> Tracer:
+        return Tracer(v, self.weak and v.dtype != dtypes.bool_)
 
 
 class _Carry:
     """The values that a loop passes from turn to turn."""
 
     def __init__(self, init: Any, step: Callable[[Any], Any]) -> None:
-        leaves, self.structure = trees.flatten(
-            init, is_static=lambda x: x is None or isinstance(x, str)
-        )
-        self._names = trees.leaf_names(self.structure, "carry")
-        operands = [operand(leaf) for leaf in leaves]
-        settled: list[Any] = [None] * len(operands)
-        if any(map(is_weak, operands)):
-            # A Python number takes the type that the first turn gives it, as in a Python loop.
-            def first_turn(*tracers: Tracer) -> None:
-                after = self._leaves(step(trees.unflatten(self.structure, tracers)))
-                for i, (old, new) in enumerate(zip(operands, after, strict=True)):
-                    settled[i] = common_dtype([old, operand(new)]) if is_weak(old) else None
+        leaves, self._structure = _flatten(init)
+        self._slots = list(map(_Slot.of, trees.leaf_names(self._structure, "carry"), leaves))
+        while any(slot.weak for slot in self._slots):
+            slots, self._slots = self._slots, self._after_trial(step)
+            if slots == self._slots:
+                break
+        self.start = self.values(init)
 
-            parameters = [Parameter("", value(x).type, is_weak(x)) for x in operands]
-            trace_flat(first_turn, parameters, nested=True)
-        self.start = list(map(value, operands, settled))
+    def _after_trial(self, step: Callable[[Any], Any]) -> list[_Slot]:
+        """Traces a turn and throws it away, to see what becomes of Python's numbers."""
+        with Builder(builder.current()) as trial:
+            after = self._leaves(step(self.tree([trial.param(x.type) for x in self._slots])))
+            return [x.joined(_Slot.of("", y)) for x, y in zip(self._slots, after, strict=True)]
 
     def _leaves(self, tree: Any) -> list[Any]:
-        return trees.leaves_like(self.structure, tree, f"the carry of {caller()}")
+        return trees.leaves_like(self._structure, tree, f"the carry of {caller()}")
 
     def tree(self, values: Sequence[Value]) -> Any:
-        return tracers_in(self.structure, values)
+        return trees.unflatten(self._structure, map(_Slot.tracer, self._slots, values))
 
     def values(self, tree: Any) -> list[Value]:
-        return list(map(_matching, self._names, self._leaves(tree), self.start))
+        return list(map(_Slot.filled, self._slots, self._leaves(tree)))
 
 
 @traceable
@@ -133,11 +160,13 @@ def scan(
         shown = ", ".join(str(x.type) for x in arrays)
         return ShapeError(f"scan cannot take {turns} turns over {shown}", "give all one first size")
 
+    check_shape("scan", (turns,))
     for x in arrays:
         require_equal(turns, x.shape[0], complaint)
 
     def step(tree: Any, rows: Sequence[Value]) -> Any:
-        result = call_user(fn, tree, tracers_in(structure, rows))
+        row = trees.unflatten(structure, (Tracer(x, lent="a row of xs") for x in rows))
+        result = call_user(fn, tree, row)
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise TraceError("scan's function must return a pair", "return carry, y; y may be None")
         return result
@@ -163,42 +192,31 @@ def cond(
     pred: ArrayLike, if_true: Callable[..., Any], if_false: Callable[..., Any], *operands: Any
 ) -> Any:
     """`if_true(*operands)` or `if_false(*operands)`. Only the one chosen runs, and can fail."""
-    structure: list[trees.Structure] = []
-    seen: list[list[Any]] = []
+    chosen = _predicate(pred)
+    yes = _Branch(if_true, operands, None)
+    no = _Branch(if_false, operands, yes)
+    slots = [a.joined(b) for a, b in zip(yes.slots, no.slots, strict=True)]
+    results = ops.build_cond(chosen, lambda: yes.build(slots), lambda: no.build(slots))
+    return trees.unflatten(yes.structure, map(_Slot.tracer, slots, results))
 
-    def branch(fn: Callable[..., Any]) -> Any:
-        def leaves() -> list[Any]:
-            result = call_user(fn, *operands)
-            if not structure:
-                structure.append(
-                    trees.flatten(result, is_static=lambda x: x is None or isinstance(x, str))[1]
-                )
-            seen.append(
-                [operand(x) for x in trees.leaves_like(structure[0], result, "the result of cond")]
-            )
-            return seen[-1]
 
-        return trace_flat(lambda: [Tracer(value(x)) for x in leaves()], [], nested=True)
+class _Branch:
+    """Traced ahead of its region, whose result types depend on the other branch too."""
 
-    chosen, branches = _predicate(pred), [branch(if_true), branch(if_false)]
-    # A Python number in one branch takes the type that the other gives.
-    targets = [
-        common_dtype(pair) if any(map(is_weak, pair)) else dtype_of(pair[0])
-        for pair in zip(*seen, strict=True)
-    ]
-    shapes = [x.shape for x in branches[0].function.results]
+    def __init__(self, fn: Callable[..., Any], args: Sequence[Any], other: _Branch | None) -> None:
+        with Builder(builder.current()) as inner:
+            result = call_user(fn, *args)
+            self.structure: trees.Structure = other.structure if other else _flatten(result)[1]
+            leaves = trees.leaves_like(self.structure, result, "the result of cond")
+            self.slots = list(map(_Slot.of, trees.leaf_names(self.structure, "result"), leaves))
+            self._numbers = [x if type(x) in PYTHON_DTYPES else None for x in leaves]
+            self._function = inner.finish([value(x) for x in leaves])
+        self._captured = list(inner.captures)
 
-    def built(side: int) -> list[Value]:
-        values = builder.inline(branches[side].function, branches[side].captured)
-        names = trees.leaf_names(structure[0], "result")
-        weak = map(Tracer, values, map(is_weak, seen[side]))
-        likes = (
-            Value(TensorType(shape, dtype), None)
-            for shape, dtype in zip(shapes, targets, strict=True)
-        )
-        return list(map(_matching, names, weak, likes))
-
-    return tracers_in(structure[0], ops.build_cond(chosen, lambda: built(0), lambda: built(1)))
+    def build(self, slots: Sequence[_Slot]) -> list[Value]:
+        tracers = map(_Slot.tracer, self.slots, builder.inline(self._function, self._captured))
+        leaves = [x if n is None else n for x, n in zip(tracers, self._numbers, strict=True)]
+        return list(map(_Slot.filled, slots, leaves))
 
 
 @traceable

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
@@ -77,7 +77,9 @@ def adapted(fn: Any) -> Any:
 
 
 def _is_method(kind: type, name: str) -> bool:
-    return type(next(vars(base)[name] for base in kind.__mro__ if name in vars(base))) is FunctionType
+    return (
+        type(next(vars(base)[name] for base in kind.__mro__ if name in vars(base))) is FunctionType
+    )
 
 
 def _adapted_class(kind: Any) -> Any:
@@ -108,6 +110,8 @@ def _call_numpy(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
     if isinstance(owner, np.ndarray | np.generic):
         x = views.on_host(owner) if isinstance(owner, np.ndarray) else operand(owner)
         return getattr(x, fn.__name__)(*args, **kwargs)
+    if not isinstance(fn, Hashable):
+        return fn(*args, **kwargs)
     if isinstance(fn, np.ufunc) or isinstance(owner, np.ufunc):
         indices = int(fn.__name__ == "at")
         return fn(*(x if i == indices > 0 else _stacked(x) for i, x in enumerate(args)), **kwargs)

@@ -46,7 +46,9 @@ def select(x: Tracer, index: Any) -> _Taken | None:
         mask, before = items[masks[0]], items[: picking[0]]
         whole_index = (*items[: masks[0]], *[slice(None)] * mask.ndim, *items[masks[0] + 1 :])
         whole = FUNCTIONS["_index"](x, whole_index)
-        axis = len(before) + (x.ndim - len(whole_index) if any(item is ... for item in before) else 0)
+        axis = len(before) + (
+            x.ndim - len(whole_index) if any(item is ... for item in before) else 0
+        )
         require_same_shape(
             whole.shape[axis : axis + mask.ndim],
             mask.shape,

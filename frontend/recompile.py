@@ -10,11 +10,11 @@ was edited after its import can never be run by mistake.
 """
 
 from __future__ import annotations
-
 import __future__
 
 import ast
 import functools
+import itertools
 import linecache
 import sys
 from collections.abc import Iterator
@@ -26,25 +26,31 @@ _FUTURE = __future__.annotations.compiler_flag
 
 
 def with_hooks(fn: FunctionType, hooks: object) -> FunctionType:
-    """A twin of `fn`, with the same globals and closure; or `fn`, if its source is not at hand."""
+    """A twin of `fn`, with the same globals and closure. Without source, it has no hooks."""
     code = fn.__code__
-    source = _source(code.co_filename, fn.__globals__)
-    for by_statement in (False, True) if source else ():
-        twins = _twins(source, code.co_filename, code.co_flags & _FUTURE, by_statement, hooks)
-        if code in twins:
-            twin = FunctionType(
-                twins[code], fn.__globals__, fn.__name__, fn.__defaults__, fn.__closure__
-            )
-            twin.__kwdefaults__ = fn.__kwdefaults__
-            return twin
-    return fn
+    hooked = _hooked(code, code.co_filename, hooks)
+    twin = FunctionType(hooked, fn.__globals__, fn.__name__, fn.__defaults__, fn.__closure__)
+    twin.__kwdefaults__ = fn.__kwdefaults__
+    return twin
 
 
-def _source(filename: str, namespace: dict[str, Any]) -> str:
-    if filename == "<string>" and "-c" in sys.orig_argv[:-1]:
-        return sys.orig_argv[sys.orig_argv.index("-c") + 1]
+@functools.lru_cache(maxsize=4096)
+def _hooked(code: CodeType, filename: str, hooks: object) -> CodeType:
+    if not any(item is hooks for item in code.co_consts):
+        for source, by_statement in itertools.product(_sources(filename), (False, True)):
+            twins = _twins(source, filename, code.co_flags & _FUTURE, by_statement, hooks)
+            if code in twins:
+                return twins[code]
+    return code
+
+
+def _sources(filename: str) -> list[str]:
+    """Texts that the code may have come from."""
     linecache.checkcache(filename)
-    return "".join(linecache.getlines(filename, namespace))
+    found = ["".join(linecache.getlines(filename))]
+    if filename == "<string>" and "-c" in sys.orig_argv[:-1]:
+        found.append(sys.orig_argv[sys.orig_argv.index("-c") + 1])
+    return [text for text in found if text]
 
 
 @functools.lru_cache(maxsize=256)

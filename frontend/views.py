@@ -6,6 +6,7 @@ are built again; to write to it, they are undone one by one.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -22,6 +23,7 @@ from edgewise.ir.context import context
 from edgewise.ir.core import Op, Value
 from edgewise.ir.dims import Symbolic
 from edgewise.ir.errors import TraceError
+from edgewise.ir.interpreter import evaluate
 from edgewise.ir.ops.layout import steps
 from edgewise.ir.ops.rules import inverse
 
@@ -43,20 +45,20 @@ _KEEPING_ORDER = {*_CREATING, "astype", "clip", "round", "outer"}
 class View:
     """Elements of `parent`, picked by `path`. Without a path, NumPy may have made a copy."""
 
-    def __init__(self, parent: Tracer, base: Value, path: Sequence[Op] | None) -> None:
+    def __init__(self, parent: Tracer, base: Value, path: Sequence[Op] | None, index: Any) -> None:
         self.parent, self.base, self.path = parent, base, path
-        self.index: Any = None
+        self.index = index
         """The subscript that made it, if one did."""
 
     def read(self, x: Tracer) -> Value:
-        if context.builder is None or (now := self.parent._value) is self.base:
+        if context.builder is None:
             return x._held
-        if self.path is None:
+        now = self.parent._value
+        if self.path is None and now is not self.base:
             raise _in_doubt("the array that it came from has changed since")
-        current = self._stages(now)[-1]
-        if context.builder is x._home:
-            x._held, self.base = current, now
-        return current
+        if self.path is not None and (now is not self.base or not context.builder.sees(x._held)):
+            x._held, self.base = self._stages(now)[-1], now
+        return x._held
 
     def write(self, x: Tracer, new: Value) -> None:
         if self.path is None:
@@ -69,8 +71,7 @@ class View:
         for op, before in zip(reversed(self.path), reversed(stages[:-1]), strict=True):
             whole = _undo(op, before, whole)
         store(self.parent, whole)
-        if context.builder is x._home:
-            x._held, self.base = new, self.parent._value
+        x._held, self.base = new, self.parent._value
 
     def _stages(self, start: Value) -> list[Value]:
         stages = [start]
@@ -184,8 +185,8 @@ def _settle(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], result: An
         if name in VIEWS:
             parent = given[position if name in _OF_EACH else name == "einsum"]
             if _is_view(name, x, parent, given[1:], kwargs):
-                view = _link(name, x, parent if isinstance(parent, Tracer) else on_host(parent))
-                view.index = given[1] if name == "index" else None
+                parent = parent if isinstance(parent, Tracer) else on_host(parent)
+                _link(name, x, parent, given[1] if name == "index" else None)
         elif name in _KEEPING_ORDER or isinstance(getattr(np, name, None), np.ufunc):
             x._is_scalar &= name not in _CREATING
             x._contiguous |= all(map(_is_contiguous, arrays))
@@ -223,18 +224,51 @@ def _is_basic(item: Any) -> bool:
     return plain or item is None or item is Ellipsis
 
 
-def _link(name: str, x: Tracer, parent: Tracer) -> View:
+def _link(name: str, x: Tracer, parent: Tracer, index: Any) -> None:
     base = parent._value
     path = _path(base, x._held)
-    if path and name in ("reshape", "ravel") and any(op.kind is not ops.reshape for op in path):
-        path = None
-    elif name in ("reshape", "ravel") and not parent._contiguous:
-        before, after = ([size for size in y.shape if size != 1] for y in (parent, x))
-        path = path if name == "reshape" and (before == after or len(before) == 1) else None
-    x._is_scalar = False
+    if name in ("reshape", "ravel"):
+        in_c_order = all(op.kind is ops.reshape for op in path or ())
+        shares = _reshape_shares(name, parent, x) if in_c_order else None
+        if shares is False:
+            x._contiguous = True
+            return
+        path = path if shares else None
+    x._view, x._is_scalar = View(parent, base, path, index), False
     x._contiguous = path is not None and parent._contiguous and all(map(_keeps_order, path))
-    x._view = view = View(parent, base, path)
-    return view
+
+
+def _reshape_shares(name: str, parent: Tracer, x: Tracer) -> bool | None:
+    """Whether NumPy's reshape would be a view; None if that depends on what we do not know."""
+    before, after = ([size for size in y.shape if size != 1] for y in (parent, x))
+    if parent._contiguous or (name == "reshape" and (before == after or len(before) == 1)):
+        return True
+    if (model := _model(parent)) is None or not x._type.is_static:
+        return None
+    if name == "ravel":
+        return model.flags.c_contiguous
+    try:
+        np.reshape(model, x.shape, copy=False)
+    except ValueError:
+        return False
+    return True
+
+
+def _model(x: Tracer) -> np.ndarray | None:
+    """An array with the strides that NumPy's would have. It has no memory, and is never read."""
+    if not x._type.is_static:
+        return None
+    if x._contiguous:
+        strides = [math.prod(x.shape[axis + 1 :]) for axis in range(x.ndim)]
+        return np.lib.stride_tricks.as_strided(np.empty(1, np.uint8), x.shape, strides)
+    view = x._view
+    if not isinstance(view, View) or view.path is None or (model := _model(view.parent)) is None:
+        return None
+    for op in view.path:
+        if op.kind not in (ops.reshape, ops.transpose, ops.reverse, ops.slice_):
+            return None
+        (model,) = evaluate(op, [model], {})
+    return model
 
 
 def _path(base: Value, end: Value) -> list[Op] | None:

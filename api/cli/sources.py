@@ -16,6 +16,7 @@ from edgewise._program import Program, from_function, load_program, trace
 from edgewise._spec import Spec, types_of
 from edgewise.cli import files, user_code
 from edgewise.cli.options import UsageError, assignment, named_literal, named_spec
+from edgewise.frontend.interception import adapted
 from edgewise.ir.errors import TraceError
 from edgewise.ir.parser import parse_function
 from edgewise.ir.types import bind_sizes
@@ -199,4 +200,4 @@ def _call(fn: Callable[..., Any], signature: inspect.Signature, arguments: dict[
             bound.arguments[p.name] = arguments.pop(p.name)
         elif p.kind is p.POSITIONAL_ONLY:
             bound.arguments[p.name] = p.default
-    return fn(*bound.args, **bound.kwargs, **arguments)
+    return adapted(fn)(*bound.args, **bound.kwargs, **arguments)

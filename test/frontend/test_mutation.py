@@ -1,0 +1,347 @@
+"""Changes in place do what NumPy's do, or are refused."""
+
+import copy
+import random
+
+import numpy as np
+import pytest
+from programs.agreement import assert_agrees
+
+import edgewise as ew
+
+X = np.random.default_rng(2).standard_normal((4, 6))
+INDEX = np.array([2, 0, 2, -1])
+AGREEING, REFUSED = [], []
+
+
+def agrees(fn):
+    AGREEING.append(fn)
+    return fn
+
+
+def refused(words, error=ew.TraceError):
+    return lambda fn: REFUSED.append(pytest.param(fn, error, words, id=fn.__name__))
+
+
+@agrees
+def subscripts(x, i):
+    y = x.copy()
+    y[0] = 1
+    y[::-2, 1:3] = x[:2, :1]
+    y[i, 4] = x[:, 0]
+    y[i[0]][i[1]] = 7
+    y[i] += 1
+    y[1:] += y[:-1]
+    y[[0, 1]] = y[[1, 0]]
+    y[None, ..., 5] *= 2
+    y[X > 1] = 3
+    return y
+
+
+@agrees
+def aliases_see_the_change(x, i):
+    y = x * 2
+    alias, snapshot, part = y, y + 0, y[1:, ::2].T
+    y += 1
+    part *= 3
+    return alias, snapshot, part, y
+
+
+@agrees
+def functions_that_could_return_their_operand(x, i):
+    y = x * 1
+    copies = [+y, y.copy(), y.astype(y.dtype), np.array(y), y.flatten(), np.clip(y, None, None)]
+    copies += [np.concatenate([y]), np.round(i), y[[0, 1, 2, 3]], copy.deepcopy(y), y**1]
+    for z in copies:
+        z += 1
+    for z in (np.asarray(y), y.astype(y.dtype, copy=False), y[...], y.real, y.conj(), y.squeeze()):
+        z += 10
+    return y, i, copies
+
+
+@agrees
+def scalars_are_immutable(x, i):
+    y = x.copy()
+    first = total = y[0, 0]
+    total += 1
+    count = kept = i.sum()
+    count /= 2
+    y[0, 0] = 5
+    boxed = alias = np.array(total)
+    boxed += 1
+    return first, total, count, kept, y, alias
+
+
+@agrees
+def iteration_and_reshape(x, i):
+    y = np.exp(x)
+    for k, row in enumerate(y):
+        row -= k
+    y.ravel()[::5] = 0
+    y[1:3].reshape(3, 4)[1] = 9
+    z = y.T.copy()
+    z.reshape(-1)[3] = 4
+    z.T.flat[::7] = -1
+    return y, z
+
+
+@agrees
+def a_reshape_in_doubt_is_fine_if_only_one_side_is_used(x, i):
+    y = (x.T * 2).reshape(-1)
+    y[3] = 0
+    return y
+
+
+@agrees
+def types_are_kept(x, i):
+    narrow, whole = x.astype(np.float32), i.astype(np.int8)
+    narrow *= x
+    whole[0] = x[0, 0] * 9
+    whole <<= 1
+    flags = x > 0
+    flags |= x < -1
+    return narrow, whole, flags
+
+
+@agrees
+def masks(x, i):
+    y = x.copy()
+    y[y < -1] = 0
+    y[i > 0] = x[0]
+    y[:, x[0] > 0] *= 2
+    y[i < 1, 2] = x[0, 0]
+    y[y > 1] = np.log(y[y > 1]) + x[y > 1]
+    y[..., x[1] > 0] -= x[:, :1]
+    return y
+
+
+@agrees
+def masked_reductions(x, i):
+    kept, rows = x[x > 0], x.astype(np.float32)[i >= 0]
+    found = kept.sum(), np.mean(kept**2), kept.max(), np.min(kept), kept.std(ddof=1), len(kept)
+    return found, rows.mean(axis=0), rows.var(), rows.size, (kept > 2).any(), i[i > 0].prod()
+
+
+@agrees
+def out_arguments(x, i):
+    y, total = np.empty_like(x), np.zeros(6)
+    same = np.multiply(x, 2, out=y)
+    np.sqrt(y, y, where=y > 0)
+    np.clip(same, -1, 1, y)
+    np.sum(y, axis=0, out=total)
+    np.maximum(y[0], y[1], out=y[2])
+    return y, same, total
+
+
+@agrees
+def ufunc_at(x, i):
+    y, counts = x.copy(), np.zeros(4, int)
+    np.add.at(counts, i, 1)
+    np.subtract.at(y, (i, i), x[:, 0])
+    np.maximum.at(y, i, x[::-1])
+    np.multiply.at(y[:, 1], i, 2)
+    np.negative.at(counts, i)
+    return y, counts
+
+
+@agrees
+def writing_functions(x, i):
+    a, b, c, d, e, f = (x * k for k in range(1, 7))
+    a[1].fill(x[0, 0])
+    np.copyto(a, x[0], where=x > 1)
+    np.putmask(b, x > 0, x[0, :5])
+    np.put(c, i, [1, 2, 3])
+    np.put_along_axis(d, i[:, None], x[:, :1], 1)
+    np.fill_diagonal(e, 0)
+    np.fill_diagonal(e[:, 1:], x[0, :3])
+    f[:2].sort(axis=1)
+    return a, b, c, d, e, f
+
+
+@agrees
+def a_view_read_in_a_branch(x, i):
+    y = x.copy()
+    row = y[1]
+    y += 1
+    return ew.cond(i[0] > 0, lambda: row * 2, lambda: row[::-1]), row
+
+
+@pytest.mark.parametrize("fn", AGREEING)
+def test_agrees_with_numpy(fn):
+    assert_agrees(fn, X, INDEX)
+
+
+@refused("cannot write into the argument x")
+def an_argument(x, i):
+    x += 1
+
+
+@refused("cannot write into the argument x")
+def a_view_of_an_argument(x, i):
+    np.asarray(x).T[1:].reshape(-1)[0] = 1
+
+
+@refused("cannot write into the argument i")
+def an_argument_as_out(x, i):
+    np.negative(i, out=i)
+
+
+@refused("cannot write into the argument a")
+def the_argument_of_a_transformed_function(x, i):
+    ew.vmap(lambda a: a.fill(0))(x * 2)
+
+
+@refused("cannot write into a row of xs")
+def a_scanned_row(x, i):
+    ew.scan(lambda c, row: (c, row.sort()), 0, x * 2)
+
+
+@refused("from outside this loop")
+def across_a_region(x, i):
+    y = np.zeros(3)
+    ew.cond(i[0] > 0, lambda: y[1:].fill(x[0, 0]), lambda: None)
+
+
+@refused("was not seen being made")
+def a_closed_over_array(x, i):
+    X[0] += x[0]
+
+
+@refused("was not seen being made")
+def a_closed_over_array_through_a_traced_view(x, i):
+    np.asarray(X)[i[0]][0] = 1
+
+
+@refused("read-only")
+def a_broadcast(x, i):
+    np.broadcast_to(x * 2, (2, 4, 6))[0] = 1
+
+
+@refused("depends on their order in memory")
+def both_sides_of_a_reshape_in_doubt(x, i):
+    y = x.T * 2
+    y.reshape(-1)[0] = 1
+    return y
+
+
+@refused("depends on their order in memory")
+def a_stale_reshape_in_doubt(x, i):
+    y = x.T * 2
+    flat = y.ravel()
+    y += 1
+    return flat
+
+
+@refused("cannot write into the scalar")
+def a_scalar(x, i):
+    x.sum()[...] = 0
+
+
+@refused("cannot store float64 in an array of int64", ew.DTypeError)
+def a_narrowing(x, i):
+    y = i.copy()
+    y /= 2
+
+
+@refused("cannot broadcast", ew.ShapeError)
+def a_growing(x, i):
+    y = x[0].copy()
+    y += x
+
+
+@refused("shape that depends on the data")
+def another_mask(x, i):
+    y = x.copy()
+    y[x > 0] = x[x > 1]
+
+
+@refused("shape that depends on the data")
+def one_value_for_each_kept_element(x, i):
+    y = x[0].copy()
+    y[y > 0] = x[1]
+
+
+@refused("shape that depends on the data")
+def a_masked_result(x, i):
+    return x[x > 0] * 2
+
+
+@refused("the mask keeps nothing", ew.ShapeError)
+def the_largest_of_nothing(x, i):
+    return x[x > 99].max()
+
+
+@pytest.mark.parametrize(("fn", "error", "words"), REFUSED)
+def test_refused(fn, error, words):
+    before = X.copy()
+    with pytest.raises(error, match=words) as caught:
+        ew.jit(fn, backend="reference")(X, INDEX)
+    assert caught.value.location.file.endswith("test_mutation.py")
+    np.testing.assert_array_equal(X, before)
+
+
+STEPS = [
+    lambda a: a.T,
+    lambda a: a[::-1],
+    lambda a: a[1:] if len(a) > 1 else a,
+    lambda a: a[..., ::2],
+    lambda a: a[0] if a.ndim > 1 else a[None],
+    lambda a: a[[0, -1]],
+    lambda a: a[..., [0, -1]],
+    lambda a: a.reshape(-1),
+    lambda a: a.reshape(2, -1) if a.size % 2 == 0 else a[:, None],
+    lambda a: a.ravel(),
+    lambda a: a.flatten(),
+    lambda a: a.copy(),
+    lambda a: np.copy(a),
+    lambda a: a * 2,
+    lambda a: np.zeros_like(a),
+    lambda a: np.flip(a, -1),
+    lambda a: np.moveaxis(a, 0, -1),
+    lambda a: np.ascontiguousarray(a),
+    lambda a: np.array(a),
+    lambda a: np.stack([a, a], -1),
+]
+
+
+def test_random_views_and_writes_never_differ_silently():
+    def program(x, seed):
+        choose, arrays = random.Random(seed).choice, [x + 1]
+        for turn in range(8):
+            arrays.append(choose(STEPS)(choose(arrays)))
+            if turn % 3 == 1:
+                choose(arrays)[-1] += 100 * turn
+        return arrays
+
+    x, refusals = np.arange(24).reshape(2, 3, 4), 0
+    for seed in range(200):
+        try:
+            assert_agrees(lambda x, seed=seed: program(x, seed), x, backend="reference")
+        except ew.TraceError as error:
+            assert "order in memory" in str(error)
+            refusals += 1
+    assert refusals < 40
+
+
+def test_gradients_pass_through_writes_and_skip_what_a_mask_drops():
+    def fn(x):
+        y = np.zeros(4)
+        y[x > 0] = np.sqrt(x[x > 0])
+        y[1:][::2] *= x[0]
+        return y.sum() + np.log(x[x > 0]).sum()
+
+    got = ew.grad(fn)(np.array([4.0, 1.0, -1.0, 0.0]))
+    np.testing.assert_allclose(got, [0.25 + 1 + 0.25, 2 + 1, 0, 0])
+
+
+def test_named_dimensions():
+    def fn(x):
+        y = np.zeros((len(x) + 1, 6))
+        y[1:] = x
+        y[-1] += np.arange(x.shape[0]).sum()
+        y[y < 0] *= 2
+        return y
+
+    program = ew.trace(fn, ew.Spec(("n", 6), "float64")).compile(backend="reference")
+    for n in (1, 4):
+        np.testing.assert_array_equal(program(X[:n]), fn(X[:n]))
