@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
@@ -110,7 +110,7 @@ def _call_numpy(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
     if isinstance(owner, np.ndarray | np.generic):
         x = views.on_host(owner) if isinstance(owner, np.ndarray) else operand(owner)
         return getattr(x, fn.__name__)(*args, **kwargs)
-    if not isinstance(fn, Hashable):
+    if type(fn).__hash__ is None:  # Such as a np.poly1d.
         return fn(*args, **kwargs)
     if isinstance(fn, np.ufunc) or isinstance(owner, np.ufunc):
         indices = int(fn.__name__ == "at")

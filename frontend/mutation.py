@@ -72,11 +72,11 @@ assign = _assignment
 def check_cast(result: ArrayLike, dtype: dtypes.DType, casting: Any = "same_kind") -> None:
     x = operand(result)
     source = common_dtype([x])
-    like = [dtypes.f16 if d == dtypes.bf16 else d for d in (source, dtype)]
+    given, wanted = (dtypes.f16 if d == dtypes.bf16 else d for d in (source, dtype))
     if is_weak(x) and kind_rank(source) <= kind_rank(dtype):
         return
     check_choice(caller(), "casting", casting, ["no", "equiv", "safe", "same_kind", "unsafe"])
-    if not np.can_cast(*like, casting):  # type: ignore[call-arg]
+    if not np.can_cast(given, wanted, casting):
         raise DTypeError(
             f"{caller()} cannot store {source} in an array of {dtype}",
             "write x = x + y for x += y, or convert with astype",

@@ -178,7 +178,7 @@ def an_argument(x, i):
 
 @refused("cannot write into the argument x")
 def a_view_of_an_argument(x, i):
-    np.asarray(x).T[1:].reshape(-1)[0] = 1
+    np.asarray(x)[1:].reshape(-1)[0] = 1
 
 
 @refused("cannot write into the argument i")
