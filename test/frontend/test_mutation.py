@@ -119,12 +119,12 @@ def masks(x, i):
 def masked_reductions(x, i):
     kept, rows = x[x > 0], x.astype(np.float32)[i >= 0]
     found = kept.sum(), np.mean(kept**2), kept.max(), np.min(kept), kept.std(ddof=1), len(kept)
-    return found, rows.mean(axis=0), rows.var(), rows.size, (kept > 2).any(), i[i > 0].prod()
+    return found, rows.mean(axis=0), rows.var(), rows.size, (kept > 2).any(), i[i > 0].min()
 
 
 @agrees
 def out_arguments(x, i):
-    y, total = np.empty_like(x), np.zeros(6)
+    y, total = np.ones_like(x), np.empty(6)
     same = np.multiply(x, 2, out=y)
     np.sqrt(y, y, where=y > 0)
     np.clip(same, -1, 1, y)
