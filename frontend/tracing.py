@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from edgewise.frontend import buffers, trees
 from edgewise.frontend.array import Array
+from edgewise.frontend.dispatch import bind
 from edgewise.frontend.host import host_array
 from edgewise.frontend.interception import adapted
 from edgewise.frontend.operands import PYTHON_DTYPES, value
@@ -18,6 +20,7 @@ from edgewise.ir.core import Function, Value
 from edgewise.ir.dims import Symbolic
 from edgewise.ir.errors import TraceError
 from edgewise.ir.location import located
+from edgewise.ir.ops.rules import check_shape
 from edgewise.ir.types import TensorType
 
 
@@ -39,6 +42,8 @@ def trace_flat(
 ) -> Traced:
     """Calls `fn` with a tracer for each parameter. If `nested`, it may use the current trace's."""
     parameters = list(parameters)
+    for p in parameters:
+        check_shape(f"argument {p.name}", p.type.shape)
 
     def attempt() -> Traced:
         with Builder(context.builder if nested else None) as builder:
@@ -63,6 +68,10 @@ def call_user(fn: Callable[..., Any], *args: Any) -> Any:
             # NumPy wraps the refusal of a tracer that is stored into one of its elements.
             if type(error) is ValueError and isinstance(error.__cause__, TraceError):
                 raise error.__cause__ from None
+            raise
+        except TypeError:
+            with contextlib.suppress(ValueError):  # A builtin may have no signature.
+                bind(fn, args, {})
             raise
 
 
