@@ -12,13 +12,14 @@ import numpy as np
 
 from edgewise import _arguments
 from edgewise._arguments import Argument
-from edgewise._array import asarray
 from edgewise._backends import choose_device, find_backend
 from edgewise._compile_log import CompileLog, stage
 from edgewise._runner import Runner
 from edgewise._signature import Signature
 from edgewise.frontend import trees
 from edgewise.frontend.interception import adapted
+from edgewise.frontend.operands import value
+from edgewise.frontend.tracer import Tracer
 from edgewise.frontend.tracing import Traced, trace_flat
 from edgewise.frontend.trees import Structure
 from edgewise.ir.context import context
@@ -82,7 +83,10 @@ class Jitted:
         """In another trace too, NumPy input becomes a traced copy that `fn` cannot write to."""
         leaves, structure = self._signature.flatten(args, kwargs)
         if any(isinstance(x, np.ndarray) for x in leaves):
-            leaves = [asarray(x) if isinstance(x, np.ndarray) else x for x in leaves]
+            leaves = [
+                Tracer(value(x), lent="an argument") if isinstance(x, np.ndarray) else x
+                for x in leaves
+            ]
             args, kwargs = trees.unflatten(structure, leaves)
         return adapted(self._signature.fn)(*args, **kwargs)
 

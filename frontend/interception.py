@@ -18,13 +18,17 @@ from edgewise.frontend.masked import Selection
 from edgewise.frontend.operands import operand
 from edgewise.frontend.recompile import with_hooks
 from edgewise.frontend.tracer import Tracer
-from edgewise.ir import dtypes, ops
+from edgewise.ir import dtypes
 from edgewise.ir.context import context
+from edgewise.ir.core import Value
 from edgewise.ir.dims import Symbolic
+from edgewise.ir.types import TensorType
 
 _LEFT_ALONE = {"edgewise", "numpy", "ml_dtypes", "scipy", "jax", "jaxlib", "pytest", "_pytest"}
 _LEFT_ALONE |= sys.stdlib_module_names
 _TAKING_FUNCTIONS = (map, filter, functools.reduce)
+_ANY_TRACER = Tracer(Value(TensorType((), dtypes.bool_), None))
+"""NumPy's protocol needs a receiver, and makes no use of it."""
 
 
 def _leaves(x: Any) -> Iterator[Any]:
@@ -119,7 +123,7 @@ def _call_numpy(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
         return conversion(*args, **kwargs)
     if any(isinstance(x, Selection) for x in args) or not _has_traced_form(fn):
         return fn(*args, **kwargs)
-    return Tracer(ops.dim(size=0)).__array_function__(fn, (), args, kwargs)
+    return _ANY_TRACER.__array_function__(fn, (), args, kwargs)
 
 
 def _stacked(x: Any) -> Any:
