@@ -119,8 +119,6 @@ def pad_by_gather(op: Op) -> Replacement:
 def reverse_by_gather(op: Op) -> Replacement:
     """IREE's own fails on unsigned types."""
     (x,) = op.operands
-    if _is_static(op):
-        return None
     indices = [positions(x.shape, axis) for axis in range(x.rank)]
     for axis in op.attrs["axes"]:
         indices[axis] = ops.size_like(x.shape[axis] - 1, indices[axis].type) - indices[axis]

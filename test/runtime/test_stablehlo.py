@@ -1,4 +1,4 @@
-"""The interpreter's process: it is reused, it is limited, and its end is an error like any other."""
+"""The interpreter's process: it is reused, it is limited, and its end is a BackendError."""
 
 from concurrent.futures import ThreadPoolExecutor
 
