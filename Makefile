@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 RUN := $(UV) run --quiet
 
-.PHONY: install demo test test-all test-gpu lint bench
+.PHONY: install demo test test-all test-gpu test-tensorflow lint bench
 
 install: $(UV)
 	$(UV) sync --quiet --inexact
@@ -25,6 +25,15 @@ test-gpu: $(UV)
 	$(UV) sync --quiet --inexact --extra cuda
 	EDGEWISE_DEVICE=gpu $(RUN) python -c "import edgewise; edgewise.asarray(0)"
 	EDGEWISE_DEVICE=gpu $(RUN) pytest --quiet
+
+# TensorFlow gets an environment of its own, which holds neither edgewise nor jax.
+test-tensorflow: install
+	mkdir -p build
+	$(RUN) edgewise export examples/deploy/model.py:extremes --arg 'f32[batch,n]' -o build/extremes.ewx
+	$(UV) venv --quiet --allow-existing .venv-tensorflow
+	$(UV) pip install --quiet --python .venv-tensorflow "tensorflow-cpu>=2.20,<3" "pytest>=8,<10"
+	EXPORT=build/extremes.ewx PYTHONPATH=examples/deploy .venv-tensorflow/bin/python -m pytest \
+		--quiet --confcutdir=test/tensorflow test/tensorflow
 
 lint: install
 	$(RUN) ruff check .
