@@ -1,0 +1,62 @@
+"""One export runs on jaxlib and on IREE, in a process that cannot import edgewise."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import edgewise as ew
+from edgewise.cli import main
+
+EXAMPLES = Path(__file__).parents[2] / "examples" / "deploy"
+nan, inf = np.nan, np.inf
+SCORES = [[4, 5.5, nan], [-nan, nan, 1], [-inf, -inf, -inf], [inf, 0, inf], [-1, -0.0, 1e-45]]
+ANSWERS = {"result.best": [2, 0, 0, 0, 2], "result.worst": [2, 0, 0, 1, 0]}
+
+_WITHOUT_EDGEWISE = """
+import runpy, sys
+sys.modules["edgewise"] = None
+del sys.argv[0]
+sys.path.insert(0, sys.argv[0].rpartition("/")[0])
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    path = tmp_path_factory.mktemp("deploy") / "extremes.ewx"
+    source = f"{EXAMPLES / 'model.py'}:extremes"
+    assert main(["export", source, "--arg", "f32[batch,n]", "-o", str(path)]) == 0
+    return path
+
+
+def run(script, program, *arrays):
+    paths = [program.with_name(f"{i}.npy") for i in range(len(arrays))]
+    for path, array in zip(paths, arrays, strict=True):
+        np.save(path, array)
+    command = [sys.executable, "-c", _WITHOUT_EDGEWISE, (EXAMPLES / script).as_posix(), program]
+    return subprocess.run([*command, *paths], capture_output=True, text=True, timeout=300)
+
+
+@pytest.mark.parametrize("script", ["on_jaxlib.py", "on_iree.py"])
+def test_our_answers_travel_with_the_export(exported, script):
+    done = run(script, exported, np.float32(SCORES))
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout) == ANSWERS
+
+
+def test_a_broken_constraint_raises_the_original_error_on_jaxlib(exported):
+    done = run("on_jaxlib.py", exported, np.zeros((2, 0), np.float32))
+    assert done.returncode == 1
+    assert "model.py:10: argmax cannot reduce axis 1 of f32[2,0]" in done.stderr
+
+
+def test_the_status_says_which_check_failed(tmp_path):
+    specs = ew.Spec("n", "float32"), ew.Spec(2, "int64")
+    ew.trace(lambda x, i: x[i], *specs).save(tmp_path / "take.ewx")
+    done = run("on_jaxlib.py", tmp_path / "take.ewx", np.float32([1, 2, 3]), np.array([0, 7]))
+    assert done.returncode == 1
+    assert "index 7" in done.stderr and "size 3" in done.stderr
