@@ -20,6 +20,7 @@ from edgewise.ir.ops.creation import (
     splat_value,
     zeros_like,
 )
+from edgewise.ir.ops.cumulative import cumsum, prefixes
 from edgewise.ir.ops.elementwise import (
     abs_,
     add,
