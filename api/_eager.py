@@ -112,6 +112,8 @@ class _ArraySignature(Signature):
             if "Sequence" in annotation and isinstance(given, list | tuple):
                 return [self._as_data(name, item) for item in given]
             return self._as_data(name, given)
+        if "Known" in annotation:
+            given = trees.map_leaves(lambda x: np.asarray(x).tolist() if _is_data(x) else x, given)
         leaves, structure = trees.flatten(given)
         return trees.unflatten(structure, (x if _is_data(x) else Static(x) for x in leaves))
 
@@ -122,13 +124,16 @@ class _ArraySignature(Signature):
 
 
 @functools.cache
-def _jitted(function: Callable[..., Any], *environment: str | None) -> Jitted:
-    return Jitted(_ArraySignature(function))
+def _jitted(function: Callable[..., Any], device: Any, *environment: str | None) -> Jitted:
+    return Jitted(_ArraySignature(function), device=device)
 
 
 def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    device = kwargs.get("device")
+    if device is not None:
+        kwargs = {**kwargs, "device": None}
     jitted = _jitted(
-        function, os.environ.get("EDGEWISE_BACKEND"), os.environ.get("EDGEWISE_DEVICE")
+        function, device, os.environ.get("EDGEWISE_BACKEND"), os.environ.get("EDGEWISE_DEVICE")
     )
     if any(callable(x) and not isinstance(x, type) for x in (*args, *kwargs.values())):
         return _trace_and_run(jitted._signature, *jitted._signature.flatten(args, kwargs))

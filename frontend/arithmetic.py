@@ -82,6 +82,13 @@ def _conj(x: Value) -> Value:
     return ops.complex_(ops.real(x), -ops.imag(x)) if x.dtype in dtypes.COMPLEX else x
 
 
+def _sign(x: Value) -> Value:
+    if x.dtype not in dtypes.COMPLEX:
+        return ops.sign(x)
+    length = ops.select(ops.eq(x, 0), 1, ops.abs_(x))
+    return ops.complex_(ops.real(x) / length, ops.imag(x) / length)
+
+
 add = binary("add", "x1 + x2.", lambda a, b: a | b if _is_bool(a) else a + b)
 subtract = binary("subtract", "x1 - x2.", ops.sub)
 multiply = binary("multiply", "x1 * x2.", lambda a, b: a & b if _is_bool(a) else a * b)
@@ -105,8 +112,9 @@ atan2 = binary("atan2", "The angle of the point (x2, x1).", ops.atan2, inexact)
 negative = unary("negative", "-x.", ops.neg)
 positive = unary("positive", "+x.", lambda x: x)
 abs = unary("abs", "|x|.", lambda x: x if _is_bool(x) else ops.abs_(x))
-sign = unary("sign", "-1, 0 or 1, and NaN for NaN.", ops.sign)
+sign = unary("sign", "-1, 0 or 1, and NaN for NaN. For complex numbers, x / |x|.", _sign)
 square = unary("square", "x * x.", lambda x: x * x, no_bool)
+reciprocal = unary("reciprocal", "1 / x, in x's type.", lambda x: 1 / x, no_bool)
 floor = unary("floor", ops.floor.doc, _for_floats(ops.floor))
 ceil = unary("ceil", ops.ceil.doc, _for_floats(ops.ceil))
 sqrt, exp, expm1, log, log1p, sin, cos, tanh = (
@@ -120,6 +128,13 @@ imag = unary(
     lambda x: (ops.imag if x.dtype in dtypes.COMPLEX else ops.zeros_like)(x),
 )
 conj = unary("conj", "The complex conjugate.", _conj)
+
+
+@array_function
+def divmod(x1: ArrayLike, x2: ArrayLike, /) -> tuple[Array, Array]:
+    """`(x1 // x2, x1 % x2)`."""
+    quotient, left_over = _floor_divmod(*promoted(x1, x2, to=no_bool))
+    return Tracer(quotient), Tracer(left_over)
 
 
 @array_function
@@ -182,4 +197,5 @@ alias(atan2, "arctan2")
 alias(conj, "conjugate")
 alias(pow, "power")
 alias(round, "around")
+binary("fmod", ops.rem.doc, ops.rem, no_bool)
 unary("rint", ops.round_.doc, ops.round_, inexact)

@@ -9,17 +9,27 @@ import numpy as np
 
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.dispatch import array_function
-from edgewise.frontend.operands import as_shape, as_size, common_dtype, operand, value
+from edgewise.frontend.operands import as_shape, as_size, caller, common_dtype, operand, value
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.dims import Symbolic
 from edgewise.ir.dtypes import as_dtype
-from edgewise.ir.errors import ShapeError
+from edgewise.ir.errors import ShapeError, TraceError
+
+
+def check_device(device: str | None) -> None:
+    """Outside a trace, `device=` has chosen where the function runs, and does not get here."""
+    if device is not None:
+        raise TraceError(
+            f"{caller()} cannot choose the device {device!r} inside a compiled function",
+            "leave device= out here, and pass it to jit",
+        )
 
 
 @array_function
-def astype(x: ArrayLike, dtype: Any, /, *, copy: bool = True) -> Array:
+def astype(x: ArrayLike, dtype: Any, /, *, copy: bool = True, device: str | None = None) -> Array:
     """Converts. Floats truncate and saturate into integers, and NaN gives 0."""
+    check_device(device)
     return Tracer(value(x, as_dtype(dtype)))
 
 
@@ -30,49 +40,78 @@ def copy(x: ArrayLike, /) -> Array:
 
 
 @array_function
-def full(shape: Any, fill_value: ArrayLike, dtype: Any = None) -> Array:
+def full(
+    shape: Any, fill_value: ArrayLike, dtype: Any = None, *, device: str | None = None
+) -> Array:
     """An array that holds `fill_value` everywhere."""
+    check_device(device)
     return Tracer(value(fill_value, None if dtype is None else as_dtype(dtype), as_shape(shape)))
 
 
 @array_function
-def zeros(shape: Any, dtype: Any = None) -> Array:
+def zeros(shape: Any, dtype: Any = None, *, device: str | None = None) -> Array:
     """Zeros, of float64 unless another type is given."""
-    return full(shape, 0.0 if dtype is None else 0, dtype)
+    return full(shape, 0.0 if dtype is None else 0, dtype, device=device)
 
 
 @array_function
-def ones(shape: Any, dtype: Any = None) -> Array:
+def ones(shape: Any, dtype: Any = None, *, device: str | None = None) -> Array:
     """Ones, of float64 unless another type is given."""
-    return full(shape, 1.0 if dtype is None else 1, dtype)
+    return full(shape, 1.0 if dtype is None else 1, dtype, device=device)
+
+
+@array_function
+def empty(shape: Any, dtype: Any = None, *, device: str | None = None) -> Array:
+    """The same as `zeros`: no array is ever left undefined."""
+    return zeros(shape, dtype, device=device)
 
 
 @array_function
 def full_like(
-    x: ArrayLike, /, fill_value: ArrayLike, dtype: Any = None, shape: Any = None
+    x: ArrayLike,
+    /,
+    fill_value: ArrayLike,
+    dtype: Any = None,
+    shape: Any = None,
+    *,
+    device: str | None = None,
 ) -> Array:
     """`full`, with x's shape and type unless others are given."""
     like = value(x)
-    return full(
-        like.shape if shape is None else shape, fill_value, like.dtype if dtype is None else dtype
-    )
+    shape, dtype = like.shape if shape is None else shape, like.dtype if dtype is None else dtype
+    return full(shape, fill_value, dtype, device=device)
 
 
 @array_function
-def zeros_like(x: ArrayLike, /, dtype: Any = None, shape: Any = None) -> Array:
+def zeros_like(
+    x: ArrayLike, /, dtype: Any = None, shape: Any = None, *, device: str | None = None
+) -> Array:
     """Zeros, with x's shape and type unless others are given."""
-    return full_like(x, 0, dtype, shape)
+    return full_like(x, 0, dtype, shape, device=device)
 
 
 @array_function
-def ones_like(x: ArrayLike, /, dtype: Any = None, shape: Any = None) -> Array:
+def ones_like(
+    x: ArrayLike, /, dtype: Any = None, shape: Any = None, *, device: str | None = None
+) -> Array:
     """Ones, with x's shape and type unless others are given."""
-    return full_like(x, 1, dtype, shape)
+    return full_like(x, 1, dtype, shape, device=device)
 
 
 @array_function
-def arange(start: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None) -> Array:
+def empty_like(
+    x: ArrayLike, /, dtype: Any = None, shape: Any = None, *, device: str | None = None
+) -> Array:
+    """The same as `zeros_like`."""
+    return zeros_like(x, dtype, shape, device=device)
+
+
+@array_function
+def arange(
+    start: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: str | None = None
+) -> Array:
     """start, start + step, ... up to but without stop. With one bound, it starts at 0."""
+    check_device(device)
     start, stop = (0, start) if stop is None else (start, stop)
     start, stop, step = (
         float(x) if isinstance(x, float | np.floating) else as_size(x, "a bound")

@@ -26,7 +26,7 @@ from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.constraints import require_at_least, require_equal, require_same_shape
 from edgewise.ir.core import Value
 from edgewise.ir.errors import DTypeError, ShapeError
-from edgewise.ir.ops.rules import Axes, check_same_shape, other_axes, replaced, without
+from edgewise.ir.ops.rules import Axes, check_choice, check_same_shape, other_axes, replaced, without
 
 
 def _from_front(x: Value, axis: Axis) -> Axes:
@@ -34,9 +34,12 @@ def _from_front(x: Value, axis: Axis) -> Axes:
 
 
 @array_function
-def reshape(x: ArrayLike, /, shape: Any, *, copy: bool | None = None) -> Array:
-    """The same elements in C order. One size may be -1."""
+def reshape(x: ArrayLike, /, shape: Any, *, copy: bool | None = None, order: str = "C") -> Array:
+    """The same elements in C order, or with `order="F"` in Fortran's. One size may be -1."""
+    check_choice(caller(), "order", order, ["C", "F"])
     v, wanted = value(x), as_shape(shape)
+    if order == "F":
+        return transpose(reshape(transpose(x), wanted[::-1]))
     if -1 not in wanted:
         return Tracer(ops.reshaped(v, wanted))
 
@@ -63,9 +66,9 @@ def reshape(x: ArrayLike, /, shape: Any, *, copy: bool | None = None) -> Array:
 
 
 @array_function
-def ravel(x: ArrayLike, /) -> Array:
-    """All elements along one axis, in C order."""
-    return reshape(x, -1)
+def ravel(x: ArrayLike, /, order: str = "C") -> Array:
+    """All elements along one axis."""
+    return reshape(x, -1, order=order)
 
 
 @array_function

@@ -109,7 +109,7 @@ def rule_for(kind: OpDef) -> Rule:
 
 
 @rule(ops.reverse, ops.concat, ops.barrier, ops.sum_, ops.max_, ops.min_, ops.sort, ops.top_k)
-@rule(ops.argmax, ops.argmin, ops.max_with_index, ops.min_with_index)
+@rule(ops.argmax, ops.argmin, ops.max_with_index, ops.min_with_index, ops.cumsum)
 def _along_axes(lanes: Lanes, op: Op, *operands: Value) -> Values:
     """For ops that treat alike all the axes that they are not told about."""
     return op.kind.many(*lanes.all_of(operands, op.operands), **_with_shifted_axes(op))

@@ -1,0 +1,28 @@
+"""The array API's and NumPy's functions that are built from the core's, one file to a family.
+
+Importing a family makes its functions answer for NumPy's.
+"""
+
+from edgewise.frontend.library import (
+    choosing,
+    counting,
+    cumulative,
+    inspection,
+    integers,
+    signals,
+    ufuncs,
+    einsum,
+    elementary,
+    floats,
+    grids,
+    joining,
+    matrices,
+    norms,
+    padding,
+    quantiles,
+    repeating,
+    searching,
+    statistics,
+)
+
+ufuncs.register()
