@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from edgewise.frontend import trees
-from edgewise.frontend.array import Array, ArrayLike
-from edgewise.frontend.creation import astype
+from edgewise.frontend.array import Array, ArrayLike, UnmetRequest
+from edgewise.frontend.creation import astype, check_device
+from edgewise.frontend.dispatch import FUNCTIONS
 from edgewise.frontend.host import host_array
 from edgewise.frontend.operands import value
 from edgewise.frontend.tracer import Tracer
@@ -193,9 +194,26 @@ def to_device(array: np.ndarray, device: Device) -> DeviceArray:
     return DeviceArray(_xla().put(array, device), where)
 
 
-def asarray(x: ArrayLike, /, dtype: Any = None, *, device: str | None = None) -> Array:
-    """`x` as an Array on a device. Data from NumPy is copied, so it may change afterwards."""
+def asarray(
+    x: ArrayLike, /, dtype: Any = None, *, device: str | None = None, copy: bool | None = None
+) -> Array:
+    """`x` as an Array on a device. Data from NumPy is copied, so it may change afterwards.
+
+    `copy=True` copies an Array too, and with `copy=False` the need for a copy is an error.
+    """
+    if copy is None:
+        return _as_array(x, dtype, device)
+    x = from_jax(x, "x") if is_jax_array(x) else x
+    result = _as_array(x, dtype, device)
+    is_same = result is x or (isinstance(x, Tracer) and x.dtype == result.dtype)
+    if not copy and not is_same:
+        raise UnmetRequest("asarray needs a copy for this", "leave out copy=False")
+    return FUNCTIONS["copy"](result) if copy and is_same else result
+
+
+def _as_array(x: ArrayLike, dtype: Any, device: str | None) -> Array:
     if context.builder is not None:
+        check_device(device)
         return astype(x, dtype) if dtype is not None else Tracer(value(x))
     if isinstance(x, Tracer):
         raise builder.escaped(x._value)

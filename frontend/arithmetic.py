@@ -66,7 +66,8 @@ def _floor_divmod(a: Value, b: Value) -> tuple[Value, Value]:
         return a / b - ops.cast(overshoots, a.dtype), remainder
     quotient = ops.round_((a - left_over) / b) - ops.cast(overshoots, a.dtype)
     quotient = ops.select(ops.eq(b, 0), a / b, quotient)
-    zero_with_sign_of_b = ops.select(b < 0, -0.0, ops.zeros_like(b))
+    held = ops.stop_gradient(left_over)  # Unlike a constant zero, these differences have a slope.
+    zero_with_sign_of_b = ops.select(b < 0, -(held - left_over), left_over - held)
     return quotient, ops.select(ops.eq(remainder, 0), zero_with_sign_of_b, remainder)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -9,9 +10,10 @@ import numpy as np
 
 from edgewise.frontend import numpy_protocol
 from edgewise.frontend.dispatch import FUNCTIONS
+from edgewise.ir.context import context
 from edgewise.ir.dims import Symbolic
 from edgewise.ir.dtypes import DType
-from edgewise.ir.errors import TraceError
+from edgewise.ir.errors import BackendError, TraceError
 from edgewise.ir.types import TensorType
 
 if TYPE_CHECKING:
@@ -19,6 +21,13 @@ if TYPE_CHECKING:
 
 ArrayLike: TypeAlias = Any
 """An Array, a NumPy array, a Python number, or nested lists of those."""
+
+
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+
+
+class UnmetRequest(BackendError, ValueError):
+    """What the array API standard wants to be a ValueError: a copy that is forbidden, say."""
 
 
 def _is_weak(x: Any) -> bool:
@@ -84,6 +93,19 @@ class Array:
         return self._type.size
 
     @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> Any:
+        return self.size * self.itemsize
+
+    @property
+    def device(self) -> str | None:
+        """Where the data is. While tracing, that is not decided yet, and this is None."""
+        return None
+
+    @property
     def T(self) -> Array:
         return self.transpose()
 
@@ -120,8 +142,32 @@ class Array:
     def __setitem__(self, index: Any, values: ArrayLike) -> None:
         raise TraceError("an Array cannot be changed", "write x = x.at[index].set(values)")
 
+    def __contains__(self, item: ArrayLike) -> bool:
+        return bool(FUNCTIONS["any"](self == item))
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
+        """The `edgewise` module, which follows the Python array API standard."""
+        if api_version not in (None, *API_VERSIONS):
+            raise UnmetRequest(
+                f"there is no array API version {api_version!r}", f"use {API_VERSIONS[-1]!r}"
+            )
+        return sys.modules["edgewise"]
+
+    def to_device(self, device: str | None, /, *, stream: None = None) -> Array:
+        """The same elements on a device."""
+        if stream is not None:
+            raise UnmetRequest("to_device cannot use a stream", "leave that argument out")
+        return self.__array_namespace__().asarray(self, device=device)
+
     def astype(self, dtype: Any, *, copy: bool = True) -> Array:
-        return FUNCTIONS["astype"](self, dtype)
+        return FUNCTIONS["astype"](self, dtype, copy=copy)
+
+    def view(self, dtype: Any = None) -> Array:
+        """The same bytes, read as another type."""
+        return FUNCTIONS["_view"](self, self.dtype if dtype is None else dtype)
+
+    def compress(self, condition: ArrayLike, axis: int | None = None) -> Array:
+        return self.__array_function__(np.compress, (), (condition, self, axis), {})
 
     def reshape(self, *shape: Any, **options: Any) -> Array:
         return self.__array_function__(np.reshape, (), (self, _one_or_many(shape)), options)
@@ -129,8 +175,8 @@ class Array:
     def transpose(self, *axes: Any) -> Array:
         return FUNCTIONS["transpose"](self, _one_or_many(axes) if axes else None)
 
-    def clip(self, min: ArrayLike = None, max: ArrayLike = None) -> Array:
-        return FUNCTIONS["clip"](self, min, max)
+    def clip(self, min: ArrayLike = None, max: ArrayLike = None, **options: Any) -> Array:
+        return self.__array_function__(np.clip, (), (self, min, max), options)
 
     def conj(self) -> Array:
         return FUNCTIONS["conj"](self)
@@ -139,7 +185,11 @@ class Array:
     max, min, mean, sum = map(_method, ["max", "min", "mean", "sum"])
     argsort, copy, round, take = map(_method, ["argsort", "copy", "round", "take"])
     ravel, squeeze, swapaxes = map(_method, ["ravel", "squeeze", "swapaxes"])
-    flatten = ravel
+    prod, std, var, cumsum, cumprod = map(_method, ["prod", "std", "var", "cumsum", "cumprod"])
+    dot, trace, diagonal, repeat = map(_method, ["dot", "trace", "diagonal", "repeat"])
+    argpartition, searchsorted = map(_method, ["argpartition", "searchsorted"])
+    choose, nonzero = map(_method, ["choose", "nonzero"])
+    flatten, conjugate = ravel, conj
 
     __add__, __radd__ = _operators("add")
     __sub__, __rsub__ = _operators("subtract")
@@ -160,6 +210,12 @@ class Array:
     __neg__, __pos__ = _operator("negative"), _operator("positive")
     __abs__, __invert__ = _operator("abs"), _operator("bitwise_invert")
 
+    def __divmod__(self, other: ArrayLike) -> tuple[Array, Array]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: ArrayLike) -> tuple[Array, Array]:
+        return other // self, other % self
+
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         try:
             call = numpy_protocol.translate_ufunc(ufunc, method, inputs, options)
@@ -172,7 +228,13 @@ class Array:
             call = numpy_protocol.translate_function(function, args, kwargs)
         except numpy_protocol.Unsupported as gap:
             return self._unsupported(gap, function, args, kwargs)
-        return call()
+        try:
+            return call()
+        except TraceError as error:
+            if context.builder is not None:
+                raise
+            refusal = numpy_protocol.Unsupported(error.message, error.hint)
+            return self._unsupported(refusal, function, args, kwargs)
 
     def _unsupported(self, gap: Exception, function: Any, args: Any, kwargs: Any) -> Any:
         """Answers a NumPy call that has no array function."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from edgewise.frontend.array import Array, ArrayLike
-from edgewise.frontend.dispatch import array_function
+from edgewise.frontend.dispatch import alias, array_function, traceable
 from edgewise.frontend.operands import as_shape, as_size, caller, common_dtype, operand, value
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dims, dtypes, ops
@@ -26,11 +26,19 @@ def check_device(device: str | None) -> None:
         )
 
 
-@array_function
-def astype(x: ArrayLike, dtype: Any, /, *, copy: bool = True, device: str | None = None) -> Array:
-    """Converts. Floats truncate and saturate into integers, and NaN gives 0."""
+@traceable
+def _astype(x: ArrayLike, dtype: Any, *, device: str | None) -> Array:
     check_device(device)
     return Tracer(value(x, as_dtype(dtype)))
+
+
+def astype(x: ArrayLike, dtype: Any, /, *, copy: bool = True, device: str | None = None) -> Array:
+    """Converts. Floats truncate and saturate into integers, and NaN gives 0."""
+    may_stay = not copy and isinstance(x, Array) and not x._weak and device in (None, x.device)
+    return x if may_stay and x.dtype == as_dtype(dtype) else _astype(x, dtype, device=device)
+
+
+alias(astype, "astype")
 
 
 @array_function

@@ -26,7 +26,14 @@ from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.constraints import require_at_least, require_equal, require_same_shape
 from edgewise.ir.core import Value
 from edgewise.ir.errors import DTypeError, ShapeError
-from edgewise.ir.ops.rules import Axes, check_choice, check_same_shape, other_axes, replaced, without
+from edgewise.ir.ops.rules import (
+    Axes,
+    check_choice,
+    check_same_shape,
+    other_axes,
+    replaced,
+    without,
+)
 
 
 def _from_front(x: Value, axis: Axis) -> Axes:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from edgewise.frontend.dispatch import FUNCTIONS
+from edgewise.ir.errors import DTypeError
 
 Call = Callable[[], Any]
 
@@ -17,9 +18,36 @@ _RENAMED = {"a_min": "min", "a_max": "max", "newshape": "shape"}
 _HARMLESS: dict[str, list[Any]] = {
     "out": [None],
     "where": [True],
-    "order": ["C", "K", None],
     "subok": [True, False],
+    "casting": ["same_kind", "unsafe"],
+    "copy": [True],
+    "kind": [None, "sort", "table", "introselect"],
+    "assume_unique": [True, False],
+    "overwrite_input": [True, False],
+    "order": ["C", "K", "A", None],
 }
+"""Values that change no result: they describe memory, or allow a shortcut."""
+
+_BY_MASK = "keep the shape: compute with the mask itself, as in where(mask, x, fill)"
+_BY_INDEX = f"{_BY_MASK}; argsort(~mask)[:k] gives the first k indices"
+_BY_SORTING = (
+    "keep the shape: with s = sort(x), s[1:] != s[:-1] marks each new value; "
+    "bincount(x, minlength=n) counts small integers"
+)
+_STATIC_FORMS = {
+    **dict.fromkeys(["nonzero", "flatnonzero", "argwhere"], _BY_INDEX),
+    **dict.fromkeys(["unique", "union1d"], _BY_SORTING),
+    **{f"unique_{part}": _BY_SORTING for part in ("all", "counts", "inverse", "values")},
+    **dict.fromkeys(
+        ["intersect1d", "setdiff1d", "setxor1d"], "keep the shape: isin(x, y) is a mask"
+    ),
+    "trim_zeros": _BY_MASK,
+}
+"""What to write for the functions whose result's shape depends on the data."""
+
+
+def data_dependent(name: str) -> tuple[str, str]:
+    return f"{name} gives a shape that depends on the data", _STATIC_FORMS[name]
 
 
 def _size(a: Any, axis: int | None = None) -> Any:
@@ -32,6 +60,9 @@ _METADATA: dict[Any, Callable[..., Any]] = {
     np.size: _size,
     np.iscomplexobj: lambda x: x.dtype.kind == "c",
     np.isrealobj: lambda x: x.dtype.kind != "c",
+    np.diag_indices_from: lambda arr: np.diag_indices_from(np.broadcast_to(0, arr.shape)),
+    np.tril_indices_from: lambda arr, k=0: np.tril_indices_from(np.broadcast_to(0, arr.shape), k),
+    np.triu_indices_from: lambda arr, k=0: np.triu_indices_from(np.broadcast_to(0, arr.shape), k),
 }
 
 
@@ -40,6 +71,8 @@ class Unsupported(Exception):
 
 
 def _lookup(name: str) -> Callable[..., Any]:
+    if name in _STATIC_FORMS:
+        raise Unsupported(*data_dependent(name))
     if name not in FUNCTIONS:
         raise Unsupported(
             f"numpy.{name} cannot be traced",
@@ -49,7 +82,10 @@ def _lookup(name: str) -> Callable[..., Any]:
 
 
 def _refuse(name: str, keyword: str) -> Unsupported:
-    return Unsupported(f"numpy.{name} cannot be traced with {keyword}=", "leave that argument out")
+    hint = (
+        "pass out= too, for the other places" if keyword == "where" else "leave that argument out"
+    )
+    return Unsupported(f"numpy.{name} cannot be traced with {keyword}=", hint)
 
 
 def _is_harmless(keyword: str, value: Any) -> bool:
@@ -57,15 +93,48 @@ def _is_harmless(keyword: str, value: Any) -> bool:
     return plain and value in _HARMLESS.get(keyword, ())
 
 
+def _is_default(value: Any, default: Any) -> bool:
+    return value is default or (type(value) in (int, str) and value == default)
+
+
 def translate_ufunc(
     ufunc: Any, method: str, inputs: Sequence[Any], options: Mapping[str, Any]
 ) -> Call:
     name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
     function = _lookup(name)
+    passed = {key: x for key, x in options.items() if key in _parameters(function)}
+    dtype = None if "dtype" in passed else options.get("dtype")
     for keyword, value in options.items():
-        if not _is_harmless(keyword, value):
+        if keyword not in (*passed, "dtype") and not _is_harmless(keyword, value):
             raise _refuse(name, keyword)
-    return functools.partial(function, *inputs)
+    call = functools.partial(function, **passed)
+    if dtype is None:
+        return functools.partial(call, *inputs)
+    return functools.partial(
+        _in_dtype, ufunc, call, inputs, np.dtype(dtype), options.get("casting")
+    )
+
+
+def _in_dtype(ufunc: Any, call: Any, inputs: Sequence[Any], dtype: Any, casting: str | None) -> Any:
+    """`dtype=` names a ufunc's result, and NumPy says what its operands must then be."""
+
+    def kind(x: Any) -> Any:
+        if type(x) in (int, float, complex):
+            return type(x)
+        return x.dtype if hasattr(x, "dtype") else np.asarray(x).dtype
+
+    try:
+        wanted = ufunc.resolve_dtypes(
+            (*map(kind, inputs), *[None] * ufunc.nout),
+            signature=(*[None] * ufunc.nin, *[dtype] * ufunc.nout),
+            casting=casting or "same_kind",
+        )
+    except TypeError:
+        raise DTypeError(
+            f"numpy.{ufunc.__name__} cannot give {dtype} from these operands",
+            "convert them, or the result, with astype",
+        ) from None
+    return call(*map(FUNCTIONS["astype"], inputs, wanted))
 
 
 @functools.cache
@@ -95,9 +164,11 @@ def translate_function(function: Any, args: Sequence[Any], kwargs: Mapping[str, 
         by_place = keyword in theirs and theirs[keyword].kind is inspect.Parameter.POSITIONAL_ONLY
         if mine not in ours and (by_place or default is inspect.Parameter.empty):
             mine = by_position.get(keyword)
-        if mine in ours and value is not np._NoValue:  # type: ignore[attr-defined]
+        if value is np._NoValue:  # type: ignore[attr-defined]
+            continue
+        if mine in ours:
             passed[mine] = value
-        elif value is not default and not _is_harmless(keyword, value):
+        elif not (_is_default(value, default) or _is_harmless(keyword, value)):
             raise _refuse(name, keyword)
     for parameter in list(ours.values())[len(positional) :]:
         if parameter.kind is parameter.POSITIONAL_ONLY and parameter.name in passed:

@@ -8,7 +8,15 @@ from typing import Any
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.dispatch import alias, array_function
 from edgewise.frontend.layout import expand_dims, matrix_transpose, moveaxis, ravel, reshape, stack
-from edgewise.frontend.operands import as_axes, as_int, caller, broadcast_shape, broadcast_value, promote_types, value
+from edgewise.frontend.operands import (
+    as_axes,
+    as_int,
+    broadcast_shape,
+    broadcast_value,
+    caller,
+    promote_types,
+    value,
+)
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dtypes, ops
 from edgewise.ir.constraints import require_equal, require_same_shape

@@ -7,14 +7,12 @@ from edgewise.frontend.library import (
     choosing,
     counting,
     cumulative,
-    inspection,
-    integers,
-    signals,
-    ufuncs,
     einsum,
     elementary,
     floats,
     grids,
+    inspection,
+    integers,
     joining,
     matrices,
     norms,
@@ -22,7 +20,9 @@ from edgewise.frontend.library import (
     quantiles,
     repeating,
     searching,
+    signals,
     statistics,
+    ufuncs,
 )
 
 ufuncs.register()

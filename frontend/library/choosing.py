@@ -69,7 +69,11 @@ def extract(condition: Known, arr: ArrayLike) -> Array:
 
 @array_function
 def isclose(
-    a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-5, atol: ArrayLike = 1e-8, equal_nan: bool = False
+    a: ArrayLike,
+    b: ArrayLike,
+    rtol: ArrayLike = 1e-5,
+    atol: ArrayLike = 1e-8,
+    equal_nan: bool = False,
 ) -> Array:
     """Whether |a - b| <= atol + rtol * |b|."""
     x, y = map(Tracer, promoted(a, b, 1.0)[:2])
@@ -79,7 +83,11 @@ def isclose(
 
 @array_function
 def allclose(
-    a: ArrayLike, b: ArrayLike, rtol: ArrayLike = 1e-5, atol: ArrayLike = 1e-8, equal_nan: bool = False
+    a: ArrayLike,
+    b: ArrayLike,
+    rtol: ArrayLike = 1e-5,
+    atol: ArrayLike = 1e-8,
+    equal_nan: bool = False,
 ) -> Array:
     """Whether `isclose` holds everywhere."""
     return reductions.all(isclose(a, b, rtol, atol, equal_nan))
@@ -90,7 +98,9 @@ def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> Array:
     """Whether the shapes and all elements are equal."""
     x, y = array(a1), array(a2)
     sizes = zip(x.shape, y.shape, strict=False)
-    if x.ndim != y.ndim or any(dims.at_least(m, n + 1) or dims.at_least(n, m + 1) for m, n in sizes):
+    if x.ndim != y.ndim or any(
+        dims.at_least(m, n + 1) or dims.at_least(n, m + 1) for m, n in sizes
+    ):
         return array(False)
     require_same_shape(
         x.shape,

@@ -85,7 +85,9 @@ def _neighbours(x: Array, axis: int) -> tuple[Array, Array]:
     """x without its last element, and without its first."""
     v, skipped = value(x), dims.minimum(x.shape[axis], 1)
     count = x.shape[axis] - skipped
-    return Tracer(ops.slice_axis(v, axis, 0, count)), Tracer(ops.slice_axis(v, axis, skipped, count))
+    return Tracer(ops.slice_axis(v, axis, 0, count)), Tracer(
+        ops.slice_axis(v, axis, skipped, count)
+    )
 
 
 @array_function

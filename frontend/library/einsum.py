@@ -81,7 +81,9 @@ def _spelled_out(operands: Sequence[Any]) -> tuple[str, Sequence[Any]]:
         if not isinstance(labels, list | tuple):
             raise ShapeError("einsum has no subscripts", 'start with a string such as "ij,j->i"')
         numbers = dict(enumerate(_LETTERS))
-        return "".join("..." if x is ... else numbers.get(as_int(x, "a label"), "?") for x in labels)
+        return "".join(
+            "..." if x is ... else numbers.get(as_int(x, "a label"), "?") for x in labels
+        )
 
     output = f"->{term(operands[-1])}" if len(operands) % 2 else ""
     return ",".join(map(term, operands[1::2])) + output, operands[:-1:2]

@@ -50,7 +50,7 @@ def _count_bits(x: Value) -> Value:
 
 
 binary("gcd", "The greatest common divisor.", _gcd)
-binary("lcm", "The least common multiple.", lambda a, b: ops.abs_(a / _gcd(a, b) * b))
+binary("lcm", "The least common multiple.", lambda a, b: ops.abs_(a) / _gcd(a, b) * ops.abs_(b))
 unary("bitwise_count", "How many bits of |x| are set.", _count_bits, no_bool)
 
 
@@ -79,7 +79,9 @@ def unpackbits(
     if v.dtype != dtypes.u8:
         raise DTypeError(f"unpackbits does not take {v.type}", "convert it to uint8 with astype")
     rows = moveaxis(Tracer(v), axis, -1)
-    bits = ((rows[..., None] >> _shifts(bitorder)) & 1).reshape(*rows.shape[:-1], 8 * rows.shape[-1])
+    bits = ((rows[..., None] >> _shifts(bitorder)) & 1).reshape(
+        *rows.shape[:-1], 8 * rows.shape[-1]
+    )
     if count is not None:
         missing = dims.maximum(as_int(count, "count") - bits.shape[-1], 0)
         bits = pad(bits, {-1: (0, missing)})[..., :count]

@@ -48,7 +48,9 @@ def _norm(x: ArrayLike, axis: Axis, keepdims: bool, measure: Any) -> Array:
 
 
 @numpy_function("linalg.vector_norm")
-def vector_norm(x: ArrayLike, /, *, axis: Axis = None, keepdims: bool = False, ord: Any = 2) -> Array:
+def vector_norm(
+    x: ArrayLike, /, *, axis: Axis = None, keepdims: bool = False, ord: Any = 2
+) -> Array:
     """The p-norm along some axes, or all. The gradient at the zero vector is 0."""
     if not isinstance(ord, int | float | np.integer | np.floating):
         raise ShapeError(f"{caller()} has no vector norm {ord!r}", "use a Python number for ord")

@@ -88,7 +88,12 @@ def _between(n: Array, q: Array, method: str) -> tuple[Array, Array]:
 
 def _quantiles(name: str, whole: int, skips_nan: bool) -> Any:
     def function(
-        a: ArrayLike, q: ArrayLike, axis: Axis = None, *, method: str = "linear", keepdims: bool = False
+        a: ArrayLike,
+        q: ArrayLike,
+        axis: Axis = None,
+        *,
+        method: str = "linear",
+        keepdims: bool = False,
     ) -> Array:
         check_choice(name, "method", method, _METHODS)
         samples, given = _samples(a, axis, skips_nan), constant(q)
@@ -101,8 +106,8 @@ def _quantiles(name: str, whole: int, skips_nan: bool) -> Any:
             return samples.finish(element, element.dtype, keepdims)
         dtype = floating(common_dtype([samples.rows, operand(q) / 1]))
         position, weight = _between(samples.count, share, method)
-        wide = dtypes.widened(dtype)
-        low, high = (array(samples.at(position + step), wide) for step in (0, 1))
+        own, wide = dtypes.widened(floating(samples.rows.dtype)), dtypes.widened(dtype)
+        low, high = (array(samples.at(position + step), own) for step in (0, 1))
         from_low = low + (high - low) * array(weight, wide)
         from_high = high - (high - low) * array(1 - weight, wide)
         return samples.finish(where(weight < 0.5, from_low, from_high), dtype, keepdims)

@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend import reductions
-from edgewise.frontend.arithmetic import floor, round
 from edgewise.frontend.array import Array, ArrayLike
-from edgewise.frontend.dispatch import FUNCTIONS, array_function
-from edgewise.frontend.layout import concat, flip, moveaxis, ravel, swapaxes
+from edgewise.frontend.dispatch import array_function
+from edgewise.frontend.layout import flip, moveaxis, ravel, swapaxes
 from edgewise.frontend.library.common import (
     Known,
     along_or_flat,
@@ -21,15 +19,14 @@ from edgewise.frontend.library.common import (
     positions,
 )
 from edgewise.frontend.library.joining import with_leading_axes
-from edgewise.frontend.logic import where
-from edgewise.frontend.operands import Axis, as_axis, as_int, as_items, as_shape, as_size, value
+from edgewise.frontend.operands import Axis, as_axis, as_int, as_items, as_shape, value
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.constraints import require_at_least
 from edgewise.ir.core import Value
 from edgewise.ir.dims import Dim, Symbolic
-from edgewise.ir.errors import ShapeError, TraceError
-from edgewise.ir.ops.rules import check_choice, check_dtype, replaced
+from edgewise.ir.errors import ShapeError
+from edgewise.ir.ops.rules import check_dtype, replaced
 
 
 def _copies(x: Value, axis: int, count: Dim, *, adjacent: bool) -> Value:
@@ -89,7 +86,7 @@ def _rolled(x: Value, shift: Any, axis: int) -> Value:
 
 @array_function
 def roll(x: ArrayLike, /, shift: Any, axis: Axis = None) -> Array:
-    """Moves elements toward the end, and those that fall off to the front. `shift` may be traced."""
+    """Moves elements toward the end, and from there to the front. `shift` may be traced."""
     v = value(x)
     if axis is None:
         return Tracer(ops.reshaped(value(roll(ravel(x), shift, 0)), v.shape))

@@ -105,7 +105,11 @@ def interp(
     period: ArrayLike = None,
 ) -> Array:
     """Linear interpolation between the points (xp, fp), where xp rises."""
-    x, xp, fp = array(x, dtypes.f64), array(with_rank(xp, "xp", 1), dtypes.f64), with_rank(fp, "fp", 1)
+    x, xp, fp = (
+        array(x, dtypes.f64),
+        array(with_rank(xp, "xp", 1), dtypes.f64),
+        with_rank(fp, "fp", 1),
+    )
     fp, types = array(fp, promote_types(fp.dtype, dtypes.f64)), (xp._type, fp._type)
 
     def complaint() -> ShapeError:

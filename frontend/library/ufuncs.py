@@ -59,7 +59,9 @@ def _in_order(x: Value, axis: int, combine: Callable[[Value, Value], Value]) -> 
     """The running results along the first axis, one element after another."""
     rows = moveaxis(Tracer(x), axis, 0)
     rest = value(rows[1:])
-    steps = ops.build_scan(lambda a, b: [combine(a, b)] * 2, [value(rows[0])], [rest], rest.shape[0])
+    steps = ops.build_scan(
+        lambda a, b: [combine(a, b)] * 2, [value(rows[0])], [rest], rest.shape[0]
+    )
     return concat([rows[:1], Tracer(steps[1])])
 
 
@@ -75,7 +77,9 @@ def _methods(name: str) -> dict[str, Callable[..., Array]]:
     ) -> Array:
         v, combine = _prepared(name, x, dtype)
         if name in _REDUCTIONS:
-            found = _REDUCTIONS[name](Tracer(v), axis, keepdims=keepdims, initial=initial, where=where)
+            found = _REDUCTIONS[name](
+                Tracer(v), axis, keepdims=keepdims, initial=initial, where=where
+            )
             return array(found, v.dtype)
         axes, identity = as_axes(v, axis), _identity(name, v.dtype)
         if identity is None:

@@ -73,8 +73,12 @@ def prefixes(x: Value, axis: int, combine: Combine, identity: Any) -> Value:
     whole = padded(x, 0, count * _BLOCK)
     blocks = reshaped(whole, replaced(x.shape, axis, count, _BLOCK))
     blocks = prefixes(blocks, axis + 1, combine, identity)
-    totals = reshaped(slice_axis(blocks, axis + 1, _BLOCK - 1, 1), without(blocks.shape, [axis + 1]))
-    before = padded(prefixes(slice_axis(totals, axis, 0, count - 1), axis, combine, identity), 1, count)
+    totals = reshaped(
+        slice_axis(blocks, axis + 1, _BLOCK - 1, 1), without(blocks.shape, [axis + 1])
+    )
+    before = padded(
+        prefixes(slice_axis(totals, axis, 0, count - 1), axis, combine, identity), 1, count
+    )
     joined = combine(unreduce(before, blocks.shape, [axis + 1]), blocks)
     return slice_axis(reshaped(joined, whole.shape), axis, 0, length)
 

@@ -1,0 +1,76 @@
+"""What the array API standard asks about the library itself, and DLPack's way in."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from edgewise._array import asarray, is_jax_array
+from edgewise.frontend.array import Array
+from edgewise.frontend.library.inspection import isdtype
+from edgewise.ir import dtypes
+from edgewise.ir.errors import BackendError, DTypeError
+from edgewise.ir.types import MAX_RANK
+from edgewise.runtime import devices
+
+
+class __array_namespace_info__:
+    """The capabilities, devices and types of edgewise."""
+
+    def capabilities(self) -> dict[str, Any]:
+        """Masks and shapes that depend on the data work only outside a trace, so they are False."""
+        return {
+            "boolean indexing": False,
+            "data-dependent shapes": False,
+            "max dimensions": MAX_RANK,
+        }
+
+    def default_device(self) -> str:
+        return str(devices.default_device())
+
+    def devices(self) -> tuple[str, ...]:
+        return tuple(map(str, devices.available()))
+
+    def default_dtypes(self, *, device: str | None = None) -> dict[str, Any]:
+        _check_exists(device)
+        return {
+            "real floating": dtypes.f64,
+            "complex floating": dtypes.c128,
+            "integral": dtypes.i64,
+            "indexing": dtypes.i64,
+        }
+
+    def dtypes(self, *, device: str | None = None, kind: Any = None) -> dict[str, Any]:
+        """The standard's types by name, which leaves out half precision."""
+        _check_exists(device)
+        standard = sorted(dtypes.ALL - dtypes.HALF, key=lambda dtype: (dtype.kind, dtype.itemsize))
+        return {dtype.name: dtype for dtype in standard if kind is None or isdtype(dtype, kind)}
+
+
+def _check_exists(device: str | None) -> None:
+    if device is not None:
+        devices.handle(devices.parse_device(device))
+
+
+class ExchangeError(BackendError, BufferError):
+    """What the standard wants to be a BufferError: data that DLPack cannot hand over."""
+
+
+def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Array:
+    """An Array with the data of another library's array.
+
+    It is copied, since its owner may change it, unless it is immutable: an Array or a jax.Array.
+    """
+    if not hasattr(x, "__dlpack__"):
+        raise DTypeError(f"a {type(x).__name__} does not speak DLPack", "use asarray")
+    if not (isinstance(x, Array) or is_jax_array(x)):
+        try:
+            x = (
+                np.from_dlpack(x, device="cpu")
+                if x.__dlpack_device__()[0] != 1
+                else np.from_dlpack(x)
+            )
+        except (BufferError, RuntimeError, TypeError) as error:
+            raise ExchangeError(f"from_dlpack: {error}", "pass a NumPy array to asarray") from None
+    return asarray(x, device=device, copy=copy)

@@ -1,0 +1,276 @@
+"""Reductions, running totals, order statistics and counts."""
+
+import numpy as np
+from table.like_numpy import (
+    CUBE,
+    MATRIX,
+    NUMERIC,
+    NUMPY_FLOATS,
+    PAIR,
+    REALS,
+    USUAL,
+    VECTOR,
+    WIDE,
+    given,
+    plain,
+    record,
+    some_nan,
+    with_nan,
+)
+from table.records_core import arrays, sample
+
+import edgewise as ew
+
+ROUGH = {"smooth": False}
+LONG, ZEROS = arrays((2, 700), low=-1, high=1), given([[2, 0, 3, 5], [0, 0, 1, 2], [1, 2, 3, 4]])
+NO_AXIS = [(lambda f, x, *_: f(x, axis=5), ew.ShapeError, "no axis 5")]
+METHODS = "lower higher nearest midpoint inverted_cdf averaged_inverted_cdf closest_observation"
+METHODS += " interpolated_inverted_cdf hazen weibull median_unbiased normal_unbiased"
+
+
+def over_axes(f, x):
+    return f(x), f(x, axis=-1), f(x, axis=(0, -1), keepdims=True)
+
+
+def along_axes(f, x):
+    return f(x), f(x, axis=0), f(x, axis=-1)
+
+
+def labels(rng, dtype):
+    return rng.integers(0, 6, 20), sample(rng, dtype, (20,))
+
+
+def sorted_and_keys(count):
+    def inputs(rng, dtype):
+        table = np.sort(sample(rng, dtype, (count,)))
+        keys = np.concatenate([table[::3], sample(rng, dtype, (8,), low=-4, high=4)])
+        if dtype.kind == "f":
+            table[-1] = keys[0] = np.nan
+        return table, keys
+
+    return inputs
+
+
+def samples_and_points(rng, dtype):
+    return sample(rng, dtype, (3, 4), -5, 5), np.arange(-3, 4).astype(dtype), sample(rng, dtype, (7,))
+
+
+REDUCTIONS = [
+    *(record(name, over_axes, CUBE, errors=NO_AXIS) for name in ("var", "std")),
+    record("prod", over_axes, arrays((2, 3, 4), low=-2, high=2), errors=NO_AXIS),
+    record("prod", over_axes, ZEROS, WIDE),
+    record("prod", lambda f, x: f(x[:, :0], axis=1), MATRIX, REALS),
+    record("count_nonzero", lambda f, x: (f(x, axis=0), f(x, keepdims=True)), ZEROS, **ROUGH),
+    record("ptp", over_axes, CUBE, REALS),
+    *(
+        record(name, lambda f, x: f(x, axis=1, where=x > 0, initial=2), MATRIX, REALS)
+        for name in ("sum", "prod", "max", "min")
+    ),
+    *(
+        record(name, lambda f, x: f(x, axis=1, where=np.arange(5) != 2), MATRIX, REALS)
+        for name in ("mean", "var", "std", "all", "any")
+    ),
+    record(
+        "var",
+        lambda f, x: (f(x, ddof=1), f(x, axis=0, correction=1.5), f(x, dtype=np.float64)),
+        MATRIX,
+        REALS,
+        errors=[(lambda f, x: f(x, ddof=1, correction=1), ew.TraceError, "ddof and correction")],
+    ),
+    record("std", lambda f, x: f(x + 1e4), given([1, 2, 3, 6]), WIDE),
+    *(
+        record(f"nan{name}", over_axes, inputs, NUMPY_FLOATS, smooth=inputs is some_nan)
+        for name in ("sum", "prod", "mean", "var", "std", "max", "min", "median")
+        for inputs in (some_nan, with_nan)
+    ),
+    record("average", over_axes, CUBE),
+    record(
+        "average",
+        lambda f, x, w: (f(x, 1, w, returned=True), f(x, weights=x + 1), f(x.T, 0, w, keepdims=True)),
+        arrays((4, 5), (5,), low=1),
+        REALS,
+        errors=[
+            (lambda f, x, w: f(x, 1, w * 0), ew.NumericsError, "sum to 0"),
+            (lambda f, x, w: f(x, 0, w), ew.ShapeError, "cannot weigh"),
+        ],
+    ),
+    record("cov", lambda f, x, y: (f(x), f(y), f(x, y, bias=True), f(x, rowvar=False)), PAIR, NUMERIC[:3]),
+    record("cov", lambda f, x, y: f(x, fweights=np.arange(5), aweights=y * y), PAIR, WIDE),
+    record("corrcoef", lambda f, x, y: (f(x), f(y, y * y)), PAIR, (*WIDE, "complex128"), tolerance=10),
+]
+
+RUNNING = [
+    record("cumsum", along_axes, CUBE, errors=NO_AXIS),
+    record("cumsum", along_axes, LONG, ("float64", "int8", "bfloat16", "float32"), tolerance=3),
+    record("cumsum", lambda f, x: f(x > 2, axis=1, dtype=bool), MATRIX, WIDE, **ROUGH),
+    record("cumprod", along_axes, arrays((3, 7), low=-2, high=2)),
+    record("cumprod", along_axes, ZEROS, WIDE),
+    *(record(name, along_axes, some_nan, WIDE) for name in ("nancumsum", "nancumprod")),
+    *(
+        record(
+            name,
+            lambda f, x: (f(x[0]), f(x, axis=-2, include_initial=True)),
+            MATRIX,
+            errors=[(lambda f, x: f(x), ew.ShapeError, "needs an axis")],
+        )
+        for name in ("cumulative_sum", "cumulative_prod")
+    ),
+    record(
+        "diff",
+        lambda f, x: (f(x), f(x, n=2, axis=0), f(x, n=6), f(x, prepend=x[0, 0], append=x)),
+        MATRIX,
+        errors=[(lambda f, x: f(x, n=-1), ew.ShapeError, "-1 differences")],
+    ),
+    record("ediff1d", lambda f, x: (f(x), f(x, to_begin=x[0], to_end=x[1, 1])), MATRIX, NUMERIC),
+    record("trapezoid", lambda f, x, t: (f(x), f(x, t), f(x, dx=0.5, axis=0), f(x, x)), PAIR, NUMERIC),
+    record(
+        "gradient",
+        lambda f, x: (f(x), f(x, 0.5, axis=1, edge_order=2), f(x, 2, np.arange(5) ** 2, edge_order=2)),
+        MATRIX,
+        NUMERIC,
+        errors=[(lambda f, x: f(x[:1]), ew.ShapeError, "2 samples")],
+    ),
+    record("unwrap", lambda f, x: (f(x * 3), f(x, axis=0, period=4)), MATRIX, (*WIDE, "int16")),
+]
+
+UFUNC_METHODS = [
+    *(
+        record(f"{name}.reduce", over_axes, CUBE, REALS)
+        for name in ("add", "maximum", "minimum", "fmax", "fmin", "hypot", "logaddexp", "logaddexp2")
+    ),
+    record("multiply.reduce", lambda f, x: f(x, 1, initial=2, where=x > 0), MATRIX, REALS),
+    record("logaddexp.reduce", lambda f, x: f(x, 1, initial=2, where=x > 0), MATRIX, WIDE),
+    *(
+        record(f"{kind}_{name}.{method}", call, CUBE, ("uint8", "bool", "int32"), **ROUGH)
+        for kind in ("logical", "bitwise")
+        for name in ("and", "or", "xor")
+        for method, call in {"reduce": over_axes, "accumulate": along_axes}.items()
+    ),
+    record(
+        "subtract.reduce",
+        along_axes,
+        MATRIX,
+        REALS,
+        errors=[(lambda f, x: f(x, axis=None), ew.ShapeError, "depends on the order")],
+    ),
+    *(
+        record(f"{name}.accumulate", along_axes, arrays((3, 20), low=-1, high=1), REALS)
+        for name in ("add", "multiply", "maximum", "minimum", "fmax", "logaddexp", "subtract")
+    ),
+    record("maximum.accumulate", along_axes, some_nan, WIDE, **ROUGH),
+    *(plain(f"{name}.outer", PAIR, REALS) for name in ("add", "subtract", "multiply", "equal")),
+    *(
+        record(
+            f"{name}.reduceat",
+            lambda f, x: (f(x, [1, 1, 3]), f(x, [0, 2, 4], axis=1)),
+            MATRIX,
+            REALS,
+            errors=[(lambda f, x: f(x, [2, 1]), ew.BoundsError, "falling")],
+        )
+        for name in ("add", "maximum", "minimum")
+    ),
+]
+
+ORDER = [
+    record("median", over_axes, CUBE, REALS, errors=NO_AXIS),
+    record("median", along_axes, given([[1, np.nan, 2], [np.inf, 3, np.inf]]), WIDE, **ROUGH),
+    record(
+        "quantile",
+        lambda f, x: (f(x, 0.3), f(x, [0, 0.55, 1], 1), f(x, np.float32(0.5), (0, 2), keepdims=True)),
+        CUBE,
+        REALS,
+        errors=[
+            (lambda f, x: f(x, 1.5), ew.BoundsError, "q out of range"),
+            (lambda f, x: f(x, x.max() + 9), ew.BoundsError, "q out of range"),
+            (lambda f, x: f(x, 0.5, weights=x), ew.TraceError, "weights="),
+        ],
+    ),
+    record(
+        "quantile",
+        lambda f, x: [f(x, np.arange(17) / 16, 0, method=method) for method in METHODS.split()],
+        MATRIX,
+        ("float64", "int16"),
+    ),
+    record("percentile", lambda f, x: (f(x, 99), f(x, [25, 75], axis=0)), MATRIX, REALS),
+    record("percentile", lambda f, x, q: f(x, abs(q) * 30, axis=0), PAIR, WIDE),
+    record("nanquantile", lambda f, x: f(x, [0.1, 0.9], axis=1), with_nan, ("float64",), **ROUGH),
+    record("nanpercentile", lambda f, x: (f(x, 30), f(x, 80, axis=0)), some_nan, WIDE),
+    record(
+        "partition",
+        lambda f, x: (f(x, 2)[:, 2], np.sort(f(x, 1, axis=0)[:1], axis=0)),
+        MATRIX,
+        REALS,
+        errors=[(lambda f, x: f(x, 5), ew.BoundsError, "index 5")],
+    ),
+    record("argpartition", lambda f, x: np.sort(f(x, -2)[:, -2:]), MATRIX, WIDE, **ROUGH),
+    record("lexsort", lambda f, x: (f((x[0], x[1] > 0)), f((x, x > 0, x > 2), 0)), MATRIX, REALS, **ROUGH),
+    *(
+        record(
+            "searchsorted",
+            lambda f, x, v: (f(x, v), f(x, v, side="right"), f(x, 1)),
+            sorted_and_keys(count),
+            REALS,
+            errors=[(lambda f, x, v: f(x[None], v), ew.ShapeError, "rank 1")],
+            **ROUGH,
+        )
+        for count in (5, 37)
+    ),
+    record("searchsorted", lambda f, x: f(x, x, sorter=np.argsort(x)), VECTOR, WIDE, **ROUGH),
+    record(
+        "digitize",
+        lambda f, x: (f(x, [-1, 0, 2]), f(x, [2, 1, -1], right=True), f(x, np.sort(x[0]))),
+        MATRIX,
+        REALS,
+        errors=[(lambda f, x: f(x, [0, 2, 1]), ew.NumericsError, "neither rise nor fall")],
+        **ROUGH,
+    ),
+    record(
+        "isin",
+        lambda f, x: (f(x, x[0]), f(x[1:], x[:3], invert=True), f(x, 2)),
+        arrays((4, 9)),
+        USUAL,
+        **ROUGH,
+    ),
+    record(
+        "interp",
+        lambda f, x, xp, fp: (f(x, xp, fp), f(x, xp, fp, -9, 9), f(x, xp, fp, period=7.5)),
+        samples_and_points,
+        (*WIDE, "int16"),
+        errors=[(lambda f, x, xp, fp: f(x, xp, fp[1:]), ew.ShapeError, "cannot pair")],
+    ),
+]
+
+COUNTS = [
+    record(
+        "bincount",
+        lambda f, x, w: (f(x, minlength=8), f(x, w, 6)),
+        labels,
+        WIDE,
+        errors=[
+            (lambda f, x, w: f(x), ew.TraceError, r"minlength=n"),
+            (lambda f, x, w: f(x, minlength=2), ew.BoundsError, "in 2 bins"),
+            (lambda f, x, w: f(x - 9, minlength=9), ew.BoundsError, "cannot count -"),
+            (lambda f, x, w: f(w, minlength=9), ew.DTypeError, "does not take f"),
+        ],
+    ),
+    record(
+        "histogram",
+        lambda f, x: (
+            f(x, 4),
+            f(x, 20, (-2, 2)),
+            f(x, [-1, 0, 2, 3], density=True),
+            f(x, 3, (0, 3), weights=x * 2.0),
+        ),
+        arrays((6, 7)),
+        (*WIDE, "int16"),
+        errors=[
+            (lambda f, x: f(x, "auto"), ew.TraceError, "depends on the data"),
+            (lambda f, x: f(x * np.nan), ew.NumericsError, "not finite"),
+        ],
+    ),
+    record("histogram_bin_edges", lambda f, x: (f(x), f(x * 0, 2)), MATRIX, WIDE),
+    record("histogram2d", lambda f, x: (f(x[0], x[1], 3), f(x[0], x[1], (2, 4), [[-2, 2], [0, 3]])), arrays((2, 30)), WIDE),
+    record("histogramdd", lambda f, x: f(x, (2, 3), density=True), arrays((30, 2)), ("float64",), static_axes=[(0, 1)]),
+]
+
+RECORDS = REDUCTIONS + RUNNING + UFUNC_METHODS + ORDER + COUNTS
