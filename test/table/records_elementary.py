@@ -108,14 +108,25 @@ RECORDS = [
     edges("nan_to_num", 1, (*WIDE, "int16", "complex64")),
     plain("fix", MATRIX, NUMPY_FLOATS),
     *(plain(name, MATRIX, WIDE) for name in ("frexp", "modf")),
-    record("nan_to_num", lambda f, x: f(x, nan=1, posinf=2, neginf=-3), extremes(1), WIDE, smooth=False),
+    record(
+        "nan_to_num", lambda f, x: f(x, nan=1, posinf=2, neginf=-3), extremes(1), WIDE, smooth=False
+    ),
     record("ldexp", lambda f, x: f(x, np.array([-3, 0, 2, 5, 9])), MATRIX, REALS),
-    record("ldexp", lambda f, x: f(x, np.array([200, -200, 9999])), given([1e-30, 1e30, 1]), WIDE, smooth=False),
+    record(
+        "ldexp",
+        lambda f, x: f(x, np.array([200, -200, 9999])),
+        given([1e-30, 1e30, 1]),
+        WIDE,
+        smooth=False,
+    ),
     record("angle", lambda f, x: (f(x), f(x, deg=True)), MATRIX, (*COMPLEX, *WIDE, "int16")),
     record("sign", lambda f, x: (f(x), f(x * 0)), MATRIX, COMPLEX, smooth=False),
     plain("reciprocal", arrays((4, 5), low=1), ("int16",), smooth=False),
     *(plain(name, MATRIX, NUMERIC, smooth=False) for name in ("iscomplex", "isreal")),
-    *(plain(name, arrays((4, 5), (5,), high=40), INTEGERS, smooth=False) for name in ("gcd", "lcm")),
+    *(
+        plain(name, arrays((4, 5), (5,), high=40), INTEGERS, smooth=False)
+        for name in ("gcd", "lcm")
+    ),
     edges("bitwise_count", 1, INTEGERS),
     record(
         "isclose",
@@ -128,9 +139,15 @@ RECORDS = [
     record(
         "array_equal", lambda f, x: (f(x, x), f(x, x + 1), f(x, x[0])), MATRIX, REALS, smooth=False
     ),
-    record("select", lambda f, x, y: f([x > 2, x > 0], [x, y], 7), PAIR, REALS, errors=[
-        (lambda f, x, y: f([x > 2], [x, y]), ew.ShapeError, "1 conditions and 2 choices"),
-    ]),
+    record(
+        "select",
+        lambda f, x, y: f([x > 2, x > 0], [x, y], 7),
+        PAIR,
+        REALS,
+        errors=[
+            (lambda f, x, y: f([x > 2], [x, y]), ew.ShapeError, "1 conditions and 2 choices"),
+        ],
+    ),
     record(
         "choose",
         lambda f, x, y: (f((x > 0) * 1, [x, y]), f((x > 0) * 5 - 1, [x, y, 2 * x], mode="wrap")),

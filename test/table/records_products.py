@@ -45,7 +45,12 @@ RECORDS = [
             (lambda f, x, y: f("i1", x), ew.ShapeError, "not a subscript"),
         ],
     ),
-    record("dot", lambda f, x, y: (f(x, y), f(y, y), f(x, x.T), f(x, y[0]), x.dot(y)), PAIR, errors=UNPAIRED),
+    record(
+        "dot",
+        lambda f, x, y: (f(x, y), f(y, y), f(x, x.T), f(x, y[0]), x.dot(y)),
+        PAIR,
+        errors=UNPAIRED,
+    ),
     plain("dot", arrays((2, 3, 4), (5, 4, 6))),
     *(plain(name, PAIR, errors=UNPAIRED) for name in ("inner", "vecdot", "linalg.vecdot")),
     record("vecdot", lambda f, x: f(x, x[:, :1], axis=-2), MATRIX),
@@ -71,9 +76,11 @@ RECORDS = [
     ),
     record(
         "linalg.norm",
-        lambda f, x: [f(x), f(x, axis=(0, 2), keepdims=True)]
-        + [f(x, order, -1) for order in (None, 0, 1, 2, 3, -1, 0.5, np.inf, -np.inf)]
-        + [f(x, order, (2, 1)) for order in ("fro", 1, -1, np.inf, -np.inf)],
+        lambda f, x: (
+            [f(x), f(x, axis=(0, 2), keepdims=True)]
+            + [f(x, order, -1) for order in (None, 0, 1, 2, 3, -1, 0.5, np.inf, -np.inf)]
+            + [f(x, order, (2, 1)) for order in ("fro", 1, -1, np.inf, -np.inf)]
+        ),
         CUBE,
         NUMERIC,
         errors=[

@@ -47,7 +47,9 @@ MAKING = [
         NUMERIC,
         errors=[(lambda f, x, y: f(0, 1, -1), ew.ShapeError, "negative")],
     ),
-    record("logspace", lambda f, x: (f(x[0], x[1], 4), f(x, 2.0, 3, base=2.0, axis=1)), VECTOR, WIDE),
+    record(
+        "logspace", lambda f, x: (f(x[0], x[1], 4), f(x, 2.0, 3, base=2.0, axis=1)), VECTOR, WIDE
+    ),
     record(
         "geomspace",
         lambda f, x: (f(x[0], 50, 4), f(-x, -9, 3, endpoint=False)),
@@ -71,13 +73,19 @@ MAKING = [
     ),
     record(
         "ravel_multi_index",
-        lambda f, i: (f((i, i // 2), (24, 13)), f((i, i), (3, 5), mode=("wrap", "clip"), order="F")),
+        lambda f, i: (
+            f((i, i // 2), (24, 13)),
+            f((i, i), (3, 5), mode=("wrap", "clip"), order="F"),
+        ),
         integers,
         ("int64", "uint8"),
         errors=[(lambda f, i: f((i, i + 3), (24, 3)), ew.BoundsError, "out of range")],
         **ROUGH,
     ),
-    *(moving(name, lambda f, x: (f(x), f(x, k=-1), f(x[0, 0], k=2)), CUBE) for name in ("tril", "triu")),
+    *(
+        moving(name, lambda f, x: (f(x), f(x, k=-1), f(x[0, 0], k=2)), CUBE)
+        for name in ("tril", "triu")
+    ),
     moving("diagonal", lambda f, x: (f(x), f(x, 1, 2, 1), f(x, -5)), CUBE),
     moving("diag", lambda f, x: (f(x, 1), f(x[0]), f(x[0], -2), f(x[0], 1))),
     moving("diagflat", lambda f, x: f(x, 1)),
@@ -122,7 +130,12 @@ JOINING = [
     ),
     moving(
         "insert",
-        lambda f, x: (f(x, 0, 1, axis=1), f(x, 1, x[:, 0], 1), f(x, [3, 1], x[:2], 0), f(x, 2, x[0])),
+        lambda f, x: (
+            f(x, 0, 1, axis=1),
+            f(x, 1, x[:, 0], 1),
+            f(x, [3, 1], x[:2], 0),
+            f(x, 2, x[0]),
+        ),
         **ALL_STATIC,
     ),
     moving(
@@ -146,7 +159,9 @@ REPEATING = [
         ],
     ),
     moving("resize", lambda f, x: (f(x, (7, 6)), f(x, 3))),
-    moving("roll", lambda f, x: (f(x, 7), f(x, (-1, 2), axis=(0, 1)), f(x, (x != 0).sum() + 2, axis=1))),
+    moving(
+        "roll", lambda f, x: (f(x, 7), f(x, (-1, 2), axis=(0, 1)), f(x, (x != 0).sum() + 2, axis=1))
+    ),
     *(moving(name, lambda f, x: f(x)) for name in ("fliplr", "flipud")),
     moving("rot90", lambda f, x: [f(x, k, (2, 0)) for k in range(-1, 3)], CUBE),
     moving("rollaxis", lambda f, x: (f(x, 2), f(x, 0, 3), f(x, 1, -1)), CUBE),
@@ -162,20 +177,33 @@ REPEATING = [
     ),
     moving(
         "pad",
-        lambda f, x: (f(x, 1), f(x, (0, 2), constant_values=1), f(x, [(1, 0), (2, 3)], constant_values=(1, 0))),
+        lambda f, x: (
+            f(x, 1),
+            f(x, (0, 2), constant_values=1),
+            f(x, [(1, 0), (2, 3)], constant_values=(1, 0)),
+        ),
         errors=[
             (lambda f, x: f(x, -1), ew.ShapeError, "negative width"),
             (lambda f, x: f(x, (1, 2, 3)), ew.ShapeError, "cannot use this pad_width"),
             (lambda f, x: f(x[:0], 1, "edge"), ew.ShapeError, "empty axis"),
             (lambda f, x: f(x, 1, "edge", constant_values=1), ew.TraceError, "no use for fill"),
-            (lambda f, x: np.pad(x, 1, "reflect", reflect_type="odd"), ew.TraceError, "reflect_type"),
+            (
+                lambda f, x: np.pad(x, 1, "reflect", reflect_type="odd"),
+                ew.TraceError,
+                "reflect_type",
+            ),
         ],
     ),
     *(
         moving("pad", lambda f, x, mode=mode: (f(x, ((1, 0), (9, 12)), mode), f(x[:1], 2, mode)))
         for mode in ("edge", "reflect", "symmetric", "wrap")
     ),
-    record("pad", lambda f, x: [f(x, (1, 2), m) for m in ("maximum", "minimum", "mean", "median")], MATRIX, REALS),
+    record(
+        "pad",
+        lambda f, x: [f(x, (1, 2), m) for m in ("maximum", "minimum", "mean", "median")],
+        MATRIX,
+        REALS,
+    ),
     record("pad", lambda f, x: f(x, (2, 4), "linear_ramp", end_values=(1, 8)), MATRIX, REALS),
 ]
 

@@ -52,7 +52,11 @@ def sorted_and_keys(count):
 
 
 def samples_and_points(rng, dtype):
-    return sample(rng, dtype, (3, 4), -5, 5), np.arange(-3, 4).astype(dtype), sample(rng, dtype, (7,))
+    return (
+        sample(rng, dtype, (3, 4), -5, 5),
+        np.arange(-3, 4).astype(dtype),
+        sample(rng, dtype, (7,)),
+    )
 
 
 REDUCTIONS = [
@@ -86,7 +90,11 @@ REDUCTIONS = [
     record("average", over_axes, CUBE),
     record(
         "average",
-        lambda f, x, w: (f(x, 1, w, returned=True), f(x, weights=x + 1), f(x.T, 0, w, keepdims=True)),
+        lambda f, x, w: (
+            f(x, 1, w, returned=True),
+            f(x, weights=x + 1),
+            f(x.T, 0, w, keepdims=True),
+        ),
         arrays((4, 5), (5,), low=1),
         REALS,
         errors=[
@@ -94,9 +102,16 @@ REDUCTIONS = [
             (lambda f, x, w: f(x, 0, w), ew.ShapeError, "cannot weigh"),
         ],
     ),
-    record("cov", lambda f, x, y: (f(x), f(y), f(x, y, bias=True), f(x, rowvar=False)), PAIR, NUMERIC[:3]),
+    record(
+        "cov",
+        lambda f, x, y: (f(x), f(y), f(x, y, bias=True), f(x, rowvar=False)),
+        PAIR,
+        NUMERIC[:3],
+    ),
     record("cov", lambda f, x, y: f(x, fweights=np.arange(5), aweights=y * y), PAIR, WIDE),
-    record("corrcoef", lambda f, x, y: (f(x), f(y, y * y)), PAIR, (*WIDE, "complex128"), tolerance=10),
+    record(
+        "corrcoef", lambda f, x, y: (f(x), f(y, y * y)), PAIR, (*WIDE, "complex128"), tolerance=10
+    ),
 ]
 
 RUNNING = [
@@ -122,10 +137,16 @@ RUNNING = [
         errors=[(lambda f, x: f(x, n=-1), ew.ShapeError, "-1 differences")],
     ),
     record("ediff1d", lambda f, x: (f(x), f(x, to_begin=x[0], to_end=x[1, 1])), MATRIX, NUMERIC),
-    record("trapezoid", lambda f, x, t: (f(x), f(x, t), f(x, dx=0.5, axis=0), f(x, x)), PAIR, NUMERIC),
+    record(
+        "trapezoid", lambda f, x, t: (f(x), f(x, t), f(x, dx=0.5, axis=0), f(x, x)), PAIR, NUMERIC
+    ),
     record(
         "gradient",
-        lambda f, x: (f(x), f(x, 0.5, axis=1, edge_order=2), f(x, 2, np.arange(5) ** 2, edge_order=2)),
+        lambda f, x: (
+            f(x),
+            f(x, 0.5, axis=1, edge_order=2),
+            f(x, 2, np.arange(5) ** 2, edge_order=2),
+        ),
         MATRIX,
         NUMERIC,
         errors=[(lambda f, x: f(x[:1]), ew.ShapeError, "2 samples")],
@@ -136,7 +157,16 @@ RUNNING = [
 UFUNC_METHODS = [
     *(
         record(f"{name}.reduce", over_axes, CUBE, REALS)
-        for name in ("add", "maximum", "minimum", "fmax", "fmin", "hypot", "logaddexp", "logaddexp2")
+        for name in (
+            "add",
+            "maximum",
+            "minimum",
+            "fmax",
+            "fmin",
+            "hypot",
+            "logaddexp",
+            "logaddexp2",
+        )
     ),
     record("multiply.reduce", lambda f, x: f(x, 1, initial=2, where=x > 0), MATRIX, REALS),
     record("logaddexp.reduce", lambda f, x: f(x, 1, initial=2, where=x > 0), MATRIX, WIDE),
@@ -176,7 +206,11 @@ ORDER = [
     record("median", along_axes, given([[1, np.nan, 2], [np.inf, 3, np.inf]]), WIDE, **ROUGH),
     record(
         "quantile",
-        lambda f, x: (f(x, 0.3), f(x, [0, 0.55, 1], 1), f(x, np.float32(0.5), (0, 2), keepdims=True)),
+        lambda f, x: (
+            f(x, 0.3),
+            f(x, [0, 0.55, 1], 1),
+            f(x, np.float32(0.5), (0, 2), keepdims=True),
+        ),
         CUBE,
         REALS,
         errors=[
@@ -203,7 +237,13 @@ ORDER = [
         errors=[(lambda f, x: f(x, 5), ew.BoundsError, "index 5")],
     ),
     record("argpartition", lambda f, x: np.sort(f(x, -2)[:, -2:]), MATRIX, WIDE, **ROUGH),
-    record("lexsort", lambda f, x: (f((x[0], x[1] > 0)), f((x, x > 0, x > 2), 0)), MATRIX, REALS, **ROUGH),
+    record(
+        "lexsort",
+        lambda f, x: (f((x[0], x[1] > 0)), f((x, x > 0, x > 2), 0)),
+        MATRIX,
+        REALS,
+        **ROUGH,
+    ),
     *(
         record(
             "searchsorted",
@@ -269,8 +309,19 @@ COUNTS = [
         ],
     ),
     record("histogram_bin_edges", lambda f, x: (f(x), f(x * 0, 2)), MATRIX, WIDE),
-    record("histogram2d", lambda f, x: (f(x[0], x[1], 3), f(x[0], x[1], (2, 4), [[-2, 2], [0, 3]])), arrays((2, 30)), WIDE),
-    record("histogramdd", lambda f, x: f(x, (2, 3), density=True), arrays((30, 2)), ("float64",), static_axes=[(0, 1)]),
+    record(
+        "histogram2d",
+        lambda f, x: (f(x[0], x[1], 3), f(x[0], x[1], (2, 4), [[-2, 2], [0, 3]])),
+        arrays((2, 30)),
+        WIDE,
+    ),
+    record(
+        "histogramdd",
+        lambda f, x: f(x, (2, 3), density=True),
+        arrays((30, 2)),
+        ("float64",),
+        static_axes=[(0, 1)],
+    ),
 ]
 
 RECORDS = REDUCTIONS + RUNNING + UFUNC_METHODS + ORDER + COUNTS
