@@ -54,15 +54,20 @@ def _size(a: Any, axis: int | None = None) -> Any:
     return a.size if axis is None else a.shape[axis]
 
 
+def _by_shape(function: Any, arr: Any, *args: Any, **kwargs: Any) -> Any:
+    return function(np.broadcast_to(0, arr.shape), *args, **kwargs)
+
+
 _METADATA: dict[Any, Callable[..., Any]] = {
     np.shape: lambda a: a.shape,
     np.ndim: lambda a: a.ndim,
     np.size: _size,
     np.iscomplexobj: lambda x: x.dtype.kind == "c",
     np.isrealobj: lambda x: x.dtype.kind != "c",
-    np.diag_indices_from: lambda arr: np.diag_indices_from(np.broadcast_to(0, arr.shape)),
-    np.tril_indices_from: lambda arr, k=0: np.tril_indices_from(np.broadcast_to(0, arr.shape), k),
-    np.triu_indices_from: lambda arr, k=0: np.triu_indices_from(np.broadcast_to(0, arr.shape), k),
+    **{
+        function: functools.partial(_by_shape, function)
+        for function in (np.diag_indices_from, np.tril_indices_from, np.triu_indices_from)
+    },
 }
 
 

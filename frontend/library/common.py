@@ -34,7 +34,7 @@ def numpy_function(*names: str) -> Callable[[F], F]:
     return register
 
 
-def array(x: ArrayLike, dtype: Any = None) -> Array:
+def array(x: ArrayLike, dtype: Any = None) -> Tracer:
     """`x` as a traced array, of its own type unless one is given. It is never weak."""
     return Tracer(value(x, None if dtype is None else as_dtype(dtype)))
 
@@ -62,7 +62,7 @@ def picked(x: Value, index: ArrayLike, axis: int = 0) -> Value:
     return ops.transposed(taken, order)
 
 
-def with_rank(x: ArrayLike, name: str, *ranks: int) -> Array:
+def with_rank(x: ArrayLike, name: str, *ranks: int) -> Tracer:
     result = array(x)
     if result.ndim not in ranks:
         wanted = " or ".join(map(str, ranks))
@@ -82,6 +82,12 @@ def constant(x: ArrayLike) -> np.ndarray | None:
             return None
     found = ops.constant_value(x._value) if x._type.is_static else None
     return None if found is None else np.broadcast_to(found, x.shape)
+
+
+def concrete_if_known(x: ArrayLike) -> Any:
+    """For `require`: computing with this needs no check at the call, where x is known."""
+    found = constant(x)
+    return array(x) if found is None else found
 
 
 def known(x: Known, name: str, hint: str = "pass Python numbers or a NumPy array") -> np.ndarray:

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
+
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.dispatch import traceable
 from edgewise.frontend.layout import ravel
@@ -45,6 +47,10 @@ def _refuse_in_trace(name: str) -> None:
         raise TraceError(*data_dependent(name))
 
 
+def _count(marks: ArrayLike) -> int:
+    return int(np.asarray(count_nonzero(marks)))
+
+
 def _marked(marks: Array, count: int) -> Array:
     return searchsorted(cumsum(array(marks, dtypes.bool_)), positions(count), "right")
 
@@ -59,7 +65,7 @@ def _nonzero(x: ArrayLike, count: int) -> tuple[Array, ...]:
 def nonzero(x: ArrayLike, /) -> tuple[Array, ...]:
     """For each axis, the indices of the elements that are not 0, in C order."""
     _refuse_in_trace("nonzero")
-    return _nonzero(x, int(count_nonzero(x)))
+    return _nonzero(x, _count(x))
 
 
 @traceable
@@ -85,7 +91,7 @@ def _unique(x: ArrayLike, order: ArrayLike, is_first: ArrayLike, count: int) -> 
 def _all_of(name: str, x: ArrayLike) -> UniqueAll:
     _refuse_in_trace(name)
     order, is_first = _runs(x)
-    return _unique(x, order, is_first, int(count_nonzero(is_first)))
+    return _unique(x, order, is_first, _count(is_first))
 
 
 def unique_all(x: ArrayLike, /) -> UniqueAll:

@@ -31,7 +31,7 @@ def linspace(
     start: ArrayLike,
     stop: ArrayLike,
     /,
-    num: int = 50,
+    num: Any = 50,
     endpoint: bool = True,
     *,
     retstep: bool = False,

@@ -174,7 +174,7 @@ def dsplit(ary: ArrayLike, indices_or_sections: Known) -> list[Array]:
 
 def _edited_positions(edit: Any, size: dims.Dim, obj: Known, *more: Any) -> np.ndarray:
     """Lets NumPy edit the positions themselves, which are known when tracing."""
-    where = obj if isinstance(obj, slice) else known(obj, "positions")
+    where: Any = obj if isinstance(obj, slice) else known(obj, "positions")
     try:
         return edit(np.arange(int(size)), where if np.size(where) else [], *more)
     except (IndexError, ValueError) as error:

@@ -11,7 +11,7 @@ from edgewise.frontend.arithmetic import ceil, floor, round
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.clipping import clip
 from edgewise.frontend.dispatch import array_function
-from edgewise.frontend.library.common import array, constant, floating, require
+from edgewise.frontend.library.common import array, concrete_if_known, floating, require
 from edgewise.frontend.logic import isnan, where
 from edgewise.frontend.operands import Axis, as_axes, common_dtype, operand, value
 from edgewise.frontend.tracer import Tracer
@@ -43,22 +43,22 @@ _METHODS = ["linear", "midpoint", "averaged_inverted_cdf", *_PLOTTING_POSITIONS,
 class _Samples(NamedTuple):
     """Sorted slices along the last axis, and for each how many elements count."""
 
-    rows: Array
-    count: Array
+    rows: Tracer
+    size: Array
     kept_shape: dims.Shape
 
     def at(self, position: Array) -> Array:
-        """`position` has the quantiles' axes, then those of `count`."""
-        index = value(clip(array(position, dtypes.i64), 0, self.count - 1))
-        lanes = range(index.rank - self.count.ndim, index.rank)
+        """`position` has the quantiles' axes, then those of `size`."""
+        index = value(clip(array(position, dtypes.i64), 0, self.size - 1))
+        lanes = range(index.rank - self.size.ndim, index.rank)
         own = [ops.iota(axis=axis, shape=index.shape, dtype=dtypes.i64) for axis in lanes]
         return Tracer(ops.gather(value(self.rows), *own, index, axes=tuple(range(self.rows.ndim))))
 
     def finish(self, found: Array, dtype: DType, keepdims: bool) -> Array:
         found = array(found, dtype)
         if dtype in dtypes.FLOAT:
-            found = where((self.count == 0) | isnan(self.at(self.count - 1)), np.nan, found)
-        leading = found.shape[: found.ndim - self.count.ndim]
+            found = where((self.size == 0) | isnan(self.at(self.size - 1)), np.nan, found)
+        leading = found.shape[: found.ndim - self.size.ndim]
         return found.reshape(leading + self.kept_shape) if keepdims else found
 
 
@@ -96,16 +96,15 @@ def _quantiles(name: str, whole: int, skips_nan: bool) -> Any:
         keepdims: bool = False,
     ) -> Array:
         check_choice(name, "method", method, _METHODS)
-        samples, given = _samples(a, axis, skips_nan), constant(q)
-        given = array(q) if given is None else given
+        samples, given = _samples(a, axis, skips_nan), concrete_if_known(q)
         in_range = (given >= 0) & (given <= whole)
         require(in_range, "BoundsError", f"{name} has a q out of range", f"use 0 to {whole}")
-        share = array(array(q) / whole, dtypes.f64)[(...,) + (None,) * samples.count.ndim]
+        share = array(array(q) / whole, dtypes.f64)[(...,) + (None,) * samples.size.ndim]
         if method in _ELEMENT_AT:
-            element = samples.at(_ELEMENT_AT[method](samples.count, share))
+            element = samples.at(_ELEMENT_AT[method](samples.size, share))
             return samples.finish(element, element.dtype, keepdims)
         dtype = floating(common_dtype([samples.rows, operand(q) / 1]))
-        position, weight = _between(samples.count, share, method)
+        position, weight = _between(samples.size, share, method)
         own, wide = dtypes.widened(floating(samples.rows.dtype)), dtypes.widened(dtype)
         low, high = (array(samples.at(position + step), own) for step in (0, 1))
         from_low = low + (high - low) * array(weight, wide)
@@ -119,7 +118,7 @@ def _quantiles(name: str, whole: int, skips_nan: bool) -> Any:
 
 def _median(a: ArrayLike, axis: Axis, keepdims: bool, skips_nan: bool) -> Array:
     samples = _samples(a, axis, skips_nan)
-    dtype, n = floating(samples.rows.dtype), samples.count
+    dtype, n = floating(samples.rows.dtype), samples.size
     low, high = (array(samples.at(i // 2), dtypes.widened(dtype)) for i in (n - 1, n))
     return samples.finish(where(n % 2 == 1, low, (low + high) * 0.5), dtype, keepdims)
 

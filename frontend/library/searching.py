@@ -16,6 +16,7 @@ from edgewise.frontend.layout import concat, ravel
 from edgewise.frontend.library.common import (
     along_or_flat,
     array,
+    concrete_if_known,
     constant,
     picked,
     require,
@@ -74,8 +75,7 @@ def searchsorted(
 @array_function
 def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
     """The bin of each element, for edges that rise or fall."""
-    edges, held = with_rank(bins, "bins", 1), constant(bins)
-    line: Any = edges if held is None else held
+    edges, line = with_rank(bins, "bins", 1), concrete_if_known(bins)
     rises, falls = (line[1:] >= line[:-1]).all(), (line[1:] <= line[:-1]).all()
     require(rises | falls, "NumericsError", "digitize's bins neither rise nor fall", "sort them")
     found = searchsorted(where(rises, edges, edges[::-1]), x, "left" if right else "right")

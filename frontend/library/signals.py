@@ -75,7 +75,7 @@ def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
 def polyval(p: ArrayLike, x: ArrayLike) -> Array:
     """A polynomial by Horner's rule. The coefficients start at the highest power."""
     coefficients = with_rank(p, "the coefficients", 1)
-    dtype = common_dtype([coefficients, operand(array(x))])
+    dtype = common_dtype([coefficients, array(x)])
     row, point = value(coefficients, dtype), value(x, dtype)
 
     def step(total: Value, coefficient: Value) -> list[Value]:

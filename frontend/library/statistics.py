@@ -198,7 +198,7 @@ def cov(
         require(w >= 0, "NumericsError", f"{caller()} has a negative weight", "use 0 or more")
     weights = (given[0] if len(given) == 1 else given[0] * given[1]) if given else None
     centre, total = average(data, 1, weights, returned=True, keepdims=True)
-    deviations, count = data - centre, total.real[:1]
+    deviations, count = data - centre, total.real[0]
     lost = ddof if aweights is None else ddof * sum(weights * given[-1]) / count
     products = deviations @ conj(deviations if weights is None else deviations * weights).T
     return array(squeeze(products / maximum(count - lost, 0)), data.dtype)

@@ -12,7 +12,7 @@ from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.dispatch import FUNCTIONS, alias, traceable
 from edgewise.frontend.indexing import take
 from edgewise.frontend.layout import concat, moveaxis
-from edgewise.frontend.library.common import array, positions, require, with_rank
+from edgewise.frontend.library.common import array, concrete_if_known, positions, require, with_rank
 from edgewise.frontend.library.cumulative import cumprod, cumsum
 from edgewise.frontend.library.floats import widening
 from edgewise.frontend.library.searching import searchsorted
@@ -111,8 +111,8 @@ def _methods(name: str) -> dict[str, Callable[..., Array]]:
 
     def reduceat(x: ArrayLike, indices: ArrayLike, /, axis: int = 0, dtype: Any = None) -> Array:
         rows = moveaxis(Tracer(_prepared(name, x, dtype)[0]), axis, 0)
-        starts = with_rank(indices, "indices", 1)
-        in_order = (starts[1:] >= starts[:-1]).all() & (starts >= 0).all()
+        starts, held = with_rank(indices, "indices", 1), concrete_if_known(indices)
+        in_order = (held[1:] >= held[:-1]).all() & (held >= 0).all()
         require(in_order, "BoundsError", f"{caller()} has falling or negative indices", "sort them")
         firsts, at = take(rows, starts, 0), positions(rows.shape[0])
         segment = searchsorted(starts, at, "right") - 1

@@ -27,8 +27,10 @@ def with_nan(rng, dtype):
     return (x,)
 
 
-def some_nan(rng, dtype):
-    return (with_nan(rng, dtype)[0][:4],)
+def with_holes(call):
+    """Puts NaN into a matrix inside the call, so that finite differences can move every input."""
+    holes = np.eye(4, 5, 1, bool) | np.eye(4, 5, -2, bool)
+    return lambda f, x: call(f, np.where(holes, np.nan, x))
 
 
 def given(*values):

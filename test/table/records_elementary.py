@@ -67,7 +67,7 @@ RECORDS = [
     *(edges(name, 1) for name in [*DOMAINS, "cbrt"]),
     *(plain(name, MATRIX, ("int8", "int32"), smooth=False) for name in ("asinh", "log2", "sinc")),
     *(relative(name, points) for name, points in HARD.items()),
-    *(plain(name, given(SMALL + [0]), WIDE) for name in ("sinh", "cosh", "asinh", "atanh", "sinc")),
+    *(plain(name, given([*SMALL, 0]), WIDE) for name in ("sinh", "cosh", "asinh", "atanh", "sinc")),
     *(
         plain(f"arc{name}", given(ON_THE_CUTS), COMPLEX, smooth=False)
         for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")

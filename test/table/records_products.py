@@ -53,7 +53,7 @@ RECORDS = [
     ),
     plain("dot", arrays((2, 3, 4), (5, 4, 6))),
     *(plain(name, PAIR, errors=UNPAIRED) for name in ("inner", "vecdot", "linalg.vecdot")),
-    record("vecdot", lambda f, x: f(x, x[:, :1], axis=-2), MATRIX),
+    record("vecdot", lambda f, x: f(x, x[:, 0, None], axis=-2), MATRIX),
     *(plain(name, PAIR) for name in ("outer", "kron")),
     plain("vdot", arrays((4, 5), (5, 4))),
     *(

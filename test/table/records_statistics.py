@@ -14,7 +14,7 @@ from table.like_numpy import (
     given,
     plain,
     record,
-    some_nan,
+    with_holes,
     with_nan,
 )
 from table.records_core import arrays, sample
@@ -83,9 +83,9 @@ REDUCTIONS = [
     ),
     record("std", lambda f, x: f(x + 1e4), given([1, 2, 3, 6]), WIDE),
     *(
-        record(f"nan{name}", over_axes, inputs, NUMPY_FLOATS, smooth=inputs is some_nan)
+        record(f"nan{name}", call, inputs, NUMPY_FLOATS, smooth=inputs is MATRIX)
         for name in ("sum", "prod", "mean", "var", "std", "max", "min", "median")
-        for inputs in (some_nan, with_nan)
+        for call, inputs in [(with_holes(over_axes), MATRIX), (over_axes, with_nan)]
     ),
     record("average", over_axes, CUBE),
     record(
@@ -120,7 +120,7 @@ RUNNING = [
     record("cumsum", lambda f, x: f(x > 2, axis=1, dtype=bool), MATRIX, WIDE, **ROUGH),
     record("cumprod", along_axes, arrays((3, 7), low=-2, high=2)),
     record("cumprod", along_axes, ZEROS, WIDE),
-    *(record(name, along_axes, some_nan, WIDE) for name in ("nancumsum", "nancumprod")),
+    *(record(name, with_holes(along_axes), MATRIX, WIDE) for name in ("nancumsum", "nancumprod")),
     *(
         record(
             name,
@@ -187,7 +187,7 @@ UFUNC_METHODS = [
         record(f"{name}.accumulate", along_axes, arrays((3, 20), low=-1, high=1), REALS)
         for name in ("add", "multiply", "maximum", "minimum", "fmax", "logaddexp", "subtract")
     ),
-    record("maximum.accumulate", along_axes, some_nan, WIDE, **ROUGH),
+    record("maximum.accumulate", with_holes(along_axes), MATRIX, WIDE, **ROUGH),
     *(plain(f"{name}.outer", PAIR, REALS) for name in ("add", "subtract", "multiply", "equal")),
     *(
         record(
@@ -228,7 +228,7 @@ ORDER = [
     record("percentile", lambda f, x: (f(x, 99), f(x, [25, 75], axis=0)), MATRIX, REALS),
     record("percentile", lambda f, x, q: f(x, abs(q) * 30, axis=0), PAIR, WIDE),
     record("nanquantile", lambda f, x: f(x, [0.1, 0.9], axis=1), with_nan, ("float64",), **ROUGH),
-    record("nanpercentile", lambda f, x: (f(x, 30), f(x, 80, axis=0)), some_nan, WIDE),
+    record("nanpercentile", with_holes(lambda f, x: (f(x, 30), f(x, 80, 0))), MATRIX, WIDE),
     record(
         "partition",
         lambda f, x: (f(x, 2)[:, 2], np.sort(f(x, 1, axis=0)[:1], axis=0)),
