@@ -6,10 +6,11 @@ import contextlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from edgewise.frontend import trees
+from edgewise.frontend import buffers, trees
 from edgewise.frontend.array import Array
 from edgewise.frontend.dispatch import bind
 from edgewise.frontend.host import host_array
+from edgewise.frontend.interception import adapted
 from edgewise.frontend.operands import PYTHON_DTYPES, value
 from edgewise.frontend.tracer import Tracer
 from edgewise.frontend.trees import Structure
@@ -40,12 +41,20 @@ def trace_flat(
     fn: Callable[..., Any], parameters: Iterable[Parameter], name: str = "", *, nested: bool
 ) -> Traced:
     """Calls `fn` with a tracer for each parameter. If `nested`, it may use the current trace's."""
-    with Builder(context.builder if nested else None) as builder:
-        tracers = [Tracer(builder.param(p.type, p.name), p.weak) for p in parameters]
-        for param in builder.params:
-            check_shape(f"argument {param.name}", param.shape)
-        values, structure = flat_values(call_user(fn, *tracers), "the result")
-        return Traced(builder.finish(values, name), structure, list(builder.captures))
+    parameters = list(parameters)
+    for p in parameters:
+        check_shape(f"argument {p.name}", p.type.shape)
+
+    def attempt() -> Traced:
+        with Builder(context.builder if nested else None) as builder:
+            tracers = [
+                Tracer(builder.param(p.type, p.name), p.weak, lent=f"the argument {p.name}")
+                for p in parameters
+            ]
+            values, structure = flat_values(call_user(fn, *tracers), "the result")
+            return Traced(builder.finish(values, name), structure, list(builder.captures))
+
+    return attempt() if nested and context.builder else buffers.until_settled(attempt)
 
 
 def call_user(fn: Callable[..., Any], *args: Any) -> Any:
@@ -54,7 +63,12 @@ def call_user(fn: Callable[..., Any], *args: Any) -> Any:
         raise TraceError(f"expected a function, but got {fn!r}", "pass the function, uncalled")
     with located(None):
         try:
-            return fn(*args)
+            return adapted(fn)(*args)
+        except ValueError as error:
+            # NumPy wraps the refusal of a tracer that is stored into one of its elements.
+            if type(error) is ValueError and isinstance(error.__cause__, TraceError):
+                raise error.__cause__ from None
+            raise
         except TypeError:
             with contextlib.suppress(ValueError):  # A builtin may have no signature.
                 bind(fn, args, {})
