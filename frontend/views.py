@@ -32,7 +32,7 @@ VIEWS = {
     *_OF_EACH,
     *("index", "reshape", "ravel", "expand_dims", "squeeze", "real", "imag", "einsum"),
     *("transpose", "permute_dims", "matrix_transpose", "swapaxes", "moveaxis", "rollaxis"),
-    *("flip", "fliplr", "flipud", "rot90", "diag", "diagonal", "broadcast_to"),
+    *("flip", "fliplr", "flipud", "rot90", "diag", "diagonal", "broadcast_to", "view"),
     *("split", "array_split", "hsplit", "vsplit", "dsplit", "unstack", "sliding_window_view"),
 }
 """The functions whose results, in NumPy, can be views of their first operand."""

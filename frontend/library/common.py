@@ -34,7 +34,7 @@ def numpy_function(*names: str) -> Callable[[F], F]:
     return register
 
 
-def array(x: ArrayLike, dtype: Any = None) -> Tracer:
+def array(x: ArrayLike, dtype: Any = None) -> Array:
     """`x` as a traced array, of its own type unless one is given. It is never weak."""
     return Tracer(value(x, None if dtype is None else as_dtype(dtype)))
 
@@ -62,7 +62,7 @@ def picked(x: Value, index: ArrayLike, axis: int = 0) -> Value:
     return ops.transposed(taken, order)
 
 
-def with_rank(x: ArrayLike, name: str, *ranks: int) -> Tracer:
+def with_rank(x: ArrayLike, name: str, *ranks: int) -> Array:
     result = array(x)
     if result.ndim not in ranks:
         wanted = " or ".join(map(str, ranks))

@@ -11,7 +11,14 @@ from edgewise.frontend import reductions
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.dispatch import alias, array_function, traceable
 from edgewise.frontend.layout import ravel
-from edgewise.frontend.library.common import array, concrete_if_known, constant, floating, require, with_rank
+from edgewise.frontend.library.common import (
+    array,
+    concrete_if_known,
+    constant,
+    floating,
+    require,
+    with_rank,
+)
 from edgewise.frontend.library.cumulative import diff
 from edgewise.frontend.library.grids import linspace
 from edgewise.frontend.library.joining import unstack
@@ -81,7 +88,7 @@ def _edges(x: Array, bins: Any, limits: Any, least: Any = None) -> Array:
     if limits is None:
         limits = (0, 1) if x.size == 0 else (reductions.min(x), reductions.max(x))
     low, high = limits
-    dtype = floating(common_dtype([array(x), operand(low), operand(high)]))
+    dtype = floating(common_dtype(map(operand, (x, low, high))))
     bad_range = "NumericsError", f"{caller()}'s range is reversed or not finite", "pass another"
     if constant(low) is not None and constant(high) is not None and not isinstance(low, Tracer):
         require(np.isfinite([low, high]).all() and low <= high, *bad_range)

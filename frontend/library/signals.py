@@ -10,7 +10,7 @@ from edgewise.frontend.layout import flip
 from edgewise.frontend.library.common import array, picked, positions, with_rank
 from edgewise.frontend.library.cumulative import cumprod
 from edgewise.frontend.logic import where
-from edgewise.frontend.operands import as_size, caller, common_dtype, operand, promote_types, value
+from edgewise.frontend.operands import as_size, caller, promote_types, value
 from edgewise.frontend.reductions import sum
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dims, dtypes, ops
@@ -75,7 +75,7 @@ def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
 def polyval(p: ArrayLike, x: ArrayLike) -> Array:
     """A polynomial by Horner's rule. The coefficients start at the highest power."""
     coefficients = with_rank(p, "the coefficients", 1)
-    dtype = common_dtype([coefficients, array(x)])
+    dtype = promote_types(coefficients.dtype, value(x).dtype)
     row, point = value(coefficients, dtype), value(x, dtype)
 
     def step(total: Value, coefficient: Value) -> list[Value]:
