@@ -18,7 +18,6 @@ import safetensors.numpy
 
 from edgewise import _arguments, optim
 from edgewise._array import asarray
-from edgewise._files import PathLike, replacing
 from edgewise._spec import Spec
 from edgewise.frontend import trees
 from edgewise.frontend.host import host_array
@@ -26,6 +25,9 @@ from edgewise.frontend.slices import IndexedSlices
 from edgewise.ir import dtypes
 from edgewise.ir.errors import DTypeError, ParseError, ShapeError, TraceError
 from edgewise.ir.types import TensorType
+from edgewise.runtime.files import atomic_write
+
+PathLike = str | os.PathLike[str]
 
 FORMAT_VERSION = "1"
 _VERSION_KEY, _TREE_KEY = "edgewise.format", "edgewise.tree"
@@ -58,11 +60,11 @@ def save(path: PathLike, tree: Any, *, metadata: Mapping[str, str] | None = None
     entries: dict[str, np.ndarray] = {}
     nesting = json.dumps(_encode(tree, "", entries))
     header = {**metadata, _VERSION_KEY: FORMAT_VERSION, _TREE_KEY: nesting}
-    with replacing(_checked_path(path)) as draft:
-        try:
-            safetensors.numpy.save_file(entries, draft, header)
-        except safetensors.SafetensorError as error:
-            raise OSError(f"cannot write {os.fspath(path)}: {error}") from None
+    try:
+        with atomic_write(_checked_path(path)) as file:
+            file.write(safetensors.numpy.save(entries, header))
+    except OSError as error:  # It would name the temporary file.
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
 
 
 def _checked_path(path: Any) -> str:
