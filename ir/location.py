@@ -24,6 +24,8 @@ class Location:
     text: str = field(default="", compare=False)
     origin: str = field(default="", compare=False)
     """The function that the user called there, such as "softmax" or "relu gradient"."""
+    checked: bool = field(default=False, compare=False)
+    """Whether the op was built under `check_numerics`, which then covers its gradient."""
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}" + (f":{self.column}" if self.column else "")
@@ -41,13 +43,14 @@ def user_location(origin: str = "") -> Location | None:
         frame = None if frame.f_globals.get("__name__") == "edgewise.cli" else frame.f_back
     if frame is None:
         return None
-    return _describe(frame.f_code.co_filename, frame.f_lineno, origin)
+    # A new object each time: ops that share one were built by one call.
+    file, text = _describe(frame.f_code.co_filename, frame.f_lineno)
+    return Location(file, frame.f_lineno, text=text, origin=origin)
 
 
 @functools.lru_cache(maxsize=4096)
-def _describe(path: str, line: int, origin: str) -> Location:
-    text = linecache.getline(path, line).strip()
-    return Location(path.removeprefix(os.getcwd() + os.sep), line, text=text, origin=origin)
+def _describe(path: str, line: int) -> tuple[str, str]:
+    return path.removeprefix(os.getcwd() + os.sep), linecache.getline(path, line).strip()
 
 
 class located:
