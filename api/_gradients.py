@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from edgewise._eager import call_traced
+from edgewise._numerics import call_checked
 from edgewise._program import trace
 from edgewise._signature import Signature
 from edgewise.frontend import trees
@@ -24,6 +25,7 @@ from edgewise.ir.location import located, user_location
 from edgewise.ir.ops.rules import check_same_shape
 from edgewise.passes.activity import blocker
 from edgewise.passes.autodiff import Rows, linearize
+from edgewise.passes.numerics import is_gradient
 
 
 class Linearization:
@@ -75,6 +77,12 @@ class Linearization:
 
     def pull_back(self, cotangent: Any, *, strict: bool = False, zeros: bool = True) -> Any:
         """The primals' gradients. One with no differentiable path is zeros, or else None."""
+        pull = functools.partial(self._pull_back, cotangent, strict, zeros)
+        if any(op.location and op.location.checked for op in self._function.walk()):
+            return call_checked(pull, lambda place: place.checked and is_gradient(place))
+        return pull()
+
+    def _pull_back(self, cotangent: Any, strict: bool, zeros: bool) -> Any:
         given = trees.leaves_like(self._output_structure, cotangent, "the cotangent")
         seeds: list[Value | None] = [None] * len(self._results)
         for i, (g, y) in enumerate(zip(given, self._outputs, strict=True)):

@@ -13,6 +13,7 @@ from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.errors import GradientError
 from edgewise.ir.location import Location, located
 from edgewise.passes.activity import sources
+from edgewise.passes.numerics import is_gradient
 from edgewise.passes.rewriter import RuleSet
 
 Cotangents = Sequence[Value | None]
@@ -56,6 +57,7 @@ def linearize(
     def pullback(seeds: Cotangents) -> list[Any]:
         cotangents: dict[Value, Value] = {}
         rows: dict[Value, list[Rows]] = {table: [] for table in tables}
+        places: dict[int, Location | None] = {}  # The ops of one call go on sharing a location.
         reached = 0
 
         def accumulate(values: Sequence[Value], news: Cotangents) -> None:
@@ -70,7 +72,7 @@ def linearize(
             incoming = [cotangents.pop(result, None) for result in op.results]
             if all(g is None for g in incoming):
                 continue
-            with located(_gradient_location(op)):
+            with located(places.setdefault(id(op.location), _gradient_location(op))):
                 if op in lookups and incoming[0] is not None:
                     rows[op.operands[0]].append(_rows(incoming[0], lookups[op], op.operands[0]))
                 else:
@@ -84,7 +86,7 @@ def linearize(
 
 
 def _gradient_location(op: Op) -> Location | None:
-    if op.location is None or op.location.origin.endswith(" gradient"):
+    if op.location is None or is_gradient(op.location):
         return op.location
     return dataclasses.replace(op.location, origin=f"{op.location.origin or op.kind.name} gradient")
 

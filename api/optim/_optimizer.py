@@ -137,9 +137,7 @@ class Optimizer:
         if isinstance(schedule := self.learning_rate, Schedule):
             numbers["learning_rate"] = schedule(state.step)
         elif callable(schedule):
-            numbers["learning_rate"] = call_traced(
-                functools.partial(call_user, schedule), state[:1]
-            )
+            numbers["learning_rate"] = call_traced(lambda t: call_user(schedule, t), [state.step])
         return {name: as_argument(x) for name, x in numbers.items()}
 
     def _apply(self, numbers: Any, params: Any, grads: Any, state: Any) -> tuple[Any, Any]:

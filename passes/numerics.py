@@ -1,0 +1,193 @@
+"""Inserts the checks of `check_numerics`, after autodiff and before any rewrite.
+
+The unit that is checked is a *call*: the ops in a row that share one Location object, which are
+what one function that the user called has built. So a message names that function, and what it
+does inside to avoid an overflow is its own business.
+
+Infinities that were written as literals are allowed, so that masks work. Values that may hold them
+are *masked*, and are checked only for NaN.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import operator
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from edgewise.ir import dtypes, ops
+from edgewise.ir.builder import Builder, copy_op, inline, region
+from edgewise.ir.core import Function, Op, Value
+from edgewise.ir.location import Location, located
+
+Wanted = Callable[[Location], bool]
+
+_SELECTIONS = frozenset(
+    {ops.select, ops.maximum, ops.minimum, ops.relu, ops.max_, ops.min_, ops.reduce}
+    | {ops.max_with_index, ops.min_with_index, ops.top_k, ops.sort, ops.gather, ops.scatter}
+    | {ops.broadcast, ops.reshape, ops.transpose, ops.reverse, ops.slice_, ops.pad, ops.concat}
+    | {ops.barrier, ops.stop_gradient}
+)
+# A mask is often added to scores, and the sum is then scaled and shifted.
+_SHIFTS = frozenset({ops.add, ops.sub, ops.mul, ops.div, ops.neg, ops.convert})
+
+_HINTS = {
+    "input": "the NaN or infinity came from an argument, or from an op that is not checked",
+    "result": "look for an overflow, a division by zero, or input outside the function's domain",
+}
+
+
+def is_gradient(location: Location) -> bool:
+    return location.origin.endswith(" gradient")
+
+
+def masked_in(builder: Builder | None) -> set[Value]:
+    """The masked values of a function under construction, and of those around it."""
+    if builder is None:
+        return set()
+    outer = masked_in(builder.parent)
+    captured = {inner for x, inner in builder.captures.items() if x in outer}
+    return _spread_masks(builder.ops, outer | captured)
+
+
+def _spread_masks(body: Iterable[Op], masked: set[Value]) -> set[Value]:
+    for op in body:
+        flags = [x in masked for x in op.operands]
+        if op.kind is ops.constant:
+            out = [op.result.dtype in dtypes.INEXACT and bool(np.isinf(op.attrs["value"]).any())]
+        elif op.kind is ops.cond:
+            out = list(map(operator.or_, *(_out_of(r, flags[1:]) for r in op.regions.values())))
+        elif op.kind in (ops.scan, ops.while_):
+            flags = _region_flags(op, flags)
+            out = _out_of(op.attrs["body"], flags)
+            out[: _carried(op)] = flags[: _carried(op)]
+        else:
+            passes_on = op.kind in _SELECTIONS or op.kind in _SHIFTS
+            out = [flags[0] if op.kind is ops.clip else passes_on and any(flags)] * len(op.results)
+        masked.update(
+            x for x, flag in zip(op.results, out, strict=True) if flag and x.dtype in dtypes.INEXACT
+        )
+    return masked
+
+
+def _masked_values(function: Function, flags: Sequence[bool]) -> set[Value]:
+    params = {x for x, flag in zip(function.params, flags, strict=True) if flag}
+    return _spread_masks(function.ops, params)
+
+
+def _out_of(function: Function, flags: Sequence[bool]) -> list[bool]:
+    masked = _masked_values(function, flags)
+    return [x in masked for x in function.results]
+
+
+def _carried(op: Op) -> int:
+    return op.attrs.get("carried", len(op.results))
+
+
+def _region_flags(op: Op, flags: list[bool]) -> list[bool]:
+    """Which parameters of a branch or a loop's regions are masked, in any turn."""
+    if op.kind is ops.cond:
+        return flags[1:]
+    while True:
+        state = list(map(operator.or_, flags[: _carried(op)], _out_of(op.attrs["body"], flags)))
+        if state == flags[: len(state)]:
+            return flags
+        flags = state + flags[len(state) :]
+
+
+def _holds_calls(op: Op) -> bool:
+    """Whether the op's regions hold other calls than its own. A combiner cannot be checked."""
+    inside = (inner for body in op.regions.values() for inner in body.walk())
+    return op.kind is not ops.reduce and any(x.location is not op.location for x in inside)
+
+
+def _calls(function: Function) -> list[list[Op]]:
+    calls: list[list[Op]] = []
+    for op in function.ops:
+        last = calls[-1][-1] if calls else None
+        if last and last.location is op.location and not (_holds_calls(op) or _holds_calls(last)):
+            calls[-1].append(op)
+        else:
+            calls.append([op])
+    return calls
+
+
+def _test(x: Value, holds: Callable[[Value], Value]) -> Value:
+    return holds(ops.real(x)) & holds(ops.imag(x)) if x.dtype in dtypes.COMPLEX else holds(x)
+
+
+def _is_finite(x: Value) -> Value:
+    return _test(x, lambda part: (part > -np.inf) & (part < np.inf))
+
+
+def build_checked(
+    function: Function, args: Sequence[Value], flags: Sequence[bool], wanted: Wanted
+) -> list[Value]:
+    """Builds the function, with checks around each call whose location is `wanted`.
+
+    `flags` tells which arguments are masked. Every location is marked as `checked`, so that
+    gradients taken later are checked too.
+    """
+    masked, calls = _masked_values(function, flags), _calls(function)
+    call_of: dict[Op | None, list[Op]] = {op: call for call in calls for op in call}
+    shared = {x for op in function.ops for x in op.operands if call_of.get(x.op) is not call_of[op]}
+    shared.update(function.results)
+    marked = {
+        id(c): c[0].location and dataclasses.replace(c[0].location, checked=True) for c in calls
+    }
+    built: dict[Value, Value] = {}
+    passed: set[Value] = set()
+
+    def require(ok: Value, op: Op, role: str) -> None:
+        message = f"{op.location and op.location.origin or op.kind.name} {role} is not finite"
+        ops.check.many(ok, error="NumericsError", message=message, hint=_HINTS[role])
+
+    def check(x: Value, op: Op, role: str) -> None:
+        number = ops.constant_value(x)
+        if x.dtype not in dtypes.INEXACT or x in passed:
+            return
+        passed.add(x)
+        if number is None or np.isnan(number).any():
+            require(~ops.is_nan(built[x]) if x in masked else _is_finite(built[x]), op, role)
+
+    def build_call_op(op: Op, operands: Sequence[Value], call: list[Op]) -> Sequence[Value]:
+        for x in op.operands:
+            if call_of.get(x.op) is not call:
+                check(x, op, "input")
+        results = copy_op(op, operands)
+        built.update(zip(op.results, results, strict=True))
+        if op.kind in _SHIFTS and op.result in masked:
+            was_finite = functools.reduce(operator.and_, map(_is_finite, operands))
+            require(_is_finite(results[0]) | ~was_finite, op, "result")
+        if op is call[-1]:
+            for made in call:
+                for x in made.results:
+                    if (x in shared or made is op) and made.kind is not ops.constant:
+                        check(x, op, "result")
+        return results
+
+    def checked_region(body: Function, flags: Sequence[bool]) -> Function:
+        return region(lambda *xs: build_checked(body, xs, flags, wanted), body.param_types)[0]
+
+    def build(op: Op, operands: Sequence[Value]) -> Sequence[Value]:
+        built.update(zip(op.operands, operands, strict=True))
+        with located(marked[id(call_of[op])]):
+            if _holds_calls(op):
+                inner = _region_flags(op, [x in masked for x in op.operands])
+                regions = {name: checked_region(body, inner) for name, body in op.regions.items()}
+                return op.kind.many(*operands, **{**op.attrs, **regions})
+            if op.location is None or not wanted(op.location):
+                return copy_op(op, operands)
+            return build_call_op(op, operands, call_of[op])
+
+    return inline(function, args, build)
+
+
+def check_numerics(function: Function) -> Function:
+    """The pass, for every call."""
+    with Builder() as builder:
+        args = [builder.param(param.type, param.name) for param in function.params]
+        results = build_checked(function, args, [False] * len(args), lambda _: True)
+        return builder.finish(results, function.name)
