@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from edgewise import _arguments
 from edgewise._arguments import Argument
 from edgewise._backends import choose_device, find_backend
+from edgewise._numerics import checking
 from edgewise._runner import Runner
 from edgewise._signature import Signature
 from edgewise.frontend import trees
@@ -113,6 +114,7 @@ def jit(
     donate_argnames: str | Iterable[str] = (),
     backend: str | None = None,
     device: str | None = None,
+    check_numerics: bool | str = False,
 ) -> Any:
     """Compiles `fn` for each combination of argument types that it is called with.
 
@@ -124,9 +126,14 @@ def jit(
     Arrays in `donate_argnames` give their memory to the results, and are empty after a call that
     succeeds. `backend` and `device` default to EDGEWISE_BACKEND and EDGEWISE_DEVICE, or else to
     "xla" and a GPU if there is one; Arrays that are all on one device keep the call there.
+
+    With `check_numerics`, the first op that reads or yields NaN or an infinity, other than a
+    literal one, raises NumericsError. With "gradients", only gradient ops are checked.
     """
 
     def decorate(fn: Callable[..., Any]) -> Jitted:
-        return Jitted(Signature(fn, static_argnames), donate_argnames, backend, device)
+        signature = Signature(fn, static_argnames)
+        signature.fn = checking(fn, check_numerics)
+        return Jitted(signature, donate_argnames, backend, device)
 
     return decorate if fn is None else decorate(fn)

@@ -12,11 +12,13 @@ from edgewise.passes.check_shapes import check_shapes
 from edgewise.passes.decompose import decompose
 from edgewise.passes.donation import keep_on_failure, pair_donations
 from edgewise.passes.harden import harden
+from edgewise.passes.numerics import check_numerics
 from edgewise.passes.schedule import TARGETS, schedule
 from edgewise.passes.status import Failure, thread_status
 
 PASSES: dict[str, Callable[[Function], Function]] = {
     "check-shapes": check_shapes,
+    "check-numerics": check_numerics,
     "canonicalize": canonicalize,
     **{f"schedule-{target}": functools.partial(schedule, target=target) for target in TARGETS},
     "decompose": decompose,
