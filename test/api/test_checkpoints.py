@@ -1,0 +1,160 @@
+"""save and load: whole trees, other tools' files, damage and interruption."""
+
+import collections
+import json
+import pickle
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import safetensors
+import safetensors.numpy
+
+import edgewise as ew
+from edgewise.ir import dtypes
+
+Layer = collections.namedtuple("Layer", "w b")
+W = np.arange(6, dtype=np.float32).reshape(2, 3)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.safetensors"
+
+
+def test_every_type_and_layout_comes_back_bit_for_bit(path):
+    noise = np.random.default_rng(0).bytes(96)
+    tree = {d.name: np.frombuffer(noise, d) for d in dtypes.NUMBER}
+    tree |= {"bool": W > 2, "transposed": W.T, "strided": W[:, ::2], "empty": W[:0]}
+    tree |= {"scalar": np.float16(2), "complex": np.array(1j), "big-endian": W.astype(">f4")}
+    ew.save(path, tree)
+    loaded = ew.load(path)
+    assert list(loaded) == list(tree)
+    for name, x in (tree | {"big-endian": W}).items():
+        got = np.asarray(loaded[name])
+        assert isinstance(loaded[name], ew.Array)
+        assert (got.shape, got.dtype, got.tobytes()) == (x.shape, x.dtype, x.tobytes()), name
+
+
+def test_containers_and_plain_values(path):
+    plain = [None, True, 3, 2**70, 0.1, float("inf"), "text", (), {}, {1: 2, "1": 3}]
+    tree = {"plain": plain, "a.b": W, "a": {"b": W + 1}, "__metadata__": W, "layer": Layer(W, None)}
+    ew.save(path, collections.OrderedDict(tree), metadata={"note": "first"})
+    loaded = ew.load(path)
+    assert type(loaded) is collections.OrderedDict
+    assert repr(loaded["plain"]) == repr(plain)
+    np.testing.assert_array_equal([loaded["a.b"], loaded["a"]["b"]], [W, W + 1])
+    np.testing.assert_array_equal(loaded["layer"].w, W)
+    assert type(ew.load(path, tree)["layer"]) is Layer
+    with safetensors.safe_open(path, "numpy") as file:
+        assert (file.metadata()["note"], file.metadata()["edgewise.format"]) == ("first", "1")
+        np.testing.assert_array_equal(file.get_tensor("layer.w"), W)
+
+
+def test_a_resumed_run_continues_bit_for_bit(path):
+    optimizer = ew.optim.Adamax(ew.optim.CosineDecay(0.1, 20), global_clipnorm=1)
+    step = ew.jit(lambda *carry: optimizer.minimize(lambda p: np.sin(p.w * p.b).sum(), *carry)[:2])
+    params = Layer(W, W.astype("bfloat16"))
+    carry = params, optimizer.init(params)
+    for _ in range(5):
+        carry = step(*carry)
+    ew.save(path, carry)
+    resumed = ew.load(path)
+    assert type(resumed[1]) is ew.optim.AdamaxState
+    resumed = ew.load(path, like=carry)
+    for _ in range(5):
+        carry, resumed = step(*carry), step(*resumed)
+    assert resumed[1].step.item() == 10
+    for got, want in zip([*resumed[0], *resumed[1].m], [*carry[0], *carry[1].m], strict=True):
+        assert np.asarray(got).tobytes() == np.asarray(want).tobytes()
+
+
+def test_another_tools_file(path):
+    safetensors.numpy.save_file({"net.w": W, "net.b": W[0]}, path, {"format": "pt"})
+    assert {k: x.shape for k, x in ew.load(path).items()} == {"net.w": (2, 3), "net.b": (3,)}
+    np.testing.assert_array_equal(ew.load(path, {"net": Layer(W, W[0])})["net"].b, W[0])
+    with pytest.raises(ew.ShapeError, match=r"model\.safetensors: entry net\.b is not in like"):
+        ew.load(path, {"net.w": W})
+
+
+@pytest.mark.parametrize(
+    ("like", "error", "words"),
+    [
+        ({"w": W.T, "b": [W[0]]}, ew.ShapeError, r"w is f32\[2,3\], but like has f32\[3,2\]"),
+        ({"w": W[0], "b": [W[0]]}, ew.ShapeError, "w is f32"),
+        ({"w": W, "b": [np.ones(3)]}, ew.DTypeError, r"b.0 is f32\[3\], but like has f64\[3\]"),
+        ({"w": W}, ew.ShapeError, "b is not in like"),
+        ({"w": W, "b": [W[0], W[0]]}, ew.ShapeError, "b.1 is missing"),
+        ({"w": W, "b": W}, ew.DTypeError, "b is a value of type list, but like has an array"),
+        ({"w": ew.Spec(("n", 3), "f32"), "b": [ew.Spec("n", "f32")]}, ew.ShapeError, "b.0 is"),
+    ],
+)
+def test_mismatch_names_the_file_and_the_entry(path, like, error, words):
+    ew.save(path, {"w": W, "b": [W[0]]})
+    fitting = {"w": ew.Spec((None, "n"), "float32"), "b": [ew.Spec("n", "float32")]}
+    assert ew.load(path, fitting)["w"].shape == (2, 3)
+    with pytest.raises(error, match=rf"model\.safetensors: entry {words}"):
+        ew.load(path, like)
+
+
+def test_truncated_and_foreign_files(path):
+    ew.save(path, {"w": W})
+    whole = path.read_bytes()
+    for data in [*(whole[:n] for n in range(len(whole))), pickle.dumps({"w": W}), b"PK" * 99]:
+        path.write_bytes(data)
+        with pytest.raises(ew.ParseError, match=r"model\.safetensors is not a whole safetensors"):
+            ew.load(path)
+
+
+@pytest.mark.parametrize(
+    ("version", "tree", "words"),
+    [
+        ("2", '["array", "w"]', "has format 2"),
+        ("1", '["array", "gone"]', "no entry gone"),
+        ("1", '["complex", "w"]', "does not describe a tree"),
+        ("1", '["os.system", []]', "does not describe a tree"),
+        ("1", '["namedtuple", [], [], "not a name"]', "does not describe a tree"),
+        ("1", "[" * 9999, "does not describe a tree"),
+    ],
+    ids=range(6),
+)
+def test_damaged_header(path, version, tree, words):
+    safetensors.numpy.save_file({"w": W}, path, {"edgewise.format": version, "edgewise.tree": tree})
+    with pytest.raises(ew.ParseError, match=rf"model\.safetensors .*{words}"):
+        ew.load(path)
+
+
+def test_entry_of_an_unsupported_type(path):
+    header = json.dumps({"w": {"dtype": "F8_E4M3", "shape": [1], "data_offsets": [0, 1]}}).encode()
+    path.write_bytes(len(header).to_bytes(8, "little") + header + b"\0")
+    with pytest.raises(ew.ParseError, match="cannot read entry w, of type F8_E4M3"):
+        ew.load(path)
+
+
+def test_a_refused_save_changes_nothing(path):
+    ew.save(path, W)
+    before = path.read_bytes()
+    for tree, metadata in [({"f": abs}, None), ({(1, 2): W}, None), (W, {"epoch": 3})]:
+        with pytest.raises(ew.EdgewiseError):
+            ew.save(path, tree, metadata=metadata)
+    with pytest.raises(FileNotFoundError, match="nowhere/model"):
+        ew.save(path.parent / "nowhere" / "model", W)
+    with pytest.raises(FileNotFoundError):
+        ew.load(path.parent / "absent")
+    assert (list(path.parent.iterdir()), path.read_bytes()) == ([path], before)
+
+
+def test_a_kill_while_writing_leaves_the_old_file(path):
+    """The limit on file size makes the kernel kill the writer part of the way through."""
+    ew.save(path, W)
+    script = f"""
+import resource, signal, numpy, edgewise
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+edgewise.save({str(path)!r}, numpy.ones(1 << 20))
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGXFSZ
+    np.testing.assert_array_equal(ew.load(path), W)
