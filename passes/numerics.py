@@ -141,7 +141,8 @@ def build_checked(
     passed: set[Value] = set()
 
     def require(ok: Value, op: Op, role: str) -> None:
-        message = f"{op.location and op.location.origin or op.kind.name} {role} is not finite"
+        called = (op.location and op.location.origin) or op.kind.name
+        message = f"{called} {role} is not finite"
         ops.check.many(ok, error="NumericsError", message=message, hint=_HINTS[role])
 
     def check(x: Value, op: Op, role: str) -> None:

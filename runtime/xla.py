@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import logging
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import jax
+import jaxlib
 import numpy as np
 from jax.extend.backend import get_compile_options
 from jaxlib import xla_client
@@ -15,9 +18,13 @@ from edgewise.ir.errors import BackendError
 from edgewise.ir.types import TensorType
 from edgewise.runtime import devices, memory
 from edgewise.runtime.devices import Device
+from edgewise.runtime.disk_cache import DiskCache, key_for
 from edgewise.runtime.executable import Buffer
 
 Failure = jax.errors.JaxRuntimeError
+
+WIDENS_BFLOAT16 = jaxlib.__version__.startswith("0.10.")
+"""There, too, `execute` compares only byte sizes, so a bf16 buffer can be read as i16."""
 
 
 def explain(error: Exception) -> BackendError:
@@ -64,10 +71,28 @@ def put(array: np.ndarray, device: Device) -> Buffer:
 def compile_module(module: bytes, device: Device) -> Any:
     handle = devices.handle(device)
     options = get_compile_options(1, 1, device_assignment=np.array([[handle.id]]))
+    client, cache = handle.client, DiskCache.from_environment()
+    target = f"{client.platform_version} {handle.device_kind} {handle.id}"
+    key = key_for(module, jax.__version__, jaxlib.__version__, target, _describe(options))
+    if (stored := cache.load(key)) is not None:
+        with contextlib.suppress(Failure):
+            loaded = client.deserialize_executable(
+                stored, xla_client.DeviceList((handle,)), options
+            )
+            logging.getLogger("edgewise").info("took an executable from the disk cache")
+            return loaded
     try:
-        return handle.client.compile_and_load(module, [handle], options)
+        loaded = client.compile_and_load(module, [handle], options)
     except Failure as error:
         raise explain(error) from None
+    if cache.enabled:
+        with contextlib.suppress(Failure):
+            cache.store(key, client.serialize_executable(loaded))
+    return loaded
+
+
+def _describe(options: Any) -> str:
+    return str(options.SerializeAsString().hex())
 
 
 class XlaExecutable:
@@ -79,6 +104,7 @@ class XlaExecutable:
         donated: Collection[int] = (),
     ) -> None:
         self.loaded = loaded
+        self.execute = loaded.execute
         self._transfers = [_transfer(type, device) for type in params]
         self._borrows = [
             device.kind == "cpu" and type.nbytes >= memory.SMALLEST_KEPT and i not in donated
@@ -89,7 +115,7 @@ class XlaExecutable:
         try:
             if np.ndarray in map(type, buffers):
                 return self._run_from_host(list(buffers))
-            return self.loaded.execute(buffers)
+            return self.execute(buffers)
         except (Failure, MemoryError) as error:
             raise explain(error) from None
 
@@ -106,7 +132,7 @@ class XlaExecutable:
                 array, block = memory.stage(array)
                 blocks.append(block)
             buffers[i], borrowed = self._transfers[i](array, copy=False), True
-        results = self.loaded.execute(buffers)
+        results = self.execute(buffers)
         if borrowed and results:
             results[0].block_until_ready()
             for block in blocks:
