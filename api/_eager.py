@@ -26,7 +26,7 @@ from edgewise.ir import ops
 from edgewise.ir.builder import Builder, copy_op, inline
 from edgewise.ir.context import context
 from edgewise.ir.core import Function, Op, Value
-from edgewise.ir.errors import EdgewiseError
+from edgewise.ir.errors import EdgewiseError, TraceError
 from edgewise.ir.location import user_location
 from edgewise.ir.printer import print_function
 from edgewise.runtime.cache import BoundedCache
@@ -66,12 +66,19 @@ def _trace_and_run(signature: Signature, leaves: list[Any], structure: Structure
     backend = find_backend(None)
     device = choose_device(backend, None, _arguments.shared_device(arguments))
 
+    on_mesh = backend.name == "xla" and _arguments.any_sharded(arguments)
+
     def make() -> Runner:
+        if on_mesh:
+            from edgewise._sharding import MeshRunner
+
+            return MeshRunner(function, [*arguments, *constants])
         names = [param.name for param in function.params]
         return Runner(backend.build(function, device, ()), device, names, function.result_types)
 
     text = print_function(function, locations=function.has_effect)
-    key = hashlib.sha256(text.encode(errors="replace")).digest(), backend.name, device
+    where = tuple(map(_arguments.key, arguments)) if on_mesh else device
+    key = hashlib.sha256(text.encode(errors="replace")).digest(), backend.name, where
     return Entry(_by_program.get(key, make), traced.results)([*arguments, *constants])
 
 
@@ -98,6 +105,9 @@ def _is_data(leaf: Any) -> bool:
 class _ArraySignature(Signature):
     """Traces what is annotated `ArrayLike`, and arrays elsewhere. All else is static."""
 
+    def _leaf(self, given: Any) -> Any:
+        return given if _is_data(given) else Static(given)
+
     def flatten(
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> tuple[list[Any], Structure]:
@@ -113,12 +123,20 @@ class _ArraySignature(Signature):
                 return [self._as_data(name, item) for item in given]
             return self._as_data(name, given)
         leaves, structure = trees.flatten(given)
-        return trees.unflatten(structure, (x if _is_data(x) else Static(x) for x in leaves))
+        return trees.unflatten(structure, map(self._leaf, leaves))
 
     def _as_data(self, name: str, given: Any) -> Any:
         if isinstance(given, list | tuple | range) and not holds_arrays(given):
             return host_array(given, f"argument {name}")
         return given
+
+
+class _ValueSignature(_ArraySignature):
+    """For a call that needs the values of an array: a mask, a shape, an axis or a slice's bound."""
+
+    def _leaf(self, given: Any) -> Any:
+        is_index = _is_data(given) and host_array(given).dtype.kind in "biu"
+        return Static(host_array(given)) if is_index else super()._leaf(given)
 
 
 @functools.cache
@@ -134,9 +152,12 @@ def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
         return _trace_and_run(jitted._signature, *jitted._signature.flatten(args, kwargs))
     try:
         return jitted(*args, **kwargs)
+    except TraceError:
+        signature = _ValueSignature(function)
     except EdgewiseError as error:
         error.location = user_location()  # The executable remembers the line of its first call.
         raise
+    return _trace_and_run(signature, *signature.flatten(args, kwargs))
 
 
 Eager.call = _call
