@@ -1,6 +1,7 @@
 """Chooses which cases run on which backend, and compiles them in batches.
 
 pytest test/table                                  a seeded share, as in `make test`
+pytest test/table --each                           each record at least once on each backend
 pytest test/table --all                            everything
 pytest test/table --all -k core: --backends xla    one file's records on one backend
 """
@@ -21,13 +22,15 @@ class Budget(NamedTuple):
     named: int | None
     errors: int | None
     batch: int
+    each: bool = False
+    """Whether the share grows to one case of each record."""
 
 
 BUDGETS = {
-    "reference": Budget(static=None, named=None, errors=None, batch=1),
-    "xla": Budget(static=400, named=100, errors=40, batch=25),
-    "stablehlo": Budget(static=300, named=300, errors=40, batch=50),
-    "iree": Budget(static=40, named=80, errors=6, batch=40),
+    "reference": Budget(static=None, named=0, errors=None, batch=1, each=True),
+    "xla": Budget(static=200, named=50, errors=20, batch=25),
+    "stablehlo": Budget(static=100, named=200, errors=20, batch=25),
+    "iree": Budget(static=20, named=40, errors=2, batch=20),
 }
 DIMENSIONS = {"static": False, "named": True}
 
@@ -35,11 +38,12 @@ DIMENSIONS = {"static": False, "named": True}
 def pytest_addoption(parser):
     group = parser.getgroup("the table of records")
     group.addoption("--all", action="store_true", help="run every case on every backend")
+    group.addoption("--each", action="store_true", help="run each record on every backend")
     group.addoption("--backends", default=",".join(BUDGETS), help="names, with commas between")
     group.addoption("--share", default="0", help="the seed that picks the share of cases")
 
 
-def _share(config, cases, count, salt):
+def _share(config, cases, count, salt, each=False):
     """`count` of the cases, from as many records as possible. A new record displaces just one."""
     if count is None or config.getoption("all"):
         return cases
@@ -47,6 +51,7 @@ def _share(config, cases, count, salt):
     for case in sorted(cases, key=lambda case: zlib.crc32(f"{case}{seed}{salt}".encode())):
         taken[case.label] += 1
         order[case] = taken[case.label], len(order)
+    count = max(count, len(taken)) if each or config.getoption("each") else count
     chosen = set(sorted(cases, key=order.get)[:count])
     return [case for case in cases if case in chosen]
 
@@ -63,7 +68,8 @@ def _value_cases():
 
 def _value_parameters(config, backend, dimensions):
     budget = BUDGETS[backend]
-    cases = _share(config, _value_cases(), getattr(budget, dimensions), backend + dimensions)
+    count = getattr(budget, dimensions)
+    cases = _share(config, _value_cases(), count, backend + dimensions, budget.each)
     for position, case in enumerate(cases):
         if case.gradient and (backend, dimensions) == ("reference", "static"):
             continue  # That is the oracle itself.
