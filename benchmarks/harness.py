@@ -32,6 +32,8 @@ class Trial:
     """Each compiled contender's peak of temporary bytes. Called after the timing."""
     calls: int = 1
     """Calls in each sample, for work too short to time alone."""
+    most_samples: int = 1000
+    """For work that takes many seconds."""
 
 
 class Bench:
@@ -112,7 +114,7 @@ def measure(trial: Trial, samples: int) -> dict[str, Any]:
         trial.check(name, result)
         del result
         wait(run())
-    for _ in range(samples):
+    for _ in range(min(samples, trial.most_samples)):
         for name, run in trial.contenders.items():
             start = time.perf_counter()
             for _ in range(trial.calls):

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.builder import inline, region
 from edgewise.ir.core import OPS, Function, Op, Value
 from edgewise.ir.dims import Dim
 from edgewise.ir.dtypes import DType
-from edgewise.ir.ops.rules import pick
+from edgewise.ir.ops.rules import Axes, pick
 from edgewise.ir.types import TensorType
 from edgewise.passes.keys import Order, from_bits, to_bits
 from edgewise.passes.rewriter import Replacement, RuleSet
@@ -51,27 +51,34 @@ def extreme_by_keys(op: Op) -> Replacement:
     return order.element(best)
 
 
-@decompose.rule(ops.argmax, ops.argmin, ops.max_with_index, ops.min_with_index)
-def select_by_variadic_reduce(op: Op) -> Replacement:
+def first_best(
+    values: Value, axes: Axes, rank: Callable[[Value], Value] = lambda x: x, merged: bool = False
+) -> tuple[Value, ...]:
     """One reduce over (value, index). Lower indices win ties, so the order of combining is free."""
-    (x,), axes, order = op.operands, op.attrs["axes"], order_of(op)
-    wants_value = len(op.results) == 2
-    # Without a value to return, ranks are taken once for each element and not in the combiner.
-    values = order.key(x) if wants_value else order.rank_of(x)
-    positions = ops.flat_positions(
-        x.shape, axes, index_dtype_for(dims.product(pick(x.shape, axes)))
-    )
+    count = dims.product(pick(values.shape, axes))
+    positions = ops.flat_positions(values.shape, axes, index_dtype_for(count))
 
     def combine(a: Value, i: Value, b: Value, j: Value) -> list[Value]:
-        rank_a, rank_b = (order.rank(a), order.rank(b)) if wants_value else (a, b)
-        a_wins = (rank_a > rank_b) | (ops.eq(rank_a, rank_b) & (i < j))
-        value = ops.maximum(a, b) if op.attrs.get("merged") else ops.select(a_wins, a, b)
-        return [value, ops.select(a_wins, i, j)]
+        a_wins = (rank(a) > rank(b)) | (ops.eq(rank(a), rank(b)) & (i < j))
+        return [ops.maximum(a, b) if merged else ops.select(a_wins, a, b), ops.select(a_wins, i, j)]
 
-    nothing = [order.worst, dtypes.limits(positions.dtype)[1]]
-    best, index = ops.fold([values, positions], nothing, combine, axes)
-    index = ops.cast(index, op.attrs["dtype"])
-    return [order.element(best), index] if wants_value else index
+    nothing = [dtypes.limits(values.dtype)[0], dtypes.limits(positions.dtype)[1]]
+    return ops.fold([values, positions], nothing, combine, axes)
+
+
+@decompose.rule(ops.argmax, ops.argmin)
+def index_by_variadic_reduce(op: Op) -> Replacement:
+    ranks = order_of(op).rank_of(op.operands[0])
+    return ops.cast(first_best(ranks, op.attrs["axes"])[1], op.attrs["dtype"])
+
+
+@decompose.rule(ops.max_with_index, ops.min_with_index)
+def pair_by_variadic_reduce(op: Op) -> Replacement:
+    """A rank cannot give the element back, so keys are reduced, and ranked in the combiner."""
+    order = order_of(op)
+    keys = order.key(op.operands[0])
+    best, index = first_best(keys, op.attrs["axes"], order.rank, op.attrs["merged"])
+    return [order.element(best), ops.cast(index, op.attrs["dtype"])]
 
 
 @decompose.rule(ops.sort)

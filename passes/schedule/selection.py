@@ -15,7 +15,7 @@ from collections.abc import Callable
 
 from edgewise.ir import ops
 from edgewise.ir.core import Op, Value
-from edgewise.passes.decompose import LARGEST, SMALLEST, index_dtype_for
+from edgewise.passes.decompose import LARGEST, SMALLEST, first_best, index_dtype_for
 from edgewise.passes.rewriter import Replacement, RuleSet
 from edgewise.passes.schedule.lanes import RUN, Lanes
 
@@ -79,14 +79,17 @@ def select_by_blocks(op: Op) -> Replacement:
         return None
     maxima, rank = lanes.block_maxima(block), lanes.order.rank
 
-    def first_best(keys: Value) -> Value:
-        found = ops.argmax(rank(keys), axes=(1,), dtype=index_dtype_for(lanes.length + block))
+    def search(keys: Value) -> Value:
+        # What is left is a small share of the work, and mostly not worth more code to compile.
+        is_plain = lanes.inner == 1 and keys.shape[1] < VERY_LONG
+        found = first_best(rank(keys), (1,))[1] if is_plain else ops.argmax(rank(keys), axes=(1,))
+        found = ops.cast(found, index_dtype_for(lanes.length + block))
         return ops.reshape(found, shape=(lanes.outer, 1, lanes.inner))
 
     def index() -> Value:
-        winner = first_best(maxima)
+        winner = search(maxima)
         # Positions past the end repeat the last element, and so lose their tie with it.
         positions = ops.minimum(lanes.positions_in(winner, block), lanes.length - 1)
-        return winner * block + first_best(ops.barrier(lanes.at(positions)))
+        return winner * block + search(ops.barrier(lanes.at(positions)))
 
     return _results(op, lanes, lambda: ops.max_(maxima, axes=(1,)), index)
