@@ -201,6 +201,7 @@ def _reduce(lanes: Lanes, op: Op, *operands: Value) -> Values:
     return ops.reduce.many(*lanes.all_of(arrays, op.operands), *initial, **_with_shifted_axes(op))
 
 
+@rule(ops.per_shard)
 def _in_turn(lanes: Lanes, op: Op, *operands: Value) -> Values:
     """One lane after another, where the op has no way to take an operand for each."""
     each = lanes.all_of(operands, op.operands)

@@ -136,11 +136,16 @@ def test_a_result_cannot_be_changed_through_numpy(jit):
 def test_an_inner_jit_traces_numpy_input_too(jit):
     @ew.jit
     def bump(x):
+        return (x + 1).at[0].set(0)
+
+    @ew.jit
+    def bump_in_place(x):
         x += 1
-        return x.at[0].set(0)
 
     table = np.ones(2)
     assert_same(jit(lambda y: bump(table) + y)(1.0), np.array([1.0, 3.0]))
+    with pytest.raises(ew.TraceError, match="cannot write into an argument"):
+        jit(lambda y: bump_in_place(table))(1.0)
     assert_same(table, np.ones(2))
 
 
