@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -84,7 +84,7 @@ class Op:
         kind: OpDef,
         operands: Sequence[Value],
         attrs: Mapping[str, Any],
-        result_types: Sequence[TensorType],
+        result_types: Iterable[TensorType],
         location: Location | None,
         scope: object,
     ) -> None:
@@ -105,7 +105,9 @@ class Op:
 
     @property
     def has_effect(self) -> bool:
-        return self.kind.effect or any(region.has_effect for region in self.regions.values())
+        if not self.kind.region_names:
+            return self.kind.effect
+        return any(region.has_effect for region in self.regions.values())
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,5 +137,5 @@ class Function:
         """Every op, those in regions too."""
         for op in self.ops:
             yield op
-            for region in op.regions.values():
-                yield from region.walk()
+            for name in op.kind.region_names:
+                yield from op.attrs[name].walk()

@@ -44,9 +44,12 @@ def prepare(function: Function, target: str, donated: Collection[int] = ()) -> P
 
     `donated` holds positions of parameters, or a dict that has paired them with results already.
     """
-    function = canonicalize(function)
+    function = canonical = canonicalize(function)
     aliases = donated if isinstance(donated, dict) else pair_donations(function, donated)
     function, failures = thread_status(decompose(schedule(function, target)))
     if failures and aliases:
         function = keep_on_failure(function, aliases)
-    return Prepared(harden(simplify(guard_empty_axes(function))), failures, aliases)
+    function = guard_empty_axes(function)
+    return Prepared(
+        harden(function if function is canonical else simplify(function)), failures, aliases
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import operator
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -56,8 +57,13 @@ class RuleSet:
         return register
 
     def __call__(self, function: Function) -> Function:
-        """The rewritten function, without common or dead code."""
+        """The rewritten function, without common or dead code, if any rule has an op to look at."""
+        if self.by_root.keys().isdisjoint(op.kind for op in function.walk()):
+            return function
         return _rewrite(function, self, None)
+
+
+_type_of = operator.attrgetter("type")
 
 
 def _rewrite(function: Function, rules: RuleSet, parent: Builder | None) -> Function:
@@ -67,10 +73,18 @@ def _rewrite(function: Function, rules: RuleSet, parent: Builder | None) -> Func
         uses.update(function.results)
 
         def build(op: Op, operands: Sequence[Value]) -> Sequence[Value]:
-            results = builder.emit(op.kind, operands, op.attrs)
-            builder.shared.update(
-                new for new, old in zip(results, op.results, strict=True) if uses[old] > 1
-            )
+            if op.kind.region_names or list(map(_type_of, operands)) != list(
+                map(_type_of, op.operands)
+            ):
+                results = builder.emit(op.kind, operands, op.attrs)
+            else:  # The type rule has seen these types before.
+                types = map(_type_of, op.results)
+                results = builder.insert(
+                    Op(op.kind, operands, op.attrs, types, op.location, builder.scope)
+                )
+            for new, old in zip(results, op.results, strict=True):
+                if uses[old] > 1:
+                    builder.shared.add(new)
             return results
 
         return remove_dead_code(builder.finish(inline(function, args, build), function.name))
@@ -104,11 +118,11 @@ class _Rewriter(Builder):
 
     def insert(self, op: Op) -> tuple[Value, ...]:
         key = op if op.has_effect else (op.kind, op.operands, _attributes_key(op))
-        if key not in self._seen:
+        if (results := self._seen.get(key)) is None:
             self._kept_alive.append(op)
             replacement = self._replace(op)
-            self._seen[key] = super().insert(op) if replacement is None else replacement
-        return self._seen[key]
+            results = self._seen[key] = super().insert(op) if replacement is None else replacement
+        return results
 
     def _replace(self, op: Op) -> tuple[Value, ...] | None:
         if self._in_rule:
@@ -126,6 +140,9 @@ class _Rewriter(Builder):
 
 
 def _attributes_key(op: Op) -> Hashable:
+    if not op.attrs:
+        return ()
+
     def key(value: Any) -> Hashable:
         if isinstance(value, np.ndarray):
             return value.tobytes() if value.nbytes <= 4096 else id(value)
