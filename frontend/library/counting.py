@@ -72,6 +72,13 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> 
     return _bincount(x, weights, length)
 
 
+def _extent(x: Array) -> tuple[Array, Array]:
+    """The least and the greatest element, or 0 and 1 if a named size turns out to be 0."""
+    (lowest, highest), is_empty = dtypes.limits(x.dtype), array(x.size, dtypes.i64) == 0
+    low, high = reductions.min(x, initial=highest), reductions.max(x, initial=lowest)
+    return where(is_empty, 0, low), where(is_empty, 1, high)
+
+
 def _edges(x: Array, bins: Any, limits: Any, least: Any = None) -> Array:
     """The given edges, or else evenly spaced ones, in x's float type or `least`."""
     if isinstance(bins, str):
@@ -86,7 +93,7 @@ def _edges(x: Array, bins: Any, limits: Any, least: Any = None) -> Array:
     if (count := as_int(bins, "bins")) < 1:
         raise ShapeError(f"{caller()} cannot use {count} bins", "use at least one")
     if limits is None:
-        limits = (0, 1) if x.size == 0 else (reductions.min(x), reductions.max(x))
+        limits = (0, 1) if x.size == 0 else _extent(x)
     low, high = limits
     dtype = floating(common_dtype(map(operand, (x, low, high))))
     bad_range = "NumericsError", f"{caller()}'s range is reversed or not finite", "pass another"
