@@ -7,7 +7,7 @@ from typing import Any
 
 from jaxlib.mlir.dialects import stablehlo
 
-from edgewise.ir import ops
+from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Op
 from edgewise.ir.types import TensorType
 from edgewise.lowering.emitter import Emitter, i64_array, is_static, lowers
@@ -22,9 +22,16 @@ _COMBINERS = {
 
 def _index_vectors(emit: Emitter, type: TensorType, indices: Sequence[Any]) -> Any:
     """The indices for each axis, side by side along a new last axis."""
-    column = type.with_shape((*type.shape, 1))
-    columns = [emit.broadcast(index, column, range(type.rank)) for index in indices]
-    return columns[0] if len(columns) == 1 else stablehlo.concatenate(columns, type.rank)
+    whole = type.with_shape((*type.shape, 1 if type.is_static else len(indices)))
+    vectors, *others = (emit.broadcast(index, whole, range(type.rank)) for index in indices)
+    if type.is_static and others:
+        return stablehlo.concatenate([vectors, *others], type.rank)
+    # IREE cannot always compile a concatenation at named sizes.
+    for position, index in enumerate(others, 1):
+        is_mine = emit.constant([i == position for i in range(len(indices))])
+        mask = emit.broadcast(is_mine, whole.with_dtype(dtypes.bool_), [type.rank])
+        vectors = stablehlo.select(mask, index, vectors)
+    return vectors
 
 
 @lowers(ops.gather)

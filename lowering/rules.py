@@ -139,7 +139,7 @@ def _pad(emit: Emitter, op: Op, x: Any, filler: Any) -> Any:
     parts = zip(op.result.shape, low, op.operands[0].shape, step, strict=True)
     high = [whole - first - span(n, s) for whole, first, n, s in parts]
     padding = low, high, [s - 1 for s in step]
-    if is_static(low, high, op.result.shape):
+    if is_static(low, high):
         return stablehlo.pad(x, filler, *map(i64_array, padding))
     return stablehlo.dynamic_pad(emit.type(op.result.type), x, filler, *map(emit.sizes, padding))
 

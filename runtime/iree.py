@@ -77,7 +77,10 @@ class IreeExecutable:
                 module, input_type="stablehlo", extra_args=[*FLAGS, *_linker_flags()]
             )
         except compiler.CompilerToolError as error:
-            raise blame("IREE", str(error), function) from None
+            report = str(error).partition("Invoked with:")[0]
+            if "crash backtrace" in report:
+                report = f"error: its compiler crashed\n{report}"
+            raise blame("IREE", report, function) from None
         loaded = runtime.VmModule.copy_buffer(_config().vm_instance, binary)
         self._main = runtime.load_vm_module(loaded, _config()).main
         self._lock = threading.Lock()  # IREE's context takes one call at a time.

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Op, Value
 from edgewise.ir.dims import Shape
 from edgewise.ir.ops.layout import steps
 from edgewise.ir.ops.rules import other_axes, pick
-from edgewise.passes.emptiness import never_empty
 from edgewise.passes.rewriter import Replacement, RuleSet
 
 layout = RuleSet()
@@ -38,6 +37,14 @@ def element_indices(x: Value, indices: Sequence[Value], axes: Sequence[int]) -> 
 
 def _read(x: Value, indices: Sequence[Value]) -> Value:
     return ops.gather(x, *indices, axes=tuple(range(x.rank)))
+
+
+def _readable(x: Value, axes: Iterable[int]) -> Value:
+    """x, with a zero at the end of each of these axes that may be empty."""
+    grown = {axis for axis in axes if not dims.at_least(x.shape[axis], 1)}
+    shape = tuple(size + (axis in grown) for axis, size in enumerate(x.shape))
+    zero = ops.splat(0, x.type.with_shape(()))
+    return ops.pad(x, zero, start=(0,) * x.rank, shape=shape) if grown else x
 
 
 def _is_static(op: Op) -> bool:
@@ -99,9 +106,20 @@ def slice_by_gather(op: Op) -> Replacement:
 
 
 @layout.rule(ops.pad)
+def pad_complex_parts(op: Op) -> Replacement:
+    """IREE's compiler crashes on a complex filler."""
+    if op.result.dtype not in dtypes.COMPLEX:
+        return None
+    parts = (ops.pad(*map(part, op.operands), **op.attrs) for part in (ops.real, ops.imag))
+    return ops.complex_(*parts)
+
+
+@layout.rule(ops.pad)
 def pad_by_gather(op: Op) -> Replacement:
     (x, filler), shape = op.operands, op.result.shape
-    if _is_static(op) and all(isinstance(first, int) for first in op.attrs["start"]):
+    added = [new - old for new, old in zip(shape, x.shape, strict=True)]
+    amounts = [*op.attrs["start"], *added]
+    if all(isinstance(n, int) for n in amounts) and (_is_static(op) or not op.attrs["step"]):
         return None
     index = op.result.type.with_dtype(dtypes.i64)
     inside, indices = ops.splat(True, index.with_dtype(dtypes.bool_)), []
@@ -111,7 +129,7 @@ def pad_by_gather(op: Op) -> Replacement:
         inside = inside if step == 1 else inside & ops.eq(ops.rem(offset, step), 0)
     inside = inside & ops.in_range(indices, x.shape)
     return ops.select(
-        inside, _read(never_empty(x, range(x.rank)), indices), ops.spread(filler, shape)
+        inside, _read(_readable(x, range(x.rank)), indices), ops.spread(filler, shape)
     )
 
 
@@ -123,3 +141,22 @@ def reverse_by_gather(op: Op) -> Replacement:
     for axis in op.attrs["axes"]:
         indices[axis] = ops.size_like(x.shape[axis] - 1, indices[axis].type) - indices[axis]
     return _read(x, indices)
+
+
+@layout.rule(ops.concat)
+def concat_by_gather(op: Op) -> Replacement:
+    if _is_static(op):
+        return None
+    axis, shape = op.attrs["axis"], op.result.shape
+    indices = [positions(shape, a) for a in range(len(shape))]
+    here, result = indices[axis], None
+    start: dims.Dim = 0
+    for part in op.operands:
+        indices[axis] = here - ops.size_like(start, here.type)
+        if (number := ops.splat_value(part)) is not None:
+            placed = ops.splat(number, op.result.type)
+        else:
+            placed = _read(_readable(part, [axis]), indices)
+        result = placed if result is None else ops.select(indices[axis] >= 0, placed, result)
+        start += part.shape[axis]
+    return result

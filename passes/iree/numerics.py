@@ -6,6 +6,7 @@ import numpy as np
 
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Op, Value
+from edgewise.ir.record import OpDef, Rule
 from edgewise.passes.rewriter import Replacement, RuleSet
 
 numerics = RuleSet(repeat=False)
@@ -33,11 +34,28 @@ def widen_bfloat16_by_bits(op: Op) -> Replacement:
 def compute_in_float64(op: Op) -> Replacement:
     """In float32 IREE uses polynomials that make sin(1e20) infinite; in float64, the C library."""
     dtype = op.result.dtype
+    if dtype in dtypes.COMPLEX:
+        return ops.cast(op.kind(*(ops.cast(x, dtypes.c128) for x in op.operands)), dtype)
     if dtype not in dtypes.FLOAT:
         return None
-    build = _power if op.kind is ops.pow_ else op.kind
+    spelled_out: dict[OpDef, Rule] = {ops.pow_: _power, ops.expm1: _expm1, ops.log1p: _log1p}
+    build = spelled_out.get(op.kind, op.kind)
     wide = build(*(ops.cast(_widened(x), dtypes.f64) for x in op.operands))
     return ops.cast(ops.cast(wide, dtypes.widened(dtype)), dtype)
+
+
+def _expm1(x: Value) -> Value:
+    """IREE's is exp(x) - 1. Near 0, x / log(exp(x)) makes up for the rounding of exp(x)."""
+    rounded = ops.exp(x)
+    near_zero = ops.select(ops.eq(rounded, 1), x, (rounded - 1) * (x / ops.log(rounded)))
+    return ops.select(ops.abs_(x) < 1, near_zero, rounded - 1)
+
+
+def _log1p(x: Value) -> Value:
+    """IREE's is log(1 + x). Near 0, x / ((1 + x) - 1) makes up for the rounding of the sum."""
+    rounded = 1 + x
+    near_zero = ops.select(ops.eq(rounded, 1), x, ops.log(rounded) * (x / (rounded - 1)))
+    return ops.select(ops.abs_(x) < 1, near_zero, ops.log(rounded))
 
 
 def _power(a: Value, b: Value) -> Value:

@@ -97,3 +97,9 @@ def dot_of_matrices(op: Op) -> Replacement:
             a, b, left=(rows + 1,), right=(rows,), left_batch=batch, right_batch=batch
         )
     return ops.reshaped(product, op.result.shape)
+
+
+@structure.rule(ops.barrier)
+def drop_barrier(op: Op) -> Replacement:
+    """IREE loses named sizes at a barrier, and does none of the algebra that it would stop."""
+    return op.operands

@@ -21,4 +21,4 @@ def test_meaning_is_kept(case):
     case.verify(*(interpret(adapted, xs)[:count] for xs in (case.inputs, case.emptied[0])))
     for op in adapted.walk():
         assert op.kind is not ops.sort
-        assert op.kind not in (ops.reshape, ops.pad, ops.reverse) or op.result.type.is_static
+        assert op.kind not in (ops.reshape, ops.concat, ops.reverse) or op.result.type.is_static
