@@ -17,7 +17,7 @@ from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.dims import Symbolic
 from edgewise.ir.interpreter import evaluate
 from edgewise.ir.ops.rules import normalized, pick
-from edgewise.passes.rewriter import Replacement, RuleSet, rebuild
+from edgewise.passes.rewriter import Replacement, RuleSet, rebuild, record
 
 MAX_FOLDED_ELEMENTS = 4096
 
@@ -231,6 +231,7 @@ def _share_reductions(function: Function) -> Function:
         if op.kind not in _PAIRS or key(op) not in wanted:
             return copy_op(op, operands)
         if key(op) not in shared:
+            record("share_reductions", op.location)
             attrs = {"axes": op.attrs["axes"], "dtype": index_dtypes[key(op)]}
             shared[key(op)] = _PAIRS[op.kind].many(*operands, **attrs, merged=True)
         value, index = shared[key(op)]

@@ -34,6 +34,11 @@ def recording() -> Iterator[list[tuple[str, Location | None]]]:
         _applied.reset(token)
 
 
+def record(name: str, location: Location | None) -> None:
+    if (applied := _applied.get()) is not None:
+        applied.append((name, location))
+
+
 class RuleSet:
     """Rules by the kind of op that they start from. Calling it applies them to a function.
 
@@ -115,8 +120,7 @@ class _Rewriter(Builder):
         try:
             for rule in self._rules.by_root.get(op.kind, ()):
                 if (new := rule(op)) is not None:
-                    if (applied := _applied.get()) is not None:
-                        applied.append((rule.__name__, op.location))
+                    record(rule.__name__, op.location)
                     return (new,) if isinstance(new, Value) else tuple(new)
             return None
         finally:
