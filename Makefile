@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 RUN := $(UV) run --quiet
 
-.PHONY: install demo test test-all test-gpu lint bench
+.PHONY: install demo test test-all test-gpu test-browser test-install lint bench
 
 install: $(UV)
 	$(UV) sync --quiet --inexact
@@ -25,6 +25,12 @@ test-gpu: $(UV)
 	$(UV) sync --quiet --inexact --extra cuda
 	EDGEWISE_DEVICE=gpu $(RUN) python -c "import edgewise; edgewise.asarray(0)"
 	EDGEWISE_DEVICE=gpu $(RUN) pytest --quiet
+
+test-browser: install
+	$(RUN) --group browser pytest --quiet test/browser
+
+test-install: install
+	UV="$(abspath $(UV))" $(RUN) pytest --quiet test/install
 
 lint: install
 	$(RUN) ruff check .
