@@ -53,6 +53,11 @@ class Program:
         params = ", ".join(f"{x.name}: {x.type}" for x in self._function.params)
         return f"<Program {self._function.name}({params})>"
 
+    def _repr_html_(self) -> str | None:
+        from edgewise._page import for_notebook
+
+        return for_notebook(self._function)
+
     def stablehlo(self, target: str = "portable") -> str:
         """The StableHLO module, as text, for "portable", "cpu" or "gpu"."""
         from edgewise.lowering.module import lower, to_text

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from edgewise._backends import find_backend
+from edgewise._backends import _build_xla
 from edgewise.ir.core import Function
 from edgewise.ir.errors import ShapeError
 from edgewise.ir.printer import print_function
@@ -42,12 +42,5 @@ def hlo_text(function: Function, target: str | None) -> str:
         )
     device = devices.parse_device(target) if target in ("cpu", "gpu") else devices.default_device()
     devices.handle(device)
-    if target != "portable":
-        executable: Any = find_backend("xla").build(function, device, ()).executable
-        return executable.hlo()
-
-    from edgewise.lowering.module import lower, to_bytecode
-    from edgewise.runtime import xla
-
-    loaded = xla.compile_module(to_bytecode(lower(prepare(function, target).function)), device)
-    return xla.XlaExecutable(loaded, device, function.param_types).hlo()
+    executable: Any = _build_xla(function, device, (), target).executable
+    return executable.hlo()

@@ -85,5 +85,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (EdgewiseError, OSError, MemoryError) as error:
         if options.traceback:
             raise
-        print(str(error) or "out of memory", file=sys.stderr)
+        print(_explained(error), file=sys.stderr)
         return 1
+
+
+def _explained(error: Exception) -> Exception:
+    if isinstance(error, OSError):
+        message = f"cannot use {error.filename or 'a file'}: {error.strerror or error}"
+        return EdgewiseError(message, "check the path, its permissions and the free space")
+    if isinstance(error, MemoryError):
+        return EdgewiseError(f"out of memory. {error}".strip(), "use smaller arrays")
+    return error

@@ -13,7 +13,9 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
+from typing import TextIO
 
+from edgewise import _colour
 from edgewise.cli import diagnostics, files
 from edgewise.ir.core import Function
 from edgewise.ir.errors import EdgewiseError, ShapeError
@@ -77,7 +79,7 @@ def main(options: argparse.Namespace) -> int:
             print(SEPARATOR)
         error = None
         try:
-            print(print_function(_transform(part, file, first_line, options)), end="")
+            _show(_transform(part, file, first_line, options), sys.stdout)
         except EdgewiseError as raised:
             if options.traceback:
                 raise
@@ -109,5 +111,10 @@ def _transform(text: str, file: str, first_line: int, options: argparse.Namespac
         if options.timing:
             print(f"// {1e3 * (time.perf_counter() - start):9.2f} ms  {name}", file=sys.stderr)
         if options.print_after_all:
-            print(f"// IR after {name}\n{print_function(function)}", file=sys.stderr)
+            print(f"// IR after {name}", file=sys.stderr)
+            _show(function, sys.stderr)
     return function
+
+
+def _show(function: Function, stream: TextIO) -> None:
+    stream.write(_colour.for_stream(print_function(function), stream))

@@ -167,6 +167,8 @@ def _assign(
 
     plain = {p.name: p for p in signature.parameters.values() if p.kind not in _VARIADIC}
     kinds = {p.kind: p.name for p in signature.parameters.values()}
+    if len(specs) == 1 and specs[0][0].partition(".")[0] not in plain and _VARIADIC[1] not in kinds:
+        specs = [("", specs[0][1])]  # A lone array may have any name in its file.
     named = _nested([(label, spec) for label, spec in specs if label])
     if both := named.keys() & constants.keys():
         raise complaint(f"is given {min(both)} twice")
@@ -184,7 +186,9 @@ def _assign(
     named |= dict(zip(free, by_position, strict=False))
     if extra := by_position[len(free) :]:
         if not rest:
-            raise complaint(f"has room for {len(free)} arrays, but is given {len(by_position)}")
+            raise complaint(
+                f"is given {len(by_position)} arrays by position, but has room for {len(free)}"
+            )
         named[rest] = tuple(extra)
     for p in plain.values():
         if p.default is p.empty and p.name not in named and p.name not in constants:

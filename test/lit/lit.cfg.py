@@ -16,4 +16,5 @@ config.excludes = ["lit.cfg.py"]
 config.test_source_root = str(here)
 config.test_exec_root = str(here.parent.parent / "build" / "lit")
 config.environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+config.environment["EDGEWISE_CACHE"] = "off"
 config.substitutions.append(("FileCheck", "filecheck"))

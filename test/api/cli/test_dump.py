@@ -1,0 +1,88 @@
+import html
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import edgewise as ew
+from edgewise.runtime import xla
+
+PICK = ("dump", "model.py:pick", "--arg")
+
+
+def test_the_target_chooses_the_schedule(edgewise):
+    scheduled = (*PICK, "f32[8,131072]", "--stage", "scheduled")
+    portable, tuned = edgewise(*scheduled).out, edgewise(*scheduled, "--target", "cpu").out
+    assert portable.count("= reduce") == 1 and "barrier" not in portable
+    assert "barrier" in tuned
+    x = np.zeros((8, 131072), np.float32)
+    x[:, 70001] = 1
+    assert ew.parse(tuned).compile("reference")(x).tolist() == [70001] * 8
+
+
+def test_hlo_is_of_the_module_that_a_run_compiles(edgewise, monkeypatch):
+    modules, compile_module = [], xla.compile_module
+
+    def noted(module, *args, **kwargs):
+        modules.append(module)
+        return compile_module(module, *args, **kwargs)
+
+    monkeypatch.setattr(xla, "compile_module", noted)
+    np.save("long.npy", np.zeros((2, 32768), np.float32))
+    assert edgewise("run", "model.py:pick", "long.npy", "--backend", "xla").status == 0
+    assert edgewise(*PICK, "f32[2,32768]", "--stage", "hlo").out.startswith("HloModule pick")
+    ran, dumped = modules
+    assert ran == dumped
+
+
+@pytest.mark.parametrize("stage", ["traced", "stablehlo"])
+def test_only_a_terminal_gets_colour(edgewise, monkeypatch, stage):
+    command = (*PICK, "f32[2,3]", "--stage", stage)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    plain = edgewise(*command).out
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    coloured = edgewise(*command).out
+    assert "\x1b" not in plain and "\x1b[34m%0\x1b[0m" in coloured
+    assert re.sub(r"\x1b\[[\d;]+m", "", coloured) == plain
+    monkeypatch.setenv("NO_COLOR", "1")
+    assert edgewise(*command).out == plain
+
+
+@pytest.mark.parametrize(("type", "last"), [("f32[2,3]", ["hlo"]), ("f32[n,3]", [])])
+def test_the_page_has_every_stage(edgewise, type, last):
+    page = edgewise(*PICK, type, "--format", "html").out
+    panes = ["source", "rewrites", "graph", "traced", "canonical", "scheduled", "stablehlo"]
+    assert re.findall(r'<section id="(\w+)"', page) == panes + last
+    assert "merge_clips" in page and "def pick(x):" in page
+    assert not re.search(r"https?:|\b(src|href)=", page)
+
+
+def test_a_stored_location_is_only_text(edgewise):
+    Path("private.txt").write_text("a secret\n")
+    Path("p.ewir").write_text(
+        "func @f(%x: f32[]) -> (f32[]) {\n"
+        '  %0 = neg %x : f32[] loc("private.txt":1)\n'
+        '  %1 = exp %0 : f32[] loc("<img src=x>\\\\\\ud800":1)\n'
+        "  return %1\n}"
+    )
+    status, page, _ = edgewise("dump", "p.ewir", "--format", "html")
+    assert status == 0 and "a secret" not in page
+    assert "<img" not in page and "&lt;img src=x&gt;" in page
+
+
+def test_a_notebook_gets_the_page_unless_the_program_is_long():
+    def chain(x, length):
+        for _ in range(length):
+            x = x.max() + np.argmax(x) + x
+        return x
+
+    def shown(length):
+        program = ew.trace(chain, np.zeros(3), length, static_argnames="length")
+        return program._repr_html_()
+
+    frame = re.fullmatch(r'<iframe [^<>]* srcdoc="([^"<>]*)"></iframe>', shown(1))
+    assert "share_reductions" in html.unescape(frame[1])
+    assert shown(500) is None
