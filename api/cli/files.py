@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import math
 import os
+import re
 import sys
 import tokenize
 import zipfile
@@ -67,7 +68,8 @@ def read_text(path: str) -> str:
         raise ParseError(f"{path} is larger than 1 GiB", "pass large arrays as arguments")
     is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return data.decode("utf-16" if is_wide else "utf-8")
+        # A dump that was captured from a terminal has colours.
+        return re.sub(r"\x1b\[[0-9;]*[mK]", "", data.decode("utf-16" if is_wide else "utf-8"))
     except UnicodeDecodeError as error:
         place = Location(path, data.count(b"\n", 0, error.start) + 1)
         raise ParseError("this is not UTF-8 text", "save the file as UTF-8", place) from None
