@@ -15,7 +15,7 @@ def name(page):
     return page.name
 
 
-@pytest.mark.parametrize("page", filter(snippets, PAGES), ids=name)
+@pytest.mark.parametrize("page", list(filter(snippets, PAGES)), ids=name)
 def test_snippets_run_in_order(page, tmp_path):
     """A page gets a process of its own, as its reader would give it."""
     lines = []
