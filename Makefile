@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 RUN := $(UV) run --quiet
 
-.PHONY: install demo test test-all test-gpu test-browser test-install lint bench
+.PHONY: install demo test test-all test-gpu test-browser test-install test-tensorflow lint bench
 
 install: $(UV)
 	$(UV) sync --quiet --inexact
@@ -31,6 +31,15 @@ test-browser: install
 
 test-install: install
 	UV="$(abspath $(UV))" $(RUN) pytest --quiet test/install
+
+# TensorFlow gets an environment of its own, which holds neither edgewise nor jax.
+test-tensorflow: install
+	mkdir -p build
+	$(RUN) edgewise export examples/deploy/model.py:extremes --arg 'f32[batch,n]' -o build/extremes.ewx
+	$(UV) venv --quiet --allow-existing .venv-tensorflow
+	$(UV) pip install --quiet --python .venv-tensorflow "tensorflow-cpu>=2.20,<3" "pytest>=8,<10"
+	EXPORT=build/extremes.ewx PYTHONPATH=examples/deploy .venv-tensorflow/bin/python -m pytest \
+		--quiet --confcutdir=test/tensorflow test/tensorflow
 
 lint: install
 	$(RUN) ruff check .
