@@ -17,4 +17,5 @@ config.test_source_root = str(here)
 config.test_exec_root = str(here.parent.parent / "build" / "lit")
 config.environment["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
 config.environment["EDGEWISE_CACHE"] = "off"
+config.environment["OMP_NUM_THREADS"] = "1"  # Idle BLAS threads spin as each process starts.
 config.substitutions.append(("FileCheck", "filecheck"))

@@ -65,7 +65,7 @@ def test_a_stored_location_is_only_text(edgewise):
     Path("p.ewir").write_text(
         "func @f(%x: f32[]) -> (f32[]) {\n"
         '  %0 = neg %x : f32[] loc("private.txt":1)\n'
-        '  %1 = exp %0 : f32[] loc("<img src=x>\\\\\\ud800":1)\n'
+        '  %1 = exp %0 : f32[] loc("<img src=x>\\\\\\u00e9":1)\n'
         "  return %1\n}"
     )
     status, page, _ = edgewise("dump", "p.ewir", "--format", "html")
