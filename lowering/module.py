@@ -10,8 +10,9 @@ from jaxlib.mlir import ir as mlir
 from jaxlib.mlir._mlir_libs import _jax_mlir_ext
 from jaxlib.mlir.dialects import func, stablehlo
 
+import edgewise.lowering.convolution
 import edgewise.lowering.indexing
-import edgewise.lowering.rules  # noqa: F401  (both register their rules)
+import edgewise.lowering.rules  # noqa: F401  (these register their rules)
 from edgewise.ir.core import Function
 from edgewise.ir.errors import BackendError
 from edgewise.lowering.emitter import Emitter

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
+import edgewise.passes.convolution  # noqa: F401  (it adds rules to decompose)
 from edgewise.ir.core import Function
 from edgewise.passes.canonicalize import canonicalize, simplify
 from edgewise.passes.check_shapes import check_shapes

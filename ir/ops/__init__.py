@@ -11,6 +11,7 @@ from edgewise.ir.ops.control import (
     split,
     while_,
 )
+from edgewise.ir.ops.convolution import conv, conv_transposed
 from edgewise.ir.ops.creation import (
     constant,
     constant_value,
