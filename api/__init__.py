@@ -1,5 +1,6 @@
 """A small tensor compiler: NumPy programs to StableHLO, with one answer on every backend."""
 
+from edgewise import random
 from edgewise._array import asarray
 from edgewise._gradients import IndexedSlices, grad, value_and_grad, vjp
 from edgewise._jit import jit
@@ -204,6 +205,7 @@ __all__ = [
     "permute_dims",
     "positive",
     "pow",
+    "random",
     "ravel",
     "real",
     "reduce",
