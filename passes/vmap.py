@@ -207,6 +207,16 @@ def _in_turn(lanes: Lanes, op: Op, *operands: Value) -> Values:
     return ops.build_scan(lambda *rows: copy_op(op, rows), [], each, lanes.size)
 
 
+@rule(ops.conv)
+def _conv(lanes: Lanes, op: Op, x: Value, kernel: Value) -> Any:
+    if kernel.rank > op.operands[1].rank or lanes.live is not None:
+        return _in_turn(lanes, op, x, kernel)
+    batch, *rest = op.result.shape
+    x = ops.reshape(x, shape=(lanes.size * batch, *x.shape[2:]))
+    y = ops.conv(x, kernel, **{**op.attrs, "shape": (lanes.size * batch, *rest)})
+    return ops.reshape(y, shape=(lanes.size, batch, *rest))
+
+
 @rule(ops.adamax)
 def _expanded(lanes: Lanes, op: Op, *operands: Value) -> Values:
     def expand(*values: Value) -> Values:
