@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Collection, Mapping, Sequence
 
 from edgewise.ir import ops
-from edgewise.ir.builder import Builder, inline
-from edgewise.ir.core import Function, Value
+from edgewise.ir.builder import Builder, copy_op, inline
+from edgewise.ir.core import Function, Op, Value
 from edgewise.passes.rewriter import remove_dead_code
 
 
@@ -48,25 +49,55 @@ def add_spare_buffers(
 
 def keep_on_failure(function: Function, pairs: Mapping[int, int]) -> Function:
     """Makes each paired result equal its donated parameter when the status is not 0."""
+    # What the status needs comes first. A later scatter can then drop its updates for all of its
+    # readers, whose results are of no use after a failure. A second version would cost a copy.
+    early = remove_dead_code(dataclasses.replace(function, results=function.results[-1:])).ops
+    late = dict.fromkeys(function.ops)
+    for op in early:
+        del late[op]
+    chains = {r: _scatters(function.results[r], function.params[p]) for p, r in pairs.items()}
+    in_place = {r for r, chain in chains.items() if chain and all(op in late for op in chain)}
+    guarded = {op for r in in_place for op in chains[r]}
     with Builder() as builder:
         args = [builder.param(param.type, param.name) for param in function.params]
-        results = inline(function, args)
-        passed = ops.eq(ops.reshape(ops.slice_axis(results[-1], 0, 0, 1), shape=()), 0)
+        values = dict(zip(function.params, args, strict=True))
+
+        @functools.cache
+        def passed() -> Value:
+            status = values[function.results[-1]]
+            return ops.eq(ops.reshape(ops.slice_axis(status, 0, 0, 1), shape=()), 0)
+
+        def build(op: Op, operands: Sequence[Value]) -> Sequence[Value]:
+            built = [_dropping(passed(), op, operands)] if op in guarded else copy_op(op, operands)
+            values.update(zip(op.results, built, strict=True))
+            return built
+
+        results = inline(dataclasses.replace(function, ops=(*early, *late)), args, build)
         for p, r in pairs.items():
-            results[r] = _only_if(passed, results[r], args[p])
+            if r not in in_place:
+                results[r] = _only_if(passed(), results[r], args[p])
         return remove_dead_code(builder.finish(results, function.name))
 
 
+def _scatters(new: Value, old: Value) -> list[Op]:
+    """The scatters that turn `old` into `new`, in order. Empty, if other ops take part."""
+    scatters: list[Op] = []
+    while op := new.made_by(ops.scatter):
+        scatters.insert(0, op)
+        new = op.operands[0]
+    return scatters if new is old else []
+
+
+def _dropping(passed: Value, scatter: Op, operands: Sequence[Value]) -> Value:
+    """Dropping the updates touches only their rows, where a select would copy the whole array."""
+    x, updates, first, *more = operands
+    first = ops.select(ops.spread(passed, first.shape), first, -1)
+    return ops.scatter(x, updates, first, *more, **scatter.attrs)
+
+
 def _only_if(passed: Value, new: Value, old: Value) -> Value:
-    scatters, base = [], new
-    while op := base.made_by(ops.scatter):
-        scatters.append(op)
-        base = op.operands[0]
-    if base is not old:
+    if new is not old and not _scatters(new, old):
         return ops.select(ops.spread(passed, new.shape), new, old)
-    # Dropping the updates touches only their rows, where a select would copy the whole array.
-    for op in reversed(scatters):
-        _, updates, first, *more = op.operands
-        first = ops.select(ops.spread(passed, first.shape), first, -1)
-        base = ops.scatter(base, updates, first, *more, **op.attrs)
-    return base
+    for op in _scatters(new, old):
+        old = _dropping(passed, op, [old, *op.operands[1:]])
+    return old
