@@ -6,7 +6,6 @@ from scipy import special, stats
 import edgewise as ew
 from edgewise import random
 
-
 KEY = np.array([0, 7], np.uint32)
 COUNT = 20_000
 

@@ -1,0 +1,53 @@
+"""Outputs and gradients, against those that pytorch/record.py recorded in float64."""
+
+import functools
+
+import numpy as np
+import pytest
+from api.nn.layer_cases import outputs_and_gradients
+from pytorch.cases import CASES, RECORDED
+from safetensors.numpy import load_file
+
+import edgewise as ew
+
+EXPECTED = load_file(RECORDED / "layers.safetensors")
+SLIDING = ("conv", "conv_transpose", "max_pool", "avg_pool")
+
+
+def declared(name, inputs, named):
+    """What to trace on. "batch" names the first axis of the data, and "positions" the next too."""
+    prefix, specs = name.replace(" ", "_"), dict(inputs)
+    for key in {"x", "key", "value", "context", "output", "cell", "target"} & inputs.keys():
+        shape = [f"{prefix}_batch", *inputs[key].shape[1:]] if named else inputs[key].shape
+        if named == "positions" and key == "x" and CASES[name].layer in (*SLIDING, "lstm", "gru"):
+            shape[1:-1] = [f"{prefix}_{axis}" for axis in range(len(shape) - 2)]
+        specs[key] = ew.Spec(shape, inputs[key].dtype)
+    return specs
+
+
+@functools.cache
+def run_all(backend, dtype, named):
+    inputs = {name: case.inputs(dtype) for name, case in CASES.items()}
+    program = ew.trace(
+        lambda inputs: {name: outputs_and_gradients(CASES[name], inputs[name]) for name in CASES},
+        {name: declared(name, inputs[name], named) for name in CASES},
+    )
+    return program.compile(backend)(inputs)
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    ("backend", "dtype", "named", "tolerance"),
+    [
+        ("reference", "float64", None, 1e-11),
+        ("reference", "float64", "positions", 1e-11),
+        pytest.param("xla", "float32", "batch", 2e-5, marks=pytest.mark.xdist_group("layers")),
+    ],
+)
+def test_layer(name, backend, dtype, named, tolerance):
+    found = run_all(backend, dtype, named)[name]
+    recorded = {k.partition("/")[2]: x for k, x in EXPECTED.items() if k.startswith(f"{name}/")}
+    assert found.keys() - {"mean", "deviation"} == recorded.keys()
+    for part, expected in recorded.items():
+        assert (found[part].dtype, found[part].shape) == (dtype, expected.shape)
+        np.testing.assert_allclose(found[part], expected, tolerance, tolerance, err_msg=part)

@@ -1,0 +1,73 @@
+"""Records what PyTorch computes for cases.py, in the folder `recorded`.
+
+It needs torch and transformers, and not edgewise:
+
+    python test/pytorch/record.py [layers] [tiny] [published]
+"""
+
+import sys
+
+import cases
+import numpy as np
+import torch
+import torch_layers
+import torch_models
+import transformers
+from huggingface_hub import hf_hub_download
+from safetensors.numpy import load_file, save_file
+
+
+def layers():
+    """Each case's outputs, and the gradients of their probed sum, in float64."""
+    for name, case in cases.CASES.items():
+        inputs = {k: torch.tensor(x, requires_grad=True) for k, x in case.inputs().items()}
+        outputs = getattr(torch_layers, case.layer)(**inputs, **case.options)
+        sum((y * torch.tensor(cases.probe(y.shape))).sum() for y in outputs).backward()
+        yield from ((f"{name}/{i}", y.detach()) for i, y in enumerate(outputs))
+        yield from ((f"{name}/{k}", x.grad) for k, x in inputs.items() if x.grad is not None)
+
+
+def classify(model, pixels):
+    return model(torch.tensor(pixels).movedim(-1, 1)).logits
+
+
+def tiny():
+    """Small random models. Their tensors' shapes are stored, and the numbers come from a seed."""
+
+    def filled(prefix, model, tensors):
+        shapes = {name: tuple(x.shape) for name, x in tensors.items()}
+        torch_models.fill(tensors, cases.random_tensors(shapes))
+        return model, [(f"{prefix} shape/{name}", shape) for name, shape in shapes.items()]
+
+    model, shapes = filled("resnet", *torch_models.resnet(**cases.TINY_RESNET))
+    yield from shapes
+    yield "resnet/logits", classify(model, cases.picture(20)).detach()
+    yield "resnet/training logits", classify(model.train(), cases.picture(20)).detach()
+    model, shapes = filled("gpt2", *torch_models.gpt2(**cases.TINY_GPT2))
+    yield from shapes
+    tokens, logits = torch_models.greedy(model, cases.TINY_PROMPT, cases.TINY_NEW_TOKENS)
+    yield from [("gpt2/tokens", tokens), ("gpt2/logits", logits)]
+
+
+def published():
+    model, tensors = torch_models.resnet()
+    checkpoint = hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
+    torch_models.fill(tensors, load_file(checkpoint))
+    yield "resnet/logits", classify(model, cases.picture(224)).detach()
+    model = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2").eval()
+    tokenizer = transformers.AutoTokenizer.from_pretrained("distilbert/distilgpt2")
+    for i, prompt in enumerate(cases.PROMPTS):
+        tokens, logits = torch_models.greedy(model, tokenizer.encode(prompt), cases.NEW_TOKENS)
+        yield from [(f"gpt2/tokens {i}", tokens), (f"gpt2/logits {i}", logits[::200])]
+
+
+if __name__ == "__main__":
+    parts = {"layers": layers, "tiny": tiny, "published": published}
+    cases.RECORDED.mkdir(exist_ok=True)
+    for part in sys.argv[1:] or parts:
+        arrays = {name: np.asarray(x).copy(order="C") for name, x in parts[part]()}
+        versions = {
+            "made with": f"torch {torch.__version__}, transformers {transformers.__version__}"
+        }
+        save_file(arrays, cases.RECORDED / f"{part}.safetensors", versions)
+        print(f"{part}: {len(arrays)} arrays")
