@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 RUN := $(UV) run --quiet
 
-.PHONY: install demo test test-all test-gpu lint bench
+.PHONY: install demo test test-all test-gpu test-models lint bench
 
 install: $(UV)
 	$(UV) sync --quiet --inexact
@@ -25,6 +25,13 @@ test-gpu: $(UV)
 	$(UV) sync --quiet --inexact --extra cuda
 	EDGEWISE_DEVICE=gpu $(RUN) python -c "import edgewise; edgewise.asarray(0)"
 	EDGEWISE_DEVICE=gpu $(RUN) pytest --quiet
+
+# Downloads 400 MB of weights. espeak-ng is installed only where that needs no password.
+test-models: install
+	@command -v espeak-ng >/dev/null \
+		|| { [ -w /var/lib/dpkg ] && apt-get update -qq && apt-get install -y -qq espeak-ng; } \
+		|| { echo "Install espeak-ng first: sudo apt install espeak-ng, or brew install espeak-ng"; exit 1; }
+	$(RUN) pytest --quiet --capture=no test/models
 
 lint: install
 	$(RUN) ruff check .
