@@ -12,7 +12,8 @@ from jaxlib.mlir.dialects import func, stablehlo
 
 import edgewise.lowering.convolution
 import edgewise.lowering.indexing
-import edgewise.lowering.rules  # noqa: F401  (these register their rules)
+import edgewise.lowering.rules
+import edgewise.lowering.sharding  # noqa: F401  (they register their rules)
 from edgewise.ir.core import Function
 from edgewise.ir.errors import BackendError
 from edgewise.lowering.emitter import Emitter
