@@ -97,3 +97,9 @@ def dot_of_matrices(op: Op) -> Replacement:
             a, b, left=(rows + 1,), right=(rows,), left_batch=batch, right_batch=batch
         )
     return ops.reshaped(product, op.result.shape)
+
+
+@structure.rule(ops.barrier)
+def drop_barrier_at_named_sizes(op: Op) -> Replacement:
+    """IREE loses a named size behind a barrier. It keeps a division exact without one."""
+    return None if all(x.type.is_static for x in op.operands) else op.operands
