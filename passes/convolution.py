@@ -23,12 +23,16 @@ def widen_conv(op: Op) -> Replacement:
 
 
 @decompose.rule(ops.conv)
-def conv_as_product(op: Op) -> Replacement:
-    """StableHLO's padding is static, and IREE's convolution leaves only the batch size open."""
-    (x, kernel), groups = op.operands, op.attrs["groups"]
+def conv_at_named_sizes(op: Op) -> Replacement:
+    """StableHLO's padding is static, so only the batch may keep a name."""
+    x, kernel = op.operands
     sizes = (*x.shape[1:], *kernel.shape, *op.result.shape[1:], *op.attrs["padding"])
-    if all(isinstance(size, int) for size in sizes):
-        return None
+    return None if all(isinstance(size, int) for size in sizes) else as_product(op)
+
+
+def as_product(op: Op) -> Value:
+    """A convolution as the product of the kernel with a copy of every window."""
+    kernel, groups = op.operands[1], op.attrs["groups"]
     *taps, inputs, outputs = kernel.shape
     count = len(taps)
     windows = _windows(op)
