@@ -38,8 +38,8 @@ def _erf_series(terms: int) -> list[float]:
 def _erf_tail(degree: int) -> list[float]:
     """erfc(x) * exp(x * x) from 1 to 6, as a polynomial in t = 1.2 - 2.4 / x."""
 
-    def scaled(t: np.ndarray) -> list[float]:
-        return [math.erfc(x) * math.exp(x * x) for x in 2.4 / (1.2 - t)]
+    def scaled(t: np.ndarray) -> np.ndarray:
+        return np.array([math.erfc(x) * math.exp(x * x) for x in 2.4 / (1.2 - t)])
 
     # The fit starts before x = 1, as its slope is least accurate at the ends.
     fit = np.polynomial.Chebyshev.interpolate(scaled, degree, domain=(-1.8, 0.8))

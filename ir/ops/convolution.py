@@ -138,4 +138,4 @@ def _(op: Op, i: int, g: Value) -> Value:
         "shape": (inputs, *taps, outputs),
     }
     x = swap_channels(x, 0, op.attrs["groups"])
-    return transposed(conv(x, transposed(g, batch_inward), **op.attrs | changed), batch_inward)
+    return transposed(conv(x, transposed(g, batch_inward), **{**op.attrs, **changed}), batch_inward)
