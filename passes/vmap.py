@@ -109,7 +109,7 @@ def rule_for(kind: OpDef) -> Rule:
 
 
 @rule(ops.reverse, ops.concat, ops.barrier, ops.sum_, ops.max_, ops.min_, ops.sort, ops.top_k)
-@rule(ops.argmax, ops.argmin, ops.max_with_index, ops.min_with_index)
+@rule(ops.argmax, ops.argmin, ops.max_with_index, ops.min_with_index, ops.cumsum)
 def _along_axes(lanes: Lanes, op: Op, *operands: Value) -> Values:
     """For ops that treat alike all the axes that they are not told about."""
     return op.kind.many(*lanes.all_of(operands, op.operands), **_with_shifted_axes(op))
@@ -201,6 +201,7 @@ def _reduce(lanes: Lanes, op: Op, *operands: Value) -> Values:
     return ops.reduce.many(*lanes.all_of(arrays, op.operands), *initial, **_with_shifted_axes(op))
 
 
+@rule(ops.per_shard)
 def _in_turn(lanes: Lanes, op: Op, *operands: Value) -> Values:
     """One lane after another, where the op has no way to take an operand for each."""
     each = lanes.all_of(operands, op.operands)

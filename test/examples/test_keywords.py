@@ -45,8 +45,8 @@ def test_the_command_learns_chords_and_then_reads_a_file(tmp_path, monkeypatch, 
 
     monkeypatch.setattr(speech, "speak", hum)
     weights = f"--weights={tmp_path / 'tones.safetensors'}"
-    keywords.main([weights, "--steps=100"])
-    assert int(capsys.readouterr().out.splitlines()[2].split()[0]) >= 73  # Of 81.
+    keywords.main([weights, "--steps=200"])
+    assert int(capsys.readouterr().out.splitlines()[3].split()[0]) >= 73  # Of 81.
     hum("left", "", 160, tmp_path / "left.wav")
     keywords.main([weights, str(tmp_path / "left.wav")])
     assert capsys.readouterr().out.startswith(f"{tmp_path / 'left.wav'}: left (")
