@@ -99,7 +99,12 @@ class _OnHost:
         self._array = array
 
     def read(self, x: Tracer) -> Value:
-        return value(self._array)
+        now = value(self._array)
+        if now.rank:
+            return now
+        # A scalar becomes a new constant each time, which its views would take for a change.
+        new, old = (np.asarray(ops.constant_value(y)).tobytes() for y in (now, x._held))
+        return x._held if new == old else now
 
     def write(self, x: Tracer, new: Value) -> NoReturn:
         buffers.demand_traced(self._array)

@@ -178,3 +178,7 @@ def test_any_mistake_in_any_argument_gives_a_result_or_an_edgewise_error(name):
         except Exception as error:
             crashes.append(f"{wrong.name}={mistake!r}: {error!r}")
     assert not crashes, "\n".join(crashes)
+
+
+def test_a_numpy_array_without_axes_can_be_broadcast_in_a_trace(jit):
+    assert_same(jit(lambda x: x * ew.broadcast_to(np.array(2, "f4"), x.shape))(CLEAN), CLEAN * 2)
