@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 RUN := $(UV) run --quiet
 
-.PHONY: install demo test test-all test-gpu lint bench
+.PHONY: install demo test test-all fuzz test-gpu lint bench
 
 install: $(UV)
 	$(UV) sync --quiet --inexact
@@ -20,6 +20,9 @@ test: install
 
 test-all: test
 	$(RUN) pytest --quiet --numprocesses=auto --maxprocesses=8 --dist=loadgroup test/table --all
+
+fuzz: install
+	PYTHONPATH=test $(RUN) python -m fuzz $(ARGS)
 
 test-gpu: $(UV)
 	$(UV) sync --quiet --inexact --extra cuda
