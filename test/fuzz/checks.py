@@ -1,0 +1,146 @@
+"""What must hold of every program. Each check takes a `Case`, and raises if it does not."""
+
+import functools
+
+import numpy as np
+from fuzz import leeway
+from oracles import assert_same, differences
+
+import edgewise as ew
+from edgewise import _backends
+from edgewise._program import CompiledProgram, from_function
+from edgewise.ir import ops
+from edgewise.ir.interpreter import interpret, sizes_for
+from edgewise.ir.parser import parse_function
+from edgewise.ir.printer import print_function
+from edgewise.ir.types import TensorType
+from edgewise.passes.canonicalize import canonicalize, simplify
+from edgewise.passes.check_shapes import check_shapes
+from edgewise.passes.decompose import decompose
+from edgewise.passes.pipeline import PASSES
+from edgewise.passes.schedule import TARGETS
+from edgewise.passes.specialize import specialize
+from edgewise.passes.status import thread_status
+
+
+def outcome(run):
+    """The results, or the kind and the message of the run-time check that failed."""
+    try:
+        return run()
+    except (ew.BoundsError, ew.NumericsError, ew.DTypeError) as error:
+        return f"{type(error).__name__}: {error.message}"
+
+
+def interpreted(function, args, failures=()):
+    def run():
+        results = interpret(function, args)
+        code, *details = results.pop().tolist() if failures else [0]
+        if code:
+            raise failures[code - 1].exception(details)
+        return results
+
+    return outcome(run)
+
+
+def _shown(outcome):
+    return outcome if isinstance(outcome, str) else "no error"
+
+
+def assert_exact(got, want, label):
+    assert _shown(got) == _shown(want), f"{label}: got {_shown(got)}, want {_shown(want)}"
+    if not isinstance(want, str):
+        assert_same(got, want, label)
+
+
+def assert_within_leeway(got, function, args, label):
+    want = interpreted(function, args)
+    try:
+        return assert_exact(got, want, label)
+    except AssertionError:
+        variants = leeway.careless_runs(lambda: interpreted(function, args))
+    if any(_shown(variant) != _shown(want) for variant in variants):
+        return  # Whether a check fails depends on rounding.
+    if isinstance(got, str) or isinstance(want, str):
+        return assert_exact(got, want, label)
+    for position, (mine, exact, *others) in enumerate(zip(got, want, *variants, strict=True)):
+        if (mine.shape, mine.dtype) == (exact.shape, exact.dtype):
+            mine = np.where(
+                differences(mine, exact) & leeway.beyond(mine, exact, others), mine, exact
+            )
+        assert_same(mine, exact, f"{label}[{position}]")
+
+
+def round_trip(case):
+    text = print_function(case.function)
+    parsed = check_shapes(parse_function(text))
+    assert print_function(parsed) == text, "the text changes when it is read and printed"
+    assert_exact(interpreted(parsed, case.args), interpreted(case.function, case.args), "parse")
+
+
+def _reorders_arithmetic(function):
+    return any(op.kind is ops.adamax or leeway.adds_up(op) for op in function.walk())
+
+
+def _through_passes(function, args, target):
+    """No pass changes a bit, except that `decompose` chooses the order and precision of sums."""
+    want, failures = interpreted(function, args), ()
+    late = {name: PASSES[name] for name in ("guard-empty-axes", "harden")}
+    passes = {"canonicalize": canonicalize, "schedule": PASSES[f"schedule-{target}"]}
+    for name, run in (
+        passes | {"decompose": decompose, "status": None, "simplify": simplify} | late
+    ).items():
+        before = function
+        function, failures = (run(function), failures) if run else thread_status(function)
+        got = interpreted(check_shapes(function), args, failures)
+        if run is decompose and _reorders_arithmetic(before):
+            assert_within_leeway(got, before, args, name)
+        else:
+            assert_exact(got, want, name)
+        if run is canonicalize:
+            assert print_function(run(function)) == print_function(function), "no fixed point"
+        want = got
+
+
+def passes(case):
+    function, args = case.function, case.args
+    sizes = sizes_for(function, [TensorType(x.shape, x.dtype) for x in args])
+    if sizes:
+        _through_passes(function, args, "portable")
+        function = specialize(function, sizes)
+        assert_exact(interpreted(function, args), interpreted(case.function, args), "specialize")
+    for target in _distinct_targets(function):
+        _through_passes(function, args, target)
+
+
+def _distinct_targets(function):
+    canonical = canonicalize(function)
+    texts = {print_function(PASSES[f"schedule-{target}"](canonical)): target for target in TARGETS}
+    return list(texts.values())
+
+
+def _agrees(case, backend, label):
+    def run():
+        results = CompiledProgram(from_function(case.function), backend, None)(*case.args)
+        return list(map(np.asarray, results if isinstance(results, tuple) else [results]))
+
+    assert_within_leeway(outcome(run), case.function, case.args, label)
+
+
+def xla(case):
+    sizes = sizes_for(case.function, [TensorType(x.shape, x.dtype) for x in case.args])
+    backend = _backends.find_backend("xla")
+    for target in _distinct_targets(specialize(case.function, sizes)):
+        build = functools.partial(backend.build, target=target)
+        _agrees(case, backend._replace(build=build), f"xla for {target}")
+
+
+def stablehlo(case):
+    if all(x.size <= 500 for x in case.args):  # It is an interpreter, and a slow one.
+        _agrees(case, _backends.find_backend("stablehlo"), "stablehlo")
+
+
+def iree(case):
+    _agrees(case, _backends.find_backend("iree"), "iree")
+
+
+CHECKS = {check.__name__: check for check in (round_trip, passes, xla, stablehlo, iree)}

@@ -1,0 +1,263 @@
+"""The steps of a generated program. Each takes a `generator.Writer`, and returns new values."""
+
+import functools
+
+import numpy as np
+from oracles import COMPLEX, DTYPES, FLOATS, INTEGERS, ORDERED
+
+import edgewise as ew
+from edgewise.frontend import subscripts
+from edgewise.frontend.tracer import Tracer
+from edgewise.ir import dtypes, ops
+from edgewise.ir.core import OPS
+from edgewise.ir.types import TensorType
+
+MOVES = []
+
+
+def move(weight, nests=False):
+    def register(function):
+        function.weight, function.nests = weight, nests
+        MOVES.append(function)
+        return function
+
+    return register
+
+
+# Elementwise
+
+
+@functools.cache
+def _takes(op, dtype):
+    try:
+        return bool(op.infer([TensorType((), dtype)] * op.arity, {}))
+    except ew.DTypeError:
+        return False
+
+
+@move(12)
+def any_elementwise_op(w):
+    """Reads the records, so a new op is tried without a move of its own."""
+    plain = [op for op in OPS.values() if op.elementwise and not op.attribute_names]
+    op = w.choice(sorted(plain, key=lambda op: op.name))
+    x = w.pick([dtype for dtype in DTYPES if _takes(op, dtype)])
+    return Tracer(op(x._value, *(w.like(x)._value for _ in range(op.arity - 1))))
+
+
+@move(4)
+def promoted(w):
+    x, apply = (
+        w.pick(),
+        w.choice([ew.add, ew.multiply, ew.divide, ew.less, ew.maximum, ew.remainder]),
+    )
+    return apply(x, w.choice([0, 1, 3, -0.0, 0.1]) if w.chance() else w.like(x, w.dtype()))
+
+
+@move(3)
+def where(w):
+    x = w.pick()
+    return ew.where(w.like(x, dtypes.bool_) if w.chance() else x == w.like(x), x, w.like(x))
+
+
+@move(4)
+def cast(w):
+    return w.choice([ew.astype, ew.astype, ew.saturate_cast])(w.pick(), w.dtype())
+
+
+@move(1)
+def bitcast(w):
+    """Only from integers and arguments: the payload of a computed NaN is left open."""
+    x = w.pick(INTEGERS) if w.chance() else w.argument(w.pick().shape, w.dtype(FLOATS))
+    same_width = [dtype for dtype in INTEGERS + FLOATS if dtype.itemsize == x.dtype.itemsize]
+    return Tracer(ops.bitcast(x._value, dtype=w.choice(same_width)))
+
+
+@move(4)
+def clips(w):
+    x = w.pick(ORDERED)
+    for _ in range(w.random.randint(1, 3)):
+        bounds = [w.like(x) if w.chance(0.3) else w.data((), x.dtype) for _ in range(2)]
+        x = ew.clip(x, *bounds) if w.chance() else w.choice([ew.relu, ew.relu6])(x)
+    return x
+
+
+@move(1)
+def adamax(w):
+    var = w.pick(FLOATS)
+    m, u, g = (w.like(var, w.choice([var.dtype, dtypes.f32])) for _ in range(3))
+    settings = {"step": w.choice([1, 7]), "learning_rate": 0.1, "epsilon": w.choice([0, 1e-7, 1])}
+    return ew.adamax(var, m, abs(u), g, **settings, variant=w.choice(["keras", "torch"]))
+
+
+# Ordering and reductions
+
+
+@move(10)
+def select(w):
+    x, chosen = w.pick(ORDERED), [ew.argmax, ew.argmin, ew.max, ew.min]
+    options = {"axis": w.axes(x), "keepdims": w.chance(0.3)}
+    if w.chance(0.3):
+        pair = w.choice([ew.max_with_index, ew.min_with_index])
+        return pair(x, **options, index_dtype=w.dtype(INTEGERS))
+    if w.chance(0.1):
+        return w.choice([ew.nanargmax, ew.nanargmin])(x, **options)
+    return [find(x, **options) for find in w.random.sample(chosen, w.choice([1, 1, 2, 4]))]
+
+
+@move(5)
+def rank(w):
+    x = w.pick(ORDERED, rank=1)
+    axis = w.axis(x)
+    if w.chance():
+        return w.choice([ew.sort, ew.argsort])(x, axis, descending=w.chance())
+    return ew.top_k(x, w.choice([0, 1, 1, 2, 3, 9, x.shape[axis]]), axis, largest=w.chance())
+
+
+@move(3)
+def total(w):
+    x = w.pick()
+    return w.choice([ew.sum, ew.sum, ew.mean, ew.all, ew.any])(x, w.axes(x), keepdims=w.chance())
+
+
+@move(2)
+def reduce(w):
+    x = w.pick(ORDERED)
+    xs = (x, *(w.like(x, w.dtype(ORDERED)) for _ in range(w.choice([0, 0, 1, 2]))))
+    exact = [ew.maximum, ew.minimum, ew.add, ew.multiply, ew.bitwise_xor]
+    joins = [w.choice(exact[:2] if x.dtype in FLOATS else exact) for x in xs]
+
+    def combine(a, b):
+        return tuple(join(*pair) for join, *pair in zip(joins, a, b, strict=True))
+
+    return ew.reduce(xs, tuple(w.data((), x.dtype) for x in xs), combine, w.axes(x))
+
+
+@move(2)
+def matmul(w):
+    x = w.pick(rank=1)
+    batch = x.shape[:-2] if w.chance() else ()
+    return x @ w.argument((*batch, x.shape[-1], w.choice([1, 3, 33])), x.dtype)
+
+
+# Layout and indexing
+
+
+@move(4)
+def rearrange(w):
+    x = w.pick()
+    return w.choice(
+        [
+            lambda: ew.transpose(x, w.random.sample(range(x.ndim), x.ndim)),
+            lambda: ew.flip(x, w.axes(x)),
+            lambda: x.reshape(*x.shape[: w.choice([0, 1])], -1),
+            lambda: x.reshape(x.shape[::-1]),
+            lambda: ew.concat([x, w.like(x)[..., : w.choice([0, 1, None])]], -1),
+            lambda: ew.stack([x, w.like(x)], w.choice([0, -1])),
+            lambda: ew.broadcast_to(x, (w.choice([0, 2, *x.shape]), *x.shape)),
+            lambda: Tracer(ops.barrier(x._value)),
+        ]
+    )()
+
+
+@move(1)
+def sizes(w):
+    x = w.pick(rank=1)
+    length = x.shape[-1]
+    return ew.arange(length), x * (length // 2 + 1)
+
+
+def _subscript(w, x, overshoot):
+    shape = w.choice([(), (3,), (2, 2), (0,), x.shape[:1]])
+
+    def item(size):
+        if w.chance(0.35):
+            return w.indices(shape, size, overshoot)
+        ends = [w.choice([None, None, 0, 1, -1, 3, size // 2]) for _ in range(2)]
+        return w.choice([0, -1, *[slice(*ends, step) for step in (1, 1, 1, 2, -1, -3)]])
+
+    return tuple(map(item, x.shape[: w.random.randint(1, x.ndim)]))
+
+
+@move(4)
+def read(w):
+    x = w.pick(rank=1)
+    axis = w.axis(x)
+    if w.chance(0.2):
+        mode = w.choice(["clip", "wrap", "fill"])
+        return ew.take(x, w.indices((4,), x.shape[axis], 2), axis, mode=mode)
+    if w.chance(0.15):
+        return ew.take_along_axis(w.like(x), ew.argmax(x, axis, keepdims=True), axis)
+    return x[_subscript(w, x, overshoot=w.chance(0.15))]
+
+
+@move(4)
+def write(w):
+    x, mode = w.pick(rank=1), w.choice(["raise", "drop"])
+    index = _subscript(w, x, overshoot=w.chance(0.1 if mode == "raise" else 0.7))
+    shape = subscripts.parse(x._type, index, check=False).shape
+    update = getattr(x.at[index], w.choice(["set", "set", "add", "min", "max"]))
+    return update(w.argument(shape if w.chance(0.8) else (), x.dtype), mode=mode)
+
+
+# Control flow and transforms
+
+
+def _after_steps(w, x, *given):
+    """A value of x's type that depends on a block of steps."""
+    made = [y for y in w.block(w.random.randint(1, 3), *given, x) if y.dtype not in COMPLEX]
+    for y in reversed(made):
+        if str(y.shape) == str(x.shape):
+            return y.astype(x.dtype)
+    if not made:
+        return x
+    one = ew.max(made[-1], initial=0).astype(x.dtype)
+    return ew.where(w.like(x, dtypes.bool_), x, one)
+
+
+def _truth(w):
+    x = w.pick(ORDERED)
+    return ew.any(x > w.like(x)) if w.chance() else w.argument((), bool)
+
+
+@move(2, nests=True)
+def cond(w):
+    x = w.pick()
+    return ew.cond(_truth(w), lambda x: _after_steps(w, x), lambda x: _after_steps(w, x), x)
+
+
+@move(2, nests=True)
+def while_loop(w):
+    turns = w.argument((), "int32", np.array(w.choice([0, 1, 3]), np.int32))
+    return ew.while_loop(
+        lambda carry: carry[0] < turns,
+        lambda carry: (carry[0] + 1, _after_steps(w, carry[1])),
+        (np.int32(0), w.pick()),
+        max_iterations=w.choice([None, 2, 4]),
+    )[1]
+
+
+@move(2, nests=True)
+def scan(w):
+    xs = w.pick(rank=1)
+    w.require(w.concrete(xs.shape)[0] <= 8)
+
+    def step(carry, row):
+        return _after_steps(w, carry, row), _after_steps(w, row, carry)
+
+    return ew.scan(step, w.pick(), xs, reverse=w.chance())
+
+
+@move(4, nests=True)
+def gradient(w):
+    def floats(x):
+        return [y for y in w.block(w.random.randint(1, 4), x) if y.dtype in FLOATS][-2:] or [x]
+
+    results, pullback = ew.vjp(floats, w.pick(FLOATS))
+    return *results, *pullback([w.like(y) for y in results])
+
+
+@move(2, nests=True)
+def vmap(w):
+    x = w.pick(rank=1)
+    w.require(max(w.concrete(x.shape)) <= 8)
+    return ew.vmap(lambda row: w.block(w.random.randint(1, 3), row)[-2:] or [row], w.axis(x))(x)
