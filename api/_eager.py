@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -149,6 +149,7 @@ def _jitted(function: Callable[..., Any], device: Any, *environment: str | None)
 def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     device = kwargs.get("device")
     if device is not None:
+        device = device if isinstance(device, Hashable) else str(device)  # Refused by name.
         kwargs = {**kwargs, "device": None}
     jitted = _jitted(
         function, device, os.environ.get("EDGEWISE_BACKEND"), os.environ.get("EDGEWISE_DEVICE")

@@ -137,7 +137,9 @@ def value(x: ArrayLike, dtype: DType | None = None, shape: Shape | None = None) 
             _check_fits(x._value, dtype)
         result = converted(x._value, dtype)
         return result if shape is None else broadcast_value(result, shape)
-    if type(x) is int and dtype != dtypes.bool_:
+    if dtype == dtypes.bool_:
+        x = bool(x)
+    elif type(x) is int:
         low, high = dtypes.limits(dtype) if dtype in dtypes.INTEGER else (-1e308, 1e308)
         if not low <= x <= high:
             raise DTypeError(*_does_not_fit(x if abs(x) < 2**128 else "given", dtype))
