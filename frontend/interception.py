@@ -6,6 +6,7 @@ Nothing in NumPy or in the user's modules is patched, and outside a trace every 
 from __future__ import annotations
 
 import functools
+import math
 import sys
 from collections.abc import Callable, Iterator
 from types import BuiltinFunctionType, FunctionType, MethodType
@@ -43,6 +44,10 @@ def _leaves(x: Any) -> Iterator[Any]:
 
 def _is_traced(*parts: Any) -> bool:
     return any(isinstance(leaf, Tracer | Symbolic | Selection) for leaf in _leaves(parts))
+
+
+def _is_shape(x: Any) -> bool:
+    return isinstance(x, list | tuple) and all(isinstance(size, int | Symbolic) for size in x)
 
 
 def _package(thing: Any) -> str:
@@ -111,6 +116,8 @@ def _call_numpy(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
     given = [owner, *args, *kwargs.values()]
     if not _is_traced(given):
         return _noted(fn(*args, **kwargs), given, fn)
+    if (fn is np.prod or fn is np.sum) and len(given) == 2 and _is_shape(given[1]):
+        return (math.prod if fn is np.prod else sum)(given[1])  # A size, fit for another shape.
     if isinstance(owner, np.ndarray | np.generic):
         x = views.on_host(owner) if isinstance(owner, np.ndarray) else operand(owner)
         return getattr(x, fn.__name__)(*args, **kwargs)
