@@ -168,7 +168,8 @@ def test_any_mistake_in_any_argument_gives_a_result_or_an_edgewise_error(name):
         p: PLAUSIBLE.get(p.name, CLEAN) if p.default is p.empty else p.default for p in parameters
     }
     crashes = []
-    for wrong, mistake in itertools.product(parameters, MISTAKES):
+    # `copy` is only tested for truth, which NumPy itself refuses for an array.
+    for wrong, mistake in itertools.product([p for p in parameters if p.name != "copy"], MISTAKES):
         given = {**sound, wrong: mistake}
         args = [x for p, x in given.items() if p.kind is not p.KEYWORD_ONLY]
         try:

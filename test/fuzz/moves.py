@@ -119,6 +119,12 @@ def total(w):
     return w.choice([ew.sum, ew.sum, ew.mean, ew.all, ew.any])(x, w.axes(x), keepdims=w.chance())
 
 
+@move(1)
+def cumsum(w):
+    x = w.pick(rank=1)
+    return np.cumsum(x, w.axis(x))
+
+
 @move(2)
 def reduce(w):
     x = w.pick(ORDERED)

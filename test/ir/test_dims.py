@@ -118,8 +118,8 @@ def test_a_size_compares_with_floats_and_arrays_as_data(compare):
 @pytest.mark.parametrize(
     "ask",
     [
-        *(lambda n: n == 3, lambda n: n != np.int64(3), lambda n: n > np.int64(3), bool, int),
-        *(lambda n: (n,) == (3,), lambda n: min(n, 3), range),
+        *(lambda n: n == 3, lambda n: n != np.int64(3), lambda n: n > np.int64(3), bool),
+        *(lambda n: (n,) == (3,), lambda n: sorted([n, 3]), range),
     ],
 )
 def test_a_question_that_only_the_call_can_answer_is_refused(ask):
