@@ -54,6 +54,14 @@ def promoted(w):
 
 
 @move(3)
+def compare_with_a_constant(w):
+    """A backend that reasons about signs and ranges must not forget NaN and overflow."""
+    x = w.choice([abs, ew.square, ew.relu, ew.exp, ew.negative, ew.positive])(w.pick(ORDERED))
+    compare = w.choice([ew.less, ew.less_equal, ew.greater, ew.greater_equal, ew.equal])
+    return compare(*w.random.sample([x, w.choice([0, 0, w.data((), x.dtype)])], 2))
+
+
+@move(3)
 def where(w):
     x = w.pick()
     return ew.where(w.like(x, dtypes.bool_) if w.chance() else x == w.like(x), x, w.like(x))
