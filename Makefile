@@ -2,7 +2,8 @@ PYTHON ?= python3
 UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 RUN := $(UV) run --quiet
 
-.PHONY: install demo test test-all test-gpu test-browser test-install test-tensorflow lint bench test-models
+.PHONY: install demo test test-all fuzz test-gpu
+.PHONY: test-browser test-install test-models test-tensorflow lint bench
 
 install: $(UV)
 	$(UV) sync --quiet --inexact
@@ -20,6 +21,9 @@ test: install
 
 test-all: test
 	$(RUN) pytest --quiet --numprocesses=auto --maxprocesses=8 --dist=loadgroup test/table --all
+
+fuzz: install
+	PYTHONPATH=test $(RUN) python -m fuzz $(ARGS)
 
 test-gpu: $(UV)
 	$(UV) sync --quiet --inexact --extra cuda
