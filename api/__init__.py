@@ -1,6 +1,6 @@
 """A small tensor compiler: NumPy programs to StableHLO, with one answer on every backend."""
 
-from edgewise import _standard, nn, optim, testing
+from edgewise import _standard, nn, optim, random, testing
 from edgewise._array import asarray
 from edgewise._checkpoints import load, save
 from edgewise._gradients import grad, value_and_grad, vjp
@@ -84,6 +84,7 @@ __all__ = [
     "one_hot",
     "optim",
     "parse",
+    "random",
     "reduce",
     "relu",
     "relu6",

@@ -100,6 +100,6 @@ def dot_of_matrices(op: Op) -> Replacement:
 
 
 @structure.rule(ops.barrier)
-def drop_barrier(op: Op) -> Replacement:
-    """IREE loses named sizes at a barrier, and does none of the algebra that it would stop."""
-    return op.operands
+def drop_barrier_at_named_sizes(op: Op) -> Replacement:
+    """IREE loses a named size behind a barrier. It keeps a division exact without one."""
+    return None if all(x.type.is_static for x in op.operands) else op.operands
