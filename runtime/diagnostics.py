@@ -61,4 +61,6 @@ class SizeLimit:
 def _counts(op: Op, products: bool) -> Iterator[dims.Dim]:
     if products and op.kind is ops.dot:
         yield op.result.type.size * dims.product(pick(op.operands[0].shape, op.attrs["left"]))
+    if products and op.kind is ops.conv:
+        yield op.result.type.size * dims.product(op.operands[1].shape[:-1])
     yield from (x.type.size for x in (*op.operands, *op.results))

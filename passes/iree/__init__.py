@@ -9,8 +9,8 @@ from edgewise.ir.core import Function
 from edgewise.passes.canonicalize import simplify
 from edgewise.passes.iree.layout import layout
 from edgewise.passes.iree.numerics import numerics
-from edgewise.passes.iree.structure import structure
+from edgewise.passes.iree.structure import products, structure
 
 
 def adapt_to_iree(function: Function) -> Function:
-    return layout(simplify(numerics(structure(function))))
+    return layout(simplify(numerics(structure(products(function)))))

@@ -5,14 +5,33 @@ from __future__ import annotations
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Op, Value
 from edgewise.ir.ops.indexing import COMBINERS
+from edgewise.ir.ops.layout import span
 from edgewise.ir.ops.rules import Axes, other_axes, pick
 from edgewise.ir.types import TensorType
+from edgewise.passes.convolution import as_product
 from edgewise.passes.iree.layout import element_indices, flat_index, positions
 from edgewise.passes.rewriter import Replacement, RuleSet
 
+products = RuleSet(repeat=False)
 structure = RuleSet(repeat=False)
 
 _SCALAR = TensorType((), dtypes.i64)
+
+
+@products.rule(ops.conv)
+def conv_as_product(op: Op) -> Replacement:
+    """IREE is trusted with a plain convolution only: one group, no gaps and nothing cropped."""
+    x, kernel = op.operands
+    padding, dilation, stride = op.attrs["padding"], op.attrs["dilation"], op.attrs["stride"]
+    unread = [
+        x.shape[a + 1] + before - span(op.result.shape[a + 1], step) - (taps - 1) * gap
+        for a, (before, step, taps, gap) in enumerate(
+            zip(padding, stride, kernel.shape, dilation, strict=False)
+        )
+    ]
+    is_cropped = min(padding) < 0 or any(n >= s for n, s in zip(unread, stride, strict=True))
+    is_plain = op.attrs["groups"] == 1 and max(op.attrs["spacing"]) == 1 and not is_cropped
+    return None if is_plain and x.rank <= 5 else as_product(op)
 
 
 @structure.rule(ops.sort)
