@@ -160,3 +160,35 @@ def concat_by_gather(op: Op) -> Replacement:
         result = placed if result is None else ops.select(indices[axis] >= 0, placed, result)
         start += part.shape[axis]
     return result
+
+
+@layout.rule(ops.reduce)
+def store_before_reducing(op: Op) -> Replacement:
+    """IREE cannot always compile a gather that it has fused into a reduction at named sizes.
+
+    One more copy of the identity changes no result, and IREE fuses nothing across a pad.
+    """
+    arrays, identities = ops.split(op.operands, len(op.results))
+    if _is_static(op) or not op.attrs["axes"] or not _comes_from_gather(arrays):
+        return None
+    grown = op.attrs["axes"][0]
+    shape = tuple(size + (axis == grown) for axis, size in enumerate(arrays[0].shape))
+    padded = [
+        ops.pad(x, identity, start=(0,) * x.rank, shape=shape)
+        for x, identity in zip(arrays, identities, strict=True)
+    ]
+    return ops.reduce.many(*padded, *identities, **op.attrs)
+
+
+def _comes_from_gather(values: Iterable[Value]) -> bool:
+    pending, seen = list(values), set()
+    while pending:
+        op = pending.pop().op
+        if op is None or op in seen:
+            continue
+        if op.kind is ops.gather:
+            return True
+        seen.add(op)
+        if op.kind.elementwise or op.kind in (ops.broadcast, ops.transpose):
+            pending += op.operands
+    return False

@@ -363,6 +363,7 @@ ORDERING = [
 REDUCTIONS = [
     written("sum", lambda x: (x.sum(), x.sum(1), x.sum((0, 2))), CUBE, dtypes=SUMMED, **SMOOTH),
     written("mean", lambda x: (x.mean(), x.mean(0)), CUBE, dtypes=SUMMED, **SMOOTH),
+    written("max", lambda x: np.max(x, 1, initial=2), ONE, dtypes=("int16", "float32"), **EXACT),
     *(like_numpy(name, arrays((7, 2)), SOME, 1) for name in ("all", "any")),
     written(
         "reduce",
