@@ -34,6 +34,16 @@ def conv_as_product(op: Op) -> Replacement:
     return None if is_plain and x.rank <= 5 else as_product(op)
 
 
+@structure.rule(ops.dot, ops.reduce, ops.pad)
+def skip_empty_operands(op: Op) -> Replacement:
+    """A static size of 0 can crash IREE's compiler, and here the result does not depend on it."""
+    if 0 not in op.operands[0].shape:
+        return None
+    if op.kind is ops.dot:
+        return ops.zeros_like(op.result)
+    return [ops.spread(x, op.results[0].shape) for x in op.operands[len(op.results) :]]
+
+
 @structure.rule(ops.sort)
 def sort_by_network(op: Op) -> Replacement:
     """IREE's own sort is not stable and takes n² steps. This is a bitonic one, on (key, position).
