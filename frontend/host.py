@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
 
 from edgewise.ir import dtypes
-from edgewise.ir.errors import DTypeError, EdgewiseError
+from edgewise.ir.errors import DTypeError, EdgewiseError, TraceError
 from edgewise.ir.types import MAX_RANK
 
 _PLAIN = frozenset({bool, int, float, complex})
@@ -27,17 +28,27 @@ def host_array(data: Any, name: str = "an operand") -> np.ndarray:
         return data
     if _is_masked(data):
         raise DTypeError(f"{name} is a masked array", "fill it first, with .filled(value)")
+    refuse_jax_tracer(data, name)
     try:
-        array = np.asarray(data)
+        only_dlpack = hasattr(data, "__dlpack__") and not hasattr(data, "__array__")
+        array = np.from_dlpack(data) if only_dlpack else np.asarray(data)
     except EdgewiseError:
         raise
     except ValueError:
         raise DTypeError(f"{name} is ragged", "give its rows equal lengths") from None
-    except (TypeError, RuntimeError) as error:
+    except (TypeError, RuntimeError, BufferError) as error:
         raise DTypeError(f"{name} cannot be read: {error}", "pass a NumPy array") from None
     if array.dtype.kind in _UNSUPPORTED or array.dtype.names:
         raise _not_numbers(array, name)
     return array.astype(dtypes.as_dtype(array.dtype), copy=False)
+
+
+def refuse_jax_tracer(data: Any, name: str) -> None:
+    if (jax := sys.modules.get("jax")) and isinstance(data, jax.core.Tracer):
+        raise TraceError(
+            f"{name} is being traced by JAX, and has no data",
+            "wrap the function in edgewise.to_jax, and pass JAX's values to it as arguments",
+        )
 
 
 def _is_masked(data: Any, depth: int = MAX_RANK) -> bool:
