@@ -12,7 +12,7 @@ import numpy as np
 from edgewise.frontend import trees
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.creation import astype
-from edgewise.frontend.host import host_array
+from edgewise.frontend.host import host_array, refuse_jax_tracer
 from edgewise.frontend.operands import value
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import builder, dtypes, ops
@@ -107,6 +107,8 @@ class DeviceArray(Array):
         return np.array(view, dtype, copy=copy)
 
     def __dlpack__(self, **options: Any) -> Any:
+        if type(self._buffer) is np.ndarray:  # NumPy's export would let the taker write to it.
+            self._buffer = _xla().put(self._buffer, self._placement.device)
         return self._share().__dlpack__(**options)
 
     def __dlpack_device__(self) -> Any:
@@ -165,6 +167,12 @@ class DeviceArray(Array):
     def __reduce__(self) -> Any:
         return asarray, (np.asarray(self),)
 
+    def __copy__(self, memo: Any = None) -> Array:
+        """A copy has memory of its own, so it outlives the donation of its original."""
+        return asarray(np.asarray(self), device=self.sharding or self.device)
+
+    __deepcopy__ = __copy__
+
     def _unsupported(self, gap: Exception, function: Any, args: Any, kwargs: Any) -> Any:
         """Data that exists can go to NumPy itself."""
         leaves, structure = trees.flatten((args, kwargs))
@@ -194,6 +202,7 @@ def is_jax_array(x: Any) -> bool:
 
 def from_jax(x: Any, name: str) -> DeviceArray:
     """Shares the buffer."""
+    refuse_jax_tracer(x, name)
     if x.is_deleted():
         raise BackendError(f"{name} is a deleted jax.Array", "pass one that was not donated")
     type = TensorType(x.shape, dtypes.as_dtype(x.dtype))
@@ -239,6 +248,9 @@ def asarray(x: ArrayLike, /, dtype: Any = None, *, device: Any = None) -> Array:
     if not isinstance(x, DeviceArray) or target not in (None, x._placement.device):
         x = to_device(_read(x, dtype), target or devices.default_device())
     return x if dtype is None or dtype == x.dtype else astype(x, dtype)
+
+
+asarray.__module__ = "edgewise"  # Pickles hold this name, so it has to be the public one.
 
 
 def _read(x: Any, dtype: dtypes.DType | None) -> np.ndarray:
