@@ -152,6 +152,15 @@ class Optimizer:
         state = self._state(_as_data(state.step), *state[1:])
         return _update(type(self), options, numbers, constraint, params, grads, state)
 
+    def to_optax(self) -> Any:
+        """An optax `GradientTransformation` with the settings as they are now.
+
+        Its updates have the learning rate and the sign in them, as those of `optax.adamax` do.
+        """
+        from edgewise._jax.optimizers import to_optax
+
+        return to_optax(self)
+
     def get_config(self) -> dict[str, Any]:
         """The settings, as values that JSON can hold. A function of your own is an error."""
         owner = type(self).__name__

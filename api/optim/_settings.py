@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from edgewise._array import is_jax_array
 from edgewise.frontend.array import Array
 from edgewise.frontend.dispatch import bind
 from edgewise.frontend.host import host_array
@@ -31,7 +32,8 @@ POSITIVE = Range("above 0", lambda x: x > 0)
 
 def check_scalar(owner: str, name: str, given: Any, allowed: Range) -> None:
     """The value of an Array is not looked at: it may be traced, or still being computed."""
-    x = given if isinstance(given, Array) else host_array(given, f"{owner}'s {name}")
+    is_lazy = isinstance(given, Array) or is_jax_array(given)
+    x = given if is_lazy else host_array(given, f"{owner}'s {name}")
     type = TensorType(x.shape, x.dtype)
     if type.rank:
         raise ShapeError(
