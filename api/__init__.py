@@ -3,7 +3,9 @@
 from edgewise import nn, optim, testing
 from edgewise._array import asarray
 from edgewise._checkpoints import load, save
+from edgewise._dlpack import from_dlpack
 from edgewise._gradients import grad, value_and_grad, vjp
+from edgewise._jax import to_jax
 from edgewise._jit import jit
 from edgewise._program import Program, load_program, parse, trace
 from edgewise._spec import Spec
@@ -171,6 +173,7 @@ __all__ = [
     "flip",
     "floor",
     "floor_divide",
+    "from_dlpack",
     "full",
     "full_like",
     "grad",
@@ -242,6 +245,7 @@ __all__ = [
     "take_along_axis",
     "tanh",
     "testing",
+    "to_jax",
     "top_k",
     "trace",
     "transpose",
