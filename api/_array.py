@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from edgewise.frontend import trees
-from edgewise.frontend.array import Array, ArrayLike
-from edgewise.frontend.creation import astype
+from edgewise.frontend.array import Array, ArrayLike, UnmetRequest
+from edgewise.frontend.creation import astype, check_device
+from edgewise.frontend.dispatch import FUNCTIONS
 from edgewise.frontend.host import host_array, refuse_jax_tracer
 from edgewise.frontend.operands import value
 from edgewise.frontend.tracer import Tracer
@@ -230,12 +231,27 @@ def _to_mesh(x: DeviceArray | np.ndarray, sharding: Any) -> DeviceArray:
     return DeviceArray(buffer, placement(type, meshes.Sharded(sharding)))
 
 
-def asarray(x: ArrayLike, /, dtype: Any = None, *, device: Any = None) -> Array:
+def asarray(
+    x: ArrayLike, /, dtype: Any = None, *, device: Any = None, copy: bool | None = None
+) -> Array:
     """`x` as an Array on a device, or on a mesh if `device` is a JAX NamedSharding.
 
-    Data from NumPy is copied, so it may change afterwards.
+    Data from NumPy is copied, so it may change afterwards. `copy=True` copies an Array too, and
+    with `copy=False` the need for a copy is an error.
     """
+    if copy is None:
+        return _as_array(x, dtype, device)
+    x = from_jax(x, "x") if is_jax_array(x) else x
+    result = _as_array(x, dtype, device)
+    is_same = result is x or (isinstance(x, Tracer) and x.dtype == result.dtype)
+    if not copy and not is_same:
+        raise UnmetRequest("asarray needs a copy for this", "leave out copy=False")
+    return FUNCTIONS["copy"](result) if copy and is_same else result
+
+
+def _as_array(x: ArrayLike, dtype: Any, device: Any) -> Array:
     if context.builder is not None:
+        check_device(device)
         return astype(x, dtype) if dtype is not None else Tracer(value(x))
     if isinstance(x, Tracer):
         raise builder.escaped(x._value)

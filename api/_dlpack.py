@@ -14,6 +14,10 @@ from edgewise.ir.errors import BackendError, DTypeError
 _REFUSALS = (BufferError, RuntimeError, TypeError, ValueError)
 
 
+class ExchangeError(BackendError, BufferError):
+    """What the standard wants to be a BufferError: data that DLPack cannot hand over."""
+
+
 def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Array:
     """An Array of any object with `__dlpack__`.
 
@@ -29,13 +33,7 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
             if isinstance(x, np.ndarray):
                 return asarray(x, device=device)
         x, copy = _through_jaxlib(x, copy), copy is not False
-    array = asarray(x)
-    moved = asarray(array, device=device)
-    if moved is not array and copy is False:
-        raise BackendError(
-            f"an array on {array.device} cannot reach {device} without a copy", "leave out `copy`"
-        )
-    return array.__copy__() if copy and moved is array else moved  # type: ignore[attr-defined]
+    return asarray(x, device=device, copy=copy)
 
 
 def _through_jaxlib(x: Any, copy: bool | None) -> Any:
@@ -46,7 +44,7 @@ def _through_jaxlib(x: Any, copy: bool | None) -> Any:
             return jax.dlpack.from_dlpack(x, copy=False if copy is False else None)
     except _REFUSALS as error:
         how = " without a copy" if copy is False else ""
-        raise BackendError(
+        raise ExchangeError(
             f"cannot take this {type(x).__name__}{how}: {str(error).splitlines()[0]}",
             "only contiguous memory that starts at a multiple of 64 bytes can be shared",
         ) from None
