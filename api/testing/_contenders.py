@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 from collections.abc import Callable, Iterable
+from typing import Any
 
-from edgewise._backends import BACKENDS, Backend, find_backend
+import numpy as np
+
+from edgewise._backends import BACKENDS, Backend, Built, find_backend
 from edgewise._program import CompiledProgram, Program
 from edgewise.ir.core import Function
 from edgewise.ir.errors import BackendError
+from edgewise.ir.printer import print_function
 from edgewise.ir.types import TensorType, bind_sizes, substitute
-from edgewise.passes.schedule import TARGETS
+from edgewise.passes.canonicalize import canonicalize
+from edgewise.passes.schedule import TARGETS, schedule
 from edgewise.runtime import devices
 from edgewise.runtime.cache import BoundedCache
 from edgewise.testing._compare import Arrays, Outcome, outcome
@@ -21,8 +27,6 @@ MOST_INTERPRETED = 50_000
 class Contender:
     def __init__(self, backend: Backend, device: str = "cpu", target: str | None = None) -> None:
         self.backend, self.device, self.target = backend.name, device, target
-        if target is not None:
-            backend = backend._replace(build=functools.partial(backend.build, target=target))  # type: ignore[call-arg]
         self._backend = backend
         self._compiled: BoundedCache[Callable[..., Arrays]] = BoundedCache(64)
 
@@ -51,6 +55,23 @@ class Contender:
         return outcome(self._compiled.get(function, compile), *arrays)
 
 
+def _for_targets(xla: Backend, device: str, targets: Iterable[str]) -> list[Contender]:
+    """Targets whose schedules make the same of a function share its executable."""
+    shared: BoundedCache[Built] = BoundedCache(64)
+
+    def digest(constant: np.ndarray) -> str:
+        return hashlib.sha256(constant.tobytes()).hexdigest()
+
+    def build(target: str, function: Function, *rest: Any) -> Built:
+        text = print_function(schedule(canonicalize(function), target), literal=digest)
+        return shared.get(text, lambda: xla.build(function, *rest, target=target))  # type: ignore[call-arg]
+
+    return [
+        Contender(xla._replace(build=functools.partial(build, target)), device, target)
+        for target in targets
+    ]
+
+
 def reference() -> Contender:
     return Contender(find_backend("reference"))
 
@@ -67,9 +88,9 @@ def contenders(names: str | Iterable[str] | None) -> list[Contender]:
     found = []
     for name, backend in backends.items():
         if name == "xla":
-            found += [Contender(backend, "cpu", target) for target in TARGETS]
+            found += _for_targets(backend, "cpu", TARGETS)
             if devices.Device("gpu") in devices.available():
-                found += [Contender(backend, "gpu", target) for target in ("portable", "gpu")]
+                found += _for_targets(backend, "gpu", ["portable", "gpu"])
         elif name != "reference" or len(backends) == 1:
             found.append(Contender(backend))
     return found
