@@ -26,25 +26,29 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
     """
     if not hasattr(x, "__dlpack__"):
         raise DTypeError(f"a {type(x).__name__} does not support DLPack", "use asarray")
-    if not isinstance(x, Array) and not is_jax_array(x):
-        if copy is not False:
-            with suppress(*_REFUSALS):  # NumPy has no bfloat16, and cannot read a GPU.
-                x = np.from_dlpack(x)
-            if isinstance(x, np.ndarray):
-                return asarray(x, device=device)
-        x, copy = _through_jaxlib(x, copy), copy is not False
-    return asarray(x, device=device, copy=copy)
+    if isinstance(x, Array) or is_jax_array(x):
+        return asarray(x, device=device, copy=copy)
+    view = x
+    with suppress(*_REFUSALS):  # NumPy has no bfloat16 here, and cannot read a GPU.
+        view = np.from_dlpack(x)
+    if isinstance(view, np.ndarray) and copy is not False:
+        return asarray(view, device=device)
+    if isinstance(view, np.ndarray) and not view.flags.c_contiguous:
+        raise _refusal(x, copy, "it is not contiguous")
 
-
-def _through_jaxlib(x: Any, copy: bool | None) -> Any:
     import jax.dlpack
 
     try:
         with jax.enable_x64(True):
-            return jax.dlpack.from_dlpack(x, copy=False if copy is False else None)
+            taken = jax.dlpack.from_dlpack(x, copy=False if copy is False else None)
     except _REFUSALS as error:
-        how = " without a copy" if copy is False else ""
-        raise ExchangeError(
-            f"cannot take this {type(x).__name__}{how}: {str(error).splitlines()[0]}",
-            "only contiguous memory that starts at a multiple of 64 bytes can be shared",
-        ) from None
+        raise _refusal(x, copy, str(error).partition("\n")[0]) from None
+    # The copy has to be over before the owner can write again.
+    return asarray(taken, device=device, copy=copy is not False).block_until_ready()
+
+
+def _refusal(x: Any, copy: bool | None, why: str) -> ExchangeError:
+    if copy is False:
+        hint = "only memory in C order that starts at a multiple of 64 bytes can be shared"
+        return ExchangeError(f"cannot take this {type(x).__name__} without a copy: {why}", hint)
+    return ExchangeError(f"cannot take this {type(x).__name__}: {why}", "pass a NumPy array")

@@ -37,7 +37,8 @@ def host_array(data: Any, name: str = "an operand") -> np.ndarray:
     except ValueError:
         raise DTypeError(f"{name} is ragged", "give its rows equal lengths") from None
     except (TypeError, RuntimeError, BufferError) as error:
-        raise DTypeError(f"{name} cannot be read: {error}", "pass a NumPy array") from None
+        hint = "pass a NumPy array, or what edgewise.from_dlpack makes of it"
+        raise DTypeError(f"{name} cannot be read: {error}", hint) from None
     if array.dtype.kind in _UNSUPPORTED or array.dtype.names:
         raise _not_numbers(array, name)
     return array.astype(dtypes.as_dtype(array.dtype), copy=False)

@@ -75,8 +75,9 @@ def test_sharing_on_request_and_copying_on_request():
     shared = ew.from_dlpack(source, copy=False)
     assert address(shared) == address(source) and shared.dtype == np.int64
     assert address(ew.from_dlpack(shared, copy=True)) != address(source)
-    with pytest.raises(ew.BackendError, match="without a copy"):
-        ew.from_dlpack(source[1::2], copy=False)
+    for unfit in (source[1:], source[::2], source.reshape(2, 4).T):
+        with pytest.raises(ew.BackendError, match="without a copy"):
+            ew.from_dlpack(unfit, copy=False)
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int64", ml_dtypes.bfloat16, "complex128"])
