@@ -2,7 +2,8 @@ PYTHON ?= python3
 UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 RUN := $(UV) run --quiet
 
-.PHONY: install demo test test-all test-gpu test-browser test-install test-tensorflow lint bench
+.PHONY: install demo test test-all fuzz test-gpu
+.PHONY: test-browser test-install test-models test-tensorflow lint bench
 
 install: $(UV)
 	$(UV) sync --quiet --inexact
@@ -21,6 +22,9 @@ test: install
 test-all: test
 	$(RUN) pytest --quiet --numprocesses=auto --maxprocesses=8 --dist=loadgroup test/table --all
 
+fuzz: install
+	PYTHONPATH=test $(RUN) python -m fuzz $(ARGS)
+
 test-gpu: $(UV)
 	$(UV) sync --quiet --inexact --extra cuda
 	EDGEWISE_DEVICE=gpu $(RUN) python -c "import edgewise; edgewise.asarray(0)"
@@ -31,6 +35,13 @@ test-browser: install
 
 test-install: install
 	UV="$(abspath $(UV))" $(RUN) pytest --quiet test/install
+
+# Downloads 400 MB of weights. espeak-ng is installed only where that needs no password.
+test-models: install
+	@command -v espeak-ng >/dev/null \
+		|| { [ -w /var/lib/dpkg ] && apt-get update -qq && apt-get install -y -qq espeak-ng; } \
+		|| { echo "Install espeak-ng first: sudo apt install espeak-ng, or brew install espeak-ng"; exit 1; }
+	$(RUN) pytest --quiet --capture=no test/models
 
 # TensorFlow gets an environment of its own, which holds neither edgewise nor jax.
 test-tensorflow: install

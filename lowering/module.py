@@ -10,6 +10,7 @@ from jaxlib.mlir import ir as mlir
 from jaxlib.mlir._mlir_libs import _jax_mlir_ext
 from jaxlib.mlir.dialects import func, stablehlo
 
+import edgewise.lowering.convolution
 import edgewise.lowering.indexing
 import edgewise.lowering.rules
 import edgewise.lowering.sharding  # noqa: F401  (they register their rules)
