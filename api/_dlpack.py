@@ -43,8 +43,8 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
             taken = jax.dlpack.from_dlpack(x, copy=False if copy is False else None)
     except _REFUSALS as error:
         raise _refusal(x, copy, str(error).partition("\n")[0]) from None
-    # The copy has to be over before the owner can write again.
-    return asarray(taken, device=device, copy=copy is not False).block_until_ready()
+    array: Any = asarray(taken, device=device, copy=copy is not False)
+    return array.block_until_ready()  # The copy has to be over before the owner can write again.
 
 
 def _refusal(x: Any, copy: bool | None, why: str) -> ExchangeError:
