@@ -2,7 +2,8 @@
 
 from math import e, inf, nan, pi
 
-from edgewise._namespace import __array_namespace_info__, from_dlpack
+from edgewise._dlpack import from_dlpack
+from edgewise._namespace import __array_namespace_info__
 from edgewise.frontend.arithmetic import (
     abs,
     add,
