@@ -162,6 +162,7 @@ def translate_function(function: Any, args: Sequence[Any], kwargs: Mapping[str, 
     else:
         positional, given = [], {**dict(zip(theirs, args, strict=False)), **kwargs}
     by_position = {a: b for a, b in zip(theirs, ours, strict=False) if b not in theirs}
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in ours.values())
     passed: dict[Any, Any] = {}
     for keyword, value in given.items():
         default = theirs[keyword].default if keyword in theirs else inspect.Parameter.empty
@@ -171,8 +172,8 @@ def translate_function(function: Any, args: Sequence[Any], kwargs: Mapping[str, 
             mine = by_position.get(keyword)
         if value is np._NoValue:  # type: ignore[attr-defined]
             continue
-        if mine in ours:
-            passed[mine] = value
+        if mine in ours or takes_any:
+            passed[mine if mine in ours else keyword] = value
         elif not (_is_default(value, default) or _is_harmless(keyword, value)):
             raise _refuse(name, keyword)
     for parameter in list(ours.values())[len(positional) :]:

@@ -4,7 +4,10 @@ Importing a family makes its functions answer for NumPy's.
 """
 
 from edgewise.frontend.library import (
+    applying,
     choosing,
+    fourier,
+    linear_systems,
     counting,
     cumulative,
     einsum,
