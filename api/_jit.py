@@ -14,6 +14,7 @@ from edgewise import _arguments
 from edgewise._arguments import Argument
 from edgewise._backends import choose_device, find_backend
 from edgewise._compile_log import CompileLog, stage
+from edgewise._numerics import checking
 from edgewise._runner import Runner
 from edgewise._signature import Signature
 from edgewise.frontend import trees
@@ -150,6 +151,7 @@ def jit(
     donate_argnames: str | Iterable[str] = (),
     backend: str | None = None,
     device: str | None = None,
+    check_numerics: bool | str = False,
     in_shardings: Any = None,
     out_shardings: Any = None,
 ) -> Any:
@@ -164,6 +166,9 @@ def jit(
     succeeds. `backend` and `device` default to EDGEWISE_BACKEND and EDGEWISE_DEVICE, or else to
     "xla" and a GPU if there is one; Arrays that are all on one device keep the call there.
 
+    With `check_numerics`, the first op that reads or yields NaN or an infinity, other than a
+    literal one, raises NumericsError. With "gradients", only gradient ops are checked.
+
     Sharded arguments give sharded results. `in_shardings` has a JAX NamedSharding, or None, for
     each argument that is not static, and `out_shardings` is nested as the result is. One sharding
     may stand for a whole container.
@@ -171,6 +176,7 @@ def jit(
 
     def decorate(fn: Callable[..., Any]) -> Jitted:
         signature, shardings = Signature(fn, static_argnames), (in_shardings, out_shardings)
+        signature.fn = checking(fn, check_numerics)
         return Jitted(signature, donate_argnames, backend, device, shardings=shardings)
 
     return decorate if fn is None else decorate(fn)
