@@ -24,6 +24,7 @@ from edgewise.ir.location import located, user_location
 
 _ELEMENTWISE = {np.clip, np.where, np.round, np.nan_to_num, np.real, np.imag, np.copy, np.sinc}
 _REDUCTIONS = {"sum", "prod", "any", "all", "max", "min", "mean", "var", "std"}
+_QUANTILES = {"median", "quantile", "percentile"}
 _SEARCH_DEPTH = 6
 
 
@@ -153,10 +154,21 @@ class Selection(NDArrayOperatorsMixin):
         name = {"amax": "max", "amin": "min"}.get(function.__name__, function.__name__)
         if function in _ELEMENTWISE and "out" not in kwargs and (args[1:] or name != "where"):
             return self._mapped(function, args, kwargs)
-        if name not in _REDUCTIONS or args[0] is not self:
+        if name not in _REDUCTIONS | _QUANTILES or not args or args[0] is not self:
             _refuse()
+        if name in _QUANTILES:
+            return self._quantile(name, args[1:], kwargs)
         options = bind(_reduction_options, args[1:], kwargs)
         return self._reduced(name, **options)
+
+    def _quantile(self, name: str, args: Any, kwargs: Any) -> Any:
+        """The dropped elements become NaN, which the `nan` form of the function skips."""
+        bound = bind(_quantile_options, (None, *args) if name == "median" else args, kwargs)
+        q = bound.pop("q")
+        has_nan = self._mapped(np.isnan, [self], {})._reduced("any", **bound)
+        sparse = np.where(self._kept(), self._aligned(self), np.nan)
+        found = getattr(np, f"nan{name}")(sparse, *[q] * (name != "median"), **bound)
+        return np.where(has_nan, np.nan, found)[()]
 
     def _reduced(self, name: str, axis: Any = None, keepdims: bool = False, ddof: int = 0) -> Any:
         rows, kept = self._rows, self._kept()
@@ -198,6 +210,10 @@ class Selection(NDArrayOperatorsMixin):
 
 def _reduction_options(axis: Any = None, *, keepdims: bool = False, ddof: int = 0) -> None:
     """What a reduction of `x[mask]` takes."""
+
+
+def _quantile_options(q: Any, axis: Any = None, *, keepdims: bool = False) -> None:
+    """What a quantile of `x[mask]` takes."""
 
 
 def _furthest(dtype: dtypes.DType, lowest: bool) -> np.ndarray:

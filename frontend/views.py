@@ -28,8 +28,11 @@ from edgewise.ir.ops.layout import steps
 from edgewise.ir.ops.rules import inverse
 
 _OF_EACH = {"atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays"}
+_IF_IDLE = {"diff": 0, "matrix_power": 1}
+"""The functions that return their operand itself, for this `n`."""
 VIEWS = {
     *_OF_EACH,
+    *_IF_IDLE,
     *("index", "reshape", "ravel", "expand_dims", "squeeze", "real", "imag", "einsum"),
     *("transpose", "permute_dims", "matrix_transpose", "swapaxes", "moveaxis", "rollaxis"),
     *("flip", "fliplr", "flipud", "rot90", "diag", "diagonal", "broadcast_to", "view"),
@@ -212,6 +215,8 @@ def _is_view(name: str, x: Tracer, parent: Any, rest: list[Any], kwargs: dict[st
     if name == "einsum":
         alone = sum(isinstance(item, Tracer | np.ndarray) for item in rest) == 1
         return alone and x._held.made_by(ops.sum_, ops.reduce) is None and x.ndim > 0
+    if name in _IF_IDLE:
+        return kwargs.get("n", rest[0] if len(rest) > len(kwargs) else None) == _IF_IDLE[name]
     if name == "unstack":
         return x.ndim > 0
     return kwargs.get("copy") is not True and (name != "diag" or parent.ndim == 2)

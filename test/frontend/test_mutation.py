@@ -1,13 +1,17 @@
 """Changes in place do what NumPy's do, or are refused."""
 
 import copy
+import itertools
+import operator
 import random
 
 import numpy as np
 import pytest
-from programs.agreement import assert_agrees
+from programs.agreement import assert_agrees, flat
 
 import edgewise as ew
+from edgewise.frontend import trees
+from edgewise.frontend.dispatch import FUNCTIONS
 
 X = np.random.default_rng(2).standard_normal((4, 6))
 INDEX = np.array([2, 0, 2, -1])
@@ -120,6 +124,35 @@ def masked_reductions(x, i):
     kept, rows = x[x > 0], x.astype(np.float32)[i >= 0]
     found = kept.sum(), np.mean(kept**2), kept.max(), np.min(kept), kept.std(ddof=1), len(kept)
     return found, rows.mean(axis=0), rows.var(), rows.size, (kept > 2).any(), i[i > 0].min()
+
+
+@agrees
+def masked_quantiles(x, i):
+    holes = np.where(x > 1.5, np.nan, x)
+    rows = np.percentile(holes[i >= 0], [10, 50], axis=0), np.median(holes[i < 0], 0, keepdims=True)
+    return (
+        rows,
+        np.quantile(x.astype(np.float32)[x > 0], 0.3),
+        np.median(i[i > -1]),
+        i[i > 0].prod(),
+    )
+
+
+@agrees
+def more_writes(x, i):
+    a, b, c, total = x * 1, np.where(x > 0, np.nan, x), x * 3, np.zeros((4, 4))
+    np.place(a, x > 0, i[:3])
+    np.nan_to_num(b, copy=False, nan=7)
+    left, right = np.split(c, 2, axis=1)
+    left += right
+    np.cumsum(right, axis=0, out=right)
+    np.dot(x, x.T, out=total)
+    total.clip(-1, 2, out=total)
+    total @= total
+    z = x + 1j
+    z.imag[0] = x[1]
+    np.divmod(x, 0.3, out=(None, x := x.copy()))
+    return a, b, c, total, z, x
 
 
 @agrees
@@ -278,6 +311,39 @@ def test_refused(fn, error, words):
         ew.jit(fn, backend="reference")(X, INDEX)
     assert caught.value.location.file.endswith("test_mutation.py")
     np.testing.assert_array_equal(X, before)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_every_function_shares_memory_just_where_numpy_does():
+    def changes_with_operand(function, x, rest):
+        changed = []
+
+        def fn(x):
+            x = x.copy()
+            results = trees.flatten(function(x, *rest))[0]
+            before = results[0]._value
+            x += 1
+            changed.append(results[0]._value is not before)
+
+        ew.trace(fn, x)
+        return changed[0]
+
+    calls = [(np.ones((2, 2, 2)), *rest) for rest in [(), (0,), (1,), (0, 1)]]
+    calls += [(np.ones((2, 2)),), (np.ones(2),), (np.ones(2), 2), (np.ones((2, 2)), -1)]
+    wrong, compared = set(), 0
+    for name, (x, *rest) in itertools.product(FUNCTIONS, calls):
+        try:
+            function = operator.attrgetter(name)(np)
+            result = flat(function(x := x.copy(), *rest))[0]
+            if result.size and np.shares_memory(result, x) != changes_with_operand(
+                function, x, rest
+            ):
+                wrong.add((name, x.ndim, *rest))
+        except (AttributeError, TypeError, ValueError, IndexError, ZeroDivisionError):
+            continue  # NumPy or edgewise has no such call.
+        compared += 1
+    assert not wrong
+    assert compared > 500
 
 
 STEPS = [

@@ -7,7 +7,6 @@ import math
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-
 from programs.catalog import normal, photo, program
 
 
