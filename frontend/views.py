@@ -39,6 +39,8 @@ VIEWS = {
     *("split", "array_split", "hsplit", "vsplit", "dsplit", "unstack", "sliding_window_view"),
 }
 """The functions whose results, in NumPy, can be views of their first operand."""
+if np.round(_integers := np.zeros(1, int)) is _integers:  # Before NumPy 2.4.
+    VIEWS.add("round")
 
 _CREATING = {"zeros", "ones", "empty", "full", "eye", "identity", "copy", "where"}
 _CREATING |= {f"{name}_like" for name in ("zeros", "ones", "empty", "full")}
@@ -185,11 +187,11 @@ def _settle(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], result: An
         if not isinstance(leaf, Tracer):
             return leaf
         x = Tracer(leaf._value, leaf._weak)
-        if name in VIEWS:
-            parent = given[position if name in _OF_EACH else name == "einsum"]
-            if _is_view(name, x, parent, given[1:], kwargs):
-                parent = parent if isinstance(parent, Tracer) else on_host(parent)
-                _link(name, x, parent, given[1] if name == "index" else None)
+        place = position if name in _OF_EACH else name == "einsum"
+        parent: Any = given[place] if name in VIEWS else None
+        if _is_view(name, x, parent, given[1:], kwargs):
+            parent = parent if isinstance(parent, Tracer) else on_host(parent)
+            _link(name, x, parent, given[1] if name == "index" else None)
         elif name in _KEEPING_ORDER or isinstance(getattr(np, name, None), np.ufunc):
             x._is_scalar &= name not in _CREATING
             x._contiguous |= all(map(_is_contiguous, arrays))
@@ -217,6 +219,8 @@ def _is_view(name: str, x: Tracer, parent: Any, rest: list[Any], kwargs: dict[st
         return alone and x._held.made_by(ops.sum_, ops.reduce) is None and x.ndim > 0
     if name in _IF_IDLE:
         return kwargs.get("n", rest[0] if len(rest) > len(kwargs) else None) == _IF_IDLE[name]
+    if name == "round":
+        return x.dtype.kind in "iu" and x._held is value(parent)
     if name == "unstack":
         return x.ndim > 0
     return kwargs.get("copy") is not True and (name != "diag" or parent.ndim == 2)

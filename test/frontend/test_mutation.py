@@ -53,7 +53,7 @@ def aliases_see_the_change(x, i):
 
 @agrees
 def functions_that_could_return_their_operand(x, i):
-    y = x * 1
+    y, i = x * 1, i * 1
     copies = [+y, y.copy(), y.astype(y.dtype), np.array(y), y.flatten(), np.clip(y, None, None)]
     copies += [np.concatenate([y]), np.round(i), y[[0, 1, 2, 3]], copy.deepcopy(y), y**1]
     for z in copies:
