@@ -73,6 +73,10 @@ def ascontiguousarray(a: ArrayLike, dtype: Any = None) -> Any:
     return array(a, dtype, copy=None, order="C", ndmin=1)
 
 
+def asfortranarray(a: ArrayLike, dtype: Any = None) -> Any:
+    return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
 def isscalar(element: Any) -> bool:
     return isinstance(element, Symbolic) or (isinstance(element, Tracer) and element._is_scalar)
 
@@ -87,6 +91,7 @@ _NUMPY: dict[Any, Callable[..., Any]] = {
     np.asarray: asarray,
     np.asanyarray: asarray,
     np.ascontiguousarray: ascontiguousarray,
+    np.asfortranarray: asfortranarray,
     np.isscalar: isscalar,
 }
 
@@ -146,7 +151,12 @@ def _number(kind: type, x: Any = None, *rest: Any) -> Any:
 
 
 def _math(ufunc: Any, kind: type, *args: Any) -> Any:
-    if len(args) != ufunc.nin or not any(isinstance(x, Tracer | Symbolic) for x in args):
+    if not any(isinstance(x, Tracer | Symbolic) for x in args):
+        return NotImplemented
+    if ufunc is np.log and len(args) == 2:
+        number, base = (python_number(np.log(python_number(x, float))) for x in args)
+        return number / base
+    if len(args) != ufunc.nin:
         return NotImplemented
     return python_number(ufunc(*(python_number(x, float) for x in args)), kind)
 
@@ -189,7 +199,7 @@ _SAME_IN_NUMPY += " atan2 hypot pow fabs copysign degrees radians"
 _MATH = {float: _SAME_IN_NUMPY, int: "floor ceil trunc", bool: "isnan isinf isfinite"}
 
 PYTHON: dict[Any, Callable[..., Any]] = {
-    **{kind: functools.partial(_number, kind) for kind in (int, float, complex)},
+    **{kind: functools.partial(_number, kind) for kind in (bool, int, float, complex)},
     **{fn: functools.partial(_extreme, fn) for fn in (min, max)},
     **{
         getattr(math, name): functools.partial(_math, getattr(np, name), kind)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from edgewise.frontend import buffers, conversions, mutation, numpy_protocol, views
-from edgewise.frontend.masked import Selection
+from edgewise.frontend.masked import Positions, Selection
 from edgewise.frontend.operands import operand
 from edgewise.frontend.recompile import with_hooks
 from edgewise.frontend.tracer import Tracer
@@ -42,7 +42,9 @@ def _leaves(x: Any) -> Iterator[Any]:
 
 
 def _is_traced(*parts: Any) -> bool:
-    return any(isinstance(leaf, Tracer | Symbolic | Selection) for leaf in _leaves(parts))
+    return any(
+        isinstance(leaf, Tracer | Symbolic | Selection | Positions) for leaf in _leaves(parts)
+    )
 
 
 def _package(thing: Any) -> str:

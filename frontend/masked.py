@@ -32,9 +32,36 @@ def _is_mask(item: Any) -> bool:
     return isinstance(item, Tracer) and item.dtype == dtypes.bool_ and item.ndim > 0
 
 
+class Positions:
+    """`np.where(mask)` or `np.nonzero(mask)`, which is good for one thing: to index as the mask."""
+
+    def __init__(self, mask: Any, error: TraceError, *, is_tuple: bool = True) -> None:
+        self.mask, self._error, self._is_tuple = mask != 0, error, is_tuple
+
+    def __getitem__(self, axis: Any) -> Positions:
+        if not (self._is_tuple and self.mask.ndim == 1 and type(axis) is int and axis == 0):
+            self._refuse()
+        return Positions(self.mask, self._error, is_tuple=False)
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise self._error
+
+    __array__ = __iter__ = __len__ = __bool__ = _refuse
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse  # type: ignore[assignment]
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _refuse
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if not name.startswith("_"):
+            self._refuse()
+        raise AttributeError(name)
+
+
 def select(x: Tracer, index: Any) -> _Taken | None:
     """`x[index]`, if that has one traced mask, and otherwise just slices and integers beside it."""
-    items = list(index) if isinstance(index, tuple) else [index]
+    given = (
+        index if isinstance(index, tuple) else [index.mask if type(index) is Positions else index]
+    )
+    items = [x.mask if isinstance(x, Positions) and not x._is_tuple else x for x in given]
     picking = [i for i, item in enumerate(items) if not isinstance(item, slice | type(...))]
     masks = [i for i in picking if _is_mask(items[i])]
     if (
@@ -154,6 +181,8 @@ class Selection(NDArrayOperatorsMixin):
         name = {"amax": "max", "amin": "min"}.get(function.__name__, function.__name__)
         if function in _ELEMENTWISE and "out" not in kwargs and (args[1:] or name != "where"):
             return self._mapped(function, args, kwargs)
+        if function is np.count_nonzero:
+            return self.astype(bool).sum(*args[1:], **kwargs)
         if name not in _REDUCTIONS | _QUANTILES or not args or args[0] is not self:
             _refuse()
         if name in _QUANTILES:

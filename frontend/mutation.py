@@ -142,6 +142,11 @@ def call_function(
     """Like `call_ufunc`, for NumPy's other functions."""
     if function in WRITERS:
         return WRITERS[function](*args, **kwargs)
+    if function in (np.where, np.nonzero) and len(args) == 1 and not kwargs:
+        try:
+            return compute(args, kwargs)
+        except TraceError as error:
+            return masked.Positions(operand(args[0]), error)
     names, kwargs = _positional_names(function), dict(kwargs)
     if "out" in names[: len(args)]:
         place = names.index("out")

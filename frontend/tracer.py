@@ -164,7 +164,10 @@ class Tracer(Array):
         self._refuse("cannot branch on", "use where, cond or while_loop")
 
     def __index__(self) -> NoReturn:
-        self._refuse("cannot take a size, an axis or a Python index from", "keep it an array")
+        self._refuse(
+            "cannot take a size, an axis or a Python index from",
+            "keep it an array: for x[i : i + k], write x[i + np.arange(k)]",
+        )
 
     def __int__(self) -> NoReturn:
         self._refuse("cannot make a Python number of", f"keep it an array; {_BY_HAND}")

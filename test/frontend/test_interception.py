@@ -29,7 +29,13 @@ def case(fn):
 @case
 def conversions(x, i):
     a, b = x[0], x[1]
-    arrays = np.asarray(x), as_array(x, int), np.array(x, ndmin=2), np.asanyarray(a=i)
+    arrays = (
+        np.asarray(x),
+        as_array(x, int),
+        np.array(x, ndmin=2),
+        np.asanyarray(a=i),
+        np.asfortranarray(x),
+    )
     built = np.array([a, b]), np.array([[a, 0], [1, b]]), np.array([a, 1], dtype=np.float16)
     return arrays, built, np.float64(x), np.int8(i[0]), np.r_[0, x, 1:3], np.c_[x, x]
 
@@ -94,7 +100,15 @@ def concrete_numpy_stays_concrete(x, i):
 @case
 def python_numbers(x, i):
     scale = float(x.max()) / math.sqrt(abs(x[0])) + math.floor(x[1]) + round(x[2].item())
-    return x * scale, x * int(i[0]), x / max(x[0], x[1]), min(i), x * min(1.0, float(x[3]))
+    return (
+        bool(x[0] > 0),
+        math.log(abs(x[0]), 2),
+        x * scale,
+        x * int(i[0]),
+        x / max(x[0], x[1]),
+        min(i),
+        x * min(1.0, float(x[3])),
+    )
 
 
 @case

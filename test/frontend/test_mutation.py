@@ -127,6 +127,14 @@ def masked_reductions(x, i):
 
 
 @agrees
+def positions_of_a_mask(x, i):
+    y = np.zeros((4, 6))
+    y[np.where(x > 0)] = 1
+    y[np.nonzero(i)[0], 1:] += 2
+    return y, X[np.where(i > 0)].sum(0), np.count_nonzero(y[x < 0])
+
+
+@agrees
 def masked_quantiles(x, i):
     holes = np.where(x > 1.5, np.nan, x)
     rows = np.percentile(holes[i >= 0], [10, 50], axis=0), np.median(holes[i < 0], 0, keepdims=True)
@@ -297,6 +305,11 @@ def one_value_for_each_kept_element(x, i):
 @refused("shape that depends on the data")
 def a_masked_result(x, i):
     return x[x > 0] * 2
+
+
+@refused("shape that depends on the data")
+def one_position_of_a_mask(x, i):
+    return x[np.where(i > 0)[0][0]]
 
 
 @refused("the mask keeps nothing", ew.ShapeError)
