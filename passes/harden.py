@@ -6,10 +6,13 @@ last, and travels with an export, so no compiler flag is needed.
 
 from __future__ import annotations
 
+from collections.abc import Set
+
 import numpy as np
 
 from edgewise.ir import builder, dtypes, ops
 from edgewise.ir.core import Op, Value
+from edgewise.ir.dtypes import DType
 from edgewise.passes.rewriter import Replacement, RuleSet
 
 harden = RuleSet(repeat=False)
@@ -34,7 +37,7 @@ def guard_integer_division(op: Op) -> Replacement:
 def keep_division_exact(op: Op) -> Replacement:
     """XLA would multiply by the reciprocal of a constant or broadcast divisor, rounding twice."""
     a, b = op.operands
-    if a.dtype not in dtypes.FLOAT or _varies(b) or _is_power_of_two(b):
+    if a.dtype not in dtypes.FLOAT or _varies(b, dtypes.FLOAT) or _is_power_of_two(b):
         return None
     if _varies(a) or a.rank == 0:
         # Where a is NaN so is the quotient. Unlike a barrier, this costs no pass over memory, and
@@ -43,8 +46,11 @@ def keep_division_exact(op: Op) -> Replacement:
     return a / ops.barrier(b)
 
 
-def _varies(x: Value, depth: int = _SEARCH_DEPTH) -> bool:
-    """Whether XLA can be trusted not to see a constant or a broadcast in x."""
+def _varies(x: Value, through: Set[DType] = dtypes.ALL, depth: int = _SEARCH_DEPTH) -> bool:
+    """Whether XLA can be trusted not to see a constant or a broadcast in x.
+
+    It simplifies integer arithmetic freely (`n * 0`), so to be sure, look `through` floats alone.
+    """
     op = x.op
     if op is None:
         return (
@@ -52,12 +58,12 @@ def _varies(x: Value, depth: int = _SEARCH_DEPTH) -> bool:
         )  # The parameter of a region may be a constant outside it.
     if op.kind in (ops.dot, ops.barrier):
         return True
-    if depth == 0 or op.kind is ops.select:
+    if depth == 0 or op.kind is ops.select or x.dtype not in through:
         return False
     if op.kind.elementwise:
-        return any(_varies(operand, depth - 1) for operand in op.operands)
+        return any(_varies(operand, through, depth - 1) for operand in op.operands)
     passes_on = op.kind in (ops.reshape, ops.transpose, ops.slice_, ops.reduce)
-    return passes_on and _varies(op.operands[0], depth - 1)
+    return passes_on and _varies(op.operands[0], through, depth - 1)
 
 
 def _is_power_of_two(x: Value) -> bool:
@@ -111,6 +117,30 @@ def unsigned_magnitude(op: Op) -> Replacement:
     if x.dtype not in dtypes.UNSIGNED:
         return None
     return x if op.kind is ops.abs_ else ops.minimum(x, 1)
+
+
+@harden.rule(ops.ge, ops.le)
+def keep_nan_unordered(op: Op) -> Replacement:
+    """XLA takes `x >= 0` to be true where x is an abs, a square, an exp or a relu, even of NaN."""
+    larger, smaller = op.operands if op.kind is ops.ge else op.operands[::-1]
+    known = ops.splat_value(smaller)
+    if larger.dtype not in dtypes.FLOAT or _varies(smaller, dtypes.FLOAT):
+        return None
+    if (known is not None and known != 0) or (larger.op is None and _varies(larger)):
+        return None
+    return op.kind(*op.operands) & ~ops.is_nan(larger)
+
+
+@harden.rule(ops.abs_, ops.mul)
+def let_magnitudes_wrap(op: Op) -> Replacement:
+    """XLA takes an abs or a square to be at least 0, though a signed one can overflow."""
+    x = op.operands[0]
+    if x.dtype not in dtypes.SIGNED or x is not op.operands[-1]:
+        return None
+    if op.kind is ops.abs_:
+        return ops.maximum(x, -x)
+    bits = ops.bitcast(x, dtype=np.dtype(f"u{x.dtype.itemsize}"))
+    return ops.bitcast(bits * bits, dtype=x.dtype)
 
 
 @harden.rule(ops.scatter)
