@@ -115,7 +115,7 @@ def _call_python(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _call_numpy(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
     owner = getattr(fn, "__self__", None)
-    given = [owner, *args, *kwargs.values()]
+    given: list[Any] = [owner, *args, *kwargs.values()]
     if not _is_traced(given):
         return _noted(fn(*args, **kwargs), given, fn)
     if (fn is np.prod or fn is np.sum) and len(given) == 2 and _is_shape(given[1]):
