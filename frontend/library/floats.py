@@ -57,7 +57,8 @@ def times_power_of_two(x: Value, exponent: Value) -> Value:
     left = ops.cast(ops.clip(exponent, -3 * reach, 3 * reach), dtypes.signed_like(x.dtype))
     for _ in range(3):
         step = ops.clip(left, -reach, reach)
-        x = x * ops.bitcast((step + (info.maxexp - 1)) << info.nmant, dtype=x.dtype)
+        power = ops.bitcast((step + (info.maxexp - 1)) << info.nmant, dtype=x.dtype)
+        x = ops.select(ops.is_nan(x), x, x * power)  # Keeps XLA from merging constant powers.
         left = left - step
     return x
 

@@ -21,6 +21,7 @@ from edgewise.frontend.library.common import (
     require,
 )
 from edgewise.frontend.library.matrices import eye
+from edgewise.frontend.library.padding import pad
 from edgewise.frontend.logic import where
 from edgewise.frontend.operands import as_int, broadcast_shape, caller, promote_types, value
 from edgewise.frontend.ordering import argmax
@@ -76,7 +77,8 @@ def _line(x: Array, k: Array, axis: int) -> Array:
 def _eliminate(x: Array, k: Array) -> tuple[Array, Array]:
     """Clears column k below its largest entry, which moves to row k. Gives the signed pivot."""
     rows = positions(x.shape[-2])
-    best = argmax(where(rows >= k, abs(_line(x, k, -1)), -1), -1)
+    sizes = where(rows >= k, abs(_line(x, k, -1)), -1)
+    best = argmax(pad(sizes, {-1: (0, 1)}, constant_values=-1), -1)  # A named size may be 0.
     here = best[..., None]
     order = where(rows == k, here, where(rows == here, k, rows))
     x = Tracer(ops.take_along(value(x), value(order[..., None], shape=x.shape), x.ndim - 2))
