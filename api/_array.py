@@ -14,7 +14,9 @@ from edgewise.frontend.array import Array, ArrayLike, UnmetRequest
 from edgewise.frontend.creation import astype, check_device
 from edgewise.frontend.dispatch import FUNCTIONS
 from edgewise.frontend.host import host_array
+from edgewise.frontend.library.data_dependent import nonzero
 from edgewise.frontend.operands import value
+from edgewise.frontend.subscripts import parse
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import builder, dtypes, ops
 from edgewise.ir.context import context
@@ -147,6 +149,8 @@ class DeviceArray(Array):
             and -len(self) <= index < len(self)
         ):
             index = np.array(index)  # As data, so that a loop over rows compiles once.
+        elif context.builder is None:
+            index = _without_masks(self._type, index)
         return super().__getitem__(index)
 
     def __repr__(self) -> str:
@@ -174,6 +178,20 @@ class DeviceArray(Array):
         host = [np.asarray(leaf) if isinstance(leaf, Array) else leaf for leaf in leaves]
         args, kwargs = trees.unflatten(structure, host)
         return function(*args, **kwargs)
+
+
+def _without_masks(x: TensorType, index: Any) -> Any:
+    """The same subscript with the indices of each mask, whose number is known outside a trace."""
+
+    def is_mask(item: Any) -> bool:
+        return isinstance(item, Array | np.ndarray) and item.dtype == bool and item.ndim > 0
+
+    items = index if isinstance(index, tuple) else (index,)
+    if not any(map(is_mask, items)):
+        return index
+    with builder.Builder():
+        parse(x, index)  # Refuses a mask of the wrong shape.
+    return tuple(part for item in items for part in (nonzero(item) if is_mask(item) else [item]))
 
 
 @functools.cache

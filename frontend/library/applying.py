@@ -16,7 +16,7 @@ from edgewise.ir.core import Value
 
 
 @traceable
-def _apply_along_axis(fn: Callable[[Array], ArrayLike], axis: int, arr: ArrayLike) -> Array:
+def _apply_along_axis(fn: Callable[[Array], Any], axis: int, arr: ArrayLike) -> Array:
     axis = as_axis(value(arr), axis)
     slices = moveaxis(arr, axis, -1)
     others, count = slices.shape[:-1], dims.product(slices.shape[:-1])

@@ -72,6 +72,15 @@ def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> 
     return _bincount(x, weights, length)
 
 
+def _extent(x: Array) -> tuple[Array, Array]:
+    """The least and the greatest element, or 0 and 1 if there is none."""
+    check_dtype(caller(), x._type, dtypes.ORDERED)
+    lowest, highest = dtypes.limits(x.dtype)
+    low, high = reductions.min(x, initial=highest), reductions.max(x, initial=lowest)
+    is_empty = array(x.size) == 0
+    return where(is_empty, False, low), where(is_empty, True, high)
+
+
 def _edges(x: Array, bins: Any, limits: Any, least: Any = None) -> Array:
     """The given edges, or else evenly spaced ones, in x's float type or `least`."""
     if isinstance(bins, str):
@@ -86,7 +95,7 @@ def _edges(x: Array, bins: Any, limits: Any, least: Any = None) -> Array:
     if (count := as_int(bins, "bins")) < 1:
         raise ShapeError(f"{caller()} cannot use {count} bins", "use at least one")
     if limits is None:
-        limits = (0, 1) if x.size == 0 else (reductions.min(x), reductions.max(x))
+        limits = _extent(x)
     low, high = limits
     dtype = floating(common_dtype(map(operand, (x, low, high))))
     bad_range = "NumericsError", f"{caller()}'s range is reversed or not finite", "pass another"

@@ -185,4 +185,4 @@ def unwrap(
     is_smooth = abs(steps) < (period / 2 if discont is None else discont)
     corrections = logic.where(is_smooth, 0, wrapped - steps)
     totals = cumulative_sum(corrections, axis=-1, dtype=corrections.dtype, include_initial=True)
-    return moveaxis(p + totals, -1, axis)
+    return moveaxis(p + totals[..., : p.shape[-1]], -1, axis)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from edgewise.ir.core import Function
 from edgewise.ir.errors import BackendError
+from edgewise.passes.schedule.running import running
 from edgewise.passes.schedule.selection import LONG, SHORT, SMALL, VERY_LONG, selection
 from edgewise.passes.schedule.sorting import sorting
 from edgewise.passes.schedule.tiling import tiling
 
-TARGETS = {"portable": [], "cpu": [tiling, sorting, selection], "gpu": []}
+TARGETS = {"portable": [], "cpu": [tiling, sorting, selection, running], "gpu": []}
 
 THRESHOLDS = tuple(sorted({SHORT, LONG, VERY_LONG, SMALL}))
 """Axis lengths around which the choice of schedule changes."""

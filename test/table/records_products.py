@@ -72,13 +72,20 @@ LINEAR_SYSTEMS = [
         SOLVABLE,
         errors=[(lambda f, a, b: f(-gram(a)), ew.NumericsError, "not positive definite")],
     ),
-    record("linalg.matrix_power", lambda f, a, b: [f(a / 12, n) for n in (-2, 0, 1, 5)], systems, SOLVABLE),
+    record(
+        "linalg.matrix_power",
+        lambda f, a, b: [f(a / 12, n) for n in (-2, 0, 1, 5)],
+        systems,
+        SOLVABLE,
+    ),
     record("linalg.multi_dot", lambda f, a, b: f([b.T, a[0], b[:, 0]]), systems, SOLVABLE),
 ]
 
 TRANSFORMS = [
     *(
-        transform(name, lambda f, x: (f(x), f(x, 9, norm="ortho"), f(x, 37, norm="forward")), (2, 66))
+        transform(
+            name, lambda f, x: (f(x), f(x, 9, norm="ortho"), f(x, 37, norm="forward")), (2, 66)
+        )
         for name in ("fft", "ifft", "rfft", "irfft")
     ),
     *(
@@ -86,7 +93,10 @@ TRANSFORMS = [
         for name in ("fft", "ifft", "rfft", "irfft")
         for rank in "2n"
     ),
-    *(record(f"fft.{name}", lambda f, x: (f(x), f(x, 1)), MATRIX) for name in ("fftshift", "ifftshift")),
+    *(
+        record(f"fft.{name}", lambda f, x: (f(x), f(x, 1)), MATRIX)
+        for name in ("fftshift", "ifftshift")
+    ),
 ]
 
 RECORDS = [
