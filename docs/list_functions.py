@@ -36,7 +36,9 @@ def page() -> str:
             is_ours = getattr(ew, name, None) is FUNCTIONS.get(name, ...)
             groups["`numpy`"].append(f"**`{name}`**" if is_ours else f"`{name}`")
     order = sorted(groups, key=lambda title: (title[0] != "`", title.strip("`")))
-    sections = (f"\n## {title}\n\n{textwrap.fill(', '.join(groups[title]), 100)}\n" for title in order)
+    sections = (
+        f"\n## {title}\n\n{textwrap.fill(', '.join(groups[title]), 100)}\n" for title in order
+    )
     return INTRODUCTION + "".join(sections)
 
 

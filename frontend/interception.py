@@ -80,7 +80,8 @@ def adapted(fn: Any) -> Any:
     if _is_users(call := getattr(kind, "__call__", None)):  # noqa: B004
         return MethodType(adapted(call), fn) if _is_method(kind, "__call__") else fn
     is_bound = kind in (BuiltinFunctionType, MethodType)
-    if "numpy" in (_package(kind), _package(fn), is_bound and _package(type(fn.__self__))):
+    own = "" if hasattr(fn, "__wrapped__") else _package(fn)  # grad(np.prod) copies `__module__`.
+    if "numpy" in (_package(kind), own, is_bound and _package(type(fn.__self__))):
         return functools.partial(_call_numpy, fn)
     return fn
 

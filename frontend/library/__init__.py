@@ -16,7 +16,6 @@ from edgewise.frontend.library import (
     inspection,
     integers,
     joining,
-    linear_systems,
     matrices,
     norms,
     padding,
@@ -24,6 +23,7 @@ from edgewise.frontend.library import (
     repeating,
     searching,
     signals,
+    solving,
     statistics,
     ufuncs,
 )

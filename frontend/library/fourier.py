@@ -1,123 +1,144 @@
-"""Fourier transforms in O(n log n): Cooley and Tukey's splitting, down to small products."""
+"""Discrete Fourier transforms, as small matrix products. Their lengths must be numbers."""
 
 from __future__ import annotations
 
+import functools
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from edgewise.frontend.array import Array, ArrayLike
-from edgewise.frontend.layout import concat, moveaxis
 from edgewise.frontend.library.common import array, floating, numpy_function
-from edgewise.frontend.library.padding import pad
-from edgewise.frontend.library.repeating import roll
-from edgewise.frontend.operands import Axis, as_axes, as_axis, as_int, caller, value
+from edgewise.frontend.operands import Axis, as_axes, as_axis, as_int, caller, promote_types, value
 from edgewise.ir import dtypes
 from edgewise.ir.errors import ShapeError
 from edgewise.ir.ops.rules import check_choice, check_dtype
 
-_RADIX = 32
-"""The longest transform that is one product with a matrix."""
+_LARGEST_RADIX = 64
 
 
-def _roots(rows: int, columns: int, n: int, like: Array) -> np.ndarray:
-    turns = np.outer(np.arange(rows), np.arange(columns)) % n / n
-    return np.exp(-2j * np.pi * turns).astype(like.dtype)
+def _turns(exponents: np.ndarray, n: int) -> np.ndarray:
+    return np.exp(-2j * np.pi * (exponents % n) / n)
 
 
-def _dft(x: Array) -> Array:
-    """The forward transform along the last axis of a complex array."""
+def _twiddles(rows: int, columns: int, n: int, like: Any) -> np.ndarray:
+    return _turns(np.outer(np.arange(rows), np.arange(columns)), n).astype(like.dtype)
+
+
+def _forward(x: Any) -> Any:
+    """Along the last axis of a complex array, by Cooley and Tukey's splitting."""
     *batch, n = x.shape
-    if n <= _RADIX:
-        return x @ _roots(n, n, n, x)
-    radix = next((r for r in range(_RADIX, 1, -1) if n % r == 0), None)
-    if radix is None:
+    if n <= _LARGEST_RADIX:
+        return x @ _twiddles(n, n, n, x)
+    radices = [r for r in range(2, _LARGEST_RADIX + 1) if n % r == 0]
+    if not radices:
         return _by_convolution(x)
-    rest = n // radix
-    inner = _dft(x.reshape(*batch, radix, rest).mT) * _roots(rest, radix, n, x)
-    return _dft(inner.mT).mT.reshape(*batch, n)
+    radix = min(radices, key=lambda r: abs(r - math.isqrt(n)))
+    columns = _forward(x.reshape(*batch, radix, n // radix).mT).mT
+    return _forward(columns * _twiddles(radix, n // radix, n, x)).mT.reshape(*batch, n)
 
 
-def _by_convolution(x: Array) -> Array:
-    """Bluestein's form, for a length without a small factor: it needs only powers of two."""
+def _by_convolution(x: Any) -> Any:
+    """Bluestein's way, for a length with no small factor."""
     n = x.shape[-1]
-    size = 1 << (2 * n - 2).bit_length()
-    chirp = np.exp(-1j * np.pi * (np.arange(n) ** 2 % (2 * n)) / n)
-    kernel = np.concatenate([chirp, np.zeros(size - 2 * n + 1), chirp[:0:-1]]).conj()
-    response, chirp = (np.fft.fft(kernel) / size).astype(x.dtype), chirp.astype(x.dtype)
-    spectrum = _dft(_resized(x * chirp, size)) * response
-    return _dft(spectrum.conj()).conj()[..., :n] * chirp
+    length = 1 << (2 * n - 2).bit_length()
+    chirp = _turns(np.arange(n) ** 2, 2 * n)
+    kernel = np.concatenate([chirp, np.zeros(length - 2 * n + 1), chirp[:0:-1]]).conj()
+    response, chirp = (np.fft.fft(kernel) / length).astype(x.dtype), chirp.astype(x.dtype)
+    return _backward(_forward(_resized(x * chirp, length)) * response)[..., :n] * chirp
 
 
-def _resized(x: Array, n: int) -> Array:
-    return pad(x[..., :n], {-1: (0, max(n - int(x.shape[-1]), 0))})
+def _backward(x: Any) -> Any:
+    return _forward(x.conj()).conj()
 
 
-def _transform(
-    a: ArrayLike, n: int | None, axis: int, norm: str | None, *, inverse: bool, real: bool
-) -> Array:
+def _resized(x: Any, n: int) -> Any:
+    missing = n - int(x.shape[-1])
+    return np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, missing)]) if missing > 0 else x[..., :n]
+
+
+def _half_forward(x: Any) -> Any:
+    return _forward(x)[..., : x.shape[-1] // 2 + 1]
+
+
+def _half_backward(x: Any) -> Any:
+    """The missing half mirrors the given one, so each pair gives twice the real part of one."""
+    n, k = x.shape[-1], np.arange(x.shape[-1])
+    return _backward(x * (np.sign(n - 2 * k) + (k > 0)).astype(x.dtype)).real
+
+
+def _transform(step: Callable[[Any], Any], a: ArrayLike, n: Any, axis: int, norm: Any) -> Array:
     check_choice(caller(), "norm", norm or "backward", ["backward", "ortho", "forward"])
-    v = value(a)
-    if real and not inverse:
-        check_dtype(caller(), v.type, dtypes.ORDERED)
-    x = moveaxis(array(a, dtypes.complex_like(floating(v.dtype))), as_axis(v, axis), -1)
-    length = int(x.shape[-1])
-    n = as_int(n, "n") if n is not None else 2 * length - 2 if real and inverse else length
+    x: Any = array(a)
+    if step is _half_forward:
+        check_dtype(caller(), x._type, dtypes.ORDERED)
+    axis = as_axis(value(x), axis)
+    size = int(x.shape[axis])
+    n = as_int(n, "n") if n is not None else 2 * size - 2 if step is _half_backward else size
     if n < 1:
         raise ShapeError(f"{caller()} cannot transform {n} points", "use at least one")
-    if real and inverse:
-        half = _resized(x, n // 2 + 1)
-        x = concat([half, half[..., 1 : (n + 1) // 2][..., ::-1].conj()], -1)
-    result = _dft(_resized(x, n).conj()).conj() if inverse else _dft(_resized(x, n))
-    if real:
-        result = result.real if inverse else result[..., : n // 2 + 1]
-    if norm == "ortho" or inverse != (norm == "forward"):
-        result = result * n ** (-0.5 if norm == "ortho" else -1.0)
-    return moveaxis(result, -1, axis)
+    x = np.moveaxis(x.astype(promote_types(floating(x.dtype), dtypes.c64)), axis, -1)
+    y = step(_resized(x, n))
+    if norm == "ortho":
+        y = y * n**-0.5
+    elif (norm == "forward") == (step in (_forward, _half_forward)):
+        y = y * (1 / n)
+    return np.moveaxis(y, -1, axis)  # type: ignore[return-value]
 
 
-def _define(name: str, *, inverse: bool, real: bool) -> None:
-    def along_one(a: ArrayLike, n: int | None = None, axis: int = -1, norm: Any = None) -> Array:
-        return _transform(a, n, axis, norm, inverse=inverse, real=real)
-
-    def along_many(a: ArrayLike, s: Any = None, axes: Axis = None, norm: Any = None) -> Array:
-        chosen = as_axes(value(a), range(-len(s), 0) if axes is None and s is not None else axes)
-        sizes = [None] * len(chosen) if s is None else [None if n == -1 else n for n in s]
-        if len(sizes) != len(chosen):
-            raise ShapeError(f"{caller()} has sizes {s} for axes {axes}", "give one for each")
-        steps = list(zip(sizes, chosen, strict=True))
-        for n, axis in steps if inverse else steps[::-1]:
-            a = _transform(a, n, axis, norm, inverse=inverse, real=real and axis == chosen[-1])
-        return array(a)
-
-    def along_two(a: ArrayLike, s: Any = None, axes: Axis = (-2, -1), norm: Any = None) -> Array:
-        return along_many(a, s, axes, norm)
-
-    functions: dict[str, Any] = {"": along_one, "2": along_two, "n": along_many}
-    for suffix, function in functions.items():
-        function.__name__ = function.__qualname__ = name + suffix
-        numpy_function(f"fft.{name}{suffix}")(function)
+def _transform_all(
+    last: Callable[[Any], Any], a: ArrayLike, s: Sequence[int] | None, axes: Axis, norm: Any
+) -> Array:
+    x = array(a)
+    axes = as_axes(value(x), range(-len(s), 0) if axes is None and s is not None else axes)
+    sizes: Sequence[Any] = [None] * len(axes) if s is None else s
+    if len(sizes) != len(axes):
+        raise ShapeError(f"{caller()} has sizes {s} for axes {axes}", "give one for each axis")
+    other = _forward if last in (_forward, _half_forward) else _backward
+    steps = list(zip([*[other] * (len(axes) - 1), last], sizes, axes, strict=False))
+    for step, n, axis in steps if last is _half_backward else reversed(steps):
+        x = _transform(step, x, x.shape[axis] if n == -1 else n, axis, norm)
+    return x
 
 
-_define("fft", inverse=False, real=False)
-_define("ifft", inverse=True, real=False)
-_define("rfft", inverse=False, real=True)
-_define("irfft", inverse=True, real=True)
+def _define(name: str, step: Callable[[Any], Any], what: str) -> None:
+    def one(a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
+        return _transform(step, a, n, axis, norm)
+
+    def two(a: ArrayLike, s: Any = None, axes: Axis = (-2, -1), norm: str | None = None) -> Array:
+        return _transform_all(step, a, s, axes, norm)
+
+    def many(a: ArrayLike, s: Any = None, axes: Axis = None, norm: str | None = None) -> Array:
+        return _transform_all(step, a, s, axes, norm)
+
+    for fn, suffix, where in [(one, "", "an axis"), (two, "2", "two axes"), (many, "n", "axes")]:
+        fn.__name__ = fn.__qualname__ = name + suffix
+        fn.__doc__ = f"The {what}, along {where}."
+        numpy_function(f"fft.{name}{suffix}")(fn)
+
+
+_define("fft", _forward, "discrete Fourier transform")
+_define("ifft", _backward, "inverse of `fft`")
+_define("rfft", _half_forward, "first half of the `fft` of real input")
+_define("irfft", _half_backward, "inverse of `rfft`")
 
 
 def _shifted(x: ArrayLike, axes: Axis, sign: int) -> Array:
-    v = value(x)
-    chosen = as_axes(v, axes)
-    return roll(x, [sign * (v.shape[axis] // 2) for axis in chosen], chosen)
+    def roll(y: Any, axis: int) -> Any:
+        return np.roll(y, sign * (y.shape[axis] // 2), axis)
+
+    return functools.reduce(roll, as_axes(value(x), axes), array(x))
 
 
 @numpy_function("fft.fftshift")
 def fftshift(x: ArrayLike, axes: Axis = None) -> Array:
-    """Moves frequency 0 to the middle."""
+    """Moves the zero frequency to the middle."""
     return _shifted(x, axes, 1)
 
 
 @numpy_function("fft.ifftshift")
 def ifftshift(x: ArrayLike, axes: Axis = None) -> Array:
-    """Undoes `fftshift`."""
+    """The inverse of `fftshift`."""
     return _shifted(x, axes, -1)

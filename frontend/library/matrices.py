@@ -1,19 +1,24 @@
-"""Diagonals and triangles."""
+"""Diagonals, triangles and powers of matrices."""
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.creation import check_device
 from edgewise.frontend.dispatch import array_function
-from edgewise.frontend.layout import moveaxis, ravel
+from edgewise.frontend.layout import broadcast_to, moveaxis, ravel
 from edgewise.frontend.library.common import array, numpy_function, picked, positions, with_rank
+from edgewise.frontend.library.solving import inv
 from edgewise.frontend.logic import where
 from edgewise.frontend.operands import as_int, as_size, caller, value
+from edgewise.frontend.products import dot
 from edgewise.frontend.reductions import sum
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dims, dtypes, ops
+from edgewise.ir.constraints import require_at_least, require_equal
 from edgewise.ir.dims import Dim
 from edgewise.ir.errors import ShapeError
 
@@ -101,3 +106,29 @@ def diagflat(v: ArrayLike, k: int = 0) -> Array:
 def diag(v: ArrayLike, k: int = 0) -> Array:
     """The k-th diagonal of a matrix, or the matrix that has a vector there."""
     return diagflat(v, k) if with_rank(v, "its operand", 1, 2).ndim == 1 else diagonal(v, k)
+
+
+@numpy_function("linalg.matrix_power")
+def matrix_power(a: ArrayLike, n: int) -> Array:
+    """Square matrices to an integer power, by squaring."""
+    x, n = array(a), as_int(n, "n")
+
+    def complaint() -> ShapeError:
+        return ShapeError(f"matrix_power does not take {x._type}", "make its last two sizes equal")
+
+    require_at_least(x.ndim, 2, complaint)
+    require_equal(x.shape[-2], x.shape[-1], complaint)
+    if n < 0:
+        return matrix_power(inv(x), -n)
+    if n < 2:
+        return x if n else broadcast_to(eye(x.shape[-1], dtype=x.dtype), x.shape)
+    half = matrix_power(x, n // 2)
+    return half @ half @ x if n % 2 else half @ half
+
+
+@numpy_function("linalg.multi_dot")
+def multi_dot(arrays: Sequence[ArrayLike]) -> Array:
+    """The product of several matrices, from left to right."""
+    if len(arrays) < 2:
+        raise ShapeError("multi_dot needs two arrays or more", "pass them in a list")
+    return functools.reduce(dot, arrays)

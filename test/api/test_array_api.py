@@ -57,7 +57,7 @@ def test_code_written_for_any_namespace():
     expected = np.from_dlpack(standardize(strict.asarray(x)))
     np.testing.assert_allclose(standardize(ew.asarray(x)), expected)
     np.testing.assert_allclose(ew.jit(standardize)(x), expected)
-    with pytest.raises(ValueError, match="no array API version '2020.10'"):
+    with pytest.raises(ValueError, match="no array API version"):
         ew.asarray(x).__array_namespace__(api_version="2020.10")
 
 

@@ -57,6 +57,12 @@ def test_gradients_at_singular_points(jit):
         np.testing.assert_allclose(got, case[2], rtol=1e-12)
 
 
+def test_a_transformed_numpy_function_is_not_taken_for_the_function(on_reference):
+    slope = ew.jit(ew.grad(np.prod))
+    found = ew.jit(lambda x: (slope(x[0]), ew.vmap(np.sum)(x)))(np.array([[2.0, 3], [4, 5]]))
+    assert [y.tolist() for y in found] == [[3, 2], [5, 9]]
+
+
 def test_second_derivative_at_a_tie(on_reference):
     assert ew.grad(ew.grad(lambda x: np.logaddexp(x, 0.0)))(0.0).item() == 0.25
 

@@ -47,7 +47,7 @@ def transform(name, call, shape):
 
 
 SOLVABLE = ("float32", "float64", "int16", "complex128")
-NOT_SQUARE = (lambda f, a, b: f(b), ew.ShapeError, "last two axes equal")
+NOT_SQUARE = (lambda f, a, b: f(b), ew.ShapeError, "square")
 
 LINEAR_SYSTEMS = [
     record(
