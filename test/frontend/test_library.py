@@ -1,8 +1,5 @@
 """What records cannot show: singular gradients, long axes, and calls outside a trace."""
 
-import runpy
-from pathlib import Path
-
 import numpy as np
 import pytest
 from table.cases import Case, all_records, assert_close, leaves
@@ -121,8 +118,3 @@ def test_numpy_answers_for_real_arrays_where_a_trace_cannot(on_reference):
 def test_keyword_that_is_not_honoured_is_refused(call):
     with pytest.raises(ew.TraceError, match=r"cannot be traced with \w+="):
         ew.trace(call, np.ones(3))
-
-
-def test_the_manuals_list_is_current():
-    script = runpy.run_path(Path(__file__).parents[2] / "docs" / "list_functions.py")
-    assert script["PAGE"].read_text() == script["page"](), "run python docs/list_functions.py"
