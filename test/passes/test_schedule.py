@@ -125,7 +125,7 @@ def test_producers_are_fused_unless_they_are_needed_anyway():
     x, bias = lanes(5000, "float32", 40), np.arange(5000, dtype=np.float32) % 7
 
     def fused(x, bias):
-        return [ew.argmax(ew.clip(ew.relu(2 * x + bias), 0, 60), 1)]
+        return [ew.argmax(ew.clip(ew.relu(2 * x + bias - bias[:40, None]), 0, 60), 1)]
 
     def shared(x, bias):
         y = ew.relu(x + bias)
@@ -133,16 +133,12 @@ def test_producers_are_fused_unless_they_are_needed_anyway():
 
     def whole_results(fn):
         function = schedule(canonicalize(ew.trace(fn, x, bias)._function), "cpu")
-        return [
-            op.kind.name
-            for op in function.ops
-            if op.kind.elementwise and op.result.shape == x.shape
-        ]
+        return [op.kind.name for op in function.ops if op.results[0].shape == x.shape]
 
     check(fused, x, bias, on_xla=True)
     check(shared, x, bias)
     assert whole_results(fused) == []
-    assert whole_results(shared) == ["add", "relu"]
+    assert whole_results(shared) == ["broadcast", "add", "relu"]
 
 
 @pytest.mark.parametrize("inner", [1, 3])
