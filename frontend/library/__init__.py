@@ -16,7 +16,6 @@ from edgewise.frontend.library import (
     inspection,
     integers,
     joining,
-    linear_systems,
     matrices,
     norms,
     padding,
