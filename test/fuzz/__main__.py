@@ -52,13 +52,13 @@ def main():
     given = options()
     count = given.count or (None if given.seconds else 1000)
     deadline = time.monotonic() + (given.seconds or float("inf"))
-    seen, programs, failed = Counter(), 0, []
+    seen, seconds, failed = Counter(), Counter(), []
     for seed in tqdm(
         itertools.islice(itertools.count(given.seed), count), total=count, disable=None
     ):
         if time.monotonic() > deadline:
             break
-        programs += 1
+        seconds[seed], start = 0, time.process_time()
         try:
             case = generate(seed, MOVES)
         except Exception:
@@ -71,7 +71,10 @@ def main():
         ):
             report(check, case, given.out)
             failed.append(seed)
-    print(f"{programs} programs from seed {given.seed}, with {seen.total()} ops")
+        seconds[seed] = time.process_time() - start
+    slowest = ", ".join(f"{seed} ({taken:.1f} s)" for seed, taken in seconds.most_common(3))
+    print(f"{len(seconds)} programs from seed {given.seed}, with {seen.total()} ops")
+    print(f"slowest seeds: {slowest}")
     print(f"ops never made: {', '.join(sorted(OPS.keys() - seen.keys())) or 'none'}")
     print(f"failed seeds: {', '.join(map(str, failed)) or 'none'}")
     return bool(failed)

@@ -1,6 +1,7 @@
 """The steps of a generated program. Each takes a `generator.Writer`, and returns new values."""
 
 import functools
+import math
 
 import numpy as np
 from oracles import COMPLEX, DTYPES, FLOATS, INTEGERS, ORDERED
@@ -151,6 +152,18 @@ def matmul(w):
     x = w.pick(rank=1)
     batch = x.shape[:-2] if w.chance() else ()
     return x @ w.argument((*batch, x.shape[-1], w.choice([1, 3, 33])), x.dtype)
+
+
+@move(1)
+def conv(w):
+    x = w.pick(FLOATS, rank=2)
+    x = x if x.ndim > 2 else x[..., None]
+    w.require(math.prod(w.concrete(x.shape)) < 1000)
+    taps = [w.choice([1, 2, 3]) for _ in x.shape[2:]]
+    weight = w.argument((*taps, x.shape[-1], w.choice([1, 4])), x.dtype)
+    options = {"stride": w.choice([1, 2]), "dilation": w.choice([1, 2])}
+    slide = w.choice([ew.nn.conv, ew.nn.conv_transpose])
+    return slide({"weight": weight}, x, padding=w.choice([0, 1, "same"]), **options)
 
 
 # Layout and indexing
