@@ -36,12 +36,12 @@ _HUGE = 2.0**30
 """From here on, x*x + 1 is x*x in every float type."""
 
 
-def _odd(formula: Formula) -> Formula:
+def odd(formula: Formula) -> Formula:
     """Extends a formula from x >= 0 to an odd function. Unlike abs, this has a slope at 0."""
     return lambda x: negated_where(has_sign(x), formula(negated_where(has_sign(x), x)))
 
 
-def _split_at(x: Value, limit: float, below: Formula, above: Formula) -> Value:
+def split_at(x: Value, limit: float, below: Formula, above: Formula) -> Value:
     is_above = x > limit
     large, small = above(ops.select(is_above, x, limit)), below(ops.select(is_above, limit, x))
     return ops.select(is_above, large, small)
@@ -54,13 +54,13 @@ def _half_exp(x: Value) -> Value:
     return ops.exp(ops.select(is_large, x - 32, x)) * scale
 
 
-@_odd
+@odd
 def _sinh(x: Value) -> Value:
     def near(x: Value) -> Value:
         e = ops.expm1(x)
         return (e + e / (e + 1)) * 0.5
 
-    return _split_at(x, 20, near, _half_exp)
+    return split_at(x, 20, near, _half_exp)
 
 
 def _cosh(x: Value) -> Value:
@@ -68,27 +68,27 @@ def _cosh(x: Value) -> Value:
         e = ops.expm1(x)
         return 1 + e * (e / (e + 1)) * 0.5
 
-    return _split_at(negated_where(x < 0, x), 20, near, _half_exp)
+    return split_at(negated_where(x < 0, x), 20, near, _half_exp)
 
 
 def _log_of_twice(x: Value) -> Value:
     return ops.log(x) + _LN2
 
 
-@_odd
+@odd
 def _asinh(x: Value) -> Value:
-    return _split_at(
+    return split_at(
         x, _HUGE, lambda x: ops.log1p(x + x * x / (1 + ops.sqrt(1 + x * x))), _log_of_twice
     )
 
 
 def _acosh(x: Value) -> Value:
-    return _split_at(
+    return split_at(
         x, _HUGE, lambda x: ops.log1p(x - 1 + ops.sqrt(x - 1) * ops.sqrt(x + 1)), _log_of_twice
     )
 
 
-@_odd
+@odd
 def _atanh(x: Value) -> Value:
     return ops.log1p((x + x) / (1 - x)) * 0.5
 
@@ -113,7 +113,7 @@ def _log10(x: Value) -> Value:
     return ops.cast(k, x.dtype) + ops.log(x / power) * (1 / _LN10)
 
 
-@_odd
+@odd
 def _cbrt(x: Value) -> Value:
     root = ops.pow_(x, 1 / 3)
     # 1/3 is rounded, and one step of Newton's method makes up for it.
@@ -195,7 +195,7 @@ def _complex_acosh(z: Value) -> Value:
 
 def _complex_atanh(z: Value) -> Value:
     x, y = _parts(z)
-    real = _odd(lambda x: ops.log1p(x * 4 / ((1 - x) * (1 - x) + y * y)) * 0.25)(x)
+    real = odd(lambda x: ops.log1p(x * 4 / ((1 - x) * (1 - x) + y * y)) * 0.25)(x)
     return ops.complex_(real, ops.atan2(y + y, (1 - x) * (1 + x) - y * y) * 0.5)
 
 
