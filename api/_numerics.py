@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from edgewise.frontend.interception import adapted
 from edgewise.frontend.tracing import trace_flat, tracers_in
 from edgewise.ir.context import context
 from edgewise.ir.errors import DTypeError
@@ -29,6 +30,6 @@ def checking(fn: Callable[..., Any], mode: bool | str) -> Callable[..., Any]:
 
     @functools.wraps(fn, updated=())
     def checked(*args: Any, **kwargs: Any) -> Any:
-        return call_checked(lambda: fn(*args, **kwargs), wanted)
+        return call_checked(lambda: adapted(fn)(*args, **kwargs), wanted)
 
     return checked

@@ -163,6 +163,17 @@ def test_a_program_keeps_the_checks_and_one_without_has_none():
         program.compile("reference")(f32(0))
 
 
+def test_numpy_idioms_work_in_a_checking_function():
+    def filled(x):
+        out = np.zeros(2)
+        out[0] = np.log(np.asarray(x)[0])
+        return out
+
+    assert checked(filled)(f32(1)).tolist() == [0, 0]
+    with pytest.raises(ew.NumericsError, match="log result is not finite"):
+        checked(filled)(f32(0))
+
+
 def test_unknown_mode():
     with pytest.raises(ew.DTypeError, match="check_numerics cannot be 'all'"):
         ew.jit(np.log, check_numerics="all")
