@@ -1,6 +1,6 @@
 """A small tensor compiler: NumPy programs to StableHLO, with one answer on every backend."""
 
-from edgewise import _standard, nn, optim, testing
+from edgewise import _standard, math, nn, optim, testing
 from edgewise._array import asarray
 from edgewise._checkpoints import load, save
 from edgewise._gradients import grad, value_and_grad, vjp
@@ -73,6 +73,7 @@ __all__ = [
     "jit",
     "load",
     "load_program",
+    "math",
     "max",
     "max_with_index",
     "mean",
