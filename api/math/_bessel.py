@@ -1,0 +1,146 @@
+"""Bessel functions of orders 0 and 1 (DLMF, chapter 10)."""
+
+from __future__ import annotations
+
+import cmath
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from edgewise.frontend.array import Array
+from edgewise.frontend.library.elementary import odd, split_at
+from edgewise.ir import ops
+from edgewise.ir.core import Value
+from edgewise.math._approximation import Formula, at_most, fitted, magnitude, power_series
+from edgewise.math._define import of_real
+
+# Where each kind changes from its form for small x to that for large x.
+_I_SPLIT, _J_SPLIT, _K_SPLIT = 8, 4, 2
+_I_IS_INFINITE = 720.0
+
+
+def _scaled_i(order: int, x: float) -> float:
+    """exp(-x) I(x) / x**order, by the trapezoid rule on Poisson's integral over half a turn."""
+    count = max(32, math.ceil(4 * math.pi * math.sqrt(x)))
+    angles = (np.arange(min(count, 64)) + 0.5) * (math.pi / count)  # Later ones add nothing.
+    heights = np.exp(-2 * x * np.sin(angles / 2) ** 2) * np.sin(angles) ** (2 * order)
+    return math.fsum(heights) / count
+
+
+def decaying_integral(power: int, integrand: Callable[[float], complex]) -> complex:
+    """The mean of `integrand(u*u)` under the weight `u**power * exp(-u*u)`, for an even power."""
+    squares = [((k + 0.5) / 8) ** 2 for k in range(56)]
+    weights = [math.exp(-t) * t ** (power // 2) for t in squares]
+    terms = [w * complex(integrand(t)) for w, t in zip(weights, squares, strict=True)]
+    total = complex(math.fsum(x.real for x in terms), math.fsum(x.imag for x in terms))
+    return total / math.fsum(weights)
+
+
+def _envelope(order: int, reciprocal: complex) -> complex:
+    """sqrt(2z / pi) exp(z) K(z), of 1/z. At z = -ix, it is Hankel's P(x) + i Q(x)."""
+    return decaying_integral(
+        2 * order, lambda t: cmath.sqrt(1 + t * reciprocal / 2) ** (2 * order - 1)
+    )
+
+
+def _harmonic(k: int) -> float:
+    return math.fsum(1 / n for n in range(1, k + 1))
+
+
+class _Order:
+    def __init__(self, order: int) -> None:
+        self._order = order
+        self._i_near = fitted(partial(_scaled_i, order), 0, _I_SPLIT)
+        self._i_far = fitted(
+            lambda r: _scaled_i(order, 1 / r) / r ** (order + 0.5), 0, 1 / _I_SPLIT
+        )
+        self._k_far = fitted(lambda r: _envelope(order, r).real, 0, 1 / _K_SPLIT)
+        self._p = fitted(lambda r: _envelope(order, 1j * r).real, 0, 1 / _J_SPLIT)
+        self._q = fitted(lambda r: _envelope(order, 1j * r).imag / r, 0, 1 / _J_SPLIT)
+
+    def _symmetric(self, formula: Formula, x: Value) -> Value:
+        return odd(formula)(x) if self._order else formula(magnitude(x))
+
+    def _series(self, x: Value, sign: int, weight: Callable[[int], float] = lambda k: 1) -> Value:
+        """The series of I, or for sign -1 of J, with a weight on each term."""
+
+        def coefficient(k: int) -> float:
+            return weight(k) / (math.factorial(k) * math.factorial(k + self._order))
+
+        reach = (_K_SPLIT if sign > 0 else _J_SPLIT) ** 2 / 4
+        total = power_series(x * x * (sign / 4), coefficient, reach)
+        return total * x * 0.5 if self._order else total
+
+    def _logarithmic(self, x: Value, sign: int) -> Value:
+        """What the series of K and Y share: K is this up to its sign, and Y is 2/pi times it."""
+        rest = self._series(x, sign, lambda k: (_harmonic(k) + _harmonic(k + self._order)) / 2)
+        logs = ops.log(ops.select(ops.eq(x, 0), 1, x) if self._order else x)
+        total = (logs + (np.euler_gamma - math.log(2))) * self._series(x, sign) - rest
+        return total + sign / x if self._order else total
+
+    def _scaled_i(self, x: Value) -> Value:
+        def near(x: Value) -> Value:
+            return self._i_near(x) * x if self._order else self._i_near(x)
+
+        return split_at(x, _I_SPLIT, near, lambda x: self._i_far(1 / x) / ops.sqrt(x))
+
+    def ie(self, x: Value) -> Value:
+        return self._symmetric(self._scaled_i, x)
+
+    def i(self, x: Value) -> Value:
+        def growing(x: Value) -> Value:
+            x = at_most(x, _I_IS_INFINITE)
+            half = ops.exp(x * 0.5)  # exp(x) overflows before the result does.
+            return self._scaled_i(x) * half * half
+
+        return self._symmetric(growing, x)
+
+    def _k_near(self, x: Value) -> Value:
+        return self._logarithmic(x, 1) * (1 if self._order else -1)
+
+    def _scaled_k_far(self, x: Value) -> Value:
+        return self._k_far(1 / x) * math.sqrt(math.pi / 2) / ops.sqrt(x)
+
+    def k(self, x: Value) -> Value:
+        return split_at(x, _K_SPLIT, self._k_near, lambda x: self._scaled_k_far(x) * ops.exp(-x))
+
+    def ke(self, x: Value) -> Value:
+        return split_at(x, _K_SPLIT, lambda x: self._k_near(x) * ops.exp(x), self._scaled_k_far)
+
+    def _wave(self, x: Value, quarters: int) -> Value:
+        """J for large x, delayed by quarter turns. The phase is never added to x, and rounded."""
+        finite = ops.select(x < np.inf, x, 0)
+        sine, cosine = ops.sin(finite), ops.cos(finite)
+        along, across = cosine + sine, sine - cosine
+        for _ in range(self._order + quarters):
+            along, across = across, -along
+        r = 1 / x
+        return (self._p(r) * along - self._q(r) * r * across) * math.pi**-0.5 / ops.sqrt(x)
+
+    def j(self, x: Value) -> Value:
+        near, far = partial(self._series, sign=-1), partial(self._wave, quarters=0)
+        return self._symmetric(lambda x: split_at(x, _J_SPLIT, near, far), x)
+
+    def y(self, x: Value) -> Value:
+        far = partial(self._wave, quarters=1)
+        return split_at(x, _J_SPLIT, lambda x: self._logarithmic(x, -1) * (2 / math.pi), far)
+
+
+_ORDERS = _Order(0), _Order(1)
+
+
+def _both_orders(kind: str, doc: str) -> list[Callable[..., Array]]:
+    return [
+        of_real(f"bessel_{kind[0]}{n}{kind[1:]}", getattr(order, kind), doc.format(n=n))
+        for n, order in enumerate(_ORDERS)
+    ]
+
+
+bessel_i0, bessel_i1 = _both_orders("i", "The modified Bessel function I of order {n}.")
+bessel_i0e, bessel_i1e = _both_orders("ie", "exp(-|x|) * bessel_i{n}(x).")
+bessel_k0, bessel_k1 = _both_orders("k", "The modified Bessel function K of order {n}.")
+bessel_k0e, bessel_k1e = _both_orders("ke", "exp(x) * bessel_k{n}(x).")
+bessel_j0, bessel_j1 = _both_orders("j", "The Bessel function J of order {n}.")
+bessel_y0, bessel_y1 = _both_orders("y", "The Bessel function Y of order {n}.")

@@ -1,0 +1,49 @@
+"""Gives functions TensorFlow's signatures. Their `name` argument labels nothing here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from edgewise.frontend.array import Array, ArrayLike
+from edgewise.frontend.dispatch import traceable
+from edgewise.frontend.library.floats import real_float, widening
+from edgewise.frontend.operands import promoted
+from edgewise.frontend.tracer import Tracer
+from edgewise.ir.core import Value
+
+
+def named(function: Any, label: str, doc: str | None) -> Any:
+    function.__name__ = function.__qualname__ = label
+    function.__doc__ = doc
+    return traceable(function)
+
+
+def of_x(label: str, fn: Callable[[Any], Any], doc: str = "") -> Callable[..., Array]:
+    def function(x: ArrayLike, name: str | None = None) -> Array:
+        return fn(x)
+
+    return named(function, label, doc or fn.__doc__)
+
+
+def of_input(label: str, fn: Callable[[Any], Any]) -> Callable[..., Array]:
+    def function(input: ArrayLike, name: str | None = None) -> Array:
+        return fn(input)
+
+    return named(function, label, fn.__doc__)
+
+
+def of_x_and_y(label: str, fn: Callable[[Any, Any], Any], doc: str = "") -> Callable[..., Array]:
+    def function(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
+        return fn(x, y)
+
+    return named(function, label, doc or str(fn.__doc__).replace("x1", "x").replace("x2", "y"))
+
+
+def evaluated(formula: Callable[..., Value], *xs: ArrayLike, to: Any = real_float) -> Array:
+    """A formula's value on promoted operands. It sees float32 in place of half precision."""
+    return Tracer(widening(formula)(*promoted(*xs, to=to)))
+
+
+def of_real(label: str, formula: Callable[[Value], Value], doc: str) -> Callable[..., Array]:
+    return of_x(label, lambda x: evaluated(formula, x), doc)

@@ -1,0 +1,146 @@
+"""The special functions against SciPy, over their whole range and at their edges."""
+
+import numpy as np
+import pytest
+from scipy import special
+
+import edgewise as ew
+
+own, more = ew.math, ew.math.special
+INF, NAN = np.inf, np.nan
+
+
+def line(low, high):
+    return np.linspace(low, high, 1201)
+
+
+def decades(low, high):
+    return np.geomspace(low, high, 400)
+
+
+def both(x):
+    return np.concatenate([x, -x])
+
+
+def modulus(x):
+    """What the error of a wave is measured against, as it has zeros."""
+    return np.hypot(special.j0(abs(x)), special.j1(abs(x)))
+
+
+SMALL = decades(1e-30, 1)
+# Each row: our function, SciPy's, the arguments, and what is added to |result| to scale the error.
+ROWS = {
+    "erf": (own.erf, special.erf, [line(-7, 7), both(SMALL)], None),
+    "erfc": (own.erfc, lambda x: special.erfc(x), [np.arange(-96, 416) / 16, SMALL], None),
+    "erfinv": (own.erfinv, special.erfinv, [line(-1, 1), SMALL, 1 - decades(1e-16, 1)], None),
+    "erfcinv": (own.erfcinv, special.erfcinv, [line(0, 2), decades(1e-300, 1)], None),
+    "ndtri": (own.ndtri, special.ndtri, [line(0, 1), decades(1e-300, 1)], None),
+    "lgamma": (
+        own.lgamma,
+        special.gammaln,
+        [line(-20.3, 30), both(SMALL), decades(1, 1e30)],
+        lambda x: np.where(x < 0, 5, 0.1),
+    ),
+    "digamma": (own.digamma, special.psi, [line(-20.3, 30), SMALL, decades(1, 1e30)], lambda x: 2),
+    "i0": (own.bessel_i0, special.i0, [line(-91, 91), decades(1e-9, 700)], None),
+    "i1": (own.bessel_i1, special.i1, [line(-91, 91), decades(1e-30, 700)], None),
+    "i0e": (own.bessel_i0e, special.i0e, [line(-20, 20), decades(1e-30, 1e30)], None),
+    "i1e": (own.bessel_i1e, special.i1e, [line(-20, 20), decades(1e-30, 1e30)], None),
+    "k0": (more.bessel_k0, special.k0, [line(0, 20), decades(1e-30, 600)], None),
+    "k1": (more.bessel_k1, special.k1, [line(0, 20), decades(1e-30, 600)], None),
+    "k0e": (more.bessel_k0e, special.k0e, [line(0, 20), decades(1e-30, 1e30)], None),
+    "k1e": (more.bessel_k1e, special.k1e, [line(0, 20), decades(1e-30, 1e30)], None),
+    "j0": (more.bessel_j0, special.j0, [line(-20, 20), SMALL], modulus),
+    "j1": (more.bessel_j1, special.j1, [line(-20, 20), SMALL], lambda x: modulus(x) * (abs(x) > 1)),
+    "y0": (more.bessel_y0, special.y0, [line(0, 20), SMALL], modulus),
+    "y1": (more.bessel_y1, special.y1, [line(0, 20), SMALL], modulus),
+    "far j0": (more.bessel_j0, lambda x: special.jv(0, x), [decades(30, 1e7)], modulus),
+    "far y1": (more.bessel_y1, lambda x: special.yv(1, x), [decades(30, 1e7)], modulus),
+    "dawsn": (more.dawsn, special.dawsn, [line(-10, 10), decades(1e-30, 1e30)], None),
+    "expint": (more.expint, special.expi, [line(0, 60), decades(1e-30, 700)], lambda x: 1),
+    "fresnel_sin": (more.fresnel_sin, lambda x: special.fresnel(x)[0], [line(-9, 9)], None),
+    "fresnel_cos": (more.fresnel_cos, lambda x: special.fresnel(x)[1], [line(-9, 9)], None),
+    "spence": (more.spence, special.spence, [line(0, 5), decades(1e-30, 1e30)], None),
+}
+EDGES = {
+    "erf": {INF: 1, -INF: -1},
+    "erfc": {INF: 0, -INF: 2},
+    "erfinv": {1: INF, -1: -INF, 1.5: NAN},
+    "erfcinv": {0: INF, 2: -INF, -1: NAN, 3: NAN},
+    "ndtri": {0: -INF, 1: INF, 0.5: 0, 2: NAN},
+    "lgamma": {0: INF, -3: INF, 1: 0, 2: 0, INF: INF, -INF: INF},
+    "digamma": {0: -INF, -3: NAN, INF: INF, -INF: NAN},
+    "i0": {INF: INF, -INF: INF},
+    "i1": {0: 0, INF: INF, -INF: -INF},
+    "i0e": {INF: 0},
+    "k0": {0: INF, INF: 0, -1: NAN},
+    "k1": {0: INF, INF: 0, -1: NAN},
+    "j0": {0: 1, INF: 0},
+    "y0": {0: -INF, INF: 0, -1: NAN},
+    "y1": {0: -INF, -1: NAN},
+    "dawsn": {0: 0, INF: 0},
+    "expint": {0: -INF, INF: INF, -1: NAN},
+    "fresnel_sin": {0: 0, INF: 0.5, -INF: -0.5},
+    "spence": {1: 0, INF: -INF, -1: NAN},
+}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_error_is_within_32_epsilons(jit, dtype):
+    info, inputs, edges = np.finfo(dtype), {}, {}
+    for name, (_, _, parts, _) in ROWS.items():
+        x, edges[name] = np.concatenate(parts).astype(dtype), {NAN: NAN, **EDGES.get(name, {})}
+        normal = x[(x == 0) | (abs(x) >= info.smallest_normal)]
+        inputs[name] = np.concatenate([np.array(list(edges[name]), dtype), normal])
+    results = jit(lambda xs: {name: ROWS[name][0](x) for name, x in xs.items()})(inputs)
+    worst = {}
+    for name, (_, oracle, _, scale) in ROWS.items():
+        at_edges, got = np.split(np.asarray(results[name]), [len(edges[name])])
+        np.testing.assert_array_equal(at_edges, list(edges[name].values()), name)
+        x = inputs[name][len(edges[name]) :].astype(float)
+        want = oracle(x)
+        with np.errstate(all="ignore"):
+            size = abs(want) + (scale(x) if scale else 0)
+            agrees = (got == want.astype(dtype)) | (np.isnan(got) & np.isnan(want))
+            error = np.where(agrees | (size < info.smallest_normal), 0, abs(got - want) / size)
+        worst[name] = round(float(error.max() / info.eps), 1)
+    assert {name: error for name, error in worst.items() if not error <= 32} == {}, worst
+
+
+def test_lgamma_keeps_its_digits_near_its_zeros(on_reference):
+    h = 2.0**-40
+    expected = [-np.euler_gamma * h, (1 - np.euler_gamma) * h]
+    np.testing.assert_allclose(own.lgamma(np.array([1 + h, 2 + h])), expected, rtol=1e-11)
+
+
+# The points include those where a function changes from one formula to the next.
+POINTS = np.array([0.25, 0.5, 1, 1.5, 1.6, 2, 2.5, 4, 6, 7, 8, 10, 11, 44, 50])
+SIGNED = np.concatenate([[0], both(POINTS)])
+UNIT = np.array([-0.9999, -0.5, 0, 0.3, 0.999, 1 - 2**-23])
+DERIVATIVES = [
+    (own.erf, SIGNED, lambda x: np.exp(-x * x) * 2 / np.sqrt(np.pi)),
+    (own.erfc, SIGNED, lambda x: -np.exp(-x * x) * 2 / np.sqrt(np.pi)),
+    (own.erfinv, UNIT, lambda y: np.exp(special.erfinv(y) ** 2) * np.sqrt(np.pi) / 2),
+    (own.lgamma, np.append(POINTS, [-0.5, -2.25, -30.5]), special.psi),
+    (own.digamma, np.append(POINTS, [-0.5, -2.25]), lambda x: special.polygamma(1, x)),
+    (own.bessel_i0, SIGNED, special.i1),
+    (own.bessel_i1, SIGNED, lambda x: special.ivp(1, x)),
+    (more.bessel_k0, POINTS, lambda x: -special.k1(x)),
+    (more.bessel_j0, SIGNED, lambda x: -special.j1(x)),
+    (more.bessel_j1, SIGNED, lambda x: special.jvp(1, x)),
+    (more.bessel_y0, POINTS, lambda x: -special.y1(x)),
+    (more.dawsn, SIGNED, lambda x: 1 - 2 * x * special.dawsn(x)),
+    (more.expint, POINTS, lambda x: np.exp(x) / x),
+    (more.fresnel_cos, SIGNED, lambda x: np.cos(np.pi * x * x / 2)),
+    (more.spence, POINTS + 0.5, lambda x: np.where(x == 1, -1, np.log(x) / (1 - x + (x == 1)))),
+]
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 2e-4), ("float64", 1e-11)])
+@pytest.mark.parametrize(
+    ("fn", "x", "slope"), DERIVATIVES, ids=lambda f: getattr(f, "__name__", "")
+)
+def test_derivatives(fn, x, slope, dtype, tolerance, on_reference):
+    x = x.astype(dtype)
+    found = ew.grad(lambda x: fn(x).sum())(x)
+    np.testing.assert_allclose(found, slope(x.astype(float)), rtol=tolerance, atol=tolerance / 10)
