@@ -112,7 +112,9 @@ def _spence(x: Value) -> Value:
     is_large = x > 2
     y = ops.select(is_large, 1 / ops.select(is_large, x, 1), x)
     is_small = y < 0.5
-    u = -ops.select(is_small, ops.log1p(-ops.select(is_small, y, 0)), ops.log(y))
+    is_tiny = y < 0.25  # Above that, XLA's float64 log1p can lose two digits.
+    logs = ops.log(ops.select(is_small, 1 - y, y))
+    u = -ops.select(is_tiny, ops.log1p(-ops.select(is_tiny, y, 0)), logs)
     terms = [1, *(b / math.factorial(2 * k + 1) for k, b in enumerate(BERNOULLI, 1))]
     series = u * polynomial(u * u, terms) - u * u * 0.25
     reflected = math.pi**2 / 6 + u * ops.log(ops.select(ops.eq(y, 0), 1, y)) - series

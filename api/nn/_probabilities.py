@@ -27,9 +27,9 @@ def _widened(x: ArrayLike) -> tuple[Value, DType]:
 
 def _shifted(x: Value, axes: Axes) -> Value:
     """The largest element becomes 0. The shift cancels, so it needs no gradient."""
-    if 0 in x.shape:
-        return x
-    return x - ops.unreduce(ops.max_(ops.stop_gradient(x), axes=axes), x.shape, axes)
+    lowest = float(dtypes.finfo(x.dtype).min)  # An axis may be empty.
+    top = reductions.max(Tracer(ops.stop_gradient(x)), axes, initial=lowest)
+    return x - ops.unreduce(value(top), x.shape, axes)
 
 
 def _log_softmax(x: Value, axes: Axes) -> Value:

@@ -22,7 +22,7 @@ RECORDS = []
 
 
 def add(name, oracle, inputs=ONE, dtypes=FLOATS, call=None, *, smooth=True, errors=(), **fields):
-    """`call(f, *inputs)` is traced with the function of that name. By default it is `f(*inputs)`."""
+    """`call(f, *inputs)` is traced with the named function, by default as `f(*inputs)`."""
     function = functools.reduce(getattr, name.split("."), tf)
 
     def in_double_precision(*xs):
@@ -243,10 +243,10 @@ add(
 
 # Ordering
 
-for name in ["argmax", "argmin"]:
+for name, find in [("argmax", np.argmax), ("argmin", np.argmin)]:
     add(
         name,
-        lambda x, f=getattr(np, name): (f(x, 0), f(x, 1).astype("int32")),
+        lambda x, f=find: (f(x, 0), f(x, 1).astype("int32")),
         dtypes=REALS,
         call=lambda f, x: (f(x), f(x, 1, "int32")),
         smooth=False,
