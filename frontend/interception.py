@@ -55,9 +55,11 @@ def _package(thing: Any) -> str:
 
 
 def _is_users(fn: Any) -> bool:
-    if type(fn) is not FunctionType:
-        return False
-    return str(fn.__globals__.get("__name__")).partition(".")[0] not in _LEFT_ALONE
+    return type(fn) is FunctionType and _home(fn) not in _LEFT_ALONE
+
+
+def _home(fn: FunctionType) -> str:
+    return str(fn.__globals__.get("__name__")).partition(".")[0]
 
 
 def adapted(fn: Any) -> Any:
@@ -79,6 +81,8 @@ def adapted(fn: Any) -> Any:
         return _adapted_class(fn)
     if _is_users(call := getattr(kind, "__call__", None)):  # noqa: B004
         return MethodType(adapted(call), fn) if _is_method(kind, "__call__") else fn
+    if _package(kind) == "edgewise" or (kind is FunctionType and _home(fn) == "edgewise"):
+        return fn  # `grad(np.sum)` has taken np.sum's name and module, but is not that function.
     is_bound = kind in (BuiltinFunctionType, MethodType)
     if "numpy" in (_package(kind), _package(fn), is_bound and _package(type(fn.__self__))):
         return functools.partial(_call_numpy, fn)

@@ -38,6 +38,15 @@ def test_inner_gradient_does_not_confuse_the_outer_variable():
     assert ew.grad(lambda x: x * ew.grad(lambda y: x * y)(x))(3.0).item() == 6
 
 
+def test_transforms_of_a_numpy_function_are_not_taken_for_that_function():
+    assert ew.jit(ew.grad(np.sum))(X).tolist() == [1, 1, 1]
+    assert ew.jit(ew.vmap(np.sum))(np.stack([X, X])).tolist() == [6, 6]
+    logarithm = ew.jit(np.log, check_numerics=True)
+    for fn in (logarithm, ew.jit(lambda x: logarithm(x))):
+        with pytest.raises(ew.NumericsError, match="log result is not finite"):
+            fn(-X)
+
+
 def test_aux():
     gradient, aux = ew.grad(lambda x: ((x * x).sum(), {"best": x.argmax()}), has_aux=True)(X)
     assert (gradient.tolist(), aux["best"].item()) == ([2, 4, 6], 2)
