@@ -52,7 +52,7 @@ CASES = {
         lambda x, y: [ops.pad(x * x, ops.sum_(y, axes=(0, 1)), start=(1, 0), shape=(5, 6))]
     ),
     "barrier": built(lambda x, y: ops.barrier.many(x * y, y)),
-    "reductions": lambda x, y: (x.sum(0) ** 2, (x * y).max(1), (x * y).min()),
+    "reductions": lambda x, y: (x.sum(0) ** 2, (x * y).max(1), (x * y).min(), np.cumsum(x, 1) ** 2),
     "dot": lambda x, y: (x @ y.T, x[None].mT @ y[None], x[0] @ y[0]),
     "selection": lambda x, y: (ew.max_with_index(x * y, 0), ew.min_with_index(x * y)),
     "ordering": lambda x, y: (ew.sort(x * y, axis=0), ew.top_k(x * y, 2)),
