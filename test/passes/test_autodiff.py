@@ -54,6 +54,9 @@ CASES = {
     "barrier": built(lambda x, y: ops.barrier.many(x * y, y)),
     "reductions": lambda x, y: (x.sum(0) ** 2, (x * y).max(1), (x * y).min(), np.cumsum(x, 1) ** 2),
     "dot": lambda x, y: (x @ y.T, x[None].mT @ y[None], x[0] @ y[0]),
+    "conv": lambda x, y: (
+        ew.nn.conv({"weight": y.reshape(2, 2, 3)}, x.reshape(2, 3, 2), padding=1) ** 2
+    ),
     "selection": lambda x, y: (ew.max_with_index(x * y, 0), ew.min_with_index(x * y)),
     "ordering": lambda x, y: (ew.sort(x * y, axis=0), ew.top_k(x * y, 2)),
     "gather": lambda x, y: (x[ROWS] ** 2, x[ROWS, ROWS] * y[0], ew.take(x, ROWS, axis=1) ** 2),
