@@ -4,6 +4,7 @@ from edgewise import _standard, math, nn, optim, random, testing
 from edgewise._array import asarray
 from edgewise._checkpoints import load, save
 from edgewise._gradients import grad, value_and_grad, vjp
+from edgewise._jax import to_jax
 from edgewise._jit import jit
 from edgewise._program import Program, load_program, parse, trace
 from edgewise._spec import Spec
@@ -99,6 +100,7 @@ __all__ = [
     "take",
     "take_along_axis",
     "testing",
+    "to_jax",
     "top_k",
     "trace",
     "value_and_grad",

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from edgewise.frontend import buffers, conversions, mutation, numpy_protocol, views
-from edgewise.frontend.masked import Selection
+from edgewise.frontend.masked import Positions, Selection
 from edgewise.frontend.operands import operand
 from edgewise.frontend.recompile import with_hooks
 from edgewise.frontend.tracer import Tracer
@@ -43,7 +43,9 @@ def _leaves(x: Any) -> Iterator[Any]:
 
 
 def _is_traced(*parts: Any) -> bool:
-    return any(isinstance(leaf, Tracer | Symbolic | Selection) for leaf in _leaves(parts))
+    return any(
+        isinstance(leaf, Tracer | Symbolic | Selection | Positions) for leaf in _leaves(parts)
+    )
 
 
 def _is_shape(x: Any) -> bool:
@@ -117,7 +119,7 @@ def _call_python(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _call_numpy(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
     owner = getattr(fn, "__self__", None)
-    given = [owner, *args, *kwargs.values()]
+    given: list[Any] = [owner, *args, *kwargs.values()]
     if not _is_traced(given):
         return _noted(fn(*args, **kwargs), given, fn)
     if (fn is np.prod or fn is np.sum) and len(given) == 2 and _is_shape(given[1]):

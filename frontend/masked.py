@@ -24,6 +24,7 @@ from edgewise.ir.location import located, user_location
 
 _ELEMENTWISE = {np.clip, np.where, np.round, np.nan_to_num, np.real, np.imag, np.copy, np.sinc}
 _REDUCTIONS = {"sum", "prod", "any", "all", "max", "min", "mean", "var", "std"}
+_QUANTILES = {"median", "quantile", "percentile"}
 _SEARCH_DEPTH = 6
 
 
@@ -31,9 +32,36 @@ def _is_mask(item: Any) -> bool:
     return isinstance(item, Tracer) and item.dtype == dtypes.bool_ and item.ndim > 0
 
 
+class Positions:
+    """`np.where(mask)` or `np.nonzero(mask)`, which is good for one thing: to index as the mask."""
+
+    def __init__(self, mask: Any, error: TraceError, *, is_tuple: bool = True) -> None:
+        self.mask, self._error, self._is_tuple = mask != 0, error, is_tuple
+
+    def __getitem__(self, axis: Any) -> Positions:
+        if not (self._is_tuple and self.mask.ndim == 1 and type(axis) is int and axis == 0):
+            self._refuse()
+        return Positions(self.mask, self._error, is_tuple=False)
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise self._error
+
+    __array__ = __iter__ = __len__ = __bool__ = _refuse
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse  # type: ignore[assignment]
+    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _refuse
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if not name.startswith("_"):
+            self._refuse()
+        raise AttributeError(name)
+
+
 def select(x: Tracer, index: Any) -> _Taken | None:
     """`x[index]`, if that has one traced mask, and otherwise just slices and integers beside it."""
-    items = list(index) if isinstance(index, tuple) else [index]
+    given = (
+        index if isinstance(index, tuple) else [index.mask if type(index) is Positions else index]
+    )
+    items = [x.mask if isinstance(x, Positions) and not x._is_tuple else x for x in given]
     picking = [i for i, item in enumerate(items) if not isinstance(item, slice | type(...))]
     masks = [i for i in picking if _is_mask(items[i])]
     if (
@@ -153,10 +181,23 @@ class Selection(NDArrayOperatorsMixin):
         name = {"amax": "max", "amin": "min"}.get(function.__name__, function.__name__)
         if function in _ELEMENTWISE and "out" not in kwargs and (args[1:] or name != "where"):
             return self._mapped(function, args, kwargs)
-        if name not in _REDUCTIONS or args[0] is not self:
+        if function is np.count_nonzero:
+            return self.astype(bool).sum(*args[1:], **kwargs)
+        if name not in _REDUCTIONS | _QUANTILES or not args or args[0] is not self:
             _refuse()
+        if name in _QUANTILES:
+            return self._quantile(name, args[1:], kwargs)
         options = bind(_reduction_options, args[1:], kwargs)
         return self._reduced(name, **options)
+
+    def _quantile(self, name: str, args: Any, kwargs: Any) -> Any:
+        """The dropped elements become NaN, which the `nan` form of the function skips."""
+        bound = bind(_quantile_options, (None, *args) if name == "median" else args, kwargs)
+        q = bound.pop("q")
+        has_nan = self._mapped(np.isnan, [self], {})._reduced("any", **bound)
+        sparse = np.where(self._kept(), self._aligned(self), np.nan)
+        found = getattr(np, f"nan{name}")(sparse, *[q] * (name != "median"), **bound)
+        return np.where(has_nan, np.nan, found)[()]
 
     def _reduced(self, name: str, axis: Any = None, keepdims: bool = False, ddof: int = 0) -> Any:
         rows, kept = self._rows, self._kept()
@@ -198,6 +239,10 @@ class Selection(NDArrayOperatorsMixin):
 
 def _reduction_options(axis: Any = None, *, keepdims: bool = False, ddof: int = 0) -> None:
     """What a reduction of `x[mask]` takes."""
+
+
+def _quantile_options(q: Any, axis: Any = None, *, keepdims: bool = False) -> None:
+    """What a quantile of `x[mask]` takes."""
 
 
 def _furthest(dtype: dtypes.DType, lowest: bool) -> np.ndarray:

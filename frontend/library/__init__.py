@@ -4,16 +4,19 @@ Importing a family makes its functions answer for NumPy's.
 """
 
 from edgewise.frontend.library import (
+    applying,
     choosing,
     counting,
     cumulative,
     einsum,
     elementary,
     floats,
+    fourier,
     grids,
     inspection,
     integers,
     joining,
+    linear_systems,
     matrices,
     norms,
     padding,
@@ -21,6 +24,7 @@ from edgewise.frontend.library import (
     repeating,
     searching,
     signals,
+    solving,
     statistics,
     ufuncs,
 )
