@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from edgewise.frontend import buffers, conversions, mutation, numpy_protocol, views
-from edgewise.frontend.masked import Selection
+from edgewise.frontend.masked import Positions, Selection
 from edgewise.frontend.operands import operand
 from edgewise.frontend.recompile import with_hooks
 from edgewise.frontend.tracer import Tracer
@@ -43,7 +43,9 @@ def _leaves(x: Any) -> Iterator[Any]:
 
 
 def _is_traced(*parts: Any) -> bool:
-    return any(isinstance(leaf, Tracer | Symbolic | Selection) for leaf in _leaves(parts))
+    return any(
+        isinstance(leaf, Tracer | Symbolic | Selection | Positions) for leaf in _leaves(parts)
+    )
 
 
 def _is_shape(x: Any) -> bool:
@@ -55,9 +57,11 @@ def _package(thing: Any) -> str:
 
 
 def _is_users(fn: Any) -> bool:
-    if type(fn) is not FunctionType:
-        return False
-    return str(fn.__globals__.get("__name__")).partition(".")[0] not in _LEFT_ALONE
+    return type(fn) is FunctionType and _home(fn) not in _LEFT_ALONE
+
+
+def _home(fn: FunctionType) -> str:
+    return str(fn.__globals__.get("__name__")).partition(".")[0]
 
 
 def adapted(fn: Any) -> Any:
@@ -79,8 +83,11 @@ def adapted(fn: Any) -> Any:
         return _adapted_class(fn)
     if _is_users(call := getattr(kind, "__call__", None)):  # noqa: B004
         return MethodType(adapted(call), fn) if _is_method(kind, "__call__") else fn
+    if _package(kind) == "edgewise" or (kind is FunctionType and _home(fn) == "edgewise"):
+        return fn  # `grad(np.sum)` has taken np.sum's name and module, but is not that function.
     is_bound = kind in (BuiltinFunctionType, MethodType)
-    if "numpy" in (_package(kind), _package(fn), is_bound and _package(type(fn.__self__))):
+    own = "" if hasattr(fn, "__wrapped__") else _package(fn)  # grad(np.prod) copies `__module__`.
+    if "numpy" in (_package(kind), own, is_bound and _package(type(fn.__self__))):
         return functools.partial(_call_numpy, fn)
     return fn
 
@@ -113,7 +120,7 @@ def _call_python(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _call_numpy(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
     owner = getattr(fn, "__self__", None)
-    given = [owner, *args, *kwargs.values()]
+    given: list[Any] = [owner, *args, *kwargs.values()]
     if not _is_traced(given):
         return _noted(fn(*args, **kwargs), given, fn)
     if (fn is np.prod or fn is np.sum) and len(given) == 2 and _is_shape(given[1]):
