@@ -105,6 +105,15 @@ def slice_by_gather(op: Op) -> Replacement:
     )
 
 
+@layout.rule(ops.constant)
+def store_complex_parts(op: Op) -> Replacement:
+    """IREE's compiler crashes when it stores a complex array."""
+    value = op.attrs["value"]
+    if op.result.dtype not in dtypes.COMPLEX or not value.ndim:
+        return None
+    return ops.complex_(ops.literal(value.real.copy()), ops.literal(value.imag.copy()))
+
+
 @layout.rule(ops.pad)
 def pad_complex_parts(op: Op) -> Replacement:
     """IREE's compiler crashes on a complex filler."""
