@@ -5,6 +5,8 @@ from pytorch import cases
 import edgewise as ew
 from edgewise import nn
 
+SLIDING = ("conv", "conv_transpose", "max_pool", "avg_pool")
+
 
 def embedding(weight):
     return [nn.embedding({"weight": weight}, cases.ROWS)]
@@ -61,3 +63,37 @@ def outputs_and_gradients(case, inputs):
 
     gradients, results = ew.grad(total, has_aux=True)(inputs)
     return {**{str(i): y for i, y in enumerate(results)}, **gradients}
+
+
+def declared(name, inputs, named):
+    """What to trace on. "batch" names the first axis of the data, and "positions" the next too."""
+    prefix, specs = name.replace(" ", "_"), dict(inputs)
+    for key in {"x", "key", "value", "context", "output", "cell", "target"} & inputs.keys():
+        shape = (
+            [f"batch{inputs[key].shape[0]}", *inputs[key].shape[1:]] if named else inputs[key].shape
+        )
+        if (
+            named == "positions"
+            and key == "x"
+            and cases.CASES[name].layer in (*SLIDING, "lstm", "gru")
+        ):
+            shape[1:-1] = [f"{prefix}_{axis}" for axis in range(len(shape) - 2)]
+        specs[key] = ew.Spec(shape, inputs[key].dtype)
+    return specs
+
+
+def check_on_every_backend(fn, *specs, inputs):
+    report = ew.testing.check(fn, *specs, inputs=[inputs])
+    for backend in ("xla", "iree", "stablehlo"):
+        assert any(row.backend.startswith(backend) for row in report.rows), str(report)
+    assert all(row.agree and not row.not_run for row in report.rows), str(report)
+
+
+def check_cases(names, run, named):
+    """Puts `run(case, inputs)` for these cases through ew.testing.check, as one program."""
+    inputs = {name: cases.CASES[name].inputs("float32") for name in names}
+    check_on_every_backend(
+        lambda inputs: {name: run(cases.CASES[name], inputs[name]) for name in names},
+        {name: declared(name, inputs[name], named) for name in names},
+        inputs=(inputs,),
+    )

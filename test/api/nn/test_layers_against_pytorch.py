@@ -4,25 +4,13 @@ import functools
 
 import numpy as np
 import pytest
-from api.nn.layer_cases import outputs_and_gradients
+from api.nn.layer_cases import declared, outputs_and_gradients
 from pytorch.cases import CASES, RECORDED
 from safetensors.numpy import load_file
 
 import edgewise as ew
 
 EXPECTED = load_file(RECORDED / "layers.safetensors")
-SLIDING = ("conv", "conv_transpose", "max_pool", "avg_pool")
-
-
-def declared(name, inputs, named):
-    """What to trace on. "batch" names the first axis of the data, and "positions" the next too."""
-    prefix, specs = name.replace(" ", "_"), dict(inputs)
-    for key in {"x", "key", "value", "context", "output", "cell", "target"} & inputs.keys():
-        shape = [f"{prefix}_batch", *inputs[key].shape[1:]] if named else inputs[key].shape
-        if named == "positions" and key == "x" and CASES[name].layer in (*SLIDING, "lstm", "gru"):
-            shape[1:-1] = [f"{prefix}_{axis}" for axis in range(len(shape) - 2)]
-        specs[key] = ew.Spec(shape, inputs[key].dtype)
-    return specs
 
 
 @functools.cache

@@ -1,0 +1,32 @@
+"""Each layer through ew.testing.check. test/models adds the gradients and the other cases."""
+
+import numpy as np
+import pytest
+from api.nn.layer_cases import check_cases, check_on_every_backend, outputs
+from pytorch.cases import CASES
+
+import edgewise as ew
+from edgewise import nn, random
+
+ONE_OF_EACH = {(case.layer, case.options.get("training")): name for name, case in CASES.items()}
+
+
+@pytest.mark.parametrize("named", [None, "batch"])
+def test_layers(named):
+    check_cases(list(ONE_OF_EACH.values()), outputs, named)
+
+
+@pytest.mark.parametrize("batch", [5, "batch"])
+def test_dropout_and_random_numbers(batch):
+    def draw(key, x):
+        return [
+            *(nn.dropout(key, x, 0.3, training=training) for training in (True, False)),
+            random.bits(key, x.shape, "uint64"),
+            random.normal(key, x.shape),
+            random.randint(key, x.shape, -5, 2**40),
+            random.permutation(key, x),
+            random.categorical(key, x),
+        ]
+
+    inputs = np.array([1, 2], np.uint32), np.linspace(-1, 1, 15, dtype=np.float32).reshape(5, 3)
+    check_on_every_backend(draw, inputs[0], ew.Spec((batch, 3), "float32"), inputs=inputs)
