@@ -7,10 +7,11 @@ from __future__ import annotations
 
 from edgewise.ir.core import Function
 from edgewise.passes.canonicalize import simplify
+from edgewise.passes.iree.convolution import convolution
 from edgewise.passes.iree.layout import layout
 from edgewise.passes.iree.numerics import numerics
 from edgewise.passes.iree.structure import structure
 
 
 def adapt_to_iree(function: Function) -> Function:
-    return layout(simplify(numerics(structure(function))))
+    return layout(simplify(numerics(structure(convolution(function)))))
