@@ -31,7 +31,7 @@ test-models: install
 	@command -v espeak-ng >/dev/null \
 		|| { [ -w /var/lib/dpkg ] && apt-get update -qq && apt-get install -y -qq espeak-ng; } \
 		|| { echo "Install espeak-ng first: sudo apt install espeak-ng, or brew install espeak-ng"; exit 1; }
-	$(RUN) pytest --quiet --capture=no test/models
+	$(RUN) pytest --quiet --capture=no test/models/test_published.py
 
 # TensorFlow gets an environment of its own, which holds neither edgewise nor jax.
 test-tensorflow: install

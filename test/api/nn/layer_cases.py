@@ -5,6 +5,11 @@ from pytorch import cases
 import edgewise as ew
 from edgewise import nn
 
+ONE_OF_EACH = list(
+    {
+        (case.layer, case.options.get("training")): name for name, case in cases.CASES.items()
+    }.values()
+)
 SLIDING = ("conv", "conv_transpose", "max_pool", "avg_pool")
 
 

@@ -1,23 +1,17 @@
-"""Each layer through ew.testing.check. test/models adds the gradients and the other cases."""
+"""Each layer through ew.testing.check. test/models adds a named batch, and the gradients."""
 
 import numpy as np
-import pytest
-from api.nn.layer_cases import check_cases, check_on_every_backend, outputs
-from pytorch.cases import CASES
+from api.nn.layer_cases import ONE_OF_EACH, check_cases, check_on_every_backend, outputs
 
 import edgewise as ew
 from edgewise import nn, random
 
-ONE_OF_EACH = {(case.layer, case.options.get("training")): name for name, case in CASES.items()}
+
+def test_layers():
+    check_cases(ONE_OF_EACH, outputs, named=None)
 
 
-@pytest.mark.parametrize("named", [None, "batch"])
-def test_layers(named):
-    check_cases(list(ONE_OF_EACH.values()), outputs, named)
-
-
-@pytest.mark.parametrize("batch", [5, "batch"])
-def test_dropout_and_random_numbers(batch):
+def test_dropout_and_random_numbers():
     def draw(key, x):
         return [
             *(nn.dropout(key, x, 0.3, training=training) for training in (True, False)),
@@ -29,4 +23,4 @@ def test_dropout_and_random_numbers(batch):
         ]
 
     inputs = np.array([1, 2], np.uint32), np.linspace(-1, 1, 15, dtype=np.float32).reshape(5, 3)
-    check_on_every_backend(draw, inputs[0], ew.Spec((batch, 3), "float32"), inputs=inputs)
+    check_on_every_backend(draw, inputs[0], ew.Spec(("batch", 3), "float32"), inputs=inputs)

@@ -1,7 +1,7 @@
-"""Every case of every layer, with its gradients, on each backend. IREE's compiles take minutes."""
+"""The checks of the layers on each backend for which IREE compiles too long for `make test`."""
 
 import pytest
-from api.nn.layer_cases import check_cases, outputs_and_gradients
+from api.nn.layer_cases import ONE_OF_EACH, check_cases, outputs, outputs_and_gradients
 from pytorch.cases import CASES
 
 FAMILIES = {
@@ -10,6 +10,10 @@ FAMILIES = {
     "sequences": ["lstm", "gru", "attention", "multi_head_attention"],
 }
 FAMILIES["others"] = {case.layer for case in CASES.values()}.difference(*FAMILIES.values())
+
+
+def test_a_named_batch():
+    check_cases(ONE_OF_EACH, outputs, named="batch")
 
 
 @pytest.mark.parametrize("named", [None, "batch"])
