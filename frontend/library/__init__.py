@@ -4,12 +4,14 @@ Importing a family makes its functions answer for NumPy's.
 """
 
 from edgewise.frontend.library import (
+    applying,
     choosing,
     counting,
     cumulative,
     einsum,
     elementary,
     floats,
+    fourier,
     grids,
     inspection,
     integers,
@@ -21,6 +23,7 @@ from edgewise.frontend.library import (
     repeating,
     searching,
     signals,
+    solving,
     statistics,
     ufuncs,
 )

@@ -10,8 +10,8 @@ from edgewise.passes.canonicalize import simplify
 from edgewise.passes.iree.convolution import convolution
 from edgewise.passes.iree.layout import layout
 from edgewise.passes.iree.numerics import numerics
-from edgewise.passes.iree.structure import structure
+from edgewise.passes.iree.structure import products, structure
 
 
 def adapt_to_iree(function: Function) -> Function:
-    return layout(simplify(numerics(structure(convolution(function)))))
+    return layout(simplify(numerics(structure(products(convolution(function))))))
