@@ -159,7 +159,8 @@ class Array:
             raise UnmetRequest("to_device cannot use a stream", "leave that argument out")
         return self.__array_namespace__().asarray(self, device=device)
 
-    def astype(self, dtype: Any, *, copy: bool = True) -> Array:
+    def astype(self, dtype: Any, *, copy: bool = True, **options: Any) -> Array:
+        numpy_protocol.check_harmless("ndarray.astype", options)
         return FUNCTIONS["astype"](self, dtype, copy=copy)
 
     def view(self, dtype: Any = None) -> Array:

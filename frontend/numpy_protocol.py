@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from edgewise.frontend.dispatch import FUNCTIONS
-from edgewise.ir.errors import DTypeError
+from edgewise.ir.errors import DTypeError, TraceError
 
 Call = Callable[[], Any]
 
@@ -96,6 +96,13 @@ def _refuse(name: str, keyword: str) -> Unsupported:
 def _is_harmless(keyword: str, value: Any) -> bool:
     plain = value is None or isinstance(value, bool | str)
     return plain and value in _HARMLESS.get(keyword, ())
+
+
+def check_harmless(name: str, options: Mapping[str, Any]) -> None:
+    """For a method that honours none of these keywords, and so takes just their idle values."""
+    for keyword, value in options.items():
+        if not _is_harmless(keyword, value) or (keyword == "casting" and value != "unsafe"):
+            raise TraceError(*_refuse(name, keyword).args)
 
 
 def _is_default(value: Any, default: Any) -> bool:

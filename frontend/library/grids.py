@@ -105,7 +105,9 @@ def meshgrid(*arrays: ArrayLike, indexing: str = "xy", sparse: bool = False) -> 
 @array_function
 def ix_(*args: ArrayLike) -> tuple[Array, ...]:
     """Index vectors that broadcast to all of their combinations."""
-    vectors = [_indices(with_rank(x, "each index", 1)) for x in args]
+    vectors = [with_rank(x, "each index", 1) for x in args]
+    for x in vectors:
+        check_dtype("ix_", x._type, dtypes.INTEGER)
     return meshgrid(*vectors, indexing="ij", sparse=True)
 
 

@@ -112,6 +112,7 @@ def test_numpy_answers_for_real_arrays_where_a_trace_cannot(on_reference):
         lambda x: np.concatenate([x, x], casting="no"),
         lambda x: np.pad(x, 1, "mean", stat_length=1),
         lambda x: np.einsum("i", x, casting="no"),
+        lambda x: x.astype(int, casting="safe"),
         lambda x: np.exp(x, signature="d->d"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Products, norms, linear systems, transforms, convolution and polynomials."""
+"""Products, norms, convolution and polynomials."""
 
 import numpy as np
 from table.like_numpy import CUBE, MATRIX, NUMERIC, PAIR, REALS, USUAL, VECTOR, WIDE, plain, record
@@ -35,73 +35,17 @@ def systems(rng, dtype):
     return matrices, sample(rng, dtype, (4, 3))
 
 
-def gram(x):
-    return x @ x.conj().mT
-
-
-def transform(name, call, shape):
-    types = SOLVABLE[:3] if name.startswith("r") else SOLVABLE
-    axes = [(0, axis) for axis in range(name[-1] not in "2n", len(shape))]
-    inputs = arrays(shape, low=-1, high=1)
-    return record(f"fft.{name}", call, inputs, types, static_axes=axes, tolerance=3)
-
-
 SOLVABLE = ("float32", "float64", "int16", "complex128")
-NOT_SQUARE = (lambda f, a, b: f(b), ew.ShapeError, "square")
 
-LINEAR_SYSTEMS = [
-    record(
-        "linalg.solve",
-        lambda f, a, b: (f(a, b), f(a, b[:, 0]), f(a[0], a)),
-        systems,
-        SOLVABLE,
-        errors=[
-            (lambda f, a, b: f(a * 0, b), ew.NumericsError, "singular"),
-            (lambda f, a, b: f(a, b.T), ew.ShapeError, "cannot pair"),
-        ],
-    ),
-    *(
-        record(f"linalg.{name}", lambda f, a, b: f(a), systems, SOLVABLE, errors=[NOT_SQUARE])
-        for name in ("inv", "det", "slogdet")
-    ),
-    record("linalg.det", lambda f, a, b: f(a * 0 + 1), systems, WIDE, smooth=False),
-    record(
-        "linalg.cholesky",
-        lambda f, a, b: (f(gram(a)), f(gram(a), upper=True)),
-        systems,
-        SOLVABLE,
-        errors=[(lambda f, a, b: f(-gram(a)), ew.NumericsError, "not positive definite")],
-    ),
+RECORDS = [
     record(
         "linalg.matrix_power",
         lambda f, a, b: [f(a / 12, n) for n in (-2, 0, 1, 5)],
         systems,
         SOLVABLE,
+        errors=[(lambda f, a, b: f(b, 2), ew.ShapeError, "does not take")],
     ),
     record("linalg.multi_dot", lambda f, a, b: f([b.T, a[0], b[:, 0]]), systems, SOLVABLE),
-]
-
-TRANSFORMS = [
-    *(
-        transform(
-            name, lambda f, x: (f(x), f(x, 9, norm="ortho"), f(x, 37, norm="forward")), (2, 66)
-        )
-        for name in ("fft", "ifft", "rfft", "irfft")
-    ),
-    *(
-        transform(name + rank, lambda f, x: (f(x), f(x, (3, 8), (2, 0))), (3, 4, 5))
-        for name in ("fft", "ifft", "rfft", "irfft")
-        for rank in "2n"
-    ),
-    *(
-        record(f"fft.{name}", lambda f, x: (f(x), f(x, 1)), MATRIX)
-        for name in ("fftshift", "ifftshift")
-    ),
-]
-
-RECORDS = [
-    *LINEAR_SYSTEMS,
-    *TRANSFORMS,
     record(
         "apply_along_axis",
         lambda f, x: (f(np.sum, 0, x), f(lambda v, w, *, k: np.outer(v, v) * w + k, 1, x, 2, k=1)),

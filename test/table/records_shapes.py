@@ -62,7 +62,7 @@ MAKING = [
         lambda f, x, y: (f(x[:, 0], y, y), f(y, x[:, 0], indexing="ij"), f(y, y, sparse=True)),
         PAIR,
     ),
-    record("ix_", lambda f, i: f(i, i[:2]), integers, ("int64",), **ROUGH),
+    record("ix_", lambda f, i: f(i, i[:2]), integers, ("int64", "uint8"), **ROUGH),
     record(
         "unravel_index",
         lambda f, i: (f(i, (2, 3, 4)), f(i[0], (6, 4), order="F")),
