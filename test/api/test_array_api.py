@@ -119,8 +119,9 @@ def test_from_dlpack():
     assert x.tolist() == [0, 1, 2] and ew.from_dlpack(x, copy=False) is x
     assert ew.from_dlpack(strict.asarray([1, 2])).tolist() == [1, 2]
     assert ew.from_dlpack(jnp.arange(2), copy=False).tolist() == [0, 1]
-    with pytest.raises(BufferError):
-        ew.from_dlpack(source.astype(">f8"))
+    assert ew.from_dlpack(source.astype(">f8")).tolist() == [9, 1, 2]
+    with pytest.raises(BufferError, match="not contiguous"):
+        ew.from_dlpack(source[::2], copy=False)
     with pytest.raises(ew.DTypeError, match="DLPack"):
         ew.from_dlpack([1])
 
