@@ -151,3 +151,9 @@ def widen_scatter_add(op: Op) -> Replacement:
         return None
     wide = ops.scatter(ops.cast(x, dtypes.f32), ops.cast(updates, dtypes.f32), *indices, **op.attrs)
     return ops.cast(wide, x.dtype)
+
+
+@harden.rule(ops.atan2)
+def flush_before_atan2(op: Op) -> Replacement:
+    """XLA's CPU code takes two subnormals for nonzero, divides them as zeros, and gives NaN."""
+    return ops.atan2(*(ops.select(ops.eq(x, 0), x * 0, x) for x in op.operands))

@@ -148,3 +148,9 @@ def test_float_floor_division_is_numpys(jit, dtype):
     with np.errstate(all="ignore"):
         want = b[:, None] // b, b[:, None] % b
     assert_same(jit(lambda a, b: (a // b, a % b))(b[:, None], b), want)
+
+
+def test_atan2_of_subnormals_is_their_angle_or_that_of_zeros(jit):
+    y, x = np.float32([-7e-45, 7e-45, -0.0]), np.float32([7e-45, -7e-45, -1])
+    angle = np.asarray(jit(np.arctan2)(y, x))
+    assert (np.isclose(angle, np.arctan2(y, x)) | np.isclose(angle, [0, np.pi, -np.pi])).all()
