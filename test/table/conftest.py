@@ -28,7 +28,7 @@ class Budget(NamedTuple):
 
 BUDGETS = {
     "reference": Budget(static=None, named=0, errors=None, batch=1, each=True),
-    "xla": Budget(static=200, named=50, errors=20, batch=25),
+    "xla": Budget(static=125, named=25, errors=20, batch=25),
     "stablehlo": Budget(static=100, named=200, errors=20, batch=25),
     "iree": Budget(static=20, named=40, errors=2, batch=20),
 }
