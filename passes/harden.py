@@ -156,4 +156,13 @@ def widen_scatter_add(op: Op) -> Replacement:
 @harden.rule(ops.atan2)
 def flush_before_atan2(op: Op) -> Replacement:
     """XLA's CPU code takes two subnormals for nonzero, divides them as zeros, and gives NaN."""
-    return ops.atan2(*(ops.select(ops.eq(x, 0), x * 0, x) for x in op.operands))
+    if op.result.dtype == dtypes.f16:
+        return None
+
+    def flushed(x: Value) -> Value:
+        bits = ops.bitcast(x, dtype=dtypes.signed_like(x.dtype))
+        sign, magnitude = dtypes.limits(bits.dtype)
+        is_subnormal = (bits & magnitude) < 2 ** dtypes.finfo(x.dtype).nmant
+        return ops.bitcast(ops.select(is_subnormal, bits & sign, bits), dtype=x.dtype)
+
+    return ops.atan2(*map(flushed, op.operands))
