@@ -53,7 +53,7 @@ def test_fn_may_divide(jit):
         (np.ones(3, np.int8), 300, ew.add, ew.DTypeError),
         (np.ones(3, int), 0, ew.divide, ew.DTypeError),
         (np.ones(3), 0, lambda a, b: ew.sum(ew.stack([a, b])), ew.TraceError),
-        (np.ones(3), 0, lambda a, b: max(a, b), ew.TraceError),
+        (np.ones(3), 0, lambda a, b: a if a > b else b, ew.TraceError),
         (np.ones(3), 0, lambda a, b: None, ew.DTypeError),
         (np.ones(3), 0, "add", ew.TraceError),
         ((np.ones(3), np.ones(4)), (0, 0), _add_each, ew.ShapeError),

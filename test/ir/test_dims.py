@@ -118,7 +118,7 @@ def test_a_size_compares_with_floats_and_arrays_as_data(compare):
 @pytest.mark.parametrize(
     "ask",
     [
-        *(lambda n: n == 3, lambda n: n != np.int64(3), lambda n: n > np.int64(3), bool),
+        *(lambda n: n == 3, lambda n: n != np.int64(3), lambda n: n > np.int64(3), lambda n: not n),
         *(lambda n: (n,) == (3,), lambda n: sorted([n, 3]), range),
     ],
 )
