@@ -7,7 +7,10 @@ from pytorch.cases import CASES
 FAMILIES = {
     "convolution": ["conv", "conv_transpose"],
     "pooling": ["max_pool", "avg_pool"],
-    "sequences": ["lstm", "gru", "attention", "multi_head_attention"],
+    # IREE fails to schedule the loops of all the recurrent cases in one program.
+    "lstm": ["lstm"],
+    "gru": ["gru"],
+    "attention": ["attention", "multi_head_attention"],
 }
 FAMILIES["others"] = {case.layer for case in CASES.values()}.difference(*FAMILIES.values())
 
