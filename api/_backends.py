@@ -59,7 +59,8 @@ def _build_xla(
     with stage("lowering"):
         module = to_bytecode(lower(function, aliases | spares))
     with stage("XLA"):
-        executable = xla.XlaExecutable(xla.compile_module(module, device), device, params, aliases)
+        loaded = xla.compile_module(module, device)
+    executable = xla.XlaExecutable(loaded, device, params, function.result_types, aliases)
     return Built(executable, failures, aliases, recycled)
 
 

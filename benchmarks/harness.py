@@ -116,6 +116,8 @@ def measure(trial: Trial, samples: int) -> dict[str, Any]:
         wait(run())
     for _ in range(min(samples, trial.most_samples)):
         for name, run in trial.contenders.items():
+            if not times[name] or times[name][-1] < 0.1:
+                wait(run())  # Wakes its threads, which slept through the others' turns.
             start = time.perf_counter()
             for _ in range(trial.calls):
                 wait(run())

@@ -10,8 +10,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.ir.dtypes import DType
@@ -75,11 +73,21 @@ class Order:
         if self._is_reversed:
             return ~Order(self.dtype).rank(~key)
         zero = -self._nan_count
-        infinity = int(np.array(np.inf, self.dtype).view(key.dtype)) + zero
+        infinity = dtypes.limits(key.dtype)[1] - self._nan_count + zero
         return ops.select(ops.eq(key, zero - 1), zero, ops.minimum(key, infinity + 1))
 
     def rank_of(self, x: Value) -> Value:
-        return self.rank(self.key(x))
+        """Orders as `rank(key(x))` does, in fewer steps and with other numbers."""
+        if self._is_reversed:
+            return ~Order(self.dtype).rank_of(x)
+        bits = to_bits(x)
+        if self.dtype not in dtypes.FLOAT:
+            return bits
+        sign, mask = dtypes.limits(bits.dtype)
+        magnitude = bits & mask
+        is_below_zero = (bits if self.largest else bits ^ sign) < -self._nan_count
+        infinity = mask - self._nan_count
+        return ops.minimum(ops.select(is_below_zero, -magnitude, magnitude), infinity + 1)
 
 
 def _flip_negative(bits: Value) -> Value:

@@ -60,6 +60,15 @@ def _transfer(type: TensorType, device: Device) -> Callable[..., Buffer]:
     return transfer
 
 
+@functools.lru_cache(maxsize=1024)
+def _array_maker(type: TensorType, device: Device) -> Any:
+    described = jax.core.ShapedArray(*type), _sharding(device), True
+    try:
+        return xla_client.array_result_handler(*described, _skip_checks=True)
+    except TypeError:  # Newer versions have no checks, which in older ones refuse these arrays.
+        return xla_client.array_result_handler(*described)
+
+
 def put(array: np.ndarray, device: Device) -> Buffer:
     """A copy on the device, which later changes to `array` do not reach."""
     try:
@@ -71,6 +80,8 @@ def put(array: np.ndarray, device: Device) -> Buffer:
 def compile_module(module: bytes, device: Device) -> Any:
     handle = devices.handle(device)
     options = get_compile_options(1, 1, device_assignment=np.array([[handle.id]]))
+    if device.kind == "cpu":  # LLVM would stop at 256 bits, also where the processor has more.
+        options.env_option_overrides = [("xla_cpu_prefer_vector_width", 512)]
     client, cache = handle.client, DiskCache.from_environment()
     target = f"{client.platform_version} {handle.device_kind} {handle.id}"
     key = key_for(module, jax.__version__, jaxlib.__version__, target, _describe(options))
@@ -101,10 +112,14 @@ class XlaExecutable:
         loaded: Any,
         device: Device,
         params: Sequence[TensorType],
+        results: Sequence[TensorType],
         donated: Collection[int] = (),
     ) -> None:
         self.loaded = loaded
-        self.execute = loaded.execute
+        # `loaded.execute` would work out each result's type and sharding again at every call.
+        makers = [_array_maker(type, device) for type in results]
+        start = loaded.execute_sharded
+        self.execute = lambda buffers: start(buffers).consume_with_handlers(makers)
         self._transfers = [_transfer(type, device) for type in params]
         self._borrows = [
             device.kind == "cpu" and type.nbytes >= memory.SMALLEST_KEPT and i not in donated

@@ -12,17 +12,18 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from edgewise.ir import ops
+from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Op, Value
 from edgewise.ir.dims import Shape
 from edgewise.ir.ops.rules import pick
+from edgewise.ir.types import TensorType
 from edgewise.passes.decompose import index_dtype_for, order_of
 from edgewise.passes.keys import Order
 from edgewise.passes.rewriter import has_one_use
 
 MOST_FUSED_OPS = 12
-RUN = 16
-"""Elements that lie side by side in a slice: enough to fill vector registers and a cache line."""
+RUN_BYTES = 32
+"""What lies side by side in a slice: one vector register."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,24 +52,33 @@ class Lanes:
     def size(self) -> int:
         return self.outer * self.length * self.inner
 
-    def _keys(self, middle: Shape, piece: Callable[[Value], Value]) -> Value:
-        """The keys of the [outer, *middle, inner] elements that `piece` picks along the axis."""
+    @property
+    def run(self) -> int:
+        """How many positions, a power of two, make up about RUN_BYTES."""
+        fitting = RUN_BYTES // (self.inner * self.x.dtype.itemsize)
+        return 1 << max(fitting.bit_length() - 1, 0)
+
+    def _read(self, middle: Shape, piece: Callable[[Value], Value]) -> Value:
+        """The [outer, *middle, inner] elements that `piece` picks along the axis.
+
+        They come without axes of size 1, which would lead XLA to odd layouts.
+        """
         shape = (self.outer, *middle, self.inner)
 
         @functools.cache
         def read(x: Value) -> Value:
             if (number := ops.splat_value(x)) is not None:
-                return ops.splat(number, x.type.with_shape(shape))
+                return squeezed(ops.splat(number, x.type.with_shape(shape)))
             if x.op is not None and x in self._fused:
                 return x.op.kind(*map(read, x.op.operands), **x.op.attrs)
             x = self._unrepeated(x)
-            if x.shape[1] == 1:
-                return _stretched(
-                    ops.reshape(x, shape=(x.shape[0], *[1] * len(middle), x.shape[2])), shape
-                )
-            return _stretched(piece(x), shape)
+            same_all_along = (x.shape[0], *[1] * len(middle), x.shape[2])
+            x = ops.reshape(x, shape=same_all_along) if x.shape[1] == 1 else piece(x)
+            kept = [a for a, size in enumerate(shape) if size != 1]
+            own = [place for place, a in enumerate(kept) if x.shape[a] != 1]
+            return ops.spread(squeezed(x), pick(shape, kept), own)
 
-        return self.order.key(read(self.x))
+        return read(self.x)
 
     def _unrepeated(self, x: Value) -> Value:
         """x as [outer, length, inner], but with 1 for each of those that it only repeats along."""
@@ -96,7 +106,7 @@ class Lanes:
         return fused
 
     def span(self, start: int, count: int) -> Value:
-        return self._keys((count,), lambda x: ops.slice_axis(x, 1, start, count))
+        return self._read((count,), lambda x: ops.slice_axis(x, 1, start, count))
 
     def at(self, positions: Value) -> Value:
         """The keys at [outer, m, inner] positions along the axis, which must be in range."""
@@ -111,7 +121,7 @@ class Lanes:
                 flat = flat * self.inner + inner
             return ops.gather(ops.reshape(x, shape=(x.type.size,)), flat, axes=(0,))
 
-        return self._keys(shape[1:2], gathered)
+        return ops.reshaped(self.order.key(self._read(shape[1:2], gathered)), shape)
 
     def block_maxima(self, block: int) -> Value:
         """The best key in each block of the axis, from one vectorized pass. The last may be short.
@@ -119,8 +129,7 @@ class Lanes:
         A block is `slices` runs of `run` positions. The pass combines the runs; what it leaves is
         `slices` times smaller than the operand, and is then reduced along the run.
         """
-        run = max(1, min(RUN // self.inner, block // 8))
-        run = 1 << (run.bit_length() - 1)
+        run = min(self.run, max(1, block // 8))
         slices, whole = block // run, self.length // block
         is_ragged = whole * block < self.length
         # With a ragged end, each slice cuts its own stretch from the axis, starting at its run.
@@ -134,12 +143,26 @@ class Lanes:
             blocks = ops.reshape(x, shape=(outer, whole, slices, run * inner))
             return ops.reshape(ops.slice_axis(blocks, 2, j, 1), shape=(outer, whole, run, inner))
 
-        parts = (self._keys((whole, run), functools.partial(runs, j=j)) for j in range(slices))
-        maxima = [ops.max_(ops.barrier(functools.reduce(ops.maximum, parts)), axes=(2,))]
+        parts = (self._read((whole, run), functools.partial(runs, j=j)) for j in range(slices))
+        maxima = [
+            self._largest(functools.reduce(ops.maximum, map(self.order.key, parts)), whole, run)
+        ]
         for start in range(whole * block, self.length, block):
-            end = ops.max_(self.span(start, min(block, self.length - start)), axes=(1,))
-            maxima.append(ops.reshape(end, shape=(self.outer, 1, self.inner)))
+            count = min(block, self.length - start)
+            maxima.append(self._largest(self.order.key(self.span(start, count)), 1, count))
         return ops.concat(*maxima, axis=1)
+
+    def _largest(self, keys: Value, blocks: int, count: int) -> Value:
+        """[outer, blocks, inner] maxima, each over `count` keys."""
+        if count > 1:
+            axis = keys.rank - 1 - (self.inner > 1)
+            if self.inner > 1:
+                keys = ops.max_(keys, axes=(axis,))
+            else:
+                (keys,) = ops.fold(
+                    [keys], [self.order.worst], lambda a, b: [ops.maximum(a, b)], [axis]
+                )
+        return ops.reshaped(keys, (self.outer, blocks, self.inner))
 
     def positions_in(self, blocks: Value, block: int) -> Value:
         """Every position in [outer, m, inner] blocks, in order. Some may be past the end."""
@@ -149,6 +172,16 @@ class Lanes:
         return ops.reshape(positions, shape=(self.outer, blocks.shape[1] * block, self.inner))
 
 
-def _stretched(x: Value, shape: Shape) -> Value:
-    kept = [axis for axis, size in enumerate(shape) if x.shape[axis] == size]
-    return ops.spread(ops.reshaped(x, pick(shape, kept)), shape, kept)
+def squeezed(x: Value) -> Value:
+    shape = tuple(size for size in x.shape if size != 1)
+    number = ops.splat_value(x)
+    return ops.reshaped(x, shape) if number is None else ops.splat(number, x.type.with_shape(shape))
+
+
+def stored(x: Value) -> Value:
+    """x, written to memory. Fused into its readers, it would be computed again for each of them.
+
+    jaxlib 0.10 drops barriers before it fuses, but it cannot see through a branch.
+    """
+    always = ops.barrier(ops.splat(True, TensorType((), dtypes.bool_)))
+    return ops.build_cond(always, lambda: [x], lambda: [ops.zeros_like(x)])[0]

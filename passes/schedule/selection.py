@@ -17,7 +17,7 @@ from edgewise.ir import ops
 from edgewise.ir.core import Op, Value
 from edgewise.passes.decompose import LARGEST, SMALLEST, first_best, index_dtype_for
 from edgewise.passes.rewriter import Replacement, RuleSet
-from edgewise.passes.schedule.lanes import RUN, Lanes
+from edgewise.passes.schedule.lanes import Lanes, stored
 
 SMALL = 4096
 SHORT = 32
@@ -49,26 +49,28 @@ def unroll_short_axis(op: Op) -> Replacement:
     lanes = Lanes.of(op)
     if lanes is None or lanes.size < SMALL or lanes.length > SHORT:
         return None
-    keys = [lanes.span(j, 1) for j in range(lanes.length)]
+    slices = [lanes.span(j, 1) for j in range(lanes.length)]
 
     def index() -> Value:
-        leader, *others = map(lanes.order.rank, keys)
+        leader, *others = map(lanes.order.rank_of, slices)
         position = ops.splat(0, leader.type.with_dtype(index_dtype_for(lanes.length)))
         for j, rank in enumerate(others, 1):
             position, leader = ops.select(rank > leader, j, position), ops.maximum(leader, rank)
         return position
 
-    return _results(op, lanes, lambda: functools.reduce(ops.maximum, keys), index)
+    def best() -> Value:
+        return functools.reduce(ops.maximum, map(lanes.order.key, slices))
+
+    return _results(op, lanes, best, index)
 
 
 def _block_length(lanes: Lanes) -> int | None:
-    if lanes.size < SMALL or lanes.length <= SHORT:
+    """Slices that lie far apart are few, as each is a stream that the cache has to follow."""
+    if lanes.size < SMALL or lanes.length <= SHORT or (lanes.inner == 1 and lanes.length < LONG):
         return None
-    if lanes.inner > 1:
-        return 8 if lanes.length < LONG else 16 * max(1, 4 // lanes.inner)
-    if lanes.length < LONG:
-        return None
-    return 16 * RUN if lanes.length >= VERY_LONG else 4 * RUN
+    if lanes.length < LONG or lanes.run == 1:
+        return 8
+    return lanes.run * 32 if lanes.length >= VERY_LONG else min(lanes.run * 8, 64)
 
 
 @selection.rule(*LARGEST, *SMALLEST)
@@ -80,16 +82,18 @@ def select_by_blocks(op: Op) -> Replacement:
     maxima, rank = lanes.block_maxima(block), lanes.order.rank
 
     def search(keys: Value) -> Value:
-        # What is left is a small share of the work, and mostly not worth more code to compile.
-        is_plain = lanes.inner == 1 and keys.shape[1] < VERY_LONG
-        found = first_best(rank(keys), (1,))[1] if is_plain else ops.argmax(rank(keys), axes=(1,))
-        found = ops.cast(found, index_dtype_for(lanes.length + block))
-        return ops.reshape(found, shape=(lanes.outer, 1, lanes.inner))
+        dtype = index_dtype_for(lanes.length + block)
+        if lanes.inner == 1 and keys.shape[1] <= VERY_LONG:
+            # What is left is a small share of the work, and not worth more code to compile.
+            found = first_best(rank(ops.reshape(keys, shape=keys.shape[:2])), (1,))[1]
+        else:
+            found = stored(ops.argmax(stored(rank(keys)), axes=(1,), dtype=dtype))
+        return ops.reshape(ops.cast(found, dtype), shape=(lanes.outer, 1, lanes.inner))
 
     def index() -> Value:
         winner = search(maxima)
         # Positions past the end repeat the last element, and so lose their tie with it.
         positions = ops.minimum(lanes.positions_in(winner, block), lanes.length - 1)
-        return winner * block + search(ops.barrier(lanes.at(positions)))
+        return winner * block + search(lanes.at(positions))
 
     return _results(op, lanes, lambda: ops.max_(maxima, axes=(1,)), index)

@@ -10,7 +10,7 @@ from edgewise.passes.canonicalize import canonicalize
 from edgewise.passes.rewriter import recording
 from edgewise.passes.schedule import schedule
 from edgewise.passes.schedule.selection import LONG, SHORT, SMALL, VERY_LONG
-from edgewise.passes.schedule.sorting import FEW
+from edgewise.passes.schedule.sorting import FEW, MANY
 from edgewise.passes.schedule.tiling import LARGE_BYTES
 
 TYPES = sorted(dtype.name for dtype in dtypes.ORDERED)
@@ -143,15 +143,34 @@ def test_producers_are_fused_unless_they_are_needed_anyway():
 
 @pytest.mark.parametrize("inner", [1, 3])
 @pytest.mark.parametrize("k", [1, FEW, FEW + 1, 50])
-@pytest.mark.parametrize("ratio, extra", [(1, 0), (16, -1), (16, 0), (16, 1), (300, 7)])
+@pytest.mark.parametrize("ratio, extra", [(1, 0), (8, -1), (8, 0), (8, 1), (300, 7)])
 def test_top_k_around_its_thresholds(ratio, extra, k, inner):
-    x = arranged(ratio * k + extra, "float32", inner)[:48]
+    x = arranged(ratio * k + extra, "float32", inner)
 
     def both(x):
         return (*ew.top_k(x, k, 1), *ew.top_k(x, k, 1, largest=False))
 
     applied = check(both, x, on_xla=(extra, k, inner) in [(7, 50, 1), (1, FEW, 3)])
-    assert ("top_k_by_blocks" in applied) == (ratio * k + extra >= 16 * k)
+    assert ("top_k_by_blocks" in applied) == (ratio * k + extra >= 8 * k)
+
+
+@pytest.mark.parametrize(
+    "length, k, size, is_picked",
+    [
+        (16, FEW, MANY - 16, False),
+        (16, FEW, MANY, True),
+        (16, FEW + 1, MANY, False),
+        (1, 1, MANY, True),
+        (8 * FEW - 1, FEW, 2 * MANY, True),
+    ],
+)
+@pytest.mark.parametrize("dtype", ["float32", "int32", "uint32"])
+def test_a_few_of_many_short_lanes_are_picked_one_by_one(length, k, size, is_picked, dtype):
+    x = lanes(length, dtype, size // length)
+    on_xla = (dtype, length, size) == ("float32", 16, MANY)
+    applied = check(lambda x: ew.top_k(x, k), x, on_xla=on_xla)
+    applied &= check(lambda x: ew.top_k(x, k, 0, largest=False), x.T.copy())
+    assert ("top_k_one_by_one" in applied) == is_picked
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "uint32", "int8", "bool"])
