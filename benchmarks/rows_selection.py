@@ -270,3 +270,14 @@ def ten_times_larger(bench: Bench) -> Iterator[Trial]:
     yield arg_trial(bench, bench.normal(128, 1310720), 1, {"jax": 6}, peers=False)
     yield arg_trial(bench, bench.normal(40960, 4096), 0, {"jax": 6}, peers=False)
     yield top_k_trial(bench, bench.normal(64, 1310720), 50, {"jax": 3}, peers=False)
+
+
+@row("inside-jax")
+def inside_jax(bench: Bench) -> Iterator[Trial]:
+    """Row 2 through `to_jax`, in a program that JAX compiles."""
+    x = bench.normal(128, 131072)
+    trial, on_jax = arg_trial(bench, x, 1, {"jax": 0.8 * 6}, peers=False), bench.jax(x)
+    yield trial
+    inlined = jax.jit(ew.to_jax(lambda x: x.argmax(1)))
+    contenders = trial.contenders | {"edgewise": lambda: inlined(on_jax)}
+    yield Trial("the same inside jax.jit", contenders, trial.check, trial.targets, x.nbytes)

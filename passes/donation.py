@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
 from edgewise.ir import ops
@@ -58,6 +59,13 @@ def keep_on_failure(function: Function, pairs: Mapping[int, int]) -> Function:
     chains = {r: _scatters(function.results[r], function.params[p]) for p, r in pairs.items()}
     in_place = {r for r, chain in chains.items() if chain and all(op in late for op in chain)}
     guarded = {op for r in in_place for op in chains[r]}
+    # A select, too, serves all readers. Otherwise they would need the old array after its update.
+    uses = Counter(function.results)
+    selected = {
+        x: function.params[p]
+        for p, r in pairs.items()
+        if (x := function.results[r]).op in late and uses[x] == 1 and not chains[r]
+    }
     with Builder() as builder:
         args = [builder.param(param.type, param.name) for param in function.params]
         values = dict(zip(function.params, args, strict=True))
@@ -69,12 +77,16 @@ def keep_on_failure(function: Function, pairs: Mapping[int, int]) -> Function:
 
         def build(op: Op, operands: Sequence[Value]) -> Sequence[Value]:
             built = [_dropping(passed(), op, operands)] if op in guarded else copy_op(op, operands)
+            built = [
+                _only_if(passed(), new, values[selected[x]]) if x in selected else new
+                for x, new in zip(op.results, built, strict=True)
+            ]
             values.update(zip(op.results, built, strict=True))
             return built
 
         results = inline(dataclasses.replace(function, ops=(*early, *late)), args, build)
         for p, r in pairs.items():
-            if r not in in_place:
+            if r not in in_place and function.results[r] not in selected:
                 results[r] = _only_if(passed(), results[r], args[p])
         return remove_dead_code(builder.finish(results, function.name))
 
