@@ -21,6 +21,7 @@ test: install
 
 test-all: test
 	$(RUN) pytest --quiet --numprocesses=auto --maxprocesses=8 --dist=loadgroup test/table --all
+	$(RUN) pytest --quiet test/models/test_slow_layer_checks.py
 
 fuzz: install
 	PYTHONPATH=test $(RUN) python -m fuzz $(ARGS)

@@ -71,4 +71,4 @@ def run(main: Callable[[], None]) -> None:
     except (Unusable, ew.EdgewiseError, OSError) as error:
         sys.exit(f"error: {error}")
     except ModuleNotFoundError as error:
-        sys.exit(f"error: {error}. Install the extra: pip install 'edgewise[models]'")
+        sys.exit(f"error: {error}. Install the extra: pip install '.[models]'")

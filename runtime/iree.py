@@ -45,7 +45,7 @@ def require(part: str) -> Any:
         return importlib.import_module(f"iree.{part}")
     except ImportError as error:
         raise BackendError(
-            f"the iree backend is not installed: {error}", 'pip install "edgewise[iree]"'
+            f"the iree backend is not installed: {error}", 'in a clone: pip install ".[iree]"'
         ) from None
 
 

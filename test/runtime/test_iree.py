@@ -40,5 +40,5 @@ def test_a_refusal_names_the_op_and_its_line(monkeypatch):
 @pytest.mark.parametrize("missing", ["iree.compiler.tools", "iree.runtime"])
 def test_a_missing_backend_says_what_to_install(monkeypatch, missing):
     monkeypatch.setitem(sys.modules, missing, None)
-    with pytest.raises(ew.BackendError, match=r'pip install "edgewise\[iree\]"'):
+    with pytest.raises(ew.BackendError, match=r'pip install "\.\[iree\]"'):
         ew.jit(ew.relu, backend="iree")(np.ones(3))
