@@ -34,6 +34,8 @@ def widen_bfloat16_by_bits(op: Op) -> Replacement:
 def compute_in_float64(op: Op) -> Replacement:
     """In float32 IREE uses polynomials that make sin(1e20) infinite; in float64, the C library."""
     dtype = op.result.dtype
+    if dtype in dtypes.COMPLEX and op.kind in (ops.sin, ops.cos):
+        return ops.cast(_circular(op.kind, ops.cast(op.operands[0], dtypes.c128)), dtype)
     if dtype in dtypes.COMPLEX:
         return ops.cast(op.kind(*(ops.cast(x, dtypes.c128) for x in op.operands)), dtype)
     if dtype not in dtypes.FLOAT:
@@ -42,6 +44,15 @@ def compute_in_float64(op: Op) -> Replacement:
     build = spelled_out.get(op.kind, op.kind)
     wide = build(*(ops.cast(_widened(x), dtypes.f64) for x in op.operands))
     return ops.cast(ops.cast(wide, dtypes.widened(dtype)), dtype)
+
+
+def _circular(kind: OpDef, z: Value) -> Value:
+    """IREE's own complex sine and cosine need static sizes."""
+    a, b = ops.real(z), ops.imag(z)
+    cosh, sinh = (ops.exp(b) + ops.exp(-b)) * 0.5, (_expm1(b) - _expm1(-b)) * 0.5
+    if kind is ops.sin:
+        return ops.complex_(ops.sin(a) * cosh, ops.cos(a) * sinh)
+    return ops.complex_(ops.cos(a) * cosh, -ops.sin(a) * sinh)
 
 
 def _expm1(x: Value) -> Value:

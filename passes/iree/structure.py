@@ -9,6 +9,7 @@ from edgewise.ir.ops.layout import span
 from edgewise.ir.ops.rules import Axes, other_axes, pick
 from edgewise.ir.types import TensorType
 from edgewise.passes.convolution import as_product
+from edgewise.passes.emptiness import never_empty
 from edgewise.passes.iree.layout import element_indices, flat_index, positions
 from edgewise.passes.rewriter import Replacement, RuleSet
 
@@ -90,13 +91,13 @@ def scatter_elements(op: Op) -> Replacement:
     size, indices = x.type.size, element_indices(x, indices, axes)
     flat = flat_index(indices, x.shape)
     flat = ops.select(ops.in_range(indices, x.shape), flat, ops.size_like(size, flat.type))
-    spare = ops.splat(0, x.type.with_shape((1,)))
-    result = ops.scatter(
-        ops.concat(ops.reshaped(x, [size]), spare, axis=0),
-        *(ops.reshaped(y, [y.type.size]) for y in (updates, ops.cast(flat, dtypes.i32))),
-        axes=(0,),
-        combine=op.attrs["combine"],
-    )
+    updates, flat = (ops.reshaped(y, [y.type.size]) for y in (updates, ops.cast(flat, dtypes.i32)))
+    # IREE writes into an operand that another scatter reads too. Nothing reads the spare, so it
+    # is made from this scatter's own inputs, and no two have the same operand.
+    some_updates, some_places = (never_empty(y, [0]) for y in (updates, flat))
+    place = ops.slice_axis(some_places, 0, 0, 1) + list(COMBINERS).index(op.attrs["combine"])
+    own = ops.concat(ops.reshaped(x, [size]), ops.gather(some_updates, place, axes=(0,)), axis=0)
+    result = ops.scatter(own, updates, flat, axes=(0,), combine=op.attrs["combine"])
     return ops.reshaped(ops.slice_axis(result, 0, 0, size), x.shape)
 
 
@@ -132,3 +133,18 @@ def dot_of_matrices(op: Op) -> Replacement:
 def drop_barrier_at_named_sizes(op: Op) -> Replacement:
     """IREE loses a named size behind a barrier. It keeps a division exact without one."""
     return None if all(x.type.is_static for x in op.operands) else op.operands
+
+
+@structure.rule(ops.reduce)
+def reduce_flags_along_one_axis(op: Op) -> Replacement:
+    """Over several named axes, IREE can want a stack of unknown size for bools."""
+    x, *initial = op.operands
+    if (
+        len(initial) > 1
+        or x.dtype != dtypes.bool_
+        or x.type.is_static
+        or op.result.rank
+        or x.rank < 2
+    ):
+        return None
+    return ops.reduce(ops.reshape(x, shape=(x.type.size,)), *initial, **{**op.attrs, "axes": (0,)})

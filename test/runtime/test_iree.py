@@ -42,3 +42,14 @@ def test_a_missing_backend_says_what_to_install(monkeypatch, missing):
     monkeypatch.setitem(sys.modules, missing, None)
     with pytest.raises(ew.BackendError, match=r'pip install "\.\[iree\]"'):
         ew.jit(ew.relu, backend="iree")(np.ones(3))
+
+
+def test_scatters_into_one_operand_do_not_see_each_other():
+    def counts(x, i, j):
+        zeros = ew.zeros_like(x)
+        return zeros.at[i].add(1.0), zeros.at[j].add(1.0), zeros.at[i].max(1.0)
+
+    indices = ew.Spec(("m",), "int64")
+    run = ew.trace(counts, ew.Spec(("n",), "float32"), indices, indices).compile("iree")
+    found = run(np.zeros(3, np.float32), np.array([0, 0]), np.array([1, 2]))
+    assert [y.tolist() for y in found] == [[2, 0, 0], [0, 1, 1], [1, 0, 0]]
