@@ -15,8 +15,8 @@ PICK = ("dump", "model.py:pick", "--arg")
 def test_the_target_chooses_the_schedule(edgewise):
     scheduled = (*PICK, "f32[8,131072]", "--stage", "scheduled")
     portable, tuned = edgewise(*scheduled).out, edgewise(*scheduled, "--target", "cpu").out
-    assert portable.count("= reduce") == 1 and "barrier" not in portable
-    assert "barrier" in tuned
+    assert portable.count("= reduce") == 1 and "= gather" not in portable
+    assert tuned.count("= reduce") > 1 and "= gather" in tuned
     x = np.zeros((8, 131072), np.float32)
     x[:, 70001] = 1
     assert ew.parse(tuned).compile("reference")(x).tolist() == [70001] * 8
