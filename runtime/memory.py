@@ -6,9 +6,13 @@ the memory of later ones, and NumPy arguments are copied into memory that has be
 
 from __future__ import annotations
 
+import ctypes
+import functools
+import mmap
 import threading
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +22,8 @@ from edgewise.ir.errors import BackendError
 SMALLEST_KEPT = 2**20
 ALIGNMENT = 64
 """XLA uses a NumPy array in place only if it starts at a multiple of this."""
+SMALLEST_IN_HUGE_PAGES = 2**23
+_MADV_COLLAPSE = 25
 
 
 class Pool:
@@ -122,3 +128,24 @@ def stage(array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def unstage(block: np.ndarray) -> None:
     staging.give(block.nbytes, block.nbytes, block)
+
+
+def use_huge_pages(address: int, nbytes: int) -> None:
+    """Asks Linux to move a block to 2 MiB pages, as NumPy does for its own. A refusal is harmless.
+
+    In 4 KiB pages, finding the addresses is a quarter of a long read, and more of a scattered one.
+    """
+    if madvise := _madvise():
+        skipped = -address % mmap.PAGESIZE
+        madvise(address + skipped, (nbytes - skipped) & -mmap.PAGESIZE, _MADV_COLLAPSE)
+
+
+@functools.cache
+def _madvise() -> Callable[[int, int, int], int] | None:
+    """None unless this system gives huge pages to those who ask, and only to them."""
+    try:
+        setting = Path("/sys/kernel/mm/transparent_hugepage/enabled").read_text()
+    except OSError:
+        return None
+    prototype = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+    return prototype(("madvise", ctypes.CDLL(None))) if "[madvise]" in setting else None

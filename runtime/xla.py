@@ -72,9 +72,12 @@ def _array_maker(type: TensorType, device: Device) -> Any:
 def put(array: np.ndarray, device: Device) -> Buffer:
     """A copy on the device, which later changes to `array` do not reach."""
     try:
-        return _transfer(TensorType(array.shape, array.dtype), device)(array).block_until_ready()
+        buffer = _transfer(TensorType(array.shape, array.dtype), device)(array).block_until_ready()
     except (Failure, MemoryError) as error:
         raise explain(error) from None
+    if device.kind == "cpu" and array.nbytes >= memory.SMALLEST_IN_HUGE_PAGES:
+        memory.use_huge_pages(buffer.unsafe_buffer_pointer(), array.nbytes)
+    return buffer
 
 
 def compile_module(module: bytes, device: Device) -> Any:

@@ -114,8 +114,7 @@ def _advance(
     """One parameter and its moments after the step. Each is rounded once."""
     old = arrays
     if g.rows is not None:
-        # Read first, so that a backend can write into the tables without copying them.
-        old = ops.barrier.many(*(ops.gather(x, g.rows, axes=(0,)) for x in arrays))
+        old = [ops.gather(x, g.rows, axes=(0,)) for x in arrays]
     var, *moments = old
     if "weight_decay" in numbers:
         var = ops.cast(var, dtypes.widened(var.dtype))
@@ -128,6 +127,8 @@ def _advance(
         new[0] = allowed
     if g.targets is None:
         return new
+    # All reads come first, so that a backend can write into the tables without copying them.
+    new = list(ops.barrier.many(*new))
     return [
         ops.scatter(table, rows, g.targets, axes=(0,), unique=True)
         for table, rows in zip(arrays, new, strict=True)
