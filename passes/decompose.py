@@ -52,7 +52,7 @@ def extreme_by_keys(op: Op) -> Replacement:
 
 
 def first_best(
-    values: Value, axes: Axes, rank: Callable[[Value], Value] = lambda x: x, merged: bool = False
+    values: Value, axes: Axes, rank: Callable[[Value], Value] = lambda x: x, merged: bool = True
 ) -> tuple[Value, ...]:
     """One reduce over (value, index). Lower indices win ties, so the order of combining is free."""
     count = dims.product(pick(values.shape, axes))

@@ -22,8 +22,8 @@ from edgewise.passes.keys import Order
 from edgewise.passes.rewriter import has_one_use
 
 MOST_FUSED_OPS = 12
-RUN_BYTES = 32
-"""What lies side by side in a slice: one vector register."""
+RUN_BYTES = 64
+"""What lies side by side in a slice: one cache line."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -70,7 +70,7 @@ def _block_length(lanes: Lanes) -> int | None:
         return None
     if lanes.length < LONG or lanes.run == 1:
         return 8
-    return lanes.run * 32 if lanes.length >= VERY_LONG else min(lanes.run * 8, 64)
+    return lanes.run * 16 if lanes.length >= VERY_LONG else min(lanes.run * 8, 64)
 
 
 @selection.rule(*LARGEST, *SMALLEST)

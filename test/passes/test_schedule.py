@@ -154,23 +154,45 @@ def test_top_k_around_its_thresholds(ratio, extra, k, inner):
     assert ("top_k_by_blocks" in applied) == (ratio * k + extra >= 8 * k)
 
 
+def ops_of_top_k(x, k, axis):
+    function = canonicalize(ew.trace(lambda x: ew.top_k(x, k, axis), x)._function)
+    return [op.kind.name for op in schedule(function, "cpu").walk()]
+
+
 @pytest.mark.parametrize(
-    "length, k, size, is_picked",
+    "length, k, size, way",
     [
-        (16, FEW, MANY - 16, False),
-        (16, FEW, MANY, True),
-        (16, FEW + 1, MANY, False),
-        (1, 1, MANY, True),
-        (8 * FEW - 1, FEW, 2 * MANY, True),
+        (16, FEW, MANY - 16, {"sort"}),
+        (16, FEW, MANY, {"scan"}),
+        (16, FEW + 1, MANY, {"sort"}),
+        (8 * FEW - 1, FEW, 2 * MANY, {"scan"}),
+        (FEW + 1, 3, 2 * MANY, {"scan"}),
+        (FEW, FEW, MANY, set()),
+        (FEW, 3, MANY - FEW, {"sort"}),
+        (FEW - 1, 3, 2 * MANY, set()),
+        (1, 1, MANY, set()),
     ],
 )
 @pytest.mark.parametrize("dtype", ["float32", "int32", "uint32"])
-def test_a_few_of_many_short_lanes_are_picked_one_by_one(length, k, size, is_picked, dtype):
+def test_a_few_of_many_short_lanes_need_no_sort(length, k, size, way, dtype):
     x = lanes(length, dtype, size // length)
-    on_xla = (dtype, length, size) == ("float32", 16, MANY)
-    applied = check(lambda x: ew.top_k(x, k), x, on_xla=on_xla)
-    applied &= check(lambda x: ew.top_k(x, k, 0, largest=False), x.T.copy())
-    assert ("top_k_one_by_one" in applied) == is_picked
+    check(lambda x: ew.top_k(x, k), x, on_xla=(dtype, size) == ("float32", MANY))
+    check(lambda x: ew.top_k(x, k, 0, largest=False), x.T.copy())
+    assert {"sort", "scan"}.intersection(ops_of_top_k(x, k, 1)) == way
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float64", "uint64", "bool"])
+def test_counting_takes_every_width(dtype):
+    x = lanes(4, dtype, MANY // 4)
+    assert "top_k_by_counting" in check(lambda x: ew.top_k(x, 3), x, on_xla=True)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("length, k, sorts", [(2**17, 9, 3), (2**17 + 5, 50, 7), (5003, 50, 7)])
+def test_large_searches_are_split_again(length, k, sorts, dtype):
+    x = lanes(length, dtype, 36)[::3]
+    check(lambda x: ew.top_k(x, k), x, on_xla=length == 5003)
+    assert ops_of_top_k(x, k, 1).count("sort") >= sorts
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "uint32", "int8", "bool"])

@@ -114,3 +114,11 @@ def test_running_out_of_memory_leaves_the_process_working(x):
     with pytest.raises(ew.BackendError, match="out of device memory"):
         too_large(x[: 2**16]).block_until_ready()
     assert (np.asarray(plus(x, 1.0)) == 1).all()
+
+
+def test_moving_to_huge_pages_keeps_the_data_and_its_neighbours():
+    count = memory.SMALLEST_IN_HUGE_PAGES
+    block = np.arange(count, dtype=np.int32)
+    memory.use_huge_pages(block.ctypes.data + 13, block.nbytes - 77)
+    np.testing.assert_array_equal(block, np.arange(count))
+    np.testing.assert_array_equal(ew.asarray(block), np.arange(count))
