@@ -77,7 +77,9 @@ def type_of(argument: Argument) -> TensorType:
     return TensorType((), PYTHON_DTYPES[type(argument)])
 
 
-def parameter(name: str, argument: Argument) -> Parameter:
+def parameter(name: str, argument: Argument | TensorType) -> Parameter:
+    if isinstance(argument, TensorType):
+        return Parameter(name, argument)
     return Parameter(name, type_of(argument), weak=type(argument) in PYTHON_DTYPES)
 
 

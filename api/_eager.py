@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from edgewise import _arguments
-from edgewise._backends import choose_device, find_backend
-from edgewise._jit import Entry, Jitted
+from edgewise._backends import find_backend
+from edgewise._compiled import Entry, runner_for
+from edgewise._jit import Jitted, signature_of
 from edgewise._runner import Runner
 from edgewise._signature import Signature
 from edgewise.frontend import trees
@@ -20,7 +21,6 @@ from edgewise.frontend.array import Array
 from edgewise.frontend.dispatch import Eager
 from edgewise.frontend.host import host_array
 from edgewise.frontend.operands import holds_arrays
-from edgewise.frontend.tracing import trace_flat
 from edgewise.frontend.trees import Static, Structure
 from edgewise.ir import ops
 from edgewise.ir.builder import Builder, copy_op, inline
@@ -50,36 +50,22 @@ def call_traced(
     kwargs = kwargs or {}
     if context.builder is not None:
         return fn(*args, **kwargs)
-    signature = Signature(like or fn, like._signature.static if isinstance(like, Jitted) else ())
+    signature = signature_of(like or fn)
     signature.fn = fn
     return _trace_and_run(signature, *signature.flatten(args, kwargs))
 
 
 def _trace_and_run(signature: Signature, leaves: list[Any], structure: Structure) -> Any:
-    names = signature.leaf_names(structure)
-    arguments = list(map(_arguments.read, leaves, names))
-    parameters = map(_arguments.parameter, names, arguments)
-    traced = trace_flat(
-        signature.flat_function(structure), parameters, signature.name, nested=False
-    )
+    arguments = list(map(_arguments.read, leaves, signature.leaf_names(structure)))
+    traced = signature.trace(structure, arguments)
     function, constants = _lift_constants(traced.function)
+    arguments += constants
     backend = find_backend(None)
-    device = choose_device(backend, None, _arguments.shared_device(arguments))
-
-    on_mesh = backend.name == "xla" and _arguments.any_sharded(arguments)
-
-    def make() -> Runner:
-        if on_mesh:
-            from edgewise._sharding import MeshRunner
-
-            return MeshRunner(function, [*arguments, *constants])
-        names = [param.name for param in function.params]
-        return Runner(backend.build(function, device, ()), device, names, function.result_types)
-
     text = print_function(function, locations=function.has_effect)
-    where = tuple(map(_arguments.key, arguments)) if on_mesh else device
-    key = hashlib.sha256(text.encode(errors="replace")).digest(), backend.name, where
-    return Entry(_by_program.get(key, make), traced.results)([*arguments, *constants])
+    places = tuple(map(_arguments.key, arguments)), os.environ.get("EDGEWISE_DEVICE")
+    key = hashlib.sha256(text.encode(errors="replace")).digest(), backend.name, places
+    runner = _by_program.get(key, lambda: runner_for(function, arguments, backend))
+    return Entry(runner, traced.results)(arguments)
 
 
 def _lift_constants(function: Function) -> tuple[Function, list[np.ndarray]]:

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import functools
-import operator
 import types
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
 from edgewise import _arguments
 from edgewise._arguments import Argument
-from edgewise._backends import choose_device, find_backend
+from edgewise._backends import find_backend
 from edgewise._compile_log import CompileLog, stage
+from edgewise._compiled import Compiled, Entry, runner_for
 from edgewise._numerics import checking
 from edgewise._runner import Runner
 from edgewise._signature import Signature
@@ -21,30 +21,13 @@ from edgewise.frontend import trees
 from edgewise.frontend.interception import adapted
 from edgewise.frontend.operands import value
 from edgewise.frontend.tracer import Tracer
-from edgewise.frontend.tracing import Traced, trace_flat
+from edgewise.frontend.tracing import Traced
 from edgewise.frontend.trees import Structure
-from edgewise.ir.context import context
 from edgewise.ir.errors import BackendError, TraceError
-from edgewise.runtime.cache import BoundedCache
 from edgewise.runtime.devices import parse_device
 
-EXECUTABLES_PER_FUNCTION = 128
 
-
-class Entry(NamedTuple):
-    runner: Runner
-    results: Structure
-
-    def __call__(self, arguments: Sequence[Argument]) -> Any:
-        arrays = self.runner(arguments)
-        return arrays[0] if self.results is None else trees.unflatten(self.results, arrays)
-
-    def shortcut(self, like: Sequence[Argument]) -> Callable[[Sequence[Argument]], Any]:
-        """The quickest way to call this on arguments with the same keys as `like`."""
-        return (self.runner.shortcut(like) if self.results is None else None) or self.__call__
-
-
-class Jitted:
+class Jitted(Compiled):
     """A function that `jit` returned."""
 
     def __init__(
@@ -56,6 +39,7 @@ class Jitted:
         *,
         shardings: tuple[Any, Any] = (None, None),
     ) -> None:
+        super().__init__()
         functools.update_wrapper(self, signature.fn, updated=())
         self._signature = signature
         self._donated = signature.checked_names(donate_argnames, "donate_argnames")
@@ -64,18 +48,7 @@ class Jitted:
         self._backend = backend and find_backend(backend).name
         self._device = None if device is None else str(parse_device(device))
         self._shardings = shardings
-        self._entries: BoundedCache[Entry] = BoundedCache(EXECUTABLES_PER_FUNCTION)
-        self._warm: dict[Any, Callable[[Sequence[Argument]], Any]] = {}
         self._log = CompileLog(signature.name, warns=type(signature) is Signature)
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if context.builder is not None:
-            return self._inline(args, kwargs)
-        if not kwargs:
-            run = self._warm.get(tuple(map(_arguments.key, args)))
-            if run is not None:
-                return run(args)
-        return self._call(args, kwargs)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -91,57 +64,42 @@ class Jitted:
             args, kwargs = trees.unflatten(structure, leaves)
         return adapted(self._signature.fn)(*args, **kwargs)
 
-    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _prepare(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Entry, list[Argument]]:
         leaves, structure = self._signature.flatten(args, kwargs)
         leaves, keys = _arguments.read_all(leaves, lambda: self._signature.leaf_names(structure))
-        entry = self._entry(structure, keys, leaves)
-        # A call with nothing but plain arrays and floats needs no flattening the next time.
-        if (
-            not kwargs
-            and int not in keys
-            and len(leaves) == len(args)
-            and all(map(operator.is_, leaves, args))
-        ):
-            if len(self._warm) >= EXECUTABLES_PER_FUNCTION:
-                self._warm.clear()
-            self._warm[keys] = entry.shortcut(leaves)
-        return entry(leaves)
 
-    def _entry(self, structure: Structure, keys: tuple[Any, ...], leaves: list[Argument]) -> Entry:
         def make() -> Entry:
             with self._log.compiling(self._signature.describe(structure, leaves)):
                 with stage("tracing"):
-                    traced = self._trace(structure, leaves)
+                    traced = self._signature.trace(structure, leaves)
                 return Entry(self._compile(traced, structure, leaves), traced.results)
 
-        return self._entries.get((structure, keys), make)
-
-    def _trace(self, structure: Structure, leaves: list[Argument]) -> Traced:
-        signature = self._signature
-        parameters = map(_arguments.parameter, signature.leaf_names(structure), leaves)
-        return trace_flat(
-            signature.flat_function(structure), parameters, signature.name, nested=False
-        )
+        return self._entries.get((structure, keys), make), leaves
 
     def _compile(self, traced: Traced, structure: Structure, leaves: list[Argument]) -> Runner:
         function, backend = traced.function, find_backend(self._backend)
         names = [param.name for param in function.params]
         donated = [i for i, name in enumerate(names) if name.partition(".")[0] in self._donated]
-        is_asked = bool(trees.flatten(self._shardings)[0])
-        if is_asked and (backend.name != "xla" or self._device):
+        if not trees.flatten(self._shardings)[0]:
+            return runner_for(function, leaves, backend, self._device, donated)
+        if backend.name != "xla" or self._device:
             message = f"shardings cannot be used with {self._device or backend.name}"
             raise BackendError(message, "leave backend and device out: the mesh names the devices")
-        if is_asked or (
-            backend.name == "xla" and not self._device and _arguments.any_sharded(leaves)
-        ):
-            from edgewise import _sharding
+        from edgewise import _sharding
 
-            asked = _sharding.per_argument(self._shardings[0], self._signature, structure)
-            wanted = _sharding.per_leaf(self._shardings[1], traced.results, "out_shardings")
-            return _sharding.MeshRunner(function, leaves, donated, asked, wanted)
-        device = choose_device(backend, self._device, _arguments.shared_device(leaves))
-        built = backend.build(function, device, donated)
-        return Runner(built, device, names, function.result_types, donated)
+        asked = _sharding.per_argument(self._shardings[0], self._signature, structure)
+        wanted = _sharding.per_leaf(self._shardings[1], traced.results, "out_shardings")
+        return _sharding.MeshRunner(function, leaves, donated, asked, wanted)
+
+
+def signature_of(fn: Callable[..., Any], static_argnames: str | Iterable[str] = ()) -> Signature:
+    """A jitted function keeps its static arguments wherever it is traced."""
+    signature = Signature(fn, static_argnames)
+    if isinstance(fn, Jitted):
+        signature.static |= fn._signature.static
+    return signature
 
 
 def jit(

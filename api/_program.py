@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -9,28 +10,26 @@ from typing import Any
 import numpy as np
 
 from edgewise import _arguments, _export
-from edgewise._backends import Backend, Built, choose_device, find_backend
-from edgewise._jit import EXECUTABLES_PER_FUNCTION, Entry, Jitted
-from edgewise._runner import Runner
-from edgewise._signature import Signature
+from edgewise._arguments import Argument
+from edgewise._backends import Backend, choose_device, find_backend
+from edgewise._compiled import Compiled, Entry, runner_for
+from edgewise._jit import signature_of
 from edgewise._spec import Spec, types_of
 from edgewise.frontend import trees
 from edgewise.frontend.host import host_array
 from edgewise.frontend.operands import PYTHON_DTYPES, holds_arrays, kind_rank, value
-from edgewise.frontend.tracing import Parameter, trace_flat, tracers_in
+from edgewise.frontend.tracing import tracers_in
 from edgewise.frontend.trees import Structure
 from edgewise.ir.builder import inline
-from edgewise.ir.context import context
 from edgewise.ir.core import Function
 from edgewise.ir.errors import DTypeError, ParseError, TraceError
 from edgewise.ir.interpreter import sizes_for
 from edgewise.ir.parser import parse_function
 from edgewise.ir.printer import print_function
-from edgewise.ir.types import TensorType, substitute
+from edgewise.ir.types import TensorType
 from edgewise.passes.check_shapes import check_shapes
 from edgewise.passes.pipeline import prepare
 from edgewise.passes.specialize import specialize
-from edgewise.runtime.cache import BoundedCache
 
 
 class Program:
@@ -101,44 +100,44 @@ class Program:
         ]
 
 
-class CompiledProgram:
+class CompiledProgram(Compiled):
     def __init__(self, program: Program, backend: Backend, device: str | None) -> None:
+        super().__init__()
+        choose_device(backend, device, None)
         self.__name__ = program._function.name
-        self._program = program
-        self._backend = backend
-        self._device = device
-        self._entries: BoundedCache[Entry] = BoundedCache(EXECUTABLES_PER_FUNCTION)
-        self._for_all_sizes: Built | None = None
-        choose_device(self._backend, device, None)
+        self._program, self._function = program, program._function
+        self._backend, self._device = backend, device
+        if backend.takes_named_dims:
+            build_once = functools.cache(
+                lambda device: backend.build(program._function, device, ())
+            )
+            self._backend = backend._replace(build=lambda _, device, donated: build_once(device))
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        function = self._program._function
-        leaves = list(map(as_declared, self._program._leaves(args, kwargs), function.params))
-        if context.builder is not None:
-            values = [
-                value(leaf, _weak_target(leaf, param))
-                for leaf, param in zip(leaves, function.params, strict=True)
-            ]
-            sizes = sizes_for(function, [x.type for x in values])
-            return tracers_in(self._program._results, inline(specialize(function, sizes), values))
-        leaves = [
-            _arguments.read(leaf, x.name) for leaf, x in zip(leaves, function.params, strict=True)
-        ]
-        return self._entries.get(tuple(map(_arguments.key, leaves)), lambda: self._entry(leaves))(
-            leaves
+    def _declared(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterable[Any]:
+        params = self._function.params
+        return zip(
+            map(as_declared, self._program._leaves(args, kwargs), params), params, strict=True
         )
 
-    def _entry(self, leaves: Sequence[Any]) -> Entry:
-        function, backend = self._program._function, self._backend
-        sizes = sizes_for(function, list(map(_arguments.type_of, leaves)))
-        device = choose_device(backend, self._device, _arguments.shared_device(leaves))
-        if backend.takes_named_dims:
-            built = self._for_all_sizes = self._for_all_sizes or backend.build(function, device, ())
-        else:
-            built = backend.build(specialize(function, sizes), device, ())
-        types: list[TensorType] = [substitute(type, sizes) for type in function.result_types]
-        runner = Runner(built, device, [x.name for x in function.params], types)
-        return Entry(runner, self._program._results)
+    def _specialized(self, types: Iterable[TensorType]) -> Function:
+        return specialize(self._function, sizes_for(self._function, list(types)))
+
+    def _inline(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        values = [value(leaf, _weak_target(leaf, x)) for leaf, x in self._declared(args, kwargs)]
+        results = inline(self._specialized(x.type for x in values), values)
+        return tracers_in(self._program._results, results)
+
+    def _prepare(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Entry, list[Argument]]:
+        leaves = [_arguments.read(leaf, x.name) for leaf, x in self._declared(args, kwargs)]
+
+        def make() -> Entry:
+            function = self._specialized(map(_arguments.type_of, leaves))
+            runner = runner_for(function, leaves, self._backend, self._device)
+            return Entry(runner, self._program._results)
+
+        return self._entries.get(tuple(map(_arguments.key, leaves)), make), leaves
 
 
 def _weak_target(leaf: Any, param: Any) -> Any:
@@ -169,24 +168,13 @@ def trace(
 
     Arrays that `fn` closes over are embedded. A jitted function keeps its static arguments.
     """
-    signature = Signature(fn, static_argnames)
-    if isinstance(fn, Jitted):
-        signature.static |= fn._signature.static
+    signature = signature_of(fn, static_argnames)
     leaves, structure = signature.flatten(args, kwargs)
-    names = signature.leaf_names(structure)
-    specs = {name: leaf for name, leaf in enumerate(leaves) if isinstance(leaf, Spec)}
-    declared = dict(
-        zip(specs, types_of(list(specs.values()), [names[i] for i in specs]), strict=True)
-    )
-    parameters = [
-        Parameter(name, declared[i])
-        if i in declared
-        else _arguments.parameter(name, _arguments.read(leaf, name))
-        for i, (name, leaf) in enumerate(zip(names, leaves, strict=True))
-    ]
-    traced = trace_flat(
-        signature.flat_function(structure), parameters, signature.name, nested=False
-    )
+    named = list(zip(leaves, signature.leaf_names(structure), strict=True))
+    specs = [(leaf, name) for leaf, name in named if isinstance(leaf, Spec)]
+    declared = iter(types_of([spec for spec, _ in specs], [name for _, name in specs]))
+    given = [next(declared) if isinstance(x, Spec) else _arguments.read(x, n) for x, n in named]
+    traced = signature.trace(structure, given)
     return Program(traced.function, dict(signature.arguments(structure)), traced.results)
 
 

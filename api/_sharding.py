@@ -28,14 +28,9 @@ from edgewise.runtime.executable import Buffer
 
 def per_leaf(given: Any, structure: Structure, name: str) -> list[Any]:
     """A sharding or None for each leaf. One that stands for a container applies to all in it."""
-    if not isinstance(given, tuple | list | dict) or structure is None:
-        return [given] * len(trees.leaf_names(structure))
-    kind, keys, children = structure
-    if kind is trees.Static:
-        return []
-    shallow = kind, keys, (None,) * len(children)
-    parts = trees.leaves_like(shallow, given, name), children, trees.leaf_names(shallow, name)
-    return [leaf for found in map(per_leaf, *parts) for leaf in found]
+    return trees.spread_over(
+        structure, given, name, lambda x: not isinstance(x, tuple | list | dict)
+    )
 
 
 def per_argument(given: Any, signature: Signature, structure: Structure) -> list[Any]:

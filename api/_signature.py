@@ -11,6 +11,7 @@ from edgewise import _arguments
 from edgewise.frontend import trees
 from edgewise.frontend.dispatch import bind
 from edgewise.frontend.interception import adapted
+from edgewise.frontend.tracing import Traced, trace_flat
 from edgewise.frontend.trees import Static, Structure
 from edgewise.ir.errors import TraceError
 
@@ -99,6 +100,11 @@ class Signature:
                 shallow = part[0], part[1], (None,) * len(part[2])
                 pending += zip(trees.leaf_names(shallow, name), part[2], strict=True)
         return described
+
+    def trace(self, structure: Structure, leaves: Sequence[Any]) -> Traced:
+        """Traces a flattened call. A leaf is an argument, or a TensorType that stands for one."""
+        parameters = map(_arguments.parameter, self.leaf_names(structure), leaves)
+        return trace_flat(self.flat_function(structure), parameters, self.name, nested=False)
 
     def flat_function(self, structure: Structure) -> Callable[..., Any]:
         """The function of just the traced leaves."""

@@ -159,6 +159,18 @@ def leaves_like(structure: Structure, tree: Any, name: str) -> list[Any]:
     ]
 
 
+def spread_over(structure: Structure, tree: Any, name: str, covers: Predicate) -> list[Any]:
+    """What `tree` holds for each leaf. An item that `covers` stands for all the leaves below it."""
+    if structure is None or covers(tree):
+        return [tree] * len(leaf_names(structure))
+    kind, keys, children = structure
+    if kind is Static:
+        return []
+    shallow = kind, keys, (None,) * len(children)
+    parts = zip(children, leaves_like(shallow, tree, name), leaf_names(shallow, name), strict=True)
+    return [leaf for part in parts for leaf in spread_over(*part, covers)]
+
+
 def describe(structure: Structure) -> str:
     if structure is None:
         return "an array"

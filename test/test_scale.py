@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 import edgewise as ew
-from edgewise._jit import EXECUTABLES_PER_FUNCTION
+from edgewise._compiled import EXECUTABLES_PER_FUNCTION
 
 
 def test_a_long_chain_lowers_without_recursion():

@@ -6,9 +6,8 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from edgewise._jit import Jitted
+from edgewise._jit import signature_of
 from edgewise._program import Program
-from edgewise._signature import Signature
 from edgewise.ir.context import context
 from edgewise.ir.errors import TraceError
 
@@ -32,9 +31,7 @@ def to_jax(
     if out_of_bounds not in ("refuse", "clip"):
         raise TraceError(f"out_of_bounds is {out_of_bounds!r}", 'use "refuse" or "clip"')
     fn = fn.compile("reference") if isinstance(fn, Program) else fn  # It is only ever traced.
-    signature = Signature(fn, static_argnames)
-    if isinstance(fn, Jitted):
-        signature.static |= fn._signature.static
+    signature = signature_of(fn, static_argnames)
     boundary = Boundary(signature, clips=out_of_bounds == "clip")
 
     @functools.wraps(fn, updated=())

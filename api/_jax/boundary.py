@@ -9,8 +9,8 @@ import jax
 import numpy as np
 
 from edgewise._array import DeviceArray
+from edgewise._compiled import EXECUTABLES_PER_FUNCTION
 from edgewise._jax.primitive import differentiable
-from edgewise._jit import EXECUTABLES_PER_FUNCTION
 from edgewise._signature import Signature
 from edgewise.frontend import trees
 from edgewise.frontend.host import host_array

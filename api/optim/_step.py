@@ -51,21 +51,16 @@ def parameters(params: Any) -> tuple[list[Value], Structure, list[str]]:
 
 def per_parameter(structure: Structure, tree: Any, name: str) -> list[Any]:
     """What `tree` holds for each parameter. None or a function stands for all below it."""
-    if tree is None or callable(tree):
-        return [tree] * len(trees.leaf_names(structure))
-    if structure is None:
-        return [tree]
-    kind, keys, children = structure
-    if kind is trees.Static:
-        return []
-    if isinstance(tree, IndexedSlices):
-        raise TraceError(
-            f"{name} must be {trees.describe(structure)}, but is IndexedSlices",
-            "nest it as the parameters are",
-        )
-    shallow = kind, keys, (None,) * len(children)
-    parts = trees.leaves_like(shallow, tree, name), trees.leaf_names(shallow, name)
-    return [leaf for found in map(per_parameter, children, *parts) for leaf in found]
+
+    def covers(item: Any) -> bool:
+        if isinstance(item, IndexedSlices):  # It is a tuple, but stands for one array.
+            raise TraceError(
+                f"{name} has IndexedSlices where the parameters have a container",
+                "nest it as the parameters are",
+            )
+        return item is None or callable(item)
+
+    return trees.spread_over(structure, tree, name, covers)
 
 
 def _check_shape(what: str, given: TensorType, name: str, var: Value, start: int = 0) -> None:
