@@ -1,8 +1,10 @@
 PYTHON ?= python3
 UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 RUN := $(UV) run --quiet
+LIT := --succinct --verbose test/lit
+PYTEST := --quiet --numprocesses=auto --maxprocesses=8 --dist=loadgroup
 
-.PHONY: install demo test test-all fuzz test-gpu
+.PHONY: install demo test test-all test-versions fuzz test-gpu
 .PHONY: test-browser test-install test-models test-tensorflow lint bench
 
 install: $(UV)
@@ -16,12 +18,29 @@ demo: install
 	$(RUN) python examples/palette.py $(if $(PICTURE),"$(PICTURE)")
 
 test: install
-	$(RUN) lit --succinct --verbose test/lit
-	$(RUN) pytest --quiet --numprocesses=auto --maxprocesses=8 --dist=loadgroup
+	$(RUN) lit $(LIT)
+	$(RUN) pytest $(PYTEST)
 
 test-all: test
-	$(RUN) pytest --quiet --numprocesses=auto --maxprocesses=8 --dist=loadgroup test/table --all
+	$(RUN) pytest $(PYTEST) test/table --all
 	$(RUN) pytest --quiet test/models/test_slow_layer_checks.py
+
+# Each jaxlib gets an environment of its own, on a Python that it supports.
+VERSIONS ?= 0.10.2 0.11.2 newest
+PYTHON_FOR_0.10.2 := 3.11
+PYTHON_FOR_0.11.2 := 3.12
+PYTHON_FOR_newest := 3.13
+
+test-versions: $(addprefix test-jaxlib-,$(VERSIONS))
+
+test-jaxlib-%: BIN = $(CURDIR)/.venv-jaxlib-$*/bin
+test-jaxlib-%: PIN = $(if $(filter newest,$*),<0.13,==$*)
+test-jaxlib-%: $(UV)
+	UV_PROJECT_ENVIRONMENT=.venv-jaxlib-$* $(UV) sync --quiet --python $(PYTHON_FOR_$*)
+	$(UV) pip install --quiet --python "$(BIN)/python" -P jax -P jaxlib "jax$(PIN)" "jaxlib$(PIN)"
+	"$(BIN)/python" -c "import jaxlib; print('jaxlib', jaxlib.__version__)"
+	PATH="$(BIN):$$PATH" lit $(LIT)
+	PATH="$(BIN):$$PATH" pytest $(PYTEST)
 
 fuzz: install
 	PYTHONPATH=test $(RUN) python -m fuzz $(ARGS)
