@@ -18,7 +18,7 @@ def build_iree(function: Function) -> tuple[Executable, list[Failure]]:
     prepared = prepare(function, "portable")
     function = adapt_to_iree(with_plain_types(prepared.function))
     results = prepared.function.result_types
-    return IreeExecutable(to_text(lower(function)), function, results), prepared.failures
+    return IreeExecutable(function, lambda f: to_text(lower(f)), results), prepared.failures
 
 
 def build_stablehlo(function: Function) -> tuple[Executable, list[Failure]]:

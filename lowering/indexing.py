@@ -9,7 +9,6 @@ from jaxlib.mlir.dialects import stablehlo
 
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Op
-from edgewise.ir.types import TensorType
 from edgewise.lowering.emitter import Emitter, i64_array, is_static, lowers
 
 _COMBINERS = {
@@ -20,11 +19,12 @@ _COMBINERS = {
 }
 
 
-def _index_vectors(emit: Emitter, type: TensorType, indices: Sequence[Any]) -> Any:
+def _index_vectors(emit: Emitter, op: Op, indices: Sequence[Any]) -> Any:
     """The indices for each axis, side by side along a new last axis."""
-    whole = type.with_shape((*type.shape, 1 if type.is_static else len(indices)))
+    type, static = op.operands[-1].type, all(x.type.is_static for x in op.operands)
+    whole = type.with_shape((*type.shape, 1 if static else len(indices)))
     vectors, *others = (emit.broadcast(index, whole, range(type.rank)) for index in indices)
-    if type.is_static and others:
+    if static and others:
         return stablehlo.concatenate([vectors, *others], type.rank)
     # IREE cannot always compile a concatenation at named sizes.
     for position, index in enumerate(others, 1):
@@ -46,7 +46,7 @@ def _gather(emit: Emitter, op: Op, x: Any, *indices: Any) -> Any:
         index_vector_dim=index.rank,
     )
     window = [1 if axis in axes else size for axis, size in enumerate(op.operands[0].shape)]
-    vectors = _index_vectors(emit, index, indices)
+    vectors = _index_vectors(emit, op, indices)
     if is_static(window):
         return stablehlo.gather(x, vectors, numbers, i64_array(window))
     results = emit.result_types(op)
@@ -66,7 +66,7 @@ def _scatter(emit: Emitter, op: Op, x: Any, updates: Any, *indices: Any) -> Any:
         scattered_dims_to_operand_dims=axes,
         index_vector_dim=index.rank,
     )
-    vectors = _index_vectors(emit, index, indices)
+    vectors = _index_vectors(emit, op, indices)
     built = stablehlo.ScatterOp([emit.type(type)], [x], vectors, [updates], numbers)
     with emit.block(built.update_computation, [type.with_shape(())] * 2) as scalars:
         stablehlo.return_([_COMBINERS[op.attrs["combine"]](*scalars)])

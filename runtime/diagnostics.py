@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
+import dataclasses
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -13,12 +15,20 @@ from edgewise.ir.errors import BackendError
 from edgewise.ir.ops.rules import pick
 from edgewise.ir.types import TensorType, bind_sizes
 
+_CAUSE = r"error: |ERROR: |: [A-Z_]+; "
+"""What stands before the reason, in a report from MLIR, from LLVM and from IREE's runtime."""
 
-def blame(backend: str, report: str, function: Function) -> BackendError:
-    """Names the op whose place the report mentions first. The whole report becomes a note."""
+
+def blame(
+    backend: str, report: str, function: Function, fails: Callable[[Function], bool] | None = None
+) -> BackendError:
+    """Names the op whose place the report mentions first. The whole report becomes a note.
+
+    If it mentions none, `fails` is asked about shorter functions, to find the op by bisection.
+    """
     lines = [line.strip() for line in report.splitlines() if line.strip()] or ["no reason given"]
-    cause = next((line for line in lines if re.search(r"error:|ERROR", line)), lines[-1])
-    cause = re.split(r"error: |ERROR: ", cause)[-1][:300]
+    cause = next((line for line in lines if re.search(_CAUSE, line)), lines[-1])
+    cause = re.split(_CAUSE, cause)[-1][:300]
     places = {
         (report.find(f"{op.location.file}{quote}:{op.location.line}:"), op.location)
         for op in function.walk()
@@ -27,10 +37,22 @@ def blame(backend: str, report: str, function: Function) -> BackendError:
     }
     found = [(at, location) for at, location in places if at >= 0]
     location = min(found, key=lambda pair: (pair[0], pair[1].origin))[1] if found else None
+    if location is None and fails is not None and function.ops:
+        location = _first_to_fail(function, fails).location
     what = (location and location.origin) or function.name
     error = BackendError(f"{backend} cannot run {what}: {cause}", 'use backend="xla"', location)
     error.add_note("\n".join(line[:300] for line in lines[:20]))
     return error
+
+
+def _first_to_fail(function: Function, fails: Callable[[Function], bool]) -> Op:
+    def fails_through(last: int) -> bool:
+        kept, rest = function.ops[: last + 1], function.ops[last + 1 :]
+        needed = {*function.results, *(x for op in rest for x in op.operands)}
+        results = tuple(x for op in kept for x in op.results if x in needed)
+        return fails(dataclasses.replace(function, ops=kept, results=results))
+
+    return function.ops[bisect.bisect_left(range(len(function.ops) - 1), True, key=fails_through)]
 
 
 class SizeLimit:

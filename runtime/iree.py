@@ -8,7 +8,7 @@ import importlib
 import shlex
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,10 @@ FLAGS = (
     "--iree-input-demote-f64-to-f32=false",
     # Structured loops over arrays of named sizes crash the compiler, or give wrong values.
     "--iree-preprocessing-pass-pipeline=builtin.module(util.func(iree-top-level-scf-to-cfg))",
+    # A constant that is hoisted out of a loop can be written in place at every turn.
+    "--iree-opt-const-expr-hoisting=false",
+    # This fusion makes kernels with more arguments than IREE's runtime takes.
+    "--iree-dispatch-creation-fuse-multi-use=false",
     # The rest shorten the compile, which outlasts most runs.
     "--iree-llvmcpu-target-cpu=generic",
     "--iree-llvmcpu-debug-symbols=false",
@@ -38,6 +42,8 @@ FLAGS = (
     "--iree-opt-const-eval=false",
     "--mlir-disable-threading",
 )
+
+_RUNTIME_ERRORS = (RuntimeError, ValueError, IndexError, MemoryError)
 
 
 def require(part: str) -> Any:
@@ -67,22 +73,31 @@ def _config() -> Any:
     return require("runtime").Config("local-sync")
 
 
-class IreeExecutable:
-    """`module` is the lowering of `function`, which has plain types."""
-
-    def __init__(self, module: str, function: Function, results: Sequence[TensorType]) -> None:
-        compiler, runtime = require("compiler.tools"), require("runtime")
-        try:
-            binary = compiler.compile_str(
-                module, input_type="stablehlo", extra_args=[*FLAGS, *_linker_flags()]
-            )
-        except compiler.CompilerToolError as error:
-            report = str(error).partition("Invoked with:")[0]
-            if "crash backtrace" in report:
-                report = f"error: its compiler crashed\n{report}"
-            raise blame("IREE", report, function) from None
+def _load(module: str) -> Any:
+    """The module's entry point, or else IREE's report of why there is none."""
+    compiler, runtime = require("compiler.tools"), require("runtime")
+    try:
+        binary = compiler.compile_str(
+            module, input_type="stablehlo", extra_args=[*FLAGS, *_linker_flags()]
+        )
         loaded = runtime.VmModule.copy_buffer(_config().vm_instance, binary)
-        self._main = runtime.load_vm_module(loaded, _config()).main
+        return runtime.load_vm_module(loaded, _config()).main
+    except compiler.CompilerToolError as error:
+        report = str(error).partition("Invoked with:")[0]
+        return f"error: its compiler crashed\n{report}" if "crash backtrace" in report else report
+    except _RUNTIME_ERRORS as error:
+        return str(error)
+
+
+class IreeExecutable:
+    """`function` has plain types, and `lower` gives a function's module."""
+
+    def __init__(
+        self, function: Function, lower: Callable[[Function], str], results: Sequence[TensorType]
+    ) -> None:
+        self._main = _load(lower(function))
+        if isinstance(self._main, str):
+            raise blame("IREE", self._main, function, lambda f: isinstance(_load(lower(f)), str))
         self._lock = threading.Lock()  # IREE's context takes one call at a time.
         self._function = function
         self._limit = SizeLimit("iree", function, MAX_ELEMENTS)
@@ -96,5 +111,5 @@ class IreeExecutable:
                 found = self._main(*arrays)
                 results = found if isinstance(found, tuple) else [] if found is None else [found]
                 return plain.decode([np.array(x.to_host()) for x in results], self._dtypes)
-        except (RuntimeError, ValueError, IndexError, MemoryError) as error:
+        except _RUNTIME_ERRORS as error:
             raise blame("IREE", str(error), self._function) from None

@@ -7,11 +7,14 @@ from __future__ import annotations
 
 from edgewise.ir.core import Function
 from edgewise.passes.canonicalize import simplify
+from edgewise.passes.iree.complex import complex_parts
 from edgewise.passes.iree.convolution import convolution
-from edgewise.passes.iree.layout import layout
+from edgewise.passes.iree.layout import gathers, layout
 from edgewise.passes.iree.numerics import numerics
-from edgewise.passes.iree.structure import products, structure
+from edgewise.passes.iree.structure import structure
+from edgewise.passes.iree.writes import write_safely
 
 
 def adapt_to_iree(function: Function) -> Function:
-    return layout(simplify(numerics(structure(products(convolution(function))))))
+    function = simplify(numerics(structure(convolution(function))))
+    return complex_parts(gathers(layout(write_safely(function))))

@@ -1,16 +1,26 @@
-"""With a named batch size, IREE takes only the plainest convolutions."""
+"""IREE is trusted with a plain convolution only: one group, no gaps and nothing cropped."""
 
 from __future__ import annotations
 
 from edgewise.ir import ops
 from edgewise.ir.core import Op
+from edgewise.ir.ops.layout import span
 from edgewise.passes.convolution import as_product
 from edgewise.passes.rewriter import Replacement, RuleSet
 
-convolution = RuleSet()
+convolution = RuleSet(repeat=False)
 
 
 @convolution.rule(ops.conv)
 def conv_as_product(op: Op) -> Replacement:
-    is_plain = op.attrs["groups"] == max(op.attrs["spacing"]) == 1 and min(op.attrs["padding"]) >= 0
-    return None if is_plain or op.result.type.is_static else as_product(op)
+    x, kernel = op.operands
+    padding, dilation, stride = op.attrs["padding"], op.attrs["dilation"], op.attrs["stride"]
+    unread = [
+        x.shape[a + 1] + before - span(op.result.shape[a + 1], step) - (taps - 1) * gap
+        for a, (before, step, taps, gap) in enumerate(
+            zip(padding, stride, kernel.shape, dilation, strict=False)
+        )
+    ]
+    is_cropped = min(padding) < 0 or any(n >= s for n, s in zip(unread, stride, strict=True))
+    is_plain = op.attrs["groups"] == 1 and max(op.attrs["spacing"]) == 1 and not is_cropped
+    return None if is_plain and x.rank <= 5 else as_product(op)

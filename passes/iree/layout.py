@@ -12,6 +12,7 @@ from edgewise.ir.ops.rules import other_axes, pick
 from edgewise.passes.rewriter import Replacement, RuleSet
 
 layout = RuleSet()
+gathers = RuleSet(repeat=False)
 
 
 def positions(shape: Shape, axis: int) -> Value:
@@ -35,38 +36,39 @@ def element_indices(x: Value, indices: Sequence[Value], axes: Sequence[int]) -> 
     return [found[axis] for axis in range(x.rank)]
 
 
-def _read(x: Value, indices: Sequence[Value]) -> Value:
+def read(x: Value, indices: Sequence[Value]) -> Value:
     return ops.gather(x, *indices, axes=tuple(range(x.rank)))
 
 
-def _readable(x: Value, axes: Iterable[int]) -> Value:
-    """x, with a zero at the end of each of these axes that may be empty."""
-    grown = {axis for axis in axes if not dims.at_least(x.shape[axis], 1)}
-    shape = tuple(size + (axis in grown) for axis, size in enumerate(x.shape))
-    zero = ops.splat(0, x.type.with_shape(()))
-    return ops.pad(x, zero, start=(0,) * x.rank, shape=shape) if grown else x
-
-
-def _is_static(op: Op) -> bool:
+def is_static(op: Op) -> bool:
     return all(x.type.is_static for x in (*op.operands, *op.results))
 
 
-@layout.rule(ops.gather)
+@gathers.rule(ops.gather)
 def gather_elements(op: Op) -> Replacement:
-    """With one index, IREE's gather takes a path that does not clamp it, so there are two."""
+    """With one index, IREE's gather compiles to the least code, but does not clamp it.
+
+    That needs a flat x. At named sizes there is an index for each axis, and at least two.
+    """
     x, *indices = op.operands
+    if is_static(op):
+        if 0 in op.result.shape or 0 in x.shape:
+            return ops.zeros_like(op.result)
+        indices = element_indices(x, indices, op.attrs["axes"])
+        inside = list(map(ops.clamped, indices, x.shape))
+        return read(ops.reshaped(x, [x.type.size]), [flat_index(inside, x.shape)])
     if len(indices) == x.rank > 1:
         return None
     indices = element_indices(x, indices, op.attrs["axes"])
     if x.rank == 1:
         x, indices = ops.spread(x, (1, *x.shape), [1]), [ops.zeros_like(indices[0]), *indices]
-    return _read(x, indices)
+    return read(x, indices)
 
 
 @layout.rule(ops.reshape)
 def reshape_by_gather(op: Op) -> Replacement:
     (x,), shape = op.operands, op.result.shape
-    if _is_static(op):
+    if is_static(op):
         return None
     kept = tuple(axis for axis, size in enumerate(shape) if size != 1)
     if x.shape == pick(shape, kept) or not x.rank:
@@ -80,7 +82,7 @@ def reshape_by_gather(op: Op) -> Replacement:
                 flat, indices[axis] = flat / size, ops.rem(flat, size)
             if old:
                 indices[old[0]] = flat
-    return _read(x, indices)
+    return read(x, indices)
 
 
 def _groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
@@ -95,50 +97,14 @@ def _groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
 
 @layout.rule(ops.slice_)
 def slice_by_gather(op: Op) -> Replacement:
-    if _is_static(op) and all(isinstance(first, int) for first in op.attrs["start"]):
-        return None
+    """IREE's own is a strided view, from which it cannot always gather."""
+    if not op.result.rank:
+        return op.operands[0]
     index = op.result.type.with_dtype(dtypes.i64)
     window = enumerate(zip(op.attrs["start"], steps(op.attrs["step"], index.rank), strict=True))
-    return _read(
+    return read(
         op.operands[0],
         [positions(index.shape, a) * step + ops.size_like(at, index) for a, (at, step) in window],
-    )
-
-
-@layout.rule(ops.constant)
-def store_complex_parts(op: Op) -> Replacement:
-    """IREE's compiler crashes when it stores a complex array."""
-    value = op.attrs["value"]
-    if op.result.dtype not in dtypes.COMPLEX or not value.ndim:
-        return None
-    return ops.complex_(ops.literal(value.real.copy()), ops.literal(value.imag.copy()))
-
-
-@layout.rule(ops.pad)
-def pad_complex_parts(op: Op) -> Replacement:
-    """IREE's compiler crashes on a complex filler."""
-    if op.result.dtype not in dtypes.COMPLEX:
-        return None
-    parts = (ops.pad(*map(part, op.operands), **op.attrs) for part in (ops.real, ops.imag))
-    return ops.complex_(*parts)
-
-
-@layout.rule(ops.pad)
-def pad_by_gather(op: Op) -> Replacement:
-    (x, filler), shape = op.operands, op.result.shape
-    added = [new - old for new, old in zip(shape, x.shape, strict=True)]
-    amounts = [*op.attrs["start"], *added]
-    if all(isinstance(n, int) for n in amounts) and (_is_static(op) or not op.attrs["step"]):
-        return None
-    index = op.result.type.with_dtype(dtypes.i64)
-    inside, indices = ops.splat(True, index.with_dtype(dtypes.bool_)), []
-    for axis, step in enumerate(steps(op.attrs["step"], x.rank)):
-        offset = positions(shape, axis) - ops.size_like(op.attrs["start"][axis], index)
-        indices.append(offset if step == 1 else offset / step)
-        inside = inside if step == 1 else inside & ops.eq(ops.rem(offset, step), 0)
-    inside = inside & ops.in_range(indices, x.shape)
-    return ops.select(
-        inside, _read(_readable(x, range(x.rank)), indices), ops.spread(filler, shape)
     )
 
 
@@ -149,26 +115,16 @@ def reverse_by_gather(op: Op) -> Replacement:
     indices = [positions(x.shape, axis) for axis in range(x.rank)]
     for axis in op.attrs["axes"]:
         indices[axis] = ops.size_like(x.shape[axis] - 1, indices[axis].type) - indices[axis]
-    return _read(x, indices)
+    return read(x, indices)
 
 
-@layout.rule(ops.concat)
-def concat_by_gather(op: Op) -> Replacement:
-    if _is_static(op):
+@layout.rule(ops.convert, ops.real, ops.imag, ops.abs_)
+def convert_before_broadcasting(op: Op) -> Replacement:
+    """IREE would do this itself, but so late that it can mistake the type of a reshape before."""
+    spread = op.operands[0].made_by(ops.broadcast)
+    if spread is None or not is_static(op):
         return None
-    axis, shape = op.attrs["axis"], op.result.shape
-    indices = [positions(shape, a) for a in range(len(shape))]
-    here, result = indices[axis], None
-    start: dims.Dim = 0
-    for part in op.operands:
-        indices[axis] = here - ops.size_like(start, here.type)
-        if (number := ops.splat_value(part)) is not None:
-            placed = ops.splat(number, op.result.type)
-        else:
-            placed = _read(_readable(part, [axis]), indices)
-        result = placed if result is None else ops.select(indices[axis] >= 0, placed, result)
-        start += part.shape[axis]
-    return result
+    return ops.broadcast(op.kind(spread.operands[0], **op.attrs), **spread.attrs)
 
 
 @layout.rule(ops.reduce)
@@ -178,7 +134,7 @@ def store_before_reducing(op: Op) -> Replacement:
     One more copy of the identity changes no result, and IREE fuses nothing across a pad.
     """
     arrays, identities = ops.split(op.operands, len(op.results))
-    if _is_static(op) or not op.attrs["axes"] or not _comes_from_gather(arrays):
+    if is_static(op) or not op.attrs["axes"] or not _comes_from_gather(arrays):
         return None
     grown = op.attrs["axes"][0]
     shape = tuple(size + (axis == grown) for axis, size in enumerate(arrays[0].shape))

@@ -1,38 +1,17 @@
-"""Sorts, scatters and products in the few forms in which IREE's agree with the IR's."""
+"""Sorts, reductions and products in the few forms in which IREE's agree with the IR's."""
 
 from __future__ import annotations
 
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Op, Value
-from edgewise.ir.ops.indexing import COMBINERS
-from edgewise.ir.ops.layout import span
 from edgewise.ir.ops.rules import Axes, other_axes, pick
 from edgewise.ir.types import TensorType
-from edgewise.passes.convolution import as_product
-from edgewise.passes.emptiness import never_empty
-from edgewise.passes.iree.layout import element_indices, flat_index, positions
+from edgewise.passes.iree.layout import is_static, positions
 from edgewise.passes.rewriter import Replacement, RuleSet
 
-products = RuleSet(repeat=False)
 structure = RuleSet(repeat=False)
 
 _SCALAR = TensorType((), dtypes.i64)
-
-
-@products.rule(ops.conv)
-def conv_as_product(op: Op) -> Replacement:
-    """IREE is trusted with a plain convolution only: one group, no gaps and nothing cropped."""
-    x, kernel = op.operands
-    padding, dilation, stride = op.attrs["padding"], op.attrs["dilation"], op.attrs["stride"]
-    unread = [
-        x.shape[a + 1] + before - span(op.result.shape[a + 1], step) - (taps - 1) * gap
-        for a, (before, step, taps, gap) in enumerate(
-            zip(padding, stride, kernel.shape, dilation, strict=False)
-        )
-    ]
-    is_cropped = min(padding) < 0 or any(n >= s for n, s in zip(unread, stride, strict=True))
-    is_plain = op.attrs["groups"] == 1 and max(op.attrs["spacing"]) == 1 and not is_cropped
-    return None if is_plain and x.rank <= 5 else as_product(op)
 
 
 @structure.rule(ops.dot, ops.reduce, ops.pad)
@@ -76,31 +55,6 @@ def sort_by_network(op: Op) -> Replacement:
     return [keys, *(ops.take_along(x, order, axis) for x in op.operands[1:])]
 
 
-@structure.rule(ops.scatter)
-def scatter_elements(op: Op) -> Replacement:
-    """IREE writes an update that is out of range, so those go to a spare element at the end."""
-    x, updates, *indices = op.operands
-    axes, join = op.attrs["axes"], COMBINERS[op.attrs["combine"]]
-    if indices[0].rank == 0:
-        named = ops.splat(True, x.type.with_dtype(dtypes.bool_))
-        for axis, index in zip(axes, indices, strict=True):
-            wanted = ops.spread(ops.cast(index, dtypes.i64), x.shape)
-            named = named & ops.eq(positions(x.shape, axis), wanted)
-        updates = ops.unreduce(updates, x.shape, axes)
-        return ops.select(named, join(x, updates) if join else updates, x)
-    size, indices = x.type.size, element_indices(x, indices, axes)
-    flat = flat_index(indices, x.shape)
-    flat = ops.select(ops.in_range(indices, x.shape), flat, ops.size_like(size, flat.type))
-    updates, flat = (ops.reshaped(y, [y.type.size]) for y in (updates, ops.cast(flat, dtypes.i32)))
-    # IREE writes into an operand that another scatter reads too. Nothing reads the spare, so it
-    # is made from this scatter's own inputs, and no two have the same operand.
-    some_updates, some_places = (never_empty(y, [0]) for y in (updates, flat))
-    place = ops.slice_axis(some_places, 0, 0, 1) + list(COMBINERS).index(op.attrs["combine"])
-    own = ops.concat(ops.reshaped(x, [size]), ops.gather(some_updates, place, axes=(0,)), axis=0)
-    result = ops.scatter(own, updates, flat, axes=(0,), combine=op.attrs["combine"])
-    return ops.reshaped(ops.slice_axis(result, 0, 0, size), x.shape)
-
-
 @structure.rule(ops.dot)
 def dot_of_matrices(op: Op) -> Replacement:
     """IREE would bring other products to this form with reshapes that need static sizes."""
@@ -132,19 +86,13 @@ def dot_of_matrices(op: Op) -> Replacement:
 @structure.rule(ops.barrier)
 def drop_barrier_at_named_sizes(op: Op) -> Replacement:
     """IREE loses a named size behind a barrier. It keeps a division exact without one."""
-    return None if all(x.type.is_static for x in op.operands) else op.operands
+    return None if is_static(op) else op.operands
 
 
 @structure.rule(ops.reduce)
 def reduce_flags_along_one_axis(op: Op) -> Replacement:
     """Over several named axes, IREE can want a stack of unknown size for bools."""
     x, *initial = op.operands
-    if (
-        len(initial) > 1
-        or x.dtype != dtypes.bool_
-        or x.type.is_static
-        or op.result.rank
-        or x.rank < 2
-    ):
+    if len(initial) > 1 or x.dtype != dtypes.bool_ or is_static(op) or op.result.rank or x.rank < 2:
         return None
     return ops.reduce(ops.reshape(x, shape=(x.type.size,)), *initial, **{**op.attrs, "axes": (0,)})

@@ -1,0 +1,42 @@
+"""IREE's compiler cannot store a complex constant, or fill an array with one."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from edgewise.ir import dtypes, ops
+from edgewise.ir.core import Op
+from edgewise.passes.rewriter import Replacement, RuleSet
+
+complex_parts = RuleSet(repeat=False)
+_without_barriers = RuleSet()
+
+
+@complex_parts.rule(ops.constant)
+def store_complex_parts(op: Op) -> Replacement:
+    """The barrier keeps IREE from folding the parts into a constant again."""
+    value, shape = op.attrs["value"], op.result.shape
+    if op.result.dtype not in dtypes.COMPLEX:
+        return None
+    real, imag = (ops.literal(np.array(part)) for part in (value.real, value.imag))
+    return ops.complex_(ops.spread(ops.barrier(real), shape), ops.spread(imag, shape))
+
+
+@complex_parts.rule(ops.pad)
+def pad_complex_parts(op: Op) -> Replacement:
+    if op.result.dtype not in dtypes.COMPLEX:
+        return None
+    parts = (ops.pad(*map(part, op.operands), **op.attrs) for part in (ops.real, ops.imag))
+    return ops.complex_(*parts)
+
+
+@complex_parts.rule(ops.reduce)
+def keep_combiner_scalar(op: Op) -> Replacement:
+    """A combiner stores nothing, and can hold no barrier."""
+    combiner = _without_barriers(op.attrs["combiner"])
+    return ops.reduce.many(*op.operands, **{**op.attrs, "combiner": combiner})
+
+
+@_without_barriers.rule(ops.barrier)
+def drop_barrier(op: Op) -> Replacement:
+    return op.operands
