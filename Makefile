@@ -25,7 +25,7 @@ test-all: test
 	$(RUN) pytest $(PYTEST) test/table --all
 	$(RUN) pytest --quiet test/models/test_slow_layer_checks.py
 
-# Each jaxlib gets an environment of its own, on a Python that it supports.
+# Each jaxlib gets an environment of its own, on a Python that it supports, from uv or pyenv.
 VERSIONS ?= 0.10.2 0.11.2 newest
 PYTHON_FOR_0.10.2 := 3.11
 PYTHON_FOR_0.11.2 := 3.12
@@ -36,7 +36,8 @@ test-versions: $(addprefix test-jaxlib-,$(VERSIONS))
 test-jaxlib-%: BIN = $(CURDIR)/.venv-jaxlib-$*/bin
 test-jaxlib-%: PIN = $(if $(filter newest,$*),<0.13,==$*)
 test-jaxlib-%: $(UV)
-	UV_PROJECT_ENVIRONMENT=.venv-jaxlib-$* $(UV) sync --quiet --python $(PYTHON_FOR_$*)
+	PYENV_VERSION=$(PYTHON_FOR_$*) UV_PROJECT_ENVIRONMENT=.venv-jaxlib-$* \
+		$(UV) sync --quiet --python $(PYTHON_FOR_$*)
 	$(UV) pip install --quiet --python "$(BIN)/python" -P jax -P jaxlib "jax$(PIN)" "jaxlib$(PIN)"
 	"$(BIN)/python" -c "import jaxlib; print('jaxlib', jaxlib.__version__)"
 	PATH="$(BIN):$$PATH" lit $(LIT)
