@@ -23,16 +23,23 @@ from edgewise.runtime.executable import Buffer
 MAX_ELEMENTS = 2**31 - 1
 """In one array. IREE holds sizes, and the positions of a scatter, in 32 bits."""
 
-FLAGS = (
-    "--iree-hal-target-device=local",
-    "--iree-hal-local-target-device-backends=llvm-cpu",
+REQUIRED_FLAGS = (
     "--iree-input-demote-f64-to-f32=false",
+    # IREE's embedded format lacks float64's sin, tanh and others; a shared library finds libm.
+    "--iree-llvmcpu-link-embedded=false",
     # Structured loops over arrays of named sizes crash the compiler, or give wrong values.
     "--iree-preprocessing-pass-pipeline=builtin.module(util.func(iree-top-level-scf-to-cfg))",
     # A constant that is hoisted out of a loop can be written in place at every turn.
     "--iree-opt-const-expr-hoisting=false",
     # This fusion makes kernels with more arguments than IREE's runtime takes.
     "--iree-dispatch-creation-fuse-multi-use=false",
+)
+"""What a module from `passes/iree/` needs to be right, whoever compiles it."""
+
+FLAGS = (
+    *REQUIRED_FLAGS,
+    "--iree-hal-target-device=local",
+    "--iree-hal-local-target-device-backends=llvm-cpu",
     # The rest shorten the compile, which outlasts most runs.
     "--iree-llvmcpu-target-cpu=generic",
     "--iree-llvmcpu-debug-symbols=false",
@@ -57,15 +64,12 @@ def require(part: str) -> Any:
 
 @functools.cache
 def _linker_flags() -> tuple[str, ...]:
-    """IREE's embedded format lacks float64's sin, tanh and others; a shared library finds libm."""
+    """IREE's own linker serves on Linux, so none need be installed."""
     if sys.platform != "linux":
-        return ("--iree-llvmcpu-link-embedded=false",)
+        return ()
     ctypes.CDLL(ctypes.util.find_library("m"), ctypes.RTLD_GLOBAL)
     linker = shlex.quote(require("compiler.tools.binaries").find_tool("iree-lld"))
-    return (
-        "--iree-llvmcpu-link-embedded=false",
-        f"--iree-llvmcpu-system-linker-path={linker} -flavor gnu",
-    )
+    return (f"--iree-llvmcpu-system-linker-path={linker} -flavor gnu",)
 
 
 @functools.cache

@@ -20,5 +20,5 @@ def test_meaning_is_kept(case):
     adapted, count = adapt_to_iree(prepared.function), -1 if prepared.failures else None
     case.verify(*(interpret(adapted, xs)[:count] for xs in (case.inputs, case.emptied[0])))
     for op in adapted.walk():
-        assert op.kind is not ops.sort
-        assert op.kind not in (ops.reshape, ops.concat, ops.reverse) or op.result.type.is_static
+        assert op.kind not in (ops.sort, ops.slice_, ops.reverse)
+        assert op.kind not in (ops.reshape, ops.concat) or op.result.type.is_static

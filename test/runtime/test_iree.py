@@ -8,6 +8,7 @@ from iree.compiler import tools
 
 import edgewise as ew
 from edgewise import _portable_backends
+from edgewise.runtime import iree
 
 
 def test_one_compile_serves_all_shapes(monkeypatch):
@@ -53,3 +54,50 @@ def test_scatters_into_one_operand_do_not_see_each_other():
     run = ew.trace(counts, ew.Spec(("n",), "float32"), indices, indices).compile("iree")
     found = run(np.zeros(3, np.float32), np.array([0, 0]), np.array([1, 2]))
     assert [y.tolist() for y in found] == [[2, 0, 0], [0, 1, 1], [1, 0, 0]]
+
+
+def test_a_scatter_in_a_loop_starts_afresh_at_each_turn():
+    def counts(indices):
+        def step(total, i):
+            return total + ew.zeros_like(total).at[i].add(1.0), None
+
+        return ew.scan(step, np.zeros(3, np.float32), indices)[0]
+
+    run = ew.jit(counts, backend="iree")
+    for _ in range(2):
+        assert run(np.array([[0, 0], [1, 2], [0, 2]])).tolist() == [3, 1, 2]
+
+
+def test_moves_that_iree_cannot_make_by_itself():
+    def moves(flags, z, x):
+        column = flags[:, 0]
+        framed = np.pad(x[5:].reshape(1, 1), ((1, 0), (0, 2)))
+        return (*np.meshgrid(column, flags[0]), column[:, None] | flags, np.append(z, 1), framed)
+
+    args = np.eye(4, 5, dtype=bool), np.array([1j, 2]), np.arange(6.0)
+    for found, wanted in zip(ew.jit(moves, backend="iree")(*args), moves(*args), strict=True):
+        np.testing.assert_array_equal(found, wanted, strict=True)
+
+
+def test_a_crash_without_a_place_is_traced_to_its_op(monkeypatch):
+    def chain(x):
+        y = np.sqrt(x + x)
+        z = np.floor(y)
+        return z * y - x
+
+    def load(module):
+        return "error: its compiler crashed" if "stablehlo.floor" in module else object()
+
+    monkeypatch.setattr(iree, "_load", load)
+    with pytest.raises(ew.BackendError, match="cannot run floor: its compiler crashed") as raised:
+        ew.jit(chain, backend="iree")(np.ones(3))
+    assert raised.value.location.text == "z = np.floor(y)"
+
+
+def test_a_module_that_the_runtime_cannot_load_is_a_backend_error(monkeypatch):
+    def refuse(*_):
+        raise IndexError("library.c:50: OUT_OF_RANGE; too many constants\n[ 0] bytecode")
+
+    monkeypatch.setattr(iree.require("runtime"), "load_vm_module", refuse)
+    with pytest.raises(ew.BackendError, match="cannot run negative: too many constants"):
+        ew.jit(lambda x: np.negative(x), backend="iree")(np.ones(3))
