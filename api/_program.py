@@ -67,13 +67,14 @@ class Program:
         """A function that runs the program. Static arguments may be left out of its calls."""
         return CompiledProgram(self, find_backend(backend), device)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], target: str = "portable") -> None:
         """Writes an `.ewx` file for `load_program`. If that fails, an existing file stays whole.
 
         A path that ends in `.mlir` gets StableHLO text instead, for use without edgewise, and a
-        manifest beside it that ends in `.json`.
+        manifest beside it that ends in `.json`. With `target="iree"`, the StableHLO in either file
+        avoids what IREE lacks or gets wrong.
         """
-        _export.save(path, _export.Contents(self._function, self._arguments, self._results))
+        _export.save(path, _export.Contents(self._function, self._arguments, self._results), target)
 
     def _leaves(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         every = list(self._arguments)

@@ -7,23 +7,32 @@ from contextlib import ExitStack
 
 from edgewise._export import ewx
 from edgewise._export.manifest import Contents, describe, to_json
-from edgewise.ir.errors import EdgewiseError, ParseError, TraceError
+from edgewise.ir.errors import BackendError, EdgewiseError, ParseError, TraceError
+from edgewise.passes.iree import adapt_to_iree
 from edgewise.passes.pipeline import prepare
 from edgewise.runtime.files import atomic_write
+from edgewise.runtime.iree import REQUIRED_FLAGS
 
-__all__ = ["Contents", "load", "save"]
+__all__ = ["TARGETS", "Contents", "load", "save"]
+
+TARGETS = ("portable", "iree")
 
 
-def save(path: str | os.PathLike[str], contents: Contents) -> None:
+def save(path: str | os.PathLike[str], contents: Contents, target: str = "portable") -> None:
     """Whatever can be refused is refused before a file is touched."""
     from edgewise.lowering import portable
     from edgewise.lowering.module import to_text
 
+    if target not in TARGETS:
+        raise BackendError(f"an export has no target {target!r}", f"use {' or '.join(TARGETS)}")
     path = _as_text(path)
     stem, suffix = os.path.splitext(path)
     prepared = prepare(contents.function, "portable")
     manifest = describe(contents, prepared.failures)
-    module = portable.standalone(prepared.function)
+    function = prepared.function
+    if target == "iree":
+        function, manifest["iree_flags"] = adapt_to_iree(function), list(REQUIRED_FLAGS)
+    module = portable.standalone(function)
     try:
         with ExitStack() as files:
             if suffix.lower() == ".mlir":

@@ -10,6 +10,7 @@ from __future__ import annotations
 import argparse
 import os
 
+from edgewise._export import TARGETS
 from edgewise.cli import sources
 from edgewise.cli.options import UsageError
 
@@ -23,9 +24,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="FILE.ewx for edgewise, or FILE.mlir for StableHLO text with a manifest, FILE.json",
     )
+    parser.add_argument(
+        "--target",
+        choices=TARGETS,
+        default="portable",
+        help="iree keeps the StableHLO to what IREE gets right (default: portable)",
+    )
 
 
 def main(options: argparse.Namespace) -> None:
     if os.path.splitext(options.output)[1].lower() in (".py", ".ewir", ".json"):
         raise UsageError(f"cannot export to {options.output}; name an .ewx or an .mlir file")
-    sources.load(options).save(options.output)
+    sources.load(options).save(options.output, options.target)

@@ -41,11 +41,26 @@ def run(script, program, *arrays):
     return subprocess.run([*command, *paths], capture_output=True, text=True, timeout=300)
 
 
-@pytest.mark.parametrize("script", ["on_jaxlib.py", "on_iree.py"])
-def test_our_answers_travel_with_the_export(exported, script):
-    done = run(script, exported, np.float32(SCORES))
+@pytest.mark.parametrize(
+    ("script", "target"), [("on_jaxlib.py", "portable"), ("on_iree.py", "iree")]
+)
+def test_our_answers_travel_with_the_export(exported, tmp_path, script, target):
+    path = tmp_path / exported.name
+    assert main(["export", str(exported), "--target", target, "-o", str(path)]) == 0
+    done = run(script, path, np.float32(SCORES))
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout) == ANSWERS
+
+
+def test_an_export_for_iree_does_what_iree_alone_cannot(tmp_path):
+    program = ew.trace(lambda x: np.sort(np.sin(x).reshape(-1)), ew.Spec(("n", "m"), "float32"))
+    program.save(tmp_path / "sines.ewx", target="iree")
+    x = np.float32([[1e20, 2, 3], [4, 5, 6]])
+    done = run("on_iree.py", tmp_path / "sines.ewx", x)
+    assert done.returncode == 0, done.stderr
+    np.testing.assert_allclose(json.loads(done.stdout)["result"], np.sort(np.sin(x), None), 1e-6)
+    with pytest.raises(ew.BackendError, match="use portable or iree"):
+        program.save(tmp_path / "sines.ewx", target="gpu")
 
 
 def test_a_broken_constraint_raises_the_original_error_on_jaxlib(exported):
