@@ -12,6 +12,7 @@ import numpy as np
 from edgewise._arguments import Argument
 from edgewise._array import SHARED, DeviceArray, placement, to_device
 from edgewise._backends import Built
+from edgewise.frontend.host import host_array
 from edgewise.ir.types import TensorType
 from edgewise.runtime import memory
 from edgewise.runtime.devices import Device
@@ -94,7 +95,7 @@ class Runner:
         """The buffer for an argument that is not on this device."""
         if isinstance(argument, DeviceArray):
             argument._live_buffer(f"argument {self._names[position]}")
-        return np.asarray(argument)
+        return host_array(argument) if type(argument) is np.ndarray else np.asarray(argument)
 
     def _copy(self, argument: DeviceArray, position: int) -> Buffer:
         return np.asarray(argument)

@@ -25,7 +25,7 @@ _UNSUPPORTED = {
 def host_array(data: Any, name: str = "an operand") -> np.ndarray:
     """`data` as a NumPy array of a supported type, in native byte order. It may share memory."""
     if type(data) is np.ndarray and data.dtype in dtypes.ALL:
-        return data
+        return _with_plain_bools(data)
     if _is_masked(data):
         raise DTypeError(f"{name} is a masked array", "fill it first, with .filled(value)")
     refuse_jax_tracer(data, name)
@@ -41,7 +41,14 @@ def host_array(data: Any, name: str = "an operand") -> np.ndarray:
         raise DTypeError(f"{name} cannot be read: {error}", hint) from None
     if array.dtype.kind in _UNSUPPORTED or array.dtype.names:
         raise _not_numbers(array, name)
-    return array.astype(dtypes.as_dtype(array.dtype), copy=False)
+    return _with_plain_bools(array.astype(dtypes.as_dtype(array.dtype), copy=False))
+
+
+def _with_plain_bools(array: np.ndarray) -> np.ndarray:
+    """NumPy takes any byte but 0 for True, as in `mask.view(bool)`. Backends know only 1."""
+    if array.dtype.kind == "b" and array.view(np.uint8).max(initial=0) > 1:
+        return np.asarray(array.view(np.uint8) != 0)
+    return array
 
 
 def refuse_jax_tracer(data: Any, name: str) -> None:

@@ -49,6 +49,18 @@ def test_unusual_arrays_give_the_clean_result(jit, tmp_path):
 
 
 @pytest.mark.usefixtures("on_reference")
+def test_any_byte_but_0_is_true(jit):
+    def use(x):
+        return ew.sum(x), ew.argmax(x), ew.argsort(x), ew.equal(x, True)
+
+    clean, mask = np.bool_([0, 1, 1, 1]), np.uint8([0, 1, 2, 255]).view(bool)
+    compiled = jit(use)
+    want = compiled(clean)
+    got = compiled(mask), compiled(ew.asarray(mask)), jit(lambda: use(mask))(), use(mask)
+    assert_same(got, [want] * 4)
+    assert want[0].item() == 3
+
+
 def test_scalars_and_sequences():
     for scalar in (np.float32(-2), np.array(-2, np.float32), np.array(-2, ">f4")):
         assert_same([ew.abs(scalar), ew.jit(abs)(scalar)], np.float32([2, 2]))
