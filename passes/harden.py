@@ -13,6 +13,7 @@ import numpy as np
 from edgewise.ir import builder, dtypes, ops
 from edgewise.ir.core import Op, Value
 from edgewise.ir.dtypes import DType
+from edgewise.passes.keys import from_bits, to_bits
 from edgewise.passes.rewriter import Replacement, RuleSet
 
 harden = RuleSet(repeat=False)
@@ -52,10 +53,8 @@ def _varies(x: Value, through: Set[DType] = dtypes.ALL, depth: int = _SEARCH_DEP
     It simplifies integer arithmetic freely (`n * 0`), so to be sure, look `through` floats alone.
     """
     op = x.op
-    if op is None:
-        return (
-            builder.current().parent is None
-        )  # The parameter of a region may be a constant outside it.
+    if op is None:  # The parameter of a region may be a constant outside it.
+        return builder.current().parent is None
     if op.kind in (ops.dot, ops.barrier):
         return True
     if depth == 0 or op.kind is ops.select or x.dtype not in through:
@@ -153,6 +152,17 @@ def widen_scatter_add(op: Op) -> Replacement:
     return ops.cast(wide, x.dtype)
 
 
+@harden.rule(ops.sqrt)
+def keep_side_of_cut(op: Op) -> Replacement:
+    """A root's imaginary part has the sign of the operand's. XLA overlooks the sign of -0."""
+    (z,) = op.operands
+    if z.dtype not in dtypes.COMPLEX:
+        return None
+    root, side = ops.sqrt(z), to_bits(ops.imag(z))
+    size = ops.abs_(ops.imag(root))
+    return ops.complex_(ops.real(root), ops.select(side < 0, -size, size))
+
+
 @harden.rule(ops.atan2)
 def flush_before_atan2(op: Op) -> Replacement:
     """XLA's CPU code takes two subnormals for nonzero, divides them as zeros, and gives NaN."""
@@ -160,9 +170,9 @@ def flush_before_atan2(op: Op) -> Replacement:
         return None
 
     def flushed(x: Value) -> Value:
-        bits = ops.bitcast(x, dtype=dtypes.signed_like(x.dtype))
+        bits = to_bits(x)
         sign, magnitude = dtypes.limits(bits.dtype)
         is_subnormal = (bits & magnitude) < 2 ** dtypes.finfo(x.dtype).nmant
-        return ops.bitcast(ops.select(is_subnormal, bits & sign, bits), dtype=x.dtype)
+        return from_bits(ops.select(is_subnormal, bits & sign, bits), x.dtype)
 
     return ops.atan2(*map(flushed, op.operands))

@@ -11,6 +11,7 @@ from edgewise.ir.core import Function
 from edgewise.passes.canonicalize import canonicalize, simplify
 from edgewise.passes.check_shapes import check_shapes
 from edgewise.passes.decompose import decompose
+from edgewise.passes.digits import keep_digits
 from edgewise.passes.donation import keep_on_failure, pair_donations
 from edgewise.passes.emptiness import guard_empty_axes
 from edgewise.passes.harden import harden
@@ -26,6 +27,7 @@ PASSES: dict[str, Callable[[Function], Function]] = {
     "decompose": decompose,
     "thread-status": lambda function: thread_status(function)[0],
     "guard-empty-axes": guard_empty_axes,
+    "keep-digits": keep_digits,
     "harden": harden,
 }
 
@@ -50,7 +52,7 @@ def prepare(function: Function, target: str, donated: Collection[int] = ()) -> P
     function, failures = thread_status(decompose(schedule(function, target)))
     if failures and aliases:
         function = keep_on_failure(function, aliases)
-    function = guard_empty_axes(function)
+    function = keep_digits(guard_empty_axes(function))
     return Prepared(
         harden(function if function is canonical else simplify(function)), failures, aliases
     )

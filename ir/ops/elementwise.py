@@ -115,11 +115,21 @@ round_: OpDef = elementwise(
 
 # Elementary functions
 
+
+def _log1p(x: np.ndarray) -> Any:
+    """NumPy rounds 1 + x first if x is complex, and so loses a small real part."""
+    y = np.log1p(x)
+    if x.dtype not in COMPLEX:
+        return y
+    near_zero = np.log1p(x.real * (x.real + 2) + x.imag * x.imag) / 2
+    return _complex(np.where(np.abs(x) < 0.5, near_zero, y.real), y.imag)
+
+
 sqrt = elementwise("sqrt", "The square root.", 1, INEXACT, np.sqrt, lambda g, y, x: g / (y + y))
 exp = elementwise("exp", "e to the power x.", 1, INEXACT, np.exp, lambda g, y, x: g * y)
 expm1 = elementwise("expm1", "exp(x) - 1.", 1, INEXACT, np.expm1, lambda g, y, x: g * exp(x))
 log: OpDef = elementwise("log", "The natural logarithm.", 1, INEXACT, np.log, lambda g, y, x: g / x)
-log1p = elementwise("log1p", "log(1 + x).", 1, INEXACT, np.log1p, lambda g, y, x: g / (x + 1))
+log1p = elementwise("log1p", "log(1 + x).", 1, INEXACT, _log1p, lambda g, y, x: g / (x + 1))
 sin = elementwise("sin", "The sine.", 1, INEXACT, np.sin, lambda g, y, x: g * cos(x))
 cos: OpDef = elementwise("cos", "The cosine.", 1, INEXACT, np.cos, lambda g, y, x: -g * sin(x))
 tanh = elementwise(

@@ -28,3 +28,10 @@ def test_an_abs_or_a_square_that_overflows_is_negative(jit, dtype):
 def test_a_divisor_that_turns_out_to_be_constant(jit):
     divide = jit(lambda x, n: x / (n * 0 + 41).astype("float32"))
     assert_same(divide(np.float32([41, 82]), np.int32([1, 2])), np.float32([1, 2]))
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_a_root_stays_on_its_side_of_the_cut(jit, dtype):
+    below = -np.finfo(dtype).smallest_subnormal
+    z = np.array([complex(-4, 0.0), complex(-4, -0.0), complex(-4, below), complex(4, -0.0)], dtype)
+    assert_same(jit(np.sqrt)(z).imag, np.array([2, -2, -2, -0.0], z.real.dtype))
