@@ -9,53 +9,87 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from fuzz.checks import CHECKS
-from fuzz.generator import generate
+from fuzz.checks import CHECKS, SLOW
+from fuzz.generator import Case, generate
 from fuzz.moves import MOVES
 from fuzz.shrink import fault, shrink
 from tqdm import tqdm
 
 from edgewise.ir.core import OPS
+from edgewise.ir.parser import parse_function
 from edgewise.ir.printer import print_function
+from edgewise.passes.canonicalize import simplify
+from edgewise.passes.check_shapes import check_shapes
+from edgewise.passes.pipeline import PASSES
+from edgewise.passes.rewriter import RuleSet, recording
+from edgewise.passes.schedule import TARGETS
+
+SLOW_SHARE = 50
 
 
 def options():
     parser = argparse.ArgumentParser("fuzz", description=__doc__)
     parser.add_argument("--count", type=int, help="how many programs (1000 unless timed)")
     parser.add_argument("--seconds", type=float, help="stop after this long")
-    parser.add_argument(
-        "--seed", type=int, default=0, help="the first program's; the others follow"
-    )
-    parser.add_argument(
-        "--checks", nargs="+", choices=CHECKS, default=["round_trip", "passes", "xla"]
-    )
+    parser.add_argument("--seed", type=int, default=0, help="the first seed; the others follow")
+    parser.add_argument("--checks", nargs="+", choices=CHECKS, help="run these on every program")
     parser.add_argument("--out", type=Path, default=Path("build/fuzz"), help="where failures go")
+    parser.add_argument("--replay", type=Path, nargs="+", help="check saved .ewir files again")
     return parser.parse_args()
 
 
-def report(check, case, folder):
-    case = shrink(check, case)
-    text, stem = print_function(case.function, locations=False), folder / case.function.name
-    folder.mkdir(parents=True, exist_ok=True)
-    stem.with_suffix(".ewir").write_text(text)
-    np.savez(stem.with_suffix(".npz"), *case.args)
+def checks_for(seed, names):
+    if names:
+        return [CHECKS[name] for name in names]
+    return [check for check in CHECKS.values() if check not in SLOW or seed % SLOW_SHARE == 0]
+
+
+def save(case, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(print_function(case.function, locations=False))
+    np.savez(path.with_suffix(".npz"), *case.args)
+
+
+def load(path):
+    function = check_shapes(parse_function(path.read_text()))
+    with np.load(path.with_suffix(".npz")) as saved:  # It holds bfloat16 as plain bytes.
+        pairs = zip(saved.values(), function.params, strict=True)
+        return Case(function, [array.view(x.dtype) for array, x in pairs])
+
+
+def report(check, case, path):
     error = "".join(traceback.format_exception(fault(check, case), limit=-1, chain=False))
-    with np.printoptions(threshold=24):
+    with np.printoptions(threshold=24, edgeitems=2):
         shown = "".join(
-            f"%{x.name} = {y.tolist() if y.size < 13 else y}\n"
+            f"%{x.name} = {y.tolist() if y.size < 13 else y.ravel()}\n"
             for x, y in zip(case.function.params, case.args, strict=True)
         )
-    tqdm.write(f"{check.__name__} fails on {stem}.ewir\n{text}{shown}{error}")
+    tqdm.write(f"{check.__name__} fails on {path}\n{path.read_text()}{shown}{error}")
 
 
-def main():
-    given = options()
+def replay(paths, names):
+    failed = []
+    for path in paths:
+        case = load(path)
+        if check := next((c for c in checks_for(1, names) if fault(c, case)), None):
+            report(check, case, path)
+            failed.append(path)
+    print(f"{len(paths) - len(failed)} of {len(paths)} saved programs pass")
+    return bool(failed)
+
+
+def rule_names():
+    sets = [simplify, *PASSES.values(), *itertools.chain(*TARGETS.values())]
+    lists = (rules for x in sets if isinstance(x, RuleSet) for rules in x.by_root.values())
+    return {rule.__name__ for rule in itertools.chain(*lists)}
+
+
+def search(given):
     count = given.count or (None if given.seconds else 1000)
     deadline = time.monotonic() + (given.seconds or float("inf"))
-    seen, seconds, failed = Counter(), Counter(), []
-    for seed in tqdm(
-        itertools.islice(itertools.count(given.seed), count), total=count, disable=None
-    ):
+    seeds = itertools.islice(itertools.count(given.seed), count)
+    made, applied, seconds, failed = Counter(), set(), Counter(), []
+    for seed in tqdm(seeds, total=count, disable=None):
         if time.monotonic() > deadline:
             break
         seconds[seed], start = 0, time.process_time()
@@ -65,20 +99,27 @@ def main():
             tqdm.write(f"tracing fails on seed {seed}\n{traceback.format_exc(limit=-4)}")
             failed.append(seed)
             continue
-        seen.update(op.kind.name for op in case.function.walk())
-        if check := next(
-            (CHECKS[name] for name in given.checks if fault(CHECKS[name], case)), None
-        ):
-            report(check, case, given.out)
+        with recording() as rules:
+            check = next((c for c in checks_for(seed, given.checks) if fault(c, case)), None)
+        made.update(op.kind.name for op in case.function.walk())
+        applied.update(name for name, _ in rules)
+        if check:
+            case, path = shrink(check, case), given.out / f"seed_{seed}.ewir"
+            save(case, path)
+            report(check, case, path)
             failed.append(seed)
         seconds[seed] = time.process_time() - start
-    slowest = ", ".join(f"{seed} ({taken:.1f} s)" for seed, taken in seconds.most_common(3))
-    print(f"{len(seconds)} programs from seed {given.seed}, with {seen.total()} ops")
-    print(f"slowest seeds: {slowest}")
-    print(f"ops never made: {', '.join(sorted(OPS.keys() - seen.keys())) or 'none'}")
-    print(f"failed seeds: {', '.join(map(str, failed)) or 'none'}")
+    print(f"{len(seconds)} programs from seed {given.seed}, with {made.total()} ops")
+    for title, items in {
+        "slowest seeds": [f"{seed} ({taken:.1f} s)" for seed, taken in seconds.most_common(3)],
+        "ops never made": sorted(OPS.keys() - made.keys()),
+        "rules never applied": sorted(rule_names() - applied),
+        "failed seeds": failed,
+    }.items():
+        print(f"{title}: {', '.join(map(str, items)) or 'none'}")
     return bool(failed)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    given = options()
+    sys.exit(replay(given.replay, given.checks) if given.replay else search(given))

@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 from fuzz import leeway
+from fuzz.slopes import compare_slopes
 from oracles import assert_same, differences
 
 import edgewise as ew
@@ -16,8 +17,8 @@ from edgewise.ir.printer import print_function
 from edgewise.ir.types import TensorType
 from edgewise.passes.canonicalize import canonicalize, simplify
 from edgewise.passes.check_shapes import check_shapes
-from edgewise.passes.decompose import decompose
-from edgewise.passes.pipeline import PASSES
+from edgewise.passes.digits import keep_digits
+from edgewise.passes.pipeline import PASSES, prepare
 from edgewise.passes.schedule import TARGETS
 from edgewise.passes.specialize import specialize
 from edgewise.passes.status import thread_status
@@ -52,12 +53,12 @@ def assert_exact(got, want, label):
         assert_same(got, want, label)
 
 
-def assert_within_leeway(got, function, args, label):
-    want = interpreted(function, args)
+def assert_within_leeway(got, run, label):
+    want = run()
     try:
         return assert_exact(got, want, label)
     except AssertionError:
-        variants = leeway.careless_runs(lambda: interpreted(function, args))
+        variants = leeway.careless_runs(run)
     if any(_shown(variant) != _shown(want) for variant in variants):
         return  # Whether a check fails depends on rounding.
     if isinstance(got, str) or isinstance(want, str):
@@ -77,27 +78,34 @@ def round_trip(case):
     assert_exact(interpreted(parsed, case.args), interpreted(case.function, case.args), "parse")
 
 
-def _reorders_arithmetic(function):
-    return any(op.kind is ops.adamax or leeway.adds_up(op) for op in function.walk())
+def _may_round_otherwise(name, function):
+    if name == "decompose":
+        return any(op.kind is ops.adamax or leeway.adds_up(op) for op in function.walk())
+    return name == "keep-digits" and any(op.kind in keep_digits.by_root for op in function.walk())
 
 
 def _through_passes(function, args, target):
-    """No pass changes a bit, except that `decompose` chooses the order and precision of sums."""
+    """No pass changes a bit, but for sums, the functions of `keep-digits`, and a flush in atan2."""
     want, failures = interpreted(function, args), ()
-    late = {name: PASSES[name] for name in ("guard-empty-axes", "harden")}
-    passes = {"canonicalize": canonicalize, "schedule": PASSES[f"schedule-{target}"]}
-    for name, run in (
-        passes | {"decompose": decompose, "status": None, "simplify": simplify} | late
-    ).items():
-        before = function
-        function, failures = (run(function), failures) if run else thread_status(function)
+    early = ["canonicalize", f"schedule-{target}", "decompose", "thread-status"]
+    for name in [*early, "guard-empty-axes", "keep-digits", "simplify", "harden"]:
+        before, run_before = function, functools.partial(interpreted, function, args, failures)
+        if name == "thread-status":
+            function, failures = thread_status(function)
+        else:
+            function = PASSES.get(name, simplify)(function)
+        if function is before:
+            continue
         got = interpreted(check_shapes(function), args, failures)
-        if run is decompose and _reorders_arithmetic(before):
-            assert_within_leeway(got, before, args, name)
+        if _may_round_otherwise(name, before):
+            assert_within_leeway(got, run_before, name)
+        elif name == "harden" and any(op.kind is ops.atan2 for op in before.walk()):
+            assert_exact(got, leeway.with_atan2_flushing(run_before), name)
         else:
             assert_exact(got, want, name)
-        if run is canonicalize:
-            assert print_function(run(function)) == print_function(function), "no fixed point"
+        if name == "canonicalize":
+            again = canonicalize(function)
+            assert print_function(again) == print_function(function), "no fixed point"
         want = got
 
 
@@ -118,12 +126,37 @@ def _distinct_targets(function):
     return list(texts.values())
 
 
+def numerics(case):
+    """The checks of `check_numerics` raise, or else change nothing."""
+    got = interpreted(check_shapes(PASSES["check-numerics"](case.function)), case.args)
+    if not _shown(got).endswith("is not finite"):
+        assert_exact(got, interpreted(case.function, case.args), "check-numerics")
+
+
+def donation(case):
+    """Donated arguments come back as they were if a check fails. Otherwise nothing changes."""
+    if not case.function.has_effect:
+        return
+    function, failures, pairs = prepare(case.function, "portable", range(len(case.args)))
+    if failures and pairs:
+        want = interpret(prepare(case.function, "portable").function, case.args)
+        got = interpret(check_shapes(function), case.args)
+        if want[-1][0]:
+            got = [*(got[r] for r in pairs.values()), got[-1]]
+            want = [*(case.args[p] for p in pairs), want[-1]]
+        assert_same(got, want, "donation")
+
+
+def gradient(case):
+    return compare_slopes(case.function, case.args)
+
+
 def _agrees(case, backend, label):
     def run():
         results = CompiledProgram(from_function(case.function), backend, None)(*case.args)
         return list(map(np.asarray, results if isinstance(results, tuple) else [results]))
 
-    assert_within_leeway(outcome(run), case.function, case.args, label)
+    assert_within_leeway(outcome(run), lambda: interpreted(case.function, case.args), label)
 
 
 def xla(case):
@@ -143,4 +176,6 @@ def iree(case):
     _agrees(case, _backends.find_backend("iree"), "iree")
 
 
-CHECKS = {check.__name__: check for check in (round_trip, passes, xla, stablehlo, iree)}
+INTERPRETED = [round_trip, passes, numerics, donation, gradient]
+SLOW = [stablehlo, iree]
+CHECKS = {check.__name__: check for check in (*INTERPRETED, xla, *SLOW)}

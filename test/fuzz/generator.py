@@ -18,10 +18,14 @@ from edgewise.ir import builder, dims
 from edgewise.ir.core import Function
 from edgewise.ir.types import TensorType, substitute
 from edgewise.passes.schedule import THRESHOLDS
+from edgewise.passes.schedule.running import FUSED
+from edgewise.passes.schedule.sorting import FEW
 
 MOST_ELEMENTS = 60_000
+LENGTHS = [*THRESHOLDS, *THRESHOLDS, FEW, FUSED]
 DEEPEST = 2
 LIKELY_DTYPES = [*oracles.DTYPES, *oracles.FLOATS, *[np.dtype("float32")] * 4]
+WIDE_DTYPES = list(map(np.dtype, ["bool", "int64", "complex128", *["float64"] * 9]))
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,9 @@ class Writer:
         self._root, self._path = builder.current(), ()
         self.args, self.sizes, self.values = [], {}, []
         self._has_subnormals = self.chance(0.3)
-        self._edginess = self.choice([0, 0.02, 0.3, 1])
+        is_smooth = self.chance(0.15)  # Finite differences need double precision, and no edges.
+        self._dtypes = WIDE_DTYPES if is_smooth else LIKELY_DTYPES
+        self._edginess = 0 if is_smooth else self.choice([0, 0.02, 0.3, 1])
         self.values.append(self.argument(self._first_shape()))
         made = self.block(self.random.randint(2, 7))
         used = {x for op in self._root.ops for x in op.operands}
@@ -70,7 +76,7 @@ class Writer:
             [0, 1, 2, 3, 5, 8], [1, 2, 4, 4, 4, 2], k=self.choice([1, 2, 2, 3])
         )
         if self.chance(0.3):
-            lengths[0] = self.choice(THRESHOLDS) + self.choice([-1, 0, 1, 1, 37])
+            lengths[0] = self.choice(LENGTHS) + self.choice([-1, 0, 1, 1, 37])
             if len(lengths) > 1:  # Schedules also ask for a least number of elements.
                 lengths[1] = (
                     max(THRESHOLDS) // max(math.prod(lengths[::2]), 64 * (0 in lengths)) + 1
@@ -115,6 +121,10 @@ class Writer:
         if not condition:
             raise Unfit
 
+    @property
+    def is_outermost(self):
+        return len(self._path) == 1
+
     def concrete(self, shape):
         return substitute(shape, self.sizes)
 
@@ -126,7 +136,7 @@ class Writer:
         return self.random.choice(list(options))
 
     def dtype(self, among=oracles.DTYPES):
-        return self.choice([dtype for dtype in LIKELY_DTYPES if dtype in among])
+        return self.choice([dtype for dtype in self._dtypes if dtype in among])
 
     def axis(self, x):
         return self.choice(range(-x.ndim, x.ndim))
@@ -158,8 +168,10 @@ class Writer:
 
     def argument(self, shape, dtype=None, data=None):
         dtype = np.dtype(dtype or self.dtype())
-        self.require(math.prod(self.concrete(shape)) <= MOST_ELEMENTS or not self.args)
-        self.args.append(self.data(self.concrete(shape), dtype) if data is None else data)
+        if data is None:
+            self.require(math.prod(self.concrete(shape)) <= MOST_ELEMENTS or not self.args)
+            data = self.data(self.concrete(shape), dtype)
+        self.args.append(data)
         return Tracer(self._root.param(TensorType(tuple(shape), dtype), f"x{len(self.args)}"))
 
     def indices(self, shape, size, overshoot):
@@ -170,15 +182,20 @@ class Writer:
             shape, dtype, self._numpy().integers(-reach, reach, self.concrete(shape), dtype)
         )
 
-    def data(self, shape, dtype):
-        """Small numbers with many ties, and a share of the type's edges."""
+    def data(self, shape, dtype, whole=False):
+        """Small numbers with many ties, and a share of the type's edges.
+
+        With `whole`, sums of their products are exact in any order.
+        """
         rng = self._numpy()
         if dtype in oracles.COMPLEX:
             return self.data((*shape, 2), np.dtype(dtype.char.lower())).view(dtype)[..., 0]
         plain = rng.integers(-4 * (dtype.kind != "u"), self.choice([3, 5, 100]), shape)
-        if dtype in oracles.FLOATS and self.chance():
-            plain = rng.normal(size=shape) * 3
+        if dtype in oracles.FLOATS and not whole and self.chance():
+            plain = rng.normal(size=shape) * self.choice([3, 3, 3, 3, 0.3, 1e-3, 1e-8])
         edges = rng.choice(oracles.edge_values(dtype, self._has_subnormals), self.choice([1, 3, 9]))
+        if whole:
+            edges = np.array([np.inf, -np.inf, np.nan] if dtype in oracles.FLOATS else edges, dtype)
         is_edge = rng.random(shape) < min(
             self._edginess, self.choice([1, 1, 3 / (math.prod(shape) + 1)])
         )

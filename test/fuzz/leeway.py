@@ -36,6 +36,11 @@ def _sizes(x):
     return np.abs(x.astype(np.complex128))
 
 
+def _without_subnormals(x):
+    tiny = float(dtypes.finfo(dtypes.widened(x.dtype)).tiny)
+    return np.where(_sizes(x) < tiny, np.copysign(np.zeros_like(x), x), x)
+
+
 def _is_wild(x):
     """Where a product of two such numbers could leave the normal range."""
     if x.dtype not in dtypes.INEXACT:
@@ -71,8 +76,7 @@ class _Careless:
             return ops.complex_.reference_rule(self._flushed(x.real), self._flushed(x.imag))
         if x.dtype not in dtypes.FLOAT or (self._run and self._rng.random() < 0.5):
             return x
-        tiny = float(dtypes.finfo(dtypes.widened(x.dtype)).tiny)
-        return np.where(_sizes(x) < tiny, np.copysign(np.zeros_like(x), x), x)
+        return _without_subnormals(x)
 
     def _careless(self, op, arrays, results, x):
         wild = np.any(np.broadcast_arrays(*map(_is_wild, [*arrays, *results])), axis=0)
@@ -126,6 +130,17 @@ def careless_runs(run):
         with mock.patch.object(interpreter, "evaluate", _Careless(number)):
             outcomes.append(run())
     return outcomes
+
+
+def with_atan2_flushing(run):
+    """What `run()` gives if atan2 alone takes subnormals for zeros, as `harden` makes it."""
+
+    def evaluate(op, arrays, sizes):
+        flushes = op.kind is ops.atan2
+        return _evaluate(op, list(map(_without_subnormals, arrays)) if flushes else arrays, sizes)
+
+    with mock.patch.object(interpreter, "evaluate", evaluate):
+        return run()
 
 
 def beyond(got, want, variants):

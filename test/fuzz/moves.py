@@ -12,6 +12,8 @@ from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import OPS
 from edgewise.ir.types import TensorType
+from edgewise.passes.schedule.sorting import FEW, MANY
+from edgewise.passes.schedule.tiling import FEWEST_ROWS, LARGE_BYTES
 
 MOVES = []
 
@@ -119,7 +121,35 @@ def rank(w):
     axis = w.axis(x)
     if w.chance():
         return w.choice([ew.sort, ew.argsort])(x, axis, descending=w.chance())
-    return ew.top_k(x, w.choice([0, 1, 1, 2, 3, 9, x.shape[axis]]), axis, largest=w.chance())
+    k = w.choice([0, 1, 1, 2, 3, FEW, FEW + 1, x.shape[axis]])
+    return ew.top_k(x, k, axis, largest=w.chance())
+
+
+@move(0.5)
+def top_k_of_many(w):
+    """Its operand is larger than other steps may see."""
+    w.require(w.is_outermost)
+    length = w.choice([3, FEW - 1, FEW, FEW + 1, 8 * FEW - 1, 8 * FEW, 1001, MANY + 1])
+    inner = w.choice([1, 1, 4])
+    shape = (-(-MANY // (length * inner)) - w.chance(0.2), length, inner)
+    dtype = w.dtype(ORDERED)
+    x = w.argument(shape, dtype, w.data(shape, dtype))
+    return ew.top_k(x, w.choice([1, 2, 3, FEW, FEW + 1]), 1, largest=w.chance())
+
+
+@move(0.2)
+def select_from_a_large_product(w):
+    w.require(w.is_outermost)
+    dtype = w.dtype([dtypes.f32, dtypes.f64, dtypes.i64])
+    rows = w.choice([2 * FEWEST_ROWS - 1, 2 * FEWEST_ROWS, 4 * FEWEST_ROWS + 1, 1021])
+    columns = -(-LARGE_BYTES // (rows * dtype.itemsize)) - w.chance(0.1)
+    a, b, bias = (
+        w.argument(shape, dtype, w.data(shape, dtype, whole=True))
+        for shape in [(rows, 3), (3, columns), w.choice([(columns,), (rows, 1)])]
+    )
+    scores = w.choice([ew.positive, ew.relu, lambda x: x - bias])(a @ b)
+    find = w.choice([ew.argmax, ew.min, ew.max_with_index, lambda x, axis: ew.top_k(x, 2, axis)])
+    return find(scores, w.choice([0, 1, 1]))
 
 
 @move(3)

@@ -14,10 +14,10 @@ from edgewise.passes.canonicalize import simplify
 
 
 @pytest.mark.parametrize("seed", range(100))
-def test_text_and_passes_keep_the_result(seed):
+def test_text_passes_and_gradients_in_the_interpreter(seed):
     case = generate(seed, MOVES)
-    checks.round_trip(case)
-    checks.passes(case)
+    for check in checks.INTERPRETED:
+        check(case)
 
 
 @pytest.mark.parametrize("seed", range(100, 130))
