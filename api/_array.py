@@ -112,6 +112,7 @@ class DeviceArray(Array):
     def __dlpack__(self, **options: Any) -> Any:
         if type(self._buffer) is np.ndarray:  # NumPy's export would let the taker write to it.
             self._buffer = _xla().put(self._buffer, self._placement.device)
+        self.block_until_ready()  # If its call failed, this says why.
         return self._share().__dlpack__(**options)
 
     def __dlpack_device__(self) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from edgewise._arguments import Argument
-from edgewise._array import SHARED, DeviceArray, placement, to_device
+from edgewise._array import SHARED, DeviceArray, _xla, placement
 from edgewise._backends import Built
 from edgewise.ir.types import TensorType
 from edgewise.runtime import memory
@@ -118,9 +118,4 @@ class Runner:
 
     def _spare_buffer(self, result: int) -> Buffer:
         where = self._results[result]
-        spare = memory.results.take(where)
-        if spare is None:
-            spare = to_device(
-                np.zeros(where.type.static_shape, where.type.dtype), where.device
-            )._buffer
-        return spare
+        return _xla().spare_buffer(where, where.type, where.device)

@@ -20,7 +20,7 @@ import numpy as np
 import platformdirs
 
 from edgewise.ir.errors import BackendError
-from edgewise.runtime.files import atomic_write
+from edgewise.runtime.files import atomic_write, remove_abandoned_drafts
 
 DEFAULT_LIMIT_MB = 1024
 
@@ -74,7 +74,7 @@ class DiskCache:
         if checksum != _checksum(key, payload):
             return None
         with contextlib.suppress(OSError):
-            path.touch()
+            os.utime(path)
         return payload
 
     def store(self, key: str, payload: bytes) -> None:
@@ -101,6 +101,7 @@ class DiskCache:
 
     def trim(self, limit: int) -> None:
         """Removes the entries that were used longest ago, until the rest fit."""
+        remove_abandoned_drafts(self.folder)
         entries = self.entries()
         excess = sum(size for _, size, _ in entries) - limit
         for _, size, path in sorted(entries):

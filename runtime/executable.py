@@ -9,6 +9,7 @@ import numpy as np
 
 from edgewise.ir.core import Function
 from edgewise.ir.interpreter import interpret
+from edgewise.runtime import memory
 
 Buffer: TypeAlias = Any
 """A NumPy array, or one of jaxlib's on a device. `np.asarray` reads both."""
@@ -26,4 +27,7 @@ class Interpreted:
         self._function = function
 
     def run(self, buffers: Sequence[Buffer]) -> list[Buffer]:
-        return [np.array(result, order="C") for result in interpret(self._function, buffers)]
+        try:
+            return [np.array(result, order="C") for result in interpret(self._function, buffers)]
+        except MemoryError as error:
+            raise memory.exhausted(error) from None

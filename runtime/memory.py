@@ -50,6 +50,11 @@ class Pool:
             self._returned.append((key, nbytes, block))
         self.trim()
 
+    def empty(self) -> None:
+        with self._lock:
+            self._returned.clear()
+            self._idle.clear()
+
     def trim(self) -> None:
         if self._lock.acquire(blocking=False):
             try:
@@ -87,6 +92,13 @@ def set_memory_limits(*, result_pool: int | None = None, staging_pool: int | Non
     for pool, limit in wanted:
         pool.limit = int(limit)
         pool.trim()
+
+
+def exhausted(details: object) -> BackendError:
+    """The error for an allocation that failed. The pools make room for the next attempt."""
+    results.empty()
+    staging.empty()
+    return BackendError(f"out of device memory: {details}", "use smaller arrays or batches")
 
 
 class Lease:
@@ -131,7 +143,7 @@ def unstage(block: np.ndarray) -> None:
 
 
 def use_huge_pages(address: int, nbytes: int) -> None:
-    """Asks Linux to move a block to 2 MiB pages, as NumPy does for its own. A refusal is harmless.
+    """Asks Linux, from 6.1 on, to move a block to 2 MiB pages now. A refusal is harmless.
 
     In 4 KiB pages, finding the addresses is a quarter of a long read, and more of a scattered one.
     """
@@ -142,7 +154,7 @@ def use_huge_pages(address: int, nbytes: int) -> None:
 
 @functools.cache
 def _madvise() -> Callable[[int, int, int], int] | None:
-    """None unless this system gives huge pages to those who ask, and only to them."""
+    """None unless huge pages are set to be had by asking. The call itself ignores that setting."""
     try:
         setting = Path("/sys/kernel/mm/transparent_hugepage/enabled").read_text()
     except OSError:

@@ -77,15 +77,18 @@ def sharding_for(mesh: Any, layout: Sequence[Sequence[int]]) -> Any:
 
 def put(data: Buffer, sharding: Any, *, copy: bool = False) -> Buffer:
     """`data`, which every process holds whole unless it is sharded already, cut as asked."""
-    with jax.enable_x64(True):
-        if isinstance(data, np.ndarray) or len(data.devices()) == 1:
-            host = np.asarray(data)
-            return jax.make_array_from_callback(
-                host.shape, sharding, lambda part: np.array(host[part])
-            )
-        if data.sharding == sharding and not copy:
-            return data
-        return jax.device_put(data, sharding, may_alias=False)
+    try:
+        with jax.enable_x64(True):
+            if isinstance(data, np.ndarray) or len(data.devices()) == 1:
+                host = np.asarray(data)
+                return jax.make_array_from_callback(
+                    host.shape, sharding, lambda part: np.array(host[part])
+                )
+            if data.sharding == sharding and not copy:
+                return data
+            return jax.device_put(data, sharding, may_alias=False)
+    except (Failure, MemoryError) as error:
+        raise explain(error) from None
 
 
 class MeshExecutable:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import logging
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
 import jax
@@ -34,7 +34,7 @@ def explain(error: Exception) -> BackendError:
         or "RESOURCE_EXHAUSTED" in first_line
         or "Out of memory" in first_line
     ):
-        return BackendError(f"out of device memory: {first_line}", "use smaller arrays or batches")
+        return memory.exhausted(first_line)
     return BackendError(
         f"XLA failed: {first_line}", "`edgewise dump` shows the module it was given"
     )
@@ -80,6 +80,19 @@ def put(array: np.ndarray, device: Device) -> Buffer:
     return buffer
 
 
+def spare_buffer(key: Hashable, type: TensorType, device: Device) -> Buffer:
+    """Memory for a result to be written into: a dead result's from the pool, or else new."""
+    while (spare := memory.results.take(key)) is not None:
+        # The result of a call that failed holds the error, and would pass it on to this call.
+        with contextlib.suppress(Failure):
+            return spare.block_until_ready()
+    try:
+        zeros = np.zeros(type.static_shape, type.dtype)
+    except MemoryError as error:
+        raise explain(error) from None
+    return put(zeros, device)
+
+
 def compile_module(module: bytes, device: Device) -> Any:
     handle = devices.handle(device)
     options = get_compile_options(1, 1, device_assignment=np.array([[handle.id]]))
@@ -97,10 +110,10 @@ def compile_module(module: bytes, device: Device) -> Any:
             return loaded
     try:
         loaded = client.compile_and_load(module, [handle], options)
-    except Failure as error:
+    except (Failure, MemoryError) as error:
         raise explain(error) from None
     if cache.enabled:
-        with contextlib.suppress(Failure):
+        with contextlib.suppress(Failure, MemoryError):
             cache.store(key, client.serialize_executable(loaded))
     return loaded
 

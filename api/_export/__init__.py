@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
-from contextlib import ExitStack
 
 from edgewise._export import ewx
 from edgewise._export.manifest import Contents, describe, to_json
 from edgewise.ir.errors import EdgewiseError, ParseError, TraceError
 from edgewise.passes.pipeline import prepare
-from edgewise.runtime.files import atomic_write
+from edgewise.runtime.files import atomic_write, atomic_writes
 
 __all__ = ["Contents", "load", "save"]
 
@@ -25,16 +24,15 @@ def save(path: str | os.PathLike[str], contents: Contents) -> None:
     manifest = describe(contents, prepared.failures)
     module = portable.standalone(prepared.function)
     try:
-        with ExitStack() as files:
-            if suffix.lower() == ".mlir":
-                beside = files.enter_context(atomic_write(f"{stem}.json"))
+        if suffix.lower() == ".mlir":
+            with atomic_writes(path, f"{stem}.json") as (file, beside):
+                file.write(to_text(module).encode())
                 beside.write(to_json(manifest))
-                beside.flush()
-                files.enter_context(atomic_write(path)).write(to_text(module).encode())
-            else:
-                manifest["stablehlo_version"] = portable.VERSION
-                artifact = portable.artifact(module)
-                ewx.write(files.enter_context(atomic_write(path)), contents, manifest, artifact)
+        else:
+            manifest["stablehlo_version"] = portable.VERSION
+            artifact = portable.artifact(module)
+            with atomic_write(path) as file:
+                ewx.write(file, contents, manifest, artifact)
     except OSError as error:
         message = f"cannot write {path}: {error.strerror or error}"
         raise EdgewiseError(message, "name a file in a folder that exists and has room") from None
