@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import sys
 import weakref
 from typing import Any
 
@@ -21,6 +20,7 @@ from edgewise.frontend.tracer import Tracer
 from edgewise.ir import builder, dtypes, ops
 from edgewise.ir.context import context
 from edgewise.ir.errors import BackendError, DTypeError, ShapeError
+from edgewise.ir.imports import if_imported, uninterrupted
 from edgewise.ir.types import TensorType
 from edgewise.runtime import devices
 from edgewise.runtime.devices import Device
@@ -205,7 +205,8 @@ def _without_masks(x: TensorType, index: Any) -> Any:
 
 @functools.cache
 def _xla() -> Any:
-    from edgewise.runtime import xla
+    with uninterrupted():
+        from edgewise.runtime import xla
 
     return xla
 
@@ -217,7 +218,7 @@ def _meshes() -> Any:
 
 
 def is_jax_array(x: Any) -> bool:
-    return "jax" in sys.modules and isinstance(x, sys.modules["jax"].Array)
+    return (jax := if_imported("jax")) is not None and isinstance(x, jax.Array)
 
 
 def from_jax(x: Any, name: str) -> DeviceArray:

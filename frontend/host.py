@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
 import numpy as np
 
 from edgewise.ir import dtypes
 from edgewise.ir.errors import DTypeError, EdgewiseError, TraceError
+from edgewise.ir.imports import if_imported
 from edgewise.ir.types import MAX_RANK
 
 _PLAIN = frozenset({bool, int, float, complex})
@@ -45,7 +45,7 @@ def host_array(data: Any, name: str = "an operand") -> np.ndarray:
 
 
 def refuse_jax_tracer(data: Any, name: str) -> None:
-    if (jax := sys.modules.get("jax")) and isinstance(data, jax.core.Tracer):
+    if (jax := if_imported("jax")) and isinstance(data, jax.core.Tracer):
         raise TraceError(
             f"{name} is being traced by JAX, and has no data",
             "wrap the function in edgewise.to_jax, and pass JAX's values to it as arguments",

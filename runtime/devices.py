@@ -8,6 +8,7 @@ import re
 from typing import Any, NamedTuple
 
 from edgewise.ir.errors import BackendError
+from edgewise.ir.imports import uninterrupted
 
 
 class Device(NamedTuple):
@@ -38,12 +39,13 @@ def default_device() -> Device:
 
 @functools.cache
 def _local(kind: str) -> list[Any]:
-    import jax
+    with uninterrupted():
+        import jax.extend.backend
 
-    try:
-        return list(jax.local_devices(backend=kind))
-    except RuntimeError:
-        return []
+        try:
+            return list(jax.local_devices(backend=kind))
+        except RuntimeError:
+            return []
 
 
 def available() -> dict[Device, str]:
