@@ -6,6 +6,7 @@ are built again; to write to it, they are undone one by one.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -48,22 +49,46 @@ _KEEPING_ORDER = {*_CREATING, "astype", "clip", "round", "outer"}
 
 
 class View:
-    """Elements of `parent`, picked by `path`. Without a path, NumPy may have made a copy."""
+    """Elements of `parent`, picked by `path`. Without a path, NumPy may have made a copy.
+
+    Views of views can be thousands deep, so nothing here recurses, and a read asks only the owner
+    of the memory whether it has changed.
+    """
 
     def __init__(self, parent: Tracer, base: Value, path: Sequence[Op] | None, index: Any) -> None:
-        self.parent, self.base, self.path = parent, base, path
+        self.parent, self.path = parent, path
         self.index = index
         """The subscript that made it, if one did."""
+        self._agree_with(base)
+
+    def _agree_with(self, base: Value) -> None:
+        """Notes what the parent, which is up to date, and the owner hold now."""
+        above = self.parent._view
+        self.base = base
+        self._owner: Tracer = above._owner if isinstance(above, View) else self.parent
+        self._owned: Value = above._owned if isinstance(above, View) else base
+
+    def _is_current(self, x: Tracer) -> bool:
+        if isinstance(self._owner._view, _Doubtful) or self._owner._value is not self._owned:
+            return False
+        return self.path is None or builder.current().sees(x._held)
 
     def read(self, x: Tracer) -> Value:
         if context.builder is None:
             return x._held
-        now = self.parent._value
-        if self.path is None and now is not self.base:
-            raise _in_doubt("the array that it came from has changed since")
-        if self.path is not None and (now is not self.base or not context.builder.sees(x._held)):
-            x._held, self.base = self._stages(now)[-1], now
-        return x._held
+        stale = []
+        while isinstance(view := x._view, View) and not view._is_current(x):
+            stale.append((x, view))
+            x = view.parent
+        now = x._held if isinstance(view, View) else x._value
+        for x, view in reversed(stale):
+            if view.path is None and now is not view.base:
+                raise _in_doubt("the array that it came from has changed since")
+            if view.path is not None and not (now is view.base and context.builder.sees(x._held)):
+                x._held = view._stages(now)[-1]
+            view._agree_with(now)
+            now = x._held
+        return now
 
     def write(self, x: Tracer, new: Value) -> None:
         if self.path is None:
@@ -71,12 +96,17 @@ class View:
             store(owner, owner._held)  # Refuses, if the owner may not change.
             owner._view, x._view, x._held = _Doubtful(), None, new
             return
-        whole = new
-        stages = self._stages(self.parent._value)
-        for op, before in zip(reversed(self.path), reversed(stages[:-1]), strict=True):
-            whole = _undo(op, before, whole)
-        store(self.parent, whole)
-        x._held, self.base = new, self.parent._value
+        written = []
+        while isinstance(view := x._view, View) and view.path is not None:
+            written.append((x, view, new))
+            x = view.parent
+            stages = view._stages(x._value)
+            for op, before in zip(reversed(view.path), reversed(stages[:-1]), strict=True):
+                new = _undo(op, before, new)
+        store(x, new)
+        for x, view, new in reversed(written):
+            x._held = new
+            view._agree_with(view.parent._value)
 
     def _stages(self, start: Value) -> list[Value]:
         stages = [start]
@@ -124,7 +154,9 @@ def _in_doubt(reason: str) -> TraceError:
 
 
 def _owner(x: Tracer) -> Tracer:
-    return _owner(x._view.parent) if isinstance(x._view, View) else x
+    while isinstance(x._view, View):
+        x = x._view.parent
+    return x
 
 
 def on_host(array: np.ndarray) -> Tracer:
@@ -270,15 +302,17 @@ def _reshape_shares(name: str, parent: Tracer, x: Tracer) -> bool | None:
 
 def _model(x: Tracer) -> np.ndarray | None:
     """An array with the strides that NumPy's would have. It has no memory, and is never read."""
+    paths = []
+    while x._type.is_static and not x._contiguous:
+        if not isinstance(x._view, View) or x._view.path is None:
+            return None
+        paths.append(x._view.path)
+        x = x._view.parent
     if not x._type.is_static:
         return None
-    if x._contiguous:
-        strides = [math.prod(x.shape[axis + 1 :]) for axis in range(x.ndim)]
-        return np.lib.stride_tricks.as_strided(np.empty(1, np.uint8), x.shape, strides)
-    view = x._view
-    if not isinstance(view, View) or view.path is None or (model := _model(view.parent)) is None:
-        return None
-    for op in view.path:
+    strides = [math.prod(x.shape[axis + 1 :]) for axis in range(x.ndim)]
+    model = np.lib.stride_tricks.as_strided(np.empty(1, np.uint8), x.shape, strides)
+    for op in itertools.chain(*reversed(paths)):
         if op.kind not in (ops.reshape, ops.transpose, ops.reverse, ops.slice_):
             return None
         (model,) = evaluate(op, [model], {})
