@@ -1,41 +1,70 @@
-"""Long programs, many shapes and many threads."""
+"""Long programs, many calls, many shapes and many threads. load/ has the full sizes."""
 
 import gc
 import weakref
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
+import workloads
 
 import edgewise as ew
 from edgewise._compiled import EXECUTABLES_PER_FUNCTION
+from edgewise._runner import Runner
+
+WAYS = [workloads.lowered, workloads.differentiated, workloads.printed_and_parsed]
 
 
-def test_a_long_chain_lowers_without_recursion():
-    def chain(x):
-        for _ in range(2500):
-            x = ew.tanh(x) * x
-        return x.argmax()
-
-    assert ew.trace(chain, ew.Spec((8192,), "float32")).stablehlo("cpu").count("tanh ") >= 2500
+@pytest.mark.parametrize("way", WAYS)
+def test_a_long_chain_needs_no_recursion(way):
+    assert way(workloads.arithmetic, 2200).count("tanh ") >= 1100
 
 
-def test_the_executables_of_a_function_are_bounded():
-    double = ew.jit(lambda x: x * 2, backend="reference")
-    double(np.ones(0))
-    first = weakref.ref(double._entries.values()[0].runner)
-    for size in range(1, 2 * EXECUTABLES_PER_FUNCTION):
-        assert double(np.ones(size)).tolist() == [2] * size
+def test_a_write_through_a_thousand_views_of_views(on_reference):
+    x = np.arange(8, dtype=np.float32)
+    assert ew.jit(lambda x: workloads.views(x, 3303))(x).item() == workloads.views(x, 3303)
+
+
+@pytest.mark.parametrize(
+    ("way", "chain"),
+    [
+        (workloads.differentiated, workloads.arithmetic),
+        (workloads.lowered, workloads.views),
+        (workloads.printed_and_parsed, workloads.checked_writes),
+        (workloads.differentiated, workloads.branches),
+    ],
+)
+def test_the_work_grows_linearly(way, chain):
+    way(chain, 24)
+    small, large = (workloads.calls_in(lambda n=n: way(chain, n)) for n in (96, 384))
+    assert large <= 4.1 * small
+
+
+@pytest.mark.parametrize("way", ["jit", "eager", "program"])
+def test_warm_calls_keep_nothing(way):
+    double, inputs = workloads.doublers()[way], [np.ones(4, "f4"), ew.ones(4, "float32")]
+
+    def run():
+        for x in inputs * 500:
+            double(x).block_until_ready()
+        return workloads.blocks()
+
+    before = run()
+    assert run() - before < 100
+
+
+@pytest.mark.parametrize("way", ["jit", "eager", "program"])
+def test_the_executables_of_a_function_are_bounded(way, on_reference, monkeypatch):
+    alive, make = weakref.WeakSet(), Runner.__init__
+    monkeypatch.setattr(
+        Runner, "__init__", lambda self, *args: alive.add(self) or make(self, *args)
+    )
+    double = workloads.doublers()[way]
+    for size in range(2 * EXECUTABLES_PER_FUNCTION + 10):
+        assert double(np.ones(size, np.float32)).tolist() == [2] * size
     gc.collect()
-    assert (len(double._entries), first()) == (EXECUTABLES_PER_FUNCTION, None)
+    assert len(alive) == EXECUTABLES_PER_FUNCTION
 
 
 def test_eight_threads_trace_and_call_at_once():
-    shared = ew.jit(lambda x, shift: np.argmax(ew.relu(x - shift)))
-
-    def work(thread):
-        own = ew.jit(lambda x: x[thread:].argmin())
-        x = np.roll(np.arange(20.0 + thread % 2), thread)
-        return {(shared(x, 1.0).item() - x.argmax(), own(x).item()) for _ in range(50)}
-
-    with ThreadPoolExecutor(8) as pool:
-        assert list(pool.map(work, range(8))) == [{(0, 0)}] * 8
+    done = workloads.in_child(workloads.THREADS, 4)
+    assert done.stdout == "28\n", done.stderr

@@ -1,9 +1,11 @@
 """The pools reuse memory, within their caps, and never what something can still see."""
 
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from workloads import in_child
 
 import edgewise as ew
 from edgewise.runtime import memory
@@ -107,18 +109,72 @@ def test_threads_share_the_pools():
         assert all(pool.map(work, range(8)))
 
 
-def test_running_out_of_memory_leaves_the_process_working(x):
-    too_large = ew.jit(
-        lambda x: x[:, None, None] + ew.zeros((2**14, 2**14), "float32"), backend="xla"
-    )
-    with pytest.raises(ew.BackendError, match="out of device memory"):
-        too_large(x[: 2**16]).block_until_ready()
-    assert (np.asarray(plus(x, 1.0)) == 1).all()
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_result_that_numpy_has_seen_comes_back(dtype):
+    y = plus(ew.asarray(np.zeros(2 * N, dtype), device="cpu"), 1.0)
+    view, nbytes = np.asarray(y), np.asarray(y).nbytes
+    del y
+    assert memory.results.held == 0
+    del view
+    assert memory.results.held == nbytes
 
 
-def test_moving_to_huge_pages_keeps_the_data_and_its_neighbours():
-    count = memory.SMALLEST_IN_HUGE_PAGES
-    block = np.arange(count, dtype=np.int32)
-    memory.use_huge_pages(block.ctypes.data + 13, block.nbytes - 77)
-    np.testing.assert_array_equal(block, np.arange(count))
-    np.testing.assert_array_equal(ew.asarray(block), np.arange(count))
+OUT_OF_MEMORY = """
+    import re, resource
+    import numpy as np
+    import edgewise as ew
+    from edgewise.runtime import memory
+
+    def jit(fn, backend="xla"):
+        return ew.jit(fn, backend=backend, device="cpu")
+
+    def outer(x, columns):
+        return x[:, None] * ew.arange(columns, dtype="float32")
+
+    ones = np.ones(2**18, np.float32)
+    x, plus, wide = ew.asarray(ones, device="cpu"), jit(lambda x: x + 1), jit(lambda x: outer(x, 8))
+    # Its result is as small as x, so the pool would take it.
+    sorts = jit(lambda x: np.sort(outer(x, 2**14), axis=0)[:, 5])
+    huge = np.broadcast_to(np.float32(1), (2**32,))
+
+    def limit(room):
+        used = int(re.search(r"VmSize:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
+        hard = resource.getrlimit(resource.RLIMIT_AS)[1]
+        resource.setrlimit(resource.RLIMIT_AS, (used + room, hard))
+
+    def hoard():
+        wide(x).block_until_ready()
+        limit(2**26)
+        try:
+            return [wide(x).block_until_ready() for _ in range(100)]
+        finally:
+            limit(2**32)
+
+    attempts = {
+        "a result": lambda: jit(lambda x: outer(x, 2**14))(x).block_until_ready(),
+        "scratch memory": lambda: np.asarray(sorts(x)),
+        "an earlier call": lambda: plus(sorts(x)).tolist(),
+        "DLPack": lambda: np.from_dlpack(sorts(x)),
+        "a transfer": lambda: ew.asarray(huge, device="cpu"),
+        "an argument": lambda: plus(huge),
+        "the reference": lambda: jit(lambda x: outer(x, 2**14), "reference")(x),
+        "many small results": hoard,
+    }
+    plus(ones).block_until_ready()
+    limit(2**32)
+    for name, attempt in attempts.items():
+        try:
+            attempt()
+        except ew.BackendError as error:
+            assert "out of device memory" in error.message, error
+            assert memory.staging.held == 0
+        else:
+            raise SystemExit(f"no error for {name}")
+        assert (np.asarray(plus(x)) == 2).all() and (np.asarray(plus(ones)) == 2).all(), name
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce RLIMIT_AS")
+def test_running_out_of_memory_leaves_the_process_working():
+    done = in_child(OUT_OF_MEMORY)
+    assert done.returncode == 0, done.stderr

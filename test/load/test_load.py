@@ -1,0 +1,78 @@
+"""The loads of test_scale.py at their full sizes, each in a process of its own. Prints figures."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+from workloads import THREADS, in_child
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="memory is read from /proc")
+
+PRELUDE = f"""
+    import json, logging, re, sys, time
+    import numpy as np
+    import edgewise as ew
+    sys.path.insert(0, {str(Path(__file__).parents[1])!r})
+    import workloads
+
+    def mebibytes(field):
+        return int(re.search(field + r":\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1024
+"""
+
+CHAIN = """
+    way, count = getattr(workloads, sys.argv[1]), int(sys.argv[2])
+    way(workloads.arithmetic, 10)
+    texts, before, start = [], mebibytes("VmHWM"), time.process_time()
+    calls = workloads.calls_in(lambda: texts.append(way(workloads.arithmetic, count)))
+    assert texts[0].count("tanh ") >= count // 2
+    seconds, peak = time.process_time() - start, mebibytes("VmHWM") - before
+    print(json.dumps({"calls": calls, "MiB": round(peak), "CPU s": round(seconds, 1)}))
+"""
+
+# The growth is counted from the end of a first stretch, in which the caches fill.
+RUN = """
+    logging.disable(logging.WARNING)
+    double, (filled, total) = workloads.doublers()[sys.argv[1]], map(int, sys.argv[3:])
+    same = [np.ones(8, np.float32), ew.ones(8, "float32")]
+    for turn in range(total):
+        if turn == filled:
+            before = mebibytes("VmRSS"), workloads.blocks()
+        x = same[turn % 2] if sys.argv[2] == "warm" else np.ones(turn, np.float32)
+        y = double(x)
+        assert turn % 101 or y.tolist() == [2] * len(x)
+    grown = mebibytes("VmRSS") - before[0], workloads.blocks() - before[1]
+    figures = round(grown[0], 1), grown[1], round(mebibytes("VmHWM")), round(time.process_time())
+    print(json.dumps(dict(zip(["more MiB", "more blocks", "peak MiB", "CPU s"], figures))))
+"""
+
+
+def measured(script, *args):
+    done = in_child(PRELUDE + script, *args)
+    assert done.returncode == 0, done.stderr
+    print("\n", *args, done.stdout.strip(), end=" ")
+    return json.loads(done.stdout)
+
+
+@pytest.mark.parametrize("way", ["lowered", "differentiated", "printed_and_parsed"])
+def test_work_and_memory_grow_linearly_to_100_000_ops(way):
+    small, large = (measured(CHAIN, way, count) for count in (10_000, 100_000))
+    assert large["calls"] <= 10.1 * small["calls"]
+    assert large["MiB"] <= 15 * small["MiB"]  # Tables grow by doubling.
+
+
+@pytest.mark.parametrize("way", ["jit", "eager", "program"])
+def test_a_million_warm_calls(way):
+    grown = measured(RUN, way, "warm", 10_000, 1_000_000)
+    assert grown["more MiB"] < 4 and grown["more blocks"] < 1000
+
+
+@pytest.mark.parametrize("way", ["jit", "eager", "program"])
+def test_two_thousand_shapes(way):
+    grown = measured(RUN, way, "shapes", 1100, 2000)
+    assert grown["more MiB"] < 16 and grown["more blocks"] < 900
+
+
+def test_eight_threads():
+    done = in_child(THREADS, 500)
+    assert done.stdout == "28\n", done.stderr
