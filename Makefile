@@ -5,7 +5,7 @@ LIT := --succinct --verbose test/lit
 PYTEST := --quiet --numprocesses=auto --maxprocesses=8 --dist=loadgroup
 
 .PHONY: install demo test test-all test-versions fuzz test-gpu
-.PHONY: test-browser test-install test-models test-tensorflow lint bench
+.PHONY: test-browser test-install test-load test-models test-tensorflow lint bench
 
 install: $(UV)
 	$(UV) sync --quiet --inexact
@@ -56,6 +56,9 @@ test-browser: install
 
 test-install: install
 	UV="$(abspath $(UV))" $(RUN) pytest --quiet test/install
+
+test-load: install
+	$(RUN) pytest --quiet --capture=no test/load
 
 # Downloads 400 MB of weights. espeak-ng is installed only where that needs no password.
 test-models: install
