@@ -51,9 +51,9 @@ def gather_elements(op: Op) -> Replacement:
     That needs a flat x. At named sizes there is an index for each axis, and at least two.
     """
     x, *indices = op.operands
+    if 0 in x.shape + op.result.shape:
+        return ops.zeros_like(op.result)
     if is_static(op):
-        if 0 in op.result.shape or 0 in x.shape:
-            return ops.zeros_like(op.result)
         indices = element_indices(x, indices, op.attrs["axes"])
         inside = list(map(ops.clamped, indices, x.shape))
         return read(ops.reshaped(x, [x.type.size]), [flat_index(inside, x.shape)])

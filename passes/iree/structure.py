@@ -14,9 +14,21 @@ structure = RuleSet(repeat=False)
 _SCALAR = TensorType((), dtypes.i64)
 
 
-@structure.rule(ops.dot, ops.reduce, ops.pad)
+@structure.rule()
+def skip_empty_results(op: Op) -> Replacement:
+    """A static size of 0 can crash IREE's compiler."""
+    if op.kind is ops.constant or op.has_effect or any(0 not in x.shape for x in op.results):
+        return None
+    return list(map(ops.zeros_like, op.results))
+
+
+@structure.rule(ops.scatter)
+def skip_empty_updates(op: Op) -> Replacement:
+    return op.operands[0] if 0 in op.operands[1].shape else None
+
+
+@structure.rule(ops.dot, ops.reduce)
 def skip_empty_operands(op: Op) -> Replacement:
-    """A static size of 0 can crash IREE's compiler, and here the result does not depend on it."""
     if 0 not in op.operands[0].shape:
         return None
     if op.kind is ops.dot:

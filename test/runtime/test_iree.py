@@ -72,7 +72,9 @@ def test_moves_that_iree_cannot_make_by_itself():
     def moves(flags, z, x):
         column = flags[:, 0]
         framed = np.pad(x[5:].reshape(1, 1), ((1, 0), (0, 2)))
-        return (*np.meshgrid(column, flags[0]), column[:, None] | flags, np.append(z, 1), framed)
+        x = x.copy()
+        x[np.arange(0)] = 7
+        return (x, *np.meshgrid(column, flags[0]), column[:, None] | flags, np.append(z, 1), framed)
 
     args = np.eye(4, 5, dtype=bool), np.array([1j, 2]), np.arange(6.0)
     for found, wanted in zip(ew.jit(moves, backend="iree")(*args), moves(*args), strict=True):
