@@ -8,18 +8,22 @@ a buffer that nothing else can have, and the other two become gathers, which wri
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.ops.indexing import COMBINERS
 from edgewise.ir.ops.layout import steps
+from edgewise.ir.ops.rules import replaced
 from edgewise.ir.types import TensorType
 from edgewise.passes.iree.layout import element_indices, flat_index, is_static, positions, read
 from edgewise.passes.rewriter import Replacement, RuleSet
 
 _as_gathers = RuleSet(repeat=False)
 _in_loops = RuleSet(repeat=False)
+
+_MOST_PARTS = 4
+"""In one step of a concatenation, since a kernel takes only so many buffers and sizes."""
 
 
 def write_safely(function: Function) -> Function:
@@ -89,21 +93,26 @@ def pad_by_gather(op: Op) -> Replacement:
 
 @_in_loops.rule(ops.concat)
 def concat_by_gather(op: Op) -> Replacement:
-    axis, shape = op.attrs["axis"], op.result.shape
+    return _joined(op.operands, op.attrs["axis"])
+
+
+def _joined(parts: Sequence[Value], axis: int) -> Value:
+    while len(parts) > _MOST_PARTS:
+        parts = [_joined(parts[i : i + _MOST_PARTS], axis) for i in range(0, len(parts), _MOST_PARTS)]
+    shape = replaced(parts[0].shape, axis, sum(part.shape[axis] for part in parts))
     indices = [positions(shape, a) for a in range(len(shape))]
-    here, result = indices[axis], None
-    start: dims.Dim = 0
-    for part in op.operands:
+    here, result = indices[axis], _read_or_anything(parts[0], indices, [axis])
+    start = parts[0].shape[axis]
+    for part in parts[1:]:
         indices[axis] = here - ops.size_like(start, here.type)
-        placed = _read_or_anything(part, indices, [axis])
-        result = placed if result is None else ops.select(indices[axis] >= 0, placed, result)
+        result = ops.select(indices[axis] >= 0, _read_or_anything(part, indices, [axis]), result)
         start += part.shape[axis]
     return result
 
 
 @_as_gathers.rule(ops.concat)
 def concat_at_named_sizes(op: Op) -> Replacement:
-    """A static one that runs once is safe, and takes any number of parts."""
+    """A static one that runs once is safe."""
     return None if is_static(op) else concat_by_gather(op)
 
 

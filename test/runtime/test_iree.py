@@ -103,3 +103,9 @@ def test_a_module_that_the_runtime_cannot_load_is_a_backend_error(monkeypatch):
     monkeypatch.setattr(iree.require("runtime"), "load_vm_module", refuse)
     with pytest.raises(ew.BackendError, match="cannot run negative: too many constants"):
         ew.jit(lambda x: np.negative(x), backend="iree")(np.ones(3))
+
+
+def test_more_parts_than_a_kernel_takes_are_concatenated():
+    parts = [np.arange(2, dtype=np.float32) + i for i in range(34)]
+    program = ew.trace(lambda xs: np.concatenate(xs), [ew.Spec("n", "float32")] * len(parts))
+    np.testing.assert_array_equal(program.compile("iree")(parts), np.concatenate(parts))
