@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 RUN := $(UV) run --quiet
 
-.PHONY: install demo test test-all fuzz test-gpu
+.PHONY: install demo test test-all fuzz fuzz-readers test-gpu
 .PHONY: test-browser test-install test-models test-tensorflow lint bench
 
 install: $(UV)
@@ -25,6 +25,9 @@ test-all: test
 
 fuzz: install
 	PYTHONPATH=test $(RUN) python -m fuzz $(ARGS)
+
+fuzz-readers: install
+	PYTHONPATH=test $(RUN) --group fuzz python -m fuzz_readers $(ARGS)
 
 test-gpu: $(UV)
 	$(UV) sync --quiet --inexact --extra cuda
