@@ -17,6 +17,7 @@ from edgewise.ir.ops.rules import (
     check_dtype,
     check_same_types,
     check_shape,
+    within_limits,
 )
 from edgewise.ir.record import OpDef, define
 from edgewise.ir.types import TensorType
@@ -88,7 +89,7 @@ def scan(
         )
 
     def stacked(types: Sequence[TensorType]) -> list[TensorType]:
-        return [x.with_shape((length, *x.shape)) for x in types]
+        return [x.with_shape(within_limits("scan", (length, *x.shape))) for x in types]
 
     check_shape("scan", (length,))
     state, rows, fixed = split(body.param_types, carried, scanned)

@@ -25,6 +25,7 @@ from edgewise.ir.ops.rules import (
     other_axes,
     pick,
     replaced,
+    within_limits,
     without,
 )
 from edgewise.ir.record import define, splat
@@ -196,7 +197,7 @@ def concat(first: TensorType, *others: TensorType, axis: int) -> TensorType:
     for other in others:
         check(other)
     length = sum((other.shape[axis] for other in others), first.shape[axis])
-    return first.with_shape(replaced(first.shape, axis, length))
+    return first.with_shape(within_limits("concat", replaced(first.shape, axis, length)))
 
 
 concat.reference(lambda *arrays, axis: np.concatenate(arrays, axis))

@@ -28,6 +28,7 @@ from edgewise.ir.ops.rules import (
     normalized,
     other_axes,
     pick,
+    within_limits,
     without,
 )
 from edgewise.ir.record import OpDef, define, splat
@@ -204,7 +205,7 @@ def dot(
     require_same_shape(pick(a.shape, left), pick(b.shape, right), complaint)
     require_same_shape(pick(a.shape, left_batch), pick(b.shape, right_batch), complaint)
     free = without(a.shape, left_batch + left) + without(b.shape, right_batch + right)
-    return a.with_shape(pick(a.shape, left_batch) + free)
+    return a.with_shape(within_limits("dot", pick(a.shape, left_batch) + free))
 
 
 @dot.reference

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence, Set
 from typing import TypeVar
 
@@ -60,18 +61,24 @@ def check_same_types(name: str, left: Sequence[TensorType], right: Sequence[Tens
 
 def check_shape(name: str, shape: Shape) -> None:
     """Refuses a shape that no array can have."""
-
-    def complaint(fault: str, hint: str) -> ShapeError:
-        return ShapeError(f"{name} cannot make shape ({', '.join(map(str, shape))}): {fault}", hint)
-
-    if len(shape) > MAX_RANK:
-        raise complaint(f"it has over {MAX_RANK} axes", "merge some axes")
-    elements = 1
+    within_limits(name, shape)
     for dim in shape:
-        require_at_least(dim, 0, lambda: complaint("a size is negative", "sizes start at 0"))
-        elements *= max(dim, 1) if isinstance(dim, int) else 1
-    if elements > _MAX_ELEMENTS:
-        raise complaint("it has over 2**48 elements", "work on smaller pieces")
+        require_at_least(
+            dim, 0, lambda: _no_shape(name, shape, "a size is negative", "sizes start at 0")
+        )
+
+
+def within_limits(name: str, shape: Shape) -> Shape:
+    """For a shape that is put together from the sizes of arrays, so that none is negative."""
+    if len(shape) > MAX_RANK:
+        raise _no_shape(name, shape, f"it has over {MAX_RANK} axes", "merge some axes")
+    if math.prod([max(dim, 1) for dim in shape if isinstance(dim, int)]) > _MAX_ELEMENTS:
+        raise _no_shape(name, shape, "it has over 2**48 elements", "work on smaller pieces")
+    return shape
+
+
+def _no_shape(name: str, shape: Shape, fault: str, hint: str) -> ShapeError:
+    return ShapeError(f"{name} cannot make shape ({', '.join(map(str, shape))}): {fault}", hint)
 
 
 def check_choice(name: str, attribute: str, given: object, choices: Sequence[str]) -> None:

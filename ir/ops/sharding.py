@@ -9,7 +9,14 @@ import numpy as np
 
 from edgewise.ir.core import Function
 from edgewise.ir.errors import ShapeError
-from edgewise.ir.ops.rules import Axes, check_plain_axes, check_same_types, pick, replaced
+from edgewise.ir.ops.rules import (
+    Axes,
+    check_plain_axes,
+    check_same_types,
+    pick,
+    replaced,
+    within_limits,
+)
 from edgewise.ir.record import define
 from edgewise.ir.types import TensorType
 
@@ -33,7 +40,7 @@ def per_shard(
         for axis, count in zip(axes, pick(mesh, over), strict=True):
             check_plain_axes("per_shard", part, (axis,))
             part = part.with_shape(replaced(part.shape, axis, part.shape[axis] * count))
-        return part
+        return part.with_shape(within_limits("per_shard", part.shape))
 
     check_same_types("per_shard's body", list(map(joined, body.param_types)), (first, *others))
     return list(map(joined, body.result_types))
