@@ -6,6 +6,7 @@ equal. Every name stands for a size, and so is at least 0.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import operator
@@ -44,6 +45,7 @@ class Minimum:
 Factor: TypeAlias = str | Quotient | Minimum
 Product: TypeAlias = tuple[Factor, ...]
 
+_LONGEST_TEXT = 4096
 _MOST_TERMS = 1024
 _MOST_PROOF_STEPS = 200
 _HIGHEST_POWER = 8
@@ -94,10 +96,27 @@ def _subtract(a: Dim, b: Dim) -> Dim:
 
 
 def _multiply(a: Dim, b: Dim) -> Dim:
-    if len(_terms(a)) * len(_terms(b)) > _MOST_TERMS:
-        message = f"a size multiplies out to over {_MOST_TERMS} terms"
-        raise ShapeError(message, "give some of its dimensions numbers")
-    return _polynomial((p + q, c * d) for p, c in _terms(a) for q, d in _terms(b))
+    terms = ((p + q, c * d) for p, c in _terms(a) for q, d in _terms(b))
+    if not (isinstance(a, Symbolic) and isinstance(b, Symbolic)):
+        return _polynomial(terms)
+    if len(a.terms) * len(b.terms) > _MOST_TERMS:
+        raise _too_large(f"it multiplies out to over {_MOST_TERMS} terms")
+    return checked(_polynomial(terms))
+
+
+def checked(dim: Dim) -> Dim:
+    """Products multiply out and a maximum repeats its sides, so a few steps make a huge size."""
+    if any(abs(number) >= 2**63 for _, number in _terms(dim)):
+        raise _too_large("it has a number of over 64 bits")
+    if len(repr(dim)) > _LONGEST_TEXT:
+        raise _too_large(f"it takes over {_LONGEST_TEXT} characters to write")
+    return dim
+
+
+def _too_large(fault: str) -> ShapeError:
+    return ShapeError(
+        f"a size is too large: {fault}", "give some dimensions numbers, or take fewer steps to it"
+    )
 
 
 def floor_divide(a: Dim, b: Dim) -> Dim:
@@ -111,7 +130,7 @@ def floor_divide(a: Dim, b: Dim) -> Dim:
         return _polynomial(
             (tuple((Counter(p) - Counter(divisor)).elements()), c // scale) for p, c in _terms(a)
         )
-    return _of(Quotient(a, b))
+    return _of(Quotient(checked(a), checked(b)))
 
 
 def _modulo(a: Dim, b: Dim) -> Dim:
@@ -134,7 +153,7 @@ def _refuse(message: str) -> NoReturn:
 class Symbolic:
     """A size that is known only at the call."""
 
-    __slots__ = ("terms",)
+    __slots__ = ("_text", "terms")
     __array_priority__ = 1000
 
     as_value: ClassVar[Callable[[Symbolic], Any]]
@@ -142,6 +161,7 @@ class Symbolic:
 
     def __init__(self, terms: tuple[tuple[Product, int], ...]) -> None:
         self.terms = terms
+        self._text = ""
 
     __add__ = _operator(_add, operator.add)
     __radd__ = _operator(_add, operator.add, reflected=True)
@@ -181,7 +201,7 @@ class Symbolic:
         return getattr(ufunc, method)(*values, **options)
 
     def __hash__(self) -> int:
-        return hash(self.terms)
+        return hash(repr(self))
 
     def __eq__(self, other: object) -> Any:
         return self._equals(other)
@@ -213,11 +233,8 @@ class Symbolic:
         _refuse(f"cannot use the size {self} as a Python number")
 
     def __repr__(self) -> str:
-        text = ""
-        for product, coefficient in self.terms:
-            scale = [abs(coefficient)] if abs(coefficient) != 1 or not product else []
-            text += (" - " if coefficient < 0 else " + ") + "*".join(map(str, [*scale, *product]))
-        return text[3:] if text.startswith(" + ") else "-" + text[3:]
+        self._text = self._text or _written(self.terms)  # Sorting and hashing ask again and again.
+        return self._text
 
     def __str__(self) -> str:
         sizes = mentioned.get()
@@ -229,6 +246,14 @@ class Symbolic:
 
 Dim: TypeAlias = int | Symbolic
 Shape: TypeAlias = tuple[Dim, ...]
+
+
+def _written(terms: Iterable[tuple[Product, int]]) -> str:
+    text = ""
+    for product, coefficient in terms:
+        scale = [abs(coefficient)] if abs(coefficient) != 1 or not product else []
+        text += (" - " if coefficient < 0 else " + ") + "*".join(map(str, [*scale, *product]))
+    return text[3:] if text.startswith(" + ") else "-" + text[3:]
 
 
 def _of(factor: Factor) -> Symbolic:
@@ -265,11 +290,24 @@ def minimum(a: Dim, b: Dim) -> Dim:
     # What both sides share moves out, so that min(n + 1, 2) and min(n, 1) + 1 are one expression.
     above = _polynomial(term for term in _terms(a - b) if term[1] > 0)
     below = above - (a - b)
-    return b - below + _of(Minimum(*sorted([above, below], key=repr, reverse=True)))
+    return checked(b - below + _flat_minimum(checked(above), checked(below)))
+
+
+def _flat_minimum(a: Dim, b: Dim) -> Dim:
+    """min(n, min(n, 1) + 1) is min(n, 2). Without this, each `x = x[1:]` would double x's size."""
+    for side, other in ((a, b), (b, a)):
+        for term in _terms(side):
+            match term:
+                case ((Minimum(left, right) as factor,), c) if c > 0:
+                    rest = side - c * _of(factor)
+                    for dropped, kept in ((left, right), (right, left)):
+                        if at_least(rest + c * dropped, other):
+                            return minimum(rest + c * kept, other)
+    return _of(Minimum(*sorted([a, b], key=repr, reverse=True)))
 
 
 def maximum(a: Dim, b: Dim) -> Dim:
-    return a + b - minimum(a, b)
+    return checked(a + b - minimum(a, b))
 
 
 _UFUNCS: dict[Any, Callable[[Dim, Dim], Dim]] = {
@@ -289,7 +327,13 @@ def product(dims: Iterable[Dim]) -> Dim:
 
 def at_least(a: Dim, b: Dim) -> bool:
     """Whether `a >= b` can be proved for all sizes."""
-    return _is_natural(a - b, patience=6, steps=itertools.count())
+    difference = a - b
+    return _is_provable(difference) if isinstance(difference, Symbolic) else difference >= 0
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_provable(dim: Symbolic) -> bool:
+    return _is_natural(dim, patience=6, steps=itertools.count())
 
 
 def _is_natural(dim: Dim, patience: int, steps: Iterator[int]) -> bool:
@@ -334,4 +378,4 @@ def substitute(dim: Dim, sizes: Mapping[str, Dim]) -> Dim:
     def leaf(x: int | str) -> Dim:
         return sizes.get(x, named(x)) if isinstance(x, str) else x
 
-    return dim if isinstance(dim, int) else fold(dim, leaf, floor_divide, minimum)
+    return dim if isinstance(dim, int) else checked(fold(dim, leaf, floor_divide, minimum))

@@ -19,6 +19,17 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _LONGEST_SHOWN = 200
+MAX_TEXT = 2**30
+
+
+def too_long(file: str) -> ParseError:
+    hint = "pass large arrays as arguments, or save the program as an .ewx file"
+    return ParseError(f"{file} is over 1 GiB of text", hint)
+
+
+def split_lines(text: str) -> list[str]:
+    """`str.splitlines` would also break at characters that a quoted string may hold."""
+    return re.split(r"\r\n|\r|\n", text)
 
 
 class Token(NamedTuple):
@@ -32,9 +43,11 @@ class Tokens:
     """A cursor over the tokens of a text."""
 
     def __init__(self, text: str, file: str, first_line: int = 1) -> None:
+        if len(text) > MAX_TEXT:
+            raise too_long(file)
         self._file = file
         self._first_line = first_line
-        self._lines = re.split(r"\r\n|\r|\n", text.removeprefix("\ufeff").replace("\t", " "))
+        self._lines = split_lines(text.removeprefix("\ufeff").replace("\t", " "))
         self._stream = self._scan()
         self.next = next(self._stream)
         self.after_next = next(self._stream)

@@ -48,11 +48,14 @@ def read_numbers(words: Any, dtype: DType) -> np.ndarray:
         raise ValueError(error) from None
 
 
-def read_bytes(data: bytes, type: TensorType) -> np.ndarray:
-    """One element or all of them, from little-endian bytes. Raises ValueError."""
-    flat = np.frombuffer(data, type.dtype)
-    if type.dtype == dtypes.bool_:
-        flat = flat.view(np.uint8) != 0
+def read_elements(data: bytes, dtype: DType) -> np.ndarray:
+    """The elements in little-endian bytes. Raises ValueError."""
+    flat = np.frombuffer(data, dtype)
+    return flat.view(np.uint8) != 0 if dtype == dtypes.bool_ else flat
+
+
+def shaped(flat: np.ndarray, type: TensorType) -> np.ndarray:
+    """A constant's value, from one element or all of them. Raises ValueError."""
     if flat.size == 1:
         return flat.reshape(())
     if not type.is_static:

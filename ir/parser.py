@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import difflib
+import functools
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -15,7 +16,7 @@ from edgewise.ir import dims, dtypes, literals
 from edgewise.ir.constraints import Constraint
 from edgewise.ir.core import OPS, Function, Op, Value
 from edgewise.ir.dims import Dim, Shape
-from edgewise.ir.errors import ERROR_KINDS
+from edgewise.ir.errors import ERROR_KINDS, ShapeError
 from edgewise.ir.lexer import Token, Tokens
 from edgewise.ir.location import Location
 from edgewise.ir.printer import FORMAT_VERSION, IMPLIED_ATTRIBUTES
@@ -23,7 +24,6 @@ from edgewise.ir.record import OpDef
 from edgewise.ir.types import MAX_RANK, TensorType
 
 MAX_NESTING = 64
-_LONGEST_SIZE = 2048
 
 
 def parse_function(
@@ -36,17 +36,12 @@ def parse_function(
     return _Parser(Tokens(text, file, first_line), blobs or {}).program()
 
 
-def parse_type(text: str, file: str = "<type>") -> TensorType:
-    tokens = Tokens(text, file)
-    type = _Parser(tokens, {}).type()
-    tokens.expect_kind("end", "the end of the type")
-    return type
-
-
 class _Parser:
     def __init__(self, tokens: Tokens, blobs: Mapping[str, bytes]) -> None:
         self._tokens = tokens
         self._blobs = blobs
+        # Any number of constants may name one blob, and must not each get a copy.
+        self._elements = functools.cache(literals.read_elements)
         self._values: dict[str, Value] = {}
         self._mentions: dict[str, Token] = {}
         self._depth = 0
@@ -66,7 +61,7 @@ class _Parser:
         params = tokens.enclosed("()", self._param)
         tokens.expect("->")
         signature = tokens.next
-        declared = tokens.enclosed("()", self.type) if signature.text == "(" else [self.type()]
+        declared = tokens.enclosed("()", self._type) if signature.text == "(" else [self._type()]
         tokens.expect("{")
         constraints = []
         while tokens.next.text == "require":
@@ -109,7 +104,7 @@ class _Parser:
         if len(dict(written)) < len(written):
             raise tokens.error(word, f"{kind.name} has an attribute twice", "write each once")
         attrs = kind.defaults | dict(written)
-        types = tokens.separated(self.type) if tokens.accept(":") else []
+        types = tokens.separated(self._type) if tokens.accept(":") else []
         if len(types) != len(names):
             message = f"{kind.name} names {len(names)} results, but gives {len(types)} types"
             raise tokens.error(word, message, "write a type for each result after ':'")
@@ -138,11 +133,9 @@ class _Parser:
     def _array(self, at: Token, spelled: Any, type: TensorType) -> np.ndarray:
         try:
             if isinstance(spelled, Token):
-                return literals.read_bytes(
-                    base64.b64decode(spelled.text[1:-1], validate=True), type
-                )
+                spelled = base64.b64decode(spelled.text[1:-1], validate=True)
             if isinstance(spelled, bytes):
-                return literals.read_bytes(spelled, type)
+                return literals.shaped(self._elements(spelled, type.dtype), type)
             return literals.read_numbers(spelled, type.dtype)
         except ValueError:
             hint = "give one number of that type, nested lists of them, or their bytes in base64"
@@ -230,7 +223,7 @@ class _Parser:
     def _param(self) -> Value:
         token = self._tokens.expect_kind("value", "a parameter such as %x")
         self._tokens.expect(":")
-        return self._define(token, Value(self.type(), self, name=token.text[1:]))
+        return self._define(token, Value(self._type(), self, name=token.text[1:]))
 
     def _define(self, token: Token, value: Value) -> Value:
         if self._values.setdefault(token.text, value) is not value:
@@ -247,7 +240,7 @@ class _Parser:
 
         return self._tokens.separated(use) if self._tokens.next.kind == "value" else []
 
-    def type(self) -> TensorType:
+    def _type(self) -> TensorType:
         word = self._tokens.expect_kind("word", "a type such as f32[2,3]")
         dtype = self._lookup(dtypes.BY_NAME, word._replace(text=word.text.lower()), "element type")
         shape = tuple(self._tokens.enclosed("[]", self._dim))
@@ -257,20 +250,22 @@ class _Parser:
         return TensorType(shape, dtype)
 
     def _dim(self) -> Dim:
-        total = self._term()
-        while self._tokens.next.text in ("+", "-"):
-            total = self._small(
-                total + self._term() if self._tokens.take().text == "+" else total - self._term()
-            )
+        try:
+            total = self._term()
+            while self._tokens.next.text in ("+", "-"):
+                sign = 1 if self._tokens.take().text == "+" else -1
+                total = dims.checked(total + sign * self._term())
+        except ShapeError as error:
+            raise self._tokens.error(self._tokens.next, error.message, error.hint) from None
         return total
 
     def _term(self) -> Dim:
         total, divided = self._factor(), False
         while self._tokens.next.text == "*" or (self._tokens.next.text == "//" and not divided):
             if self._tokens.take().text == "*":
-                total = self._small(total * self._factor())
+                total = dims.checked(total * self._factor())
             else:
-                total, divided = self._small(dims.floor_divide(total, self._factor())), True
+                total, divided = dims.checked(dims.floor_divide(total, self._factor())), True
         return total
 
     def _factor(self) -> Dim:
@@ -292,14 +287,7 @@ class _Parser:
             tokens.expect(",")
             right = self._dim()
             tokens.expect(")")
-            return self._small((dims.minimum if word.text == "min" else dims.maximum)(left, right))
-
-    def _small(self, dim: Dim) -> Dim:
-        # Products of sums multiply out, so a short text could ask for a huge polynomial.
-        numbers = [dim] if isinstance(dim, int) else [number for _, number in dim.terms]
-        if max(map(abs, numbers)) >= 2**63 or len(repr(dim)) > _LONGEST_SIZE:
-            raise self._tokens.error(self._tokens.next, "this size is too large", "simplify it")
-        return dim
+            return (dims.minimum if word.text == "min" else dims.maximum)(left, right)
 
     @contextmanager
     def _nested(self) -> Iterator[None]:

@@ -9,7 +9,7 @@ import pytest
 
 import edgewise as ew
 from edgewise.ir import dims
-from edgewise.ir.parser import parse_type
+from edgewise.ir.parser import parse_function
 
 POINTS = [{"n": n, "m": m} for n, m in itertools.product([0, 1, 2, 3, 7, 12], repeat=2)]
 OPERATIONS = [
@@ -72,7 +72,8 @@ def test_what_is_proved_holds(expressions):
 def test_a_size_reads_back_as_the_same_expression(expressions):
     for size, _ in expressions:
         if not isinstance(size, int):
-            assert parse_type(f"f32[{size}]").shape == (size,)
+            function = parse_function(f"func @f(%x: f32[n,m,{size}]) -> () {{ return }}")
+            assert function.params[0].shape[2] == size
 
 
 def test_what_slices_and_reshapes_need_is_proved():
@@ -82,6 +83,33 @@ def test_what_slices_and_reshapes_need_is_proved():
     assert dims.minimum(n + 1, 2) == dims.minimum(n, 1) + 1
     for a, b in [(n, n // 2), (n % 3, 0), (2, n % 3), (dims.maximum(n, m), dims.minimum(n, 3))]:
         assert dims.at_least(a, b) and not dims.at_least(b, a)
+
+
+def test_slicing_again_and_again_keeps_a_size_short():
+    def differences(x):
+        for _ in range(40):
+            x = x[1:] - x[:-1]
+        return x
+
+    program = ew.trace(differences, ew.Spec("n", "int64"))
+    assert "-> (i64[n - min(n, 40)])" in str(program)
+    for x in (np.arange(43) ** 5 % 7, np.arange(3)):
+        assert program.compile("reference")(x).tolist() == np.diff(x, 40).tolist()
+
+
+def test_a_size_that_grows_without_end_is_refused():
+    def thin_out(x):
+        for _ in range(40):
+            x = x[1:][::2][:-1]
+
+    with pytest.raises(ew.ShapeError, match=r"test_dims.py:\d+: a size is too large"):
+        ew.trace(thin_out, ew.Spec("n", "int64"))
+
+
+def test_a_size_that_no_i64_holds_is_refused(backend):
+    program = ew.trace(lambda x: x + x.shape[0] ** 8, ew.Spec("n", "int64"))
+    with pytest.raises(ew.ShapeError, match="over 64 bits"):
+        program.compile(backend)(np.arange(1000))
 
 
 def traced(fn):
@@ -133,5 +161,5 @@ def test_one_that_holds_for_all_sizes_is_answered():
 
 
 def test_a_product_that_explodes_is_refused():
-    with pytest.raises(ew.ShapeError, match="terms"):
+    with pytest.raises(ew.ShapeError, match="a size is too large"):
         dims.product(dims.named(f"n{axis}") + 1 for axis in range(32))
