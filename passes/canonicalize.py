@@ -6,6 +6,7 @@ why. Gradients are taken before any rule runs, so rules need not preserve them.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,6 +30,8 @@ _PAIRS = {
 }
 _REDUCTIONS = (*_PAIRS, ops.max_with_index, ops.min_with_index, ops.sum_, ops.reduce)
 _MOVES = (ops.broadcast, ops.reshape, ops.transpose, ops.reverse, ops.slice_)
+# A convolution's work and scratch memory are not bounded by the sizes of its arrays.
+_NEVER_FOLDED = (ops.constant, ops.iota, ops.barrier, ops.conv)
 
 
 def canonicalize(function: Function) -> Function:
@@ -75,7 +78,7 @@ def fold_empty(op: Op) -> Replacement:
 @simplify.rule()
 def fold_constants(op: Op) -> Replacement:
     """The interpreter is the meaning. Nothing large is ever allocated, and no loop is run."""
-    if op.kind in (ops.constant, ops.iota, ops.barrier) or op.kind.effect or op.kind.region_names:
+    if op.kind in _NEVER_FOLDED or op.kind.effect or op.kind.region_names:
         return None
     if op.kind is ops.dim:
         size = op.attrs["size"]
@@ -86,8 +89,7 @@ def fold_constants(op: Op) -> Replacement:
     if all(value.ndim == 0 for value in values) and (op.kind.elementwise or op.kind in _MOVES):
         number = evaluate(op, values, {})[0] if op.kind.elementwise else values[0]
         return ops.splat(number, op.result.type)
-    sized = [x.type for x in (*op.operands, *op.results)]
-    if not all(x.is_static and x.size <= MAX_FOLDED_ELEMENTS for x in sized):
+    if not all(map(_is_small, (*op.operands, *op.results))):
         return None
     if any(isinstance(x, Symbolic) for x in op.attrs.get("start", ())):
         return None
@@ -95,6 +97,13 @@ def fold_constants(op: Op) -> Replacement:
         np.broadcast_to(v, x.type.static_shape) for v, x in zip(values, op.operands, strict=True)
     ]
     return [ops.literal(np.array(result, order="C")) for result in evaluate(op, arrays, {})]
+
+
+def _is_small(x: Value) -> bool:
+    """An empty array counts by its other axes, which a reference may still walk along."""
+    if not x.type.is_static:
+        return False
+    return math.prod(max(size, 1) for size in x.type.static_shape) <= MAX_FOLDED_ELEMENTS
 
 
 @simplify.rule(ops.constant)
