@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import datetime
+import numbers
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from edgewise.ir import dtypes
-from edgewise.ir.errors import DTypeError, EdgewiseError, TraceError
+from edgewise.ir.errors import DTypeError, EdgewiseError, ShapeError, TraceError
 from edgewise.ir.imports import if_imported
 from edgewise.ir.types import MAX_RANK
 
@@ -26,9 +29,13 @@ def host_array(data: Any, name: str = "an operand") -> np.ndarray:
     """`data` as a NumPy array of a supported type, in native byte order. It may share memory."""
     if type(data) is np.ndarray and data.dtype in dtypes.ALL:
         return _with_plain_bools(data)
-    if _is_masked(data):
-        raise DTypeError(f"{name} is a masked array", "fill it first, with .filled(value)")
+    for part in parts_of(data):
+        _refuse_masked(part, name)
     refuse_jax_tracer(data, name)
+    if _is_mixed_table(data):  # pandas would make a Python object of each element.
+        return np.column_stack(
+            [host_array(x, f"column {key} of {name}") for key, x in data.items()]
+        )
     try:
         only_dlpack = hasattr(data, "__dlpack__") and not hasattr(data, "__array__")
         array = np.from_dlpack(data) if only_dlpack else np.asarray(data)
@@ -59,13 +66,31 @@ def refuse_jax_tracer(data: Any, name: str) -> None:
         )
 
 
-def _is_masked(data: Any, depth: int = MAX_RANK) -> bool:
-    """NumPy would drop the mask of an array in a list without a word."""
+def parts_of(data: Any, depth: int = 0) -> Iterator[Any]:
+    """What nested lists hold, less the rows of nothing but Python's numbers."""
     if not isinstance(data, list | tuple):
-        return isinstance(data, np.ma.MaskedArray)
-    if depth == 0 or _PLAIN.issuperset(map(type, data)):
+        yield data
+    elif depth == MAX_RANK:
+        raise ShapeError(f"this list holds itself, or has over {MAX_RANK} axes", "flatten it")
+    elif not _PLAIN.issuperset(map(type, data)):
+        for item in data:
+            yield from parts_of(item, depth + 1)
+
+
+def _refuse_masked(data: Any, name: str) -> None:
+    """NumPy would drop a mask without a word, and pandas would turn integers into floats."""
+    if isinstance(data, np.ma.MaskedArray):
+        raise DTypeError(f"{name} is a masked array", "fill it first, with .filled(value)")
+    pandas, dtype = if_imported("pandas"), getattr(data, "dtype", None)
+    if pandas and getattr(dtype, "na_value", None) is pandas.NA and data.isna().any():
+        raise DTypeError(f"{name} has missing values", "fill them first, with .fillna(value)")
+
+
+def _is_mixed_table(data: Any) -> bool:
+    if not (pandas := if_imported("pandas")) or not isinstance(data, pandas.DataFrame):
         return False
-    return any(_is_masked(item, depth - 1) for item in data)
+    kinds = set(data.dtypes)
+    return len(kinds) > 1 or not kinds <= dtypes.ALL
 
 
 def _not_numbers(array: np.ndarray, name: str) -> DTypeError:
@@ -73,8 +98,16 @@ def _not_numbers(array: np.ndarray, name: str) -> DTypeError:
     if array.dtype.kind == "O":
         if any(isinstance(x, int) and not -(2**63) <= x < 2**64 for x in array.flat):
             return DTypeError(f"{name} has an integer of over 64 bits", "pass it as a float")
-        what = what if array.ndim else f"is a {type(array.item()).__name__}"
+        what = f"holds {_objects(array)}" if array.ndim else f"is a {type(array.item()).__name__}"
     return DTypeError(
         f"{name} {what}, and not numbers",
         "pass numbers; what only configures a function belongs in static_argnames",
     )
+
+
+def _objects(array: np.ndarray) -> str:
+    """pandas keeps strings, and dates with a time zone, as objects."""
+    odd = next((x for x in array.flat if not isinstance(x, numbers.Number)), 0)
+    if isinstance(odd, str | bytes):
+        return "strings"
+    return "dates" if isinstance(odd, datetime.date) else "Python objects"
