@@ -12,7 +12,7 @@ import numpy as np
 
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.dispatch import FUNCTIONS
-from edgewise.frontend.host import host_array
+from edgewise.frontend.host import host_array, parts_of
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import builder, dtypes, ops
 from edgewise.ir.constraints import require_at_least, require_equal
@@ -42,14 +42,17 @@ def operand(x: ArrayLike) -> Operand:
     if isinstance(x, Symbolic):
         return Symbolic.as_value(x)
     if isinstance(x, list | tuple) and holds_arrays(x):
-        return FUNCTIONS["stack"](x)
+        rows = [operand(row) for row in x]
+        try:
+            return FUNCTIONS["stack"](rows)
+        except ShapeError as error:
+            message = f"a list is ragged, or too deep: {error.message}"
+            raise DTypeError(message, "give its rows equal lengths") from None
     return Tracer(_embed(x))
 
 
 def holds_arrays(x: Any) -> bool:
-    if isinstance(x, list | tuple):
-        return any(map(holds_arrays, x))
-    return isinstance(x, Array | Symbolic)
+    return any(isinstance(part, Array | Symbolic) for part in parts_of(x))
 
 
 _embedded: weakref.WeakKeyDictionary[builder.Builder, dict[int, Value]] = (

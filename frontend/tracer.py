@@ -59,6 +59,7 @@ class Tracer(Array):
     """
 
     __slots__ = ("_contiguous", "_held", "_home", "_is_scalar", "_lent", "_view", "_weak")
+    __pandas_priority__ = 5000  # Above a DataFrame's, so `column + x` is left to x.
 
     def __init__(self, value: Value, weak: bool = False, *, lent: str = "") -> None:
         self._held = value

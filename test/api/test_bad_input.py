@@ -16,7 +16,7 @@ CLEAN = np.float32([[1, 5, 2], [1, 5, 2]])
 
 
 class Column:
-    """Like a pandas column, it is no array, but converts to one."""
+    """It is no array, but converts to one."""
 
     def __array__(self, dtype=None, copy=None):
         return CLEAN
@@ -94,6 +94,12 @@ def test_what_is_not_an_array_of_numbers_is_refused_with_the_cause(x, cause):
     for use in uses if isinstance(x, list) else [*uses, ew.jit(lambda x: x)]:
         with pytest.raises(ew.DTypeError, match=cause):
             use(x)
+
+
+def test_a_ragged_list_of_traced_numbers_or_of_arrays():
+    for use, rows in [(ew.jit(np.argmax), [[1, 2], [3]]), (ew.argmax, [ew.ones(2), ew.ones(1)])]:
+        with pytest.raises(ew.DTypeError, match="ragged"):
+            use(rows)
 
 
 def test_a_rank_above_the_limit():
