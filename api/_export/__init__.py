@@ -6,7 +6,8 @@ import os
 
 from edgewise._export import ewx
 from edgewise._export.manifest import Contents, describe, to_json
-from edgewise.ir.errors import EdgewiseError, ParseError, TraceError
+from edgewise._files import opened, path_text, writing
+from edgewise.ir.errors import TraceError
 from edgewise.passes.pipeline import prepare
 from edgewise.runtime.files import atomic_write, atomic_writes
 
@@ -18,37 +19,26 @@ def save(path: str | os.PathLike[str], contents: Contents) -> None:
     from edgewise.lowering import portable
     from edgewise.lowering.module import to_text
 
-    path = _as_text(path)
+    path = path_text(path)
     stem, suffix = os.path.splitext(path)
+    if suffix.lower() == ".ewir":
+        hint = "name an .ewx or an .mlir file; for IR text, write str(program)"
+        raise TraceError(f"{path} is named like IR text, which an export is not", hint)
     prepared = prepare(contents.function, "portable")
     manifest = describe(contents, prepared.failures)
     module = portable.standalone(prepared.function)
-    try:
-        if suffix.lower() == ".mlir":
-            with atomic_writes(path, f"{stem}.json") as (file, beside):
-                file.write(to_text(module).encode())
-                beside.write(to_json(manifest))
-        else:
-            manifest["stablehlo_version"] = portable.VERSION
-            artifact = portable.artifact(module)
-            with atomic_write(path) as file:
-                ewx.write(file, contents, manifest, artifact)
-    except OSError as error:
-        message = f"cannot write {path}: {error.strerror or error}"
-        raise EdgewiseError(message, "name a file in a folder that exists and has room") from None
+    if suffix.lower() == ".mlir":
+        with writing(path), atomic_writes(path, f"{stem}.json") as (file, beside):
+            file.write(to_text(module).encode())
+            beside.write(to_json(manifest))
+    else:
+        manifest["stablehlo_version"] = portable.VERSION
+        entries = ewx.pack(contents, manifest, portable.artifact(module), path)
+        with writing(path), atomic_write(path) as file:
+            ewx.write(file, entries)
 
 
 def load(path: str | os.PathLike[str]) -> Contents:
-    path = _as_text(path)
-    try:
-        with open(path, "rb") as file:
-            return ewx.read(file, path)
-    except OSError as error:
-        message = f"cannot read {path}: {error.strerror or error}"
-        raise ParseError(message, f"check the path; the current folder is {os.getcwd()}") from None
-
-
-def _as_text(path: object) -> str:
-    if not isinstance(path, str | bytes | os.PathLike) or "\0" in os.fsdecode(path):
-        raise TraceError(f"{path!r:.80} is not a path", "give a string or a pathlib.Path")
-    return os.fsdecode(path)
+    path = path_text(path)
+    with opened(path) as file:
+        return ewx.read(file, path)

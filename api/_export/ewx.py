@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import os
 import struct
 import zipfile
 from typing import IO, Any
@@ -19,27 +18,32 @@ import numpy as np
 
 from edgewise._export import nesting
 from edgewise._export.manifest import FORMAT, VERSION, Contents, to_json
+from edgewise._files import check_claims
 from edgewise.frontend import trees
-from edgewise.ir.errors import EdgewiseError, ParseError
+from edgewise.ir.core import Function
+from edgewise.ir.errors import EdgewiseError, ParseError, TraceError
 from edgewise.ir.literals import format_literal
 from edgewise.ir.parser import parse_function
 from edgewise.ir.printer import print_function
 from edgewise.passes.check_shapes import check_shapes
 
 MAGIC = b"PK\x03\x04"
-MANIFEST, PROGRAM, MODULE, CONSTANTS = (
-    "manifest.json",
-    "program.ewir",
-    "module.mlirbc",
-    "constants/",
-)
+MANIFEST = "manifest.json"
+PROGRAM = "program.ewir"
+MODULE = "module.mlirbc"
+CONSTANTS = "constants/"
+
+Entries = dict[str, bytes]
 
 _AGAIN = "copy the file again, in binary mode, or export it again"
-_UNREADABLE = (zipfile.BadZipFile, struct.error, EOFError, OSError, OverflowError, RuntimeError)
+_UNREADABLE = (
+    *(zipfile.BadZipFile, struct.error),
+    *(EOFError, OSError, OverflowError, RuntimeError, ValueError),
+)
 
 
-def write(file: IO[bytes], contents: Contents, manifest: dict[str, Any], artifact: bytes) -> None:
-    """The same program gives the same bytes: there is no date in them."""
+def pack(contents: Contents, manifest: dict[str, Any], artifact: bytes, path: str) -> Entries:
+    """The entries of a file. A program past the reader's limits is refused now, and not later."""
     names: dict[bytes, str] = {}
 
     def literal(array: np.ndarray) -> str:
@@ -53,8 +57,20 @@ def write(file: IO[bytes], contents: Contents, manifest: dict[str, Any], artifac
         "nesting": nesting.encode_call(contents.arguments, contents.results),
         "sha256": {name: hashlib.sha256(data).hexdigest() for name, data in entries.items()},
     }
+    try:
+        _contents(manifest, _program(entries, path))
+        return {MANIFEST: to_json(manifest)} | entries
+    except ValueError as error:
+        raise TraceError(
+            f"cannot export to {path}: {getattr(error, 'message', error)}",
+            "the file could not be read back; simplify the program or its arguments",
+        ) from None
+
+
+def write(file: IO[bytes], entries: Entries) -> None:
+    """The same program gives the same bytes: there is no date in them."""
     with zipfile.ZipFile(file, "w") as archive:
-        for name, data in ({MANIFEST: to_json(manifest)} | entries).items():
+        for name, data in entries.items():
             info = zipfile.ZipInfo(name)
             info.create_system, info.external_attr = 3, 0o644 << 16
             archive.writestr(info, data)
@@ -68,32 +84,31 @@ def read(file: IO[bytes], path: str) -> Contents:
         raise ParseError(f"{path} {what}", hint)
     try:
         archive = zipfile.ZipFile(file)
-    except (*_UNREADABLE, ValueError):
+    except _UNREADABLE:
         message = f"{path} is cut short or damaged: its list of contents cannot be read"
         raise ParseError(message, _AGAIN) from None
     try:
-        manifest, entries = _entries(archive, file.seek(0, os.SEEK_END), path)
-        return _contents(manifest, entries, path)
+        check_claims(archive, file)
+        manifest, entries = _entries(archive, path)
+        return _contents(manifest, _stored_program(manifest, entries, path))
     except EdgewiseError:
         raise
-    except (*_UNREADABLE, ValueError) as error:
-        raise ParseError(f"{path} is damaged: {error or 'an entry ends early'}", _AGAIN) from None
+    except _UNREADABLE as error:
+        fault = str(error) or "an entry ends early"
+        raise ParseError(f"{path} is damaged: {fault:.200}", _AGAIN) from None
 
 
-def _entries(archive: zipfile.ZipFile, size: int, path: str) -> tuple[Any, dict[str, bytes]]:
-    """No size that the file declares is believed, so reading takes no more memory than it has."""
-    listed = archive.infolist()
+def _entries(archive: zipfile.ZipFile, path: str) -> tuple[Any, Entries]:
+    """Nothing is expanded, so reading takes no more memory than the file has bytes."""
     if MANIFEST not in archive.namelist():
         raise ParseError(
             f"{path} is damaged, or another kind of archive: it has no {MANIFEST}", _AGAIN
         )
-    if sum(max(x.file_size, x.compress_size) for x in listed if _is_stored(x)) > size:
-        raise ValueError(f"its entries claim more than its {size} bytes")
 
     def entry(name: str) -> bytes:
         if name not in archive.NameToInfo:
             raise ValueError(f"{name:.80} is missing")
-        if not _is_stored(archive.getinfo(name)):
+        if archive.getinfo(name).compress_type != zipfile.ZIP_STORED:
             raise ValueError(f"{name:.80} is compressed")
         return archive.read(name)
 
@@ -106,10 +121,6 @@ def _entries(archive: zipfile.ZipFile, size: int, path: str) -> tuple[Any, dict[
         if hashlib.sha256(data).hexdigest() != manifest["sha256"][name]:
             raise ValueError(f"{name:.80} does not match its checksum")
     return manifest, entries
-
-
-def _is_stored(info: zipfile.ZipInfo) -> bool:
-    return info.compress_type == zipfile.ZIP_STORED
 
 
 def _check_version(manifest: Any, path: str) -> None:
@@ -126,21 +137,27 @@ def _check_version(manifest: Any, path: str) -> None:
         )
 
 
-def _contents(manifest: Any, entries: dict[str, bytes], path: str) -> Contents:
+def _program(entries: Entries, path: str) -> Function:
     constants = {
         name.removeprefix(CONSTANTS): data
         for name, data in entries.items()
         if name.startswith(CONSTANTS)
     }
+    return parse_function(entries[PROGRAM].decode(), f"{path}/{PROGRAM}", blobs=constants)
+
+
+def _stored_program(manifest: Any, entries: Entries, path: str) -> Function:
     try:
-        text = entries[PROGRAM].decode()
-        function = check_shapes(parse_function(text, f"{path}/{PROGRAM}", blobs=constants))
+        return check_shapes(_program(entries, path))
     except EdgewiseError as error:
         raise ParseError(
             f"{path} holds a program that this edgewise cannot read: {error.message}",
             f"it is from {manifest.get('written_by')!s:.40}; if that is newer, upgrade edgewise",
             error.location,
         ) from None
+
+
+def _contents(manifest: Any, function: Function) -> Contents:
     arguments, results = nesting.decode_call(manifest.get("nesting"))
     counts = [len(trees.leaf_names(x)) for x in ((list, None, (*arguments.values(),)), results)]
     if counts != [len(function.params), len(function.results)]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import functools
-from collections import OrderedDict, namedtuple
+from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any
 
+from edgewise._namedtuples import namedtuple_class
 from edgewise.frontend.trees import Static, Structure
 from edgewise.ir.errors import TraceError
+from edgewise.ir.parser import MAX_NESTING
 
 _SEQUENCES = {"tuple": tuple, "list": list, "slice": slice}
 _MAPPINGS = {"dict": dict, "ordered_dict": OrderedDict}
@@ -57,27 +58,25 @@ def _encode(structure: Structure) -> Any:
     return {"type": "namedtuple", "name": kind.__name__, "fields": fields, "items": items}
 
 
-def _decode(data: Any) -> Structure:
+def _decode(data: Any, depth: int = 0) -> Structure:
+    def children(items: list[Any]) -> tuple[Structure, ...]:
+        return tuple(_decode(item, _deeper(depth)) for item in items)
+
     match data:
         case "array":
             return None
         case {"static": value}:
-            return Static, Static(_decode_value(value)), ()
+            return Static, Static(_decode_value(value, depth)), ()
         case {"type": str(tag), "keys": list(keys), "items": list(items)} if tag in _MAPPINGS:
-            labels = tuple(map(_decode_value, keys))
+            labels = tuple(_decode_value(key, depth) for key in keys)
             if len(set(labels)) == len(labels) == len(items):
-                return _MAPPINGS[tag], labels, tuple(map(_decode, items))
-        case {
-            "type": "namedtuple",
-            "name": str(name),
-            "fields": list(fields),
-            "items": list(items),
-        }:
-            if len(fields) == len(items) and all(type(field) is str for field in fields):
-                return _namedtuple(name, tuple(fields)), None, tuple(map(_decode, items))
+                return _MAPPINGS[tag], labels, children(items)
+        case {"type": "namedtuple", "name": name, "fields": list(fields), "items": list(items)}:
+            if len(fields) == len(items):
+                return namedtuple_class(name, fields), None, children(items)
         case {"type": str(tag), "items": list(items)} if tag in _SEQUENCES:
             if tag != "slice" or len(items) == 3:
-                return _SEQUENCES[tag], None, tuple(map(_decode, items))
+                return _SEQUENCES[tag], None, children(items)
     raise ValueError(f"{data!r:.80} is not a nesting")
 
 
@@ -95,26 +94,18 @@ def _encode_value(value: Any) -> Any:
     )
 
 
-def _decode_value(data: Any) -> Any:
+def _decode_value(data: Any, depth: int) -> Any:
     match data:
         case None | bool() | int() | str():
             return data
         case {"float": str(digits)}:
             return float.fromhex(digits)
         case list():
-            return tuple(map(_decode_value, data))
+            return tuple(_decode_value(item, _deeper(depth)) for item in data)
     raise ValueError(f"{data!r:.80} is not a key or a static value")
 
 
-@functools.lru_cache(maxsize=256)
-def _namedtuple(name: str, fields: tuple[str, ...]) -> type:
-    """edgewise's own class, or a new one with these fields. Nothing of the user's is imported."""
-    from edgewise._checkpoints import _OWN_TUPLES  # It imports the optimizers, and they Program.
-
-    own = _OWN_TUPLES.get(name)
-    if own is not None and own._fields == fields:
-        return own
-    try:
-        return namedtuple(name, fields, rename=True)
-    except SyntaxError as error:  # Names that differ only until Python normalizes them.
-        raise ValueError(error) from None
+def _deeper(depth: int) -> int:
+    if depth == MAX_NESTING:
+        raise ValueError(f"its arguments or results are nested over {MAX_NESTING} deep")
+    return depth + 1

@@ -31,7 +31,11 @@ exit status: 0 fine, 1 the program or its input is at fault, 2 wrong usage
 def make_parser() -> argparse.ArgumentParser:
     plain = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser(
-        "edgewise", description=edgewise.__doc__, epilog=_EXAMPLE, formatter_class=plain
+        "edgewise",
+        description=edgewise.__doc__,
+        epilog=_EXAMPLE,
+        formatter_class=plain,
+        allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=_version())
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -59,6 +63,8 @@ def _version() -> str:
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = make_parser()
+    if not argv:
+        parser.exit(2, parser.format_help())
     options, left_over = parser.parse_known_args(argv)
     # argparse ends a list of files at the first flag, and people put flags anywhere.
     return options.parser.parse_intermixed_args(argv[1:]) if left_over else options
@@ -90,9 +96,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _explained(error: Exception) -> Exception:
+    if isinstance(error, EdgewiseError):
+        return error
     if isinstance(error, OSError):
         message = f"cannot use {error.filename or 'a file'}: {error.strerror or error}"
         return EdgewiseError(message, "check the path, its permissions and the free space")
-    if isinstance(error, MemoryError):
-        return EdgewiseError(f"out of memory. {error}".strip(), "use smaller arrays")
-    return error
+    return EdgewiseError(f"out of memory. {error}".strip(), "use smaller arrays")

@@ -14,8 +14,7 @@ import argparse
 import json
 
 from edgewise._backends import BACKENDS
-from edgewise._spec import Spec
-from edgewise.cli import files, sources
+from edgewise.cli import sources
 from edgewise.cli.options import UsageError
 from edgewise.frontend import trees
 from edgewise.testing._check import compare
@@ -23,8 +22,7 @@ from edgewise.testing._compare import Tolerance
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    sources.add_arguments(parser)
-    parser.add_argument("inputs", nargs="*", default=[], metavar="INPUT", help=".npy or .npz files")
+    sources.add_arguments(parser, inputs=True)
     parser.add_argument(
         "--backends", type=_backends, metavar="A,B", help="default: all that are installed"
     )
@@ -35,7 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(flag, type=tolerance, help="default: 1e-5 for float32, else by type")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.add_argument(
-        "--reproducers", metavar="FOLDER", help="where to save them; default: a temporary folder"
+        "--reproducers",
+        metavar="FOLDER",
+        help="where a disagreement's program and input are saved; default: a temporary folder",
     )
 
 
@@ -54,13 +54,12 @@ def tolerance(text: str) -> float:
 
 
 def main(options: argparse.Namespace) -> int:
-    inputs = [named for path in options.inputs for named in files.read_arrays(path)]
+    inputs = sources.read_inputs(options)
     if inputs and options.arg:
         raise UsageError("give input files or --arg, but not both")
     # A stored program keeps its named dimensions: a fault may show only with them.
     is_traced = bool(inputs) and sources.is_python(options.source)
-    specs = [(name, Spec(x.shape, x.dtype)) for name, x in inputs] if is_traced else None
-    program, calls = sources.load(options, specs), None
+    program, calls = sources.load(options, sources.specs_of(inputs) if is_traced else None), None
     if inputs:
         nesting = (tuple, None, tuple(program._arguments.values()))
         calls = [trees.unflatten(nesting, sources.in_order(program, inputs))]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from edgewise.ir.errors import EdgewiseError
+from edgewise.ir.lexer import split_lines
 
 _EXPECTED = re.compile(
     r"//\s*expected-error\s*(?:@(?P<offset>[-+][0-9]{1,9}|below|above))?\s*\{\{(?P<words>.*)\}\}"
@@ -15,7 +16,7 @@ _OFFSETS = {None: 0, "below": 1, "above": -1}
 def mismatches(text: str, file: str, first_line: int, error: EdgewiseError | None) -> list[str]:
     """What to tell the user. The words are sought in "Kind: message hint: hint"."""
     complaints = []
-    for number, line in enumerate(re.split(r"\r\n|\r|\n", text), first_line):
+    for number, line in enumerate(split_lines(text), first_line):
         if not (comment := _EXPECTED.search(line)):
             continue
         offset, words = comment["offset"], comment["words"]

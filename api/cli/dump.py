@@ -3,7 +3,7 @@
 examples:
   edgewise dump model.py:pick --arg 'f32[batch,10]'
   edgewise dump model.py:pick --arg 'f32[8,50257]' --stage scheduled --target cpu
-  edgewise dump model.py:pick --arg 'f32[8,10]' --format html > pick.html
+  edgewise dump model.py:pick --arg 'f32[8,10]' --format html -o pick.html
 """
 
 from __future__ import annotations
@@ -14,12 +14,14 @@ import sys
 from edgewise import _colour, _page
 from edgewise._stages import STAGES, stage_text
 from edgewise.cli import sources
+from edgewise.cli.options import UsageError
+from edgewise.cli.text import write_text
 from edgewise.passes.schedule import TARGETS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     sources.add_arguments(parser)
-    parser.add_argument("--stage", choices=STAGES, default="traced", help="default: traced")
+    parser.add_argument("--stage", choices=STAGES, help="default: traced")
     parser.add_argument(
         "--target",
         choices=list(TARGETS),
@@ -28,12 +30,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--format", choices=["text", "html"], default="text", help="html is a page of all stages"
     )
+    parser.add_argument("-o", "--output", metavar="FILE", help="write it there, as UTF-8")
 
 
 def main(options: argparse.Namespace) -> None:
+    is_page, stage = options.format == "html", options.stage or "traced"
+    if is_page and options.stage:
+        raise UsageError("the page has every stage; leave out --stage")
+    if options.target and not is_page and stage in ("traced", "canonical"):
+        raise UsageError(f"--target has no effect on the stage {stage}; add --stage scheduled")
+    if (options.output or "").lower().endswith((".py", ".ewx")):
+        raise UsageError(f"a dump is neither Python nor an export; {options.output} is named so")
     function = sources.load(options)._function
-    if options.format == "html":
-        print(_page.render(function, options.target or "portable"), end="")
+    if is_page:
+        text = _page.render(function, options.target or "portable")
     else:
-        text = stage_text(function, options.stage, options.target)
-        print(_colour.for_stream(text.rstrip("\n"), sys.stdout))
+        text = stage_text(function, stage, options.target).rstrip("\n") + "\n"
+    if options.output:
+        write_text(options.output, text)
+    else:
+        sys.stdout.write(text if is_page else _colour.for_stream(text, sys.stdout))

@@ -8,10 +8,9 @@ examples:
 from __future__ import annotations
 
 import argparse
-import os
 
 from edgewise.cli import sources
-from edgewise.cli.options import UsageError
+from edgewise.cli.options import output_path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,12 +19,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o",
         "--output",
         required=True,
+        type=output_path(".ewx", ".mlir"),
         metavar="FILE",
         help="FILE.ewx for edgewise, or FILE.mlir for StableHLO text with a manifest, FILE.json",
     )
 
 
 def main(options: argparse.Namespace) -> None:
-    if os.path.splitext(options.output)[1].lower() in (".py", ".ewir", ".json"):
-        raise UsageError(f"cannot export to {options.output}; name an .ewx or an .mlir file")
     sources.load(options).save(options.output)

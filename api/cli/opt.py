@@ -16,9 +16,11 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import TextIO
 
 from edgewise import _colour
-from edgewise.cli import diagnostics, files
+from edgewise.cli import diagnostics
+from edgewise.cli.text import name_of, read_text
 from edgewise.ir.core import Function
 from edgewise.ir.errors import EdgewiseError, ShapeError
+from edgewise.ir.lexer import split_lines
 from edgewise.ir.parser import parse_function
 from edgewise.ir.printer import print_function
 from edgewise.passes.check_shapes import check_shapes
@@ -71,8 +73,7 @@ def _specialize(sizes: Mapping[str, int], function: Function) -> Function:
 
 
 def main(options: argparse.Namespace) -> int:
-    text = files.read_text(options.file)
-    file = "<stdin>" if options.file == "-" else options.file
+    text, file = read_text(options.file), name_of(options.file)
     failed = False
     for first_line, part in _parts(text) if options.split_input_file else [(1, text)]:
         if first_line > 1:
@@ -95,7 +96,7 @@ def main(options: argparse.Namespace) -> int:
 
 def _parts(text: str) -> Iterator[tuple[int, str]]:
     """Each part with the number of its first line."""
-    lines, start = re.split(r"\r\n|\r|\n", text), 0
+    lines, start = split_lines(text), 0
     for end, line in enumerate([*lines, SEPARATOR]):
         if line.strip() == SEPARATOR:
             yield start + 1, "\n".join(lines[start:end])

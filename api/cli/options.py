@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import ast
+import os
 import re
+import warnings
 from argparse import ArgumentTypeError
+from collections.abc import Callable
 from typing import Any
 
 from edgewise._spec import Spec
 from edgewise.ir import dtypes
 from edgewise.ir.errors import EdgewiseError
 
+_LONGEST_TYPE = 1024
 _OURS = re.compile(r"(?P<dtype>\w+)\s*(?:\[(?P<shape>[^\[\]]*)\])?")
-_MLIR = re.compile(r"(?P<shape>(?:(?:[0-9]+|\?)x)*)(?P<dtype>\w+|complex<\w+>)")
+_MLIR = re.compile(r"(?P<shape>(?:(?:[0-9]+|\?)\s*x\s*)*)(?P<dtype>\w+|complex<\w+>)")
 _MLIR_DTYPES = {
     "i1": "bool",
     "complex<f32>": "c64",
@@ -32,10 +36,10 @@ def parse_spec(text: str) -> Spec:
     def complaint(fault: str) -> ArgumentTypeError:
         return ArgumentTypeError(f"{text[:80]!r} {fault}; write a type like 'f32[batch,10]'")
 
-    compact = "".join(text.lower().split())
-    if compact.startswith("tensor<"):
-        compact = compact.removeprefix("tensor<").removesuffix(">")
-    if match := _MLIR.fullmatch(compact):
+    if len(text) > _LONGEST_TYPE:
+        raise complaint(f"has over {_LONGEST_TYPE} characters")
+    bare = re.sub(r"^tensor\s*<(.*)>$", r"\1", text.strip().lower()).strip()
+    if match := _MLIR.fullmatch(bare):
         sizes = match["shape"].split("x")[:-1]
     elif match := _OURS.fullmatch(text.strip()):
         listed = (match["shape"] or "").strip()
@@ -77,9 +81,21 @@ def named_literal(text: str) -> tuple[str, Any]:
     word = value.strip().lower()
     if word in ("true", "false", "none"):
         return name, {"true": True, "false": False}.get(word)
+    if re.fullmatch("[-+]?(inf|nan)", word):
+        return name, float(word)
     try:
-        return name, float(word) if re.fullmatch("[-+]?(inf|nan)", word) else ast.literal_eval(
-            value
-        )
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        with warnings.catch_warnings(action="ignore"):
+            return name, ast.literal_eval(value)
+    except (ValueError, SyntaxError, TypeError, OverflowError, RecursionError, MemoryError):
         return name, value
+
+
+def output_path(*suffixes: str) -> Callable[[str], str]:
+    """Reads a path whose suffix, if it has one, does not promise another format."""
+
+    def read(path: str) -> str:
+        if os.path.splitext(path)[1].lower() not in ("", *suffixes):
+            raise ArgumentTypeError(f"cannot write {path}; name an {' or '.join(suffixes)} file")
+        return path
+
+    return read

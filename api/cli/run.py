@@ -15,18 +15,20 @@ import numpy as np
 
 from edgewise._backends import BACKENDS
 from edgewise._program import Program
-from edgewise._spec import Spec
-from edgewise.cli import files, sources
-from edgewise.cli.options import UsageError
+from edgewise.cli import arrays, sources
+from edgewise.cli.options import UsageError, output_path
 from edgewise.frontend import trees
 from edgewise.ir.types import TensorType
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    sources.add_arguments(parser, types=False)
-    parser.add_argument("inputs", nargs="*", default=[], metavar="INPUT", help=".npy or .npz files")
+    sources.add_arguments(parser, types=False, inputs=True)
     parser.add_argument(
-        "-o", "--output", metavar="OUT.npz", help="save the results instead of printing them"
+        "-o",
+        "--output",
+        type=output_path(".npz", ".npy"),
+        metavar="OUT.npz",
+        help="save the results instead of printing them",
     )
     parser.add_argument(
         "--backend", choices=list(BACKENDS), help="default: EDGEWISE_BACKEND, or else xla"
@@ -37,18 +39,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(options: argparse.Namespace) -> None:
-    inputs = [named for path in options.inputs for named in files.read_arrays(path)]
-    program = sources.load(options, [(name, Spec(x.shape, x.dtype)) for name, x in inputs])
+    inputs = sources.read_inputs(options)
+    program = sources.load(options, sources.specs_of(inputs))
     function, names = program._function, trees.leaf_names(program._results, "result")
     if (options.output or "").lower().endswith(".npy") and len(names) != 1:
         raise UsageError(f"an .npy file cannot hold {len(names)} results; name an .npz file")
 
-    flat_arguments = dict.fromkeys(param.name for param in function.params)
+    # Names may repeat: the keys "a.b", and "b" under "a", have one path.
+    flat_arguments = dict.fromkeys(map(str, range(len(function.params))))
     flat = Program(function, flat_arguments, (list, None, (None,) * len(names)))
     outputs = flat.compile(options.backend, options.device)(*sources.in_order(program, inputs))
-    results = dict(zip(names, map(np.asarray, outputs), strict=True))
+    results = list(zip(names, map(np.asarray, outputs), strict=True))
     if options.output:
-        files.write_arrays(options.output, results)
+        arrays.write_arrays(options.output, results)
         return
-    for name, array in results.items():
+    for name, array in results:
         print(f"{name}: {TensorType(array.shape, array.dtype)}\n{array}")

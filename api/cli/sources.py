@@ -5,20 +5,24 @@ from __future__ import annotations
 import argparse
 import inspect
 import os
-import re
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
+
+import numpy as np
 
 import edgewise
 from edgewise._jit import Jitted
 from edgewise._program import Program, from_function, load_program, trace
 from edgewise._spec import Spec, types_of
-from edgewise.cli import files, user_code
+from edgewise.cli import user_code
+from edgewise.cli.arrays import read_arrays
 from edgewise.cli.options import UsageError, assignment, named_literal, named_spec
+from edgewise.cli.text import name_of, read_text
+from edgewise.frontend import trees
 from edgewise.frontend.interception import adapted
 from edgewise.ir.errors import TraceError
-from edgewise.ir.parser import parse_function
+from edgewise.ir.parser import MAX_NESTING, parse_function
 from edgewise.ir.types import bind_sizes
 from edgewise.passes.specialize import specialize
 
@@ -26,17 +30,21 @@ T = TypeVar("T")
 Given = Sequence[tuple[str, T]]
 """Arguments in the order given, each with its name, which is empty if it goes by position."""
 
-_PYTHON = re.compile(r"(?P<where>.+):(?P<name>[^\W\d][\w.]*)")
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
-def add_arguments(parser: argparse.ArgumentParser, *, types: bool = True) -> None:
-    """Adds SOURCE, --static, --bind and, with `types`, --arg."""
+def add_arguments(
+    parser: argparse.ArgumentParser, *, types: bool = True, inputs: bool = False
+) -> None:
+    """Adds SOURCE, --static and --bind. `types` adds --arg, and `inputs` the input files."""
     parser.add_argument(
         "source",
         metavar="SOURCE",
         help="file.py:function, module:function, an .ewir file or an exported program",
     )
+    if inputs:
+        help = ".npy or .npz files"
+        parser.add_argument("inputs", nargs="*", default=[], metavar="INPUT", help=help)
     flags = {
         "--arg": (named_spec, "TYPE", "an argument's type, such as 'f32[batch,10]' or x=2x3xf32"),
         "--static": (named_literal, "NAME=VALUE", "fix an argument, as in k=8"),
@@ -49,17 +57,26 @@ def add_arguments(parser: argparse.ArgumentParser, *, types: bool = True) -> Non
             )
 
 
+def read_inputs(options: argparse.Namespace) -> Given[np.ndarray]:
+    return [named for path in options.inputs for named in read_arrays(path)]
+
+
+def specs_of(inputs: Given[np.ndarray]) -> Given[Spec]:
+    return [(name, Spec(x.shape, x.dtype)) for name, x in inputs]
+
+
 def load(options: argparse.Namespace, specs: Given[Spec] | None = None) -> Program:
     """The program that SOURCE names, for arguments of these types, or else those of --arg.
 
     Python is traced on them. A stored program needs none, and is specialized if it gets some.
     """
     specs = options.arg if specs is None else specs
-    if python := _PYTHON.fullmatch(options.source):
+    if is_python(options.source):
+        where, _, function = options.source.rpartition(":")
         fixed = [*options.static, *((name, _read_bound(path)) for name, path in options.bind)]
         with user_code.reported(options.source):
-            fn = user_code.find(python["where"], python["name"])
-            return _trace(fn, python["name"].rpartition(".")[2], specs, fixed)
+            fn = user_code.find(where, function)
+            return _trace(fn, function.rpartition(".")[2], specs, fixed)
     if options.source.lower().endswith(".py"):
         raise UsageError(f"name the function too, as in {options.source}:main")
     if options.static or options.bind:
@@ -69,19 +86,22 @@ def load(options: argparse.Namespace, specs: Given[Spec] | None = None) -> Progr
 
 
 def is_python(source: str) -> bool:
-    return _PYTHON.fullmatch(source) is not None
+    """Whether it reads as `place:function` and names no file, as `v2:best.ewx` may."""
+    where, _, function = source.rpartition(":")
+    is_function = bool(where) and all(map(str.isidentifier, function.split(".")))
+    return is_function and not os.path.isfile(source)
 
 
 def _read_stored(path: str) -> Program:
     if path.lower().endswith(".ewx") or (os.path.isfile(path) and zipfile.is_zipfile(path)):
         return load_program(path)
-    return from_function(parse_function(files.read_text(path), path))
+    return from_function(parse_function(read_text(path), name_of(path)))
 
 
 def _read_bound(path: str) -> Any:
     if not path.lower().endswith((".npy", ".npz")):
         return edgewise.load(path)
-    arrays = files.read_arrays(path)
+    arrays = read_arrays(path)
     if all(name for name, _ in arrays):
         return _nested(arrays)
     return arrays[0][1] if len(arrays) == 1 else [array for _, array in arrays]
@@ -89,8 +109,8 @@ def _read_bound(path: str) -> Any:
 
 def in_order(program: Program, given: Given[T]) -> list[T]:
     """What is given for each of a program's flat parameters."""
-    function = program._function
-    names = [param.name for param in function.params]
+    # The IR has a path such as "batch.input ids" only as an identifier.
+    names = [x for name, part in program._arguments.items() for x in trees.leaf_names(part, name)]
     if len(names) == len(given) == 1:
         return [given[0][1]]
     named = {name: x for name, x in given if name}
@@ -98,10 +118,10 @@ def in_order(program: Program, given: Given[T]) -> list[T]:
     if not len(named) + len(by_position) == len(given) == len(names) or named.keys() - names:
         shown = ", ".join(name or "one without a name" for name, _ in given) or "nothing"
         raise TraceError(
-            f"{function.name} takes ({', '.join(names)}), but is given {shown}",
+            f"{program._function.name} takes ({', '.join(names)}), but is given {shown}",
             "give each argument once, by position or by name",
         )
-    return [named[name] if name in named else by_position.pop(0) for name in names]
+    return [named.pop(name) if name in named else by_position.pop(0) for name in names]
 
 
 def _specialized(program: Program, specs: Given[Spec]) -> Program:
@@ -116,6 +136,8 @@ def _nested(named: Given[Any]) -> dict[str, Any]:
     root: dict[str, Any] = {}
     for name, value in named:
         *path, last = name.split(".")
+        if len(path) > MAX_NESTING:
+            raise TraceError(f"{name:.80} is nested over {MAX_NESTING} deep", "use fewer dots")
         node: Any = root
         for key in path:
             node = node.setdefault(key, {}) if isinstance(node, dict) else None

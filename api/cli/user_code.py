@@ -14,7 +14,7 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from edgewise.cli import files
+from edgewise._files import opened
 from edgewise.ir.errors import EdgewiseError, ParseError, TraceError
 from edgewise.ir.location import Location, is_user_frame
 
@@ -76,7 +76,7 @@ def find(where: str, name: str) -> Callable[..., Any]:
 
 def _run_file(path: str) -> types.ModuleType:
     """Runs a file as `python` would, with its folder on the path, but not as `__main__`."""
-    with files.opened(path) as file:
+    with opened(path) as file:
         code = compile(file.read(), os.path.abspath(path), "exec", dont_inherit=True)
     name = Path(path).stem
     if name in sys.modules or name in sys.stdlib_module_names:

@@ -1,6 +1,7 @@
 """save and load: whole trees, other tools' files, damage and interruption."""
 
 import collections
+import errno
 import json
 import pickle
 import signal
@@ -51,6 +52,12 @@ def test_containers_and_plain_values(path):
     with safetensors.safe_open(path, "numpy") as file:
         assert (file.metadata()["note"], file.metadata()["edgewise.format"]) == ("first", "1")
         np.testing.assert_array_equal(file.get_tensor("layer.w"), W)
+
+
+def test_like_gives_the_types_of_plain_values_and_not_the_values(path):
+    ew.save(path, {"done": True, "phase": "tuning", "epoch": 3})
+    like = {"epoch": 0, "phase": "", "done": False}
+    assert ew.load(path, like) == {"epoch": 3, "phase": "tuning", "done": True}
 
 
 def test_a_resumed_run_continues_bit_for_bit(path):
@@ -116,9 +123,11 @@ def test_truncated_and_foreign_files(path):
         ("1", '["complex", "w"]', "does not describe a tree"),
         ("1", '["os.system", []]', "does not describe a tree"),
         ("1", '["namedtuple", [], [], "not a name"]', "does not describe a tree"),
+        ("1", '["dict", [["plain", 1], ["plain", 2]], ["a", "a"]]', "does not describe a tree"),
+        ("1", '["namedtuple", [["plain", 1], ["plain", 2]], ["fi", "\ufb01"], "T"]', "a tree"),
         ("1", "[" * 9999, "does not describe a tree"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_damaged_header(path, version, tree, words):
     safetensors.numpy.save_file({"w": W}, path, {"edgewise.format": version, "edgewise.tree": tree})
@@ -136,13 +145,17 @@ def test_entry_of_an_unsupported_type(path):
 def test_a_refused_save_changes_nothing(path):
     ew.save(path, W)
     before = path.read_bytes()
-    for tree, metadata in [({"f": abs}, None), ({(1, 2): W}, None), (W, {"epoch": 3})]:
+    refused = [({"f": abs}, None), ({(1, 2): W}, None), (W, {"epoch": 3}), (W, {"a": "\udcff"})]
+    for tree, metadata in refused:
         with pytest.raises(ew.EdgewiseError):
             ew.save(path, tree, metadata=metadata)
     with pytest.raises(FileNotFoundError, match="nowhere/model"):
         ew.save(path.parent / "nowhere" / "model", W)
-    with pytest.raises(FileNotFoundError):
+    with pytest.raises(FileNotFoundError) as caught:
         ew.load(path.parent / "absent")
+    assert isinstance(caught.value, ew.EdgewiseError) and caught.value.errno == errno.ENOENT
+    with pytest.raises(ew.TraceError, match="not a path"):
+        ew.load("a\0b")
     assert (list(path.parent.iterdir()), path.read_bytes()) == ([path], before)
 
 

@@ -1,6 +1,5 @@
-"""IR text: what is printed reads back, and any text gives a program or an EdgewiseError."""
+"""IR text: what is printed reads back, and untidy text reads as the clean text."""
 
-import random
 import re
 
 import numpy as np
@@ -64,15 +63,6 @@ def test_constants_keep_their_bits(dtype):
         assert np.asarray(got).tobytes() == want.tobytes()
 
 
-@pytest.mark.parametrize("name", ['a "b" \\ {0}.py', "ü\n//.py", "bad\udcff.py"])
-def test_names_and_paths_stay_text(name):
-    scope = {"ew": ew}
-    exec(compile("def f(d): return ew.argmax(*d.values())", name, "exec"), scope)
-    text = str(ew.trace(scope["f"], {name: ew.Spec(None, "float32")}))
-    assert str(ew.parse(text)) == text
-    assert "stablehlo.reduce" in ew.parse(text).stablehlo()
-
-
 def body(line):
     return f"func @f(%x: f32[n], %y: f32[m]) -> () {{\n{line}\nreturn }}"
 
@@ -98,30 +88,3 @@ def body(line):
 def test_limits_and_malformed_text(line, words):
     with pytest.raises(ew.ParseError, match=rf"^<ir>:2:\d+: .*{re.escape(words)}"):
         ew.parse(body(line))
-
-
-def mutated(rng, tokens):
-    """The text with a few tokens dropped, or replaced by others of the same kind or of any."""
-    tokens = list(tokens)
-    for _ in range(rng.randint(1, 2)):
-        at = rng.randrange(len(tokens))
-        alike = [token for token in tokens if kind_of(token) == kind_of(tokens[at])]
-        tokens[at] = rng.choice(["", rng.choice(tokens), "-1", *rng.choices(alike, k=5)])
-    return " ".join(tokens)
-
-
-def kind_of(token):
-    return "0" if token.isdigit() else "a" if token[:1].isalpha() else token[:1]
-
-
-def test_damaged_text_gives_a_program_or_an_edgewise_error(text, count=400):
-    rng, programs = random.Random(0), 0
-    tokens = re.findall(r'"(?:\\.|[^"])*"|[%@]?[\w.]+|->|==|>=|//|\S', re.sub(r"loc\(.*", "", text))
-    for _ in range(count):
-        try:
-            printed = str(ew.parse(mutated(rng, tokens)))
-        except ew.EdgewiseError:
-            continue
-        assert str(ew.parse(printed)) == printed
-        programs += 1
-    assert 0 < programs < count

@@ -1,6 +1,7 @@
 import io
 import os
 import pickle
+import zipfile
 from pathlib import Path
 
 import ml_dtypes
@@ -63,6 +64,20 @@ def test_every_npy_layout_is_read(edgewise, version, dtype):
     assert (saved.view(dtype) if saved.dtype.kind == "V" else saved).tolist() == array.tolist()
 
 
+@pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+def test_every_npz_layout_is_read(edgewise, version, method):
+    with zipfile.ZipFile("x.npz", "w", method) as archive:
+        archive.writestr("x.npy", written(npy.write_array, np.int8([1, 2]), version))
+    assert edgewise("run", "model.py:same", "x.npz", *ON_HOST).out.endswith("[1 2]\n")
+
+
+def test_a_file_from_python_2_is_read_without_a_warning(edgewise, recwarn):
+    Path("old.npy").write_bytes(header((1,)).replace(b"(1,), ", b"(1L,),") + bytes(4))
+    assert edgewise("run", "model.py:same", "old.npy", *ON_HOST).out.endswith("[0.]\n")
+    assert not recwarn
+
+
 class MakesAFolder:
     def __reduce__(self):
         return os.mkdir, ("unpickled",)
@@ -87,6 +102,8 @@ BAD_INPUTS = {
     "csv": (b"1,2,3\n4,5,6\n", "not a sound"),
     "cut": (written(np.save, np.ones(9))[:-1], "is cut short: 71 of 72 bytes"),
     "cut zip": (written(np.savez, np.ones(9))[:-30], "not a sound"),
+    "a later version": (b"\x93NUMPY\x04" + header((0,))[7:], "unknown format version 4.0"),
+    "no element type": (header((0,)).replace(b"'<f4'", b"()   "), "not a sound"),
     "declares 4 TB": (header((10**12,)), "is cut short"),
     "negative size": (header((-1,)), "bad.npy"),
 }

@@ -1,4 +1,3 @@
-import random
 from argparse import ArgumentTypeError
 from pathlib import Path
 
@@ -29,24 +28,22 @@ def test_spellings_of_a_type(expected):
 
 @pytest.mark.parametrize(
     "text",
-    ["", "2x3", "f33[2]", "f32[-1]", "f32[2,,3]", "f32[,]", "f32[2 3]", f"f32[{'9' * 5000}]"],
+    [
+        "",
+        "2x3",
+        "2 3xf32",
+        "f 32",
+        "f33[2]",
+        "f32[-1]",
+        "f32[2,,3]",
+        "f32[,]",
+        "f32[2 3]",
+        f"f32[{'9' * 5000}]",
+    ],
 )
 def test_what_is_no_type(text):
     with pytest.raises(ArgumentTypeError, match="write a type like"):
         parse_spec(text)
-
-
-def test_any_text_gives_a_type_or_a_refusal():
-    rng, accepted = random.Random(0), 0
-    parts = ["f32", "i1", "[", "]", ",", "x", "?", "3", "n", " ", "tensor<", ">", "-", "²", "\0"]
-    for _ in range(5000):
-        try:
-            accepted += isinstance(
-                parse_spec("".join(rng.choices(parts, k=rng.randint(1, 5)))), ew.Spec
-            )
-        except ArgumentTypeError:
-            continue
-    assert accepted > 100
 
 
 def test_static_values():

@@ -227,8 +227,12 @@ def test_unknown_keys_and_entries_are_ignored(saved):
 
 
 def test_other_files_and_paths(tmp_path):
-    assert "No such file" in refusal(tmp_path / "missing.ewx")
-    assert "cannot read" in refusal(tmp_path)
+    for path, kind in [(tmp_path / "missing.ewx", FileNotFoundError), (tmp_path, OSError)]:
+        with pytest.raises(kind, match=f"cannot read .*{path.name}") as caught:
+            ew.load_program(path)
+        assert isinstance(caught.value, ew.EdgewiseError)
+    with pytest.raises(ew.TraceError, match="named like IR text"):
+        ew.trace(np.negative, 1.0).save(tmp_path / "a.ewir")
     (tmp_path / "text.ewx").write_text("ewir 1")
     assert "not an edgewise export" in refusal(tmp_path / "text.ewx")
     with pytest.raises(ew.TraceError, match="not a path"):
