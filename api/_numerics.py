@@ -10,7 +10,8 @@ from edgewise.frontend.interception import adapted
 from edgewise.frontend.tracing import trace_flat, tracers_in
 from edgewise.ir.context import context
 from edgewise.ir.errors import DTypeError
-from edgewise.passes.numerics import Wanted, build_checked, is_gradient, masked_in
+from edgewise.passes.masks import masked_in
+from edgewise.passes.numerics import Wanted, build_checked, is_gradient
 
 
 def call_checked(fn: Callable[[], Any], wanted: Wanted) -> Any:

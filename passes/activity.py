@@ -8,40 +8,27 @@ from collections.abc import Sequence
 
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Function, Op, Value
+from edgewise.passes.flow import CONTROL, Flow
 
 
 def sources(function: Function, marks: Sequence[int]) -> dict[Value, int]:
     """Each value's marks: the union, as bits, of those of the parameters that flow into it."""
-    reach = dict(zip(function.params, marks, strict=True))
-    for op in function.ops:
-        flowing = _through(op, [reach[operand] for operand in op.operands])
-        for result, mark in zip(op.results, flowing, strict=True):
-            reach[result] = mark if result.dtype in dtypes.INEXACT else 0
-    return reach
-
-
-def _out_of(region: Function, marks: Sequence[int]) -> list[int]:
-    reach = sources(region, marks)
-    return [reach[result] for result in region.results]
+    return _flow.within(function, marks)
 
 
 def _through(op: Op, marks: list[int]) -> list[int]:
     if not any(marks):
         return [0] * len(op.results)
-    if op.kind is ops.cond:
-        return list(map(operator.or_, *(_out_of(r, marks[1:]) for r in op.regions.values())))
-    if op.kind in (ops.scan, ops.while_):
-        carried = op.attrs.get("carried", len(op.results))
-        while True:
-            after = _out_of(op.attrs["body"], marks)
-            state = list(map(operator.or_, marks[:carried], after))
-            if state == marks[:carried]:
-                return state + after[carried:]
-            marks = state + marks[carried:]
-    if op.kind in (ops.sort, ops.barrier):
-        return marks
-    differentiable = op.kind.derivative_rule or op.kind.expansion_rule
-    return [functools.reduce(operator.or_, marks) if differentiable else 0] * len(op.results)
+    if op.kind in CONTROL:
+        return _flow.out_of_regions(op, marks)
+    if op.kind not in (ops.sort, ops.barrier):  # These give each operand's own result.
+        differentiable = op.kind.derivative_rule or op.kind.expansion_rule
+        marks = [functools.reduce(operator.or_, marks) if differentiable else 0] * len(op.results)
+    pairs = zip(op.results, marks, strict=True)
+    return [mark if x.dtype in dtypes.INEXACT else 0 for x, mark in pairs]
+
+
+_flow: Flow = Flow(_through)
 
 
 def blocker(function: Function, param: int, results: Sequence[Value]) -> Op | None:

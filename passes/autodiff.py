@@ -128,12 +128,8 @@ def _recomputed(
     region: Function, args: Sequence[Value], wanted: Sequence[int], seeds: Cotangents
 ) -> list[Value]:
     """The cotangents of `wanted`, from running a region again. Its checks have passed already."""
-    found = linearize(without_checks(region), args, wanted)[1](seeds)
+    found = linearize(_drop_checks(region), args, wanted)[1](seeds)
     return [_or_zeros(found[i], args[i]) for i in wanted]
-
-
-def without_checks(function: Function) -> Function:
-    return _drop_checks(function) if function.has_effect else function
 
 
 _drop_checks = RuleSet()

@@ -13,7 +13,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -21,17 +21,9 @@ from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import Builder, copy_op, inline, region
 from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.location import Location, located
+from edgewise.passes.masks import SHIFTS, masks
 
 Wanted = Callable[[Location], bool]
-
-_SELECTIONS = frozenset(
-    {ops.select, ops.maximum, ops.minimum, ops.relu, ops.max_, ops.min_, ops.reduce}
-    | {ops.max_with_index, ops.min_with_index, ops.top_k, ops.sort, ops.gather, ops.scatter}
-    | {ops.broadcast, ops.reshape, ops.transpose, ops.reverse, ops.slice_, ops.pad, ops.concat}
-    | {ops.barrier, ops.stop_gradient}
-)
-# A mask is often added to scores, and the sum is then scaled and shifted.
-_SHIFTS = frozenset({ops.add, ops.sub, ops.mul, ops.div, ops.neg, ops.convert})
 
 _HINTS = {
     "input": "the NaN or infinity came from an argument, or from an op that is not checked",
@@ -41,60 +33,6 @@ _HINTS = {
 
 def is_gradient(location: Location) -> bool:
     return location.origin.endswith(" gradient")
-
-
-def masked_in(builder: Builder | None) -> set[Value]:
-    """The masked values of a function under construction, and of those around it."""
-    if builder is None:
-        return set()
-    outer = masked_in(builder.parent)
-    captured = {inner for x, inner in builder.captures.items() if x in outer}
-    return _spread_masks(builder.ops, outer | captured)
-
-
-def _spread_masks(body: Iterable[Op], masked: set[Value]) -> set[Value]:
-    for op in body:
-        flags = [x in masked for x in op.operands]
-        if op.kind is ops.constant:
-            out = [op.result.dtype in dtypes.INEXACT and bool(np.isinf(op.attrs["value"]).any())]
-        elif op.kind is ops.cond:
-            out = list(map(operator.or_, *(_out_of(r, flags[1:]) for r in op.regions.values())))
-        elif op.kind in (ops.scan, ops.while_):
-            flags = _region_flags(op, flags)
-            out = _out_of(op.attrs["body"], flags)
-            out[: _carried(op)] = flags[: _carried(op)]
-        else:
-            passes_on = op.kind in _SELECTIONS or op.kind in _SHIFTS
-            out = [flags[0] if op.kind is ops.clip else passes_on and any(flags)] * len(op.results)
-        masked.update(
-            x for x, flag in zip(op.results, out, strict=True) if flag and x.dtype in dtypes.INEXACT
-        )
-    return masked
-
-
-def _masked_values(function: Function, flags: Sequence[bool]) -> set[Value]:
-    params = {x for x, flag in zip(function.params, flags, strict=True) if flag}
-    return _spread_masks(function.ops, params)
-
-
-def _out_of(function: Function, flags: Sequence[bool]) -> list[bool]:
-    masked = _masked_values(function, flags)
-    return [x in masked for x in function.results]
-
-
-def _carried(op: Op) -> int:
-    return op.attrs.get("carried", len(op.results))
-
-
-def _region_flags(op: Op, flags: list[bool]) -> list[bool]:
-    """Which parameters of a branch or a loop's regions are masked, in any turn."""
-    if op.kind is ops.cond:
-        return flags[1:]
-    while True:
-        state = list(map(operator.or_, flags[: _carried(op)], _out_of(op.attrs["body"], flags)))
-        if state == flags[: len(state)]:
-            return flags
-        flags = state + flags[len(state) :]
 
 
 def _holds_calls(op: Op) -> bool:
@@ -130,7 +68,7 @@ def build_checked(
     `flags` tells which arguments are masked. Every location is marked as `checked`, so that
     gradients taken later are checked too.
     """
-    masked, calls = _masked_values(function, flags), _calls(function)
+    masked, calls = masks.within(function, flags), _calls(function)
     call_of: dict[Op | None, list[Op]] = {op: call for call in calls for op in call}
     shared = {x for op in function.ops for x in op.operands if call_of.get(x.op) is not call_of[op]}
     shared.update(function.results)
@@ -151,7 +89,7 @@ def build_checked(
             return
         passed.add(x)
         if number is None or np.isnan(number).any():
-            require(~ops.is_nan(built[x]) if x in masked else _is_finite(built[x]), op, role)
+            require(~ops.is_nan(built[x]) if masked[x] else _is_finite(built[x]), op, role)
 
     def build_call_op(op: Op, operands: Sequence[Value], call: list[Op]) -> Sequence[Value]:
         for x in op.operands:
@@ -159,7 +97,7 @@ def build_checked(
                 check(x, op, "input")
         results = copy_op(op, operands)
         built.update(zip(op.results, results, strict=True))
-        if op.kind in _SHIFTS and op.result in masked:
+        if op.kind in SHIFTS and masked[op.result]:
             was_finite = functools.reduce(operator.and_, map(_is_finite, operands))
             require(_is_finite(results[0]) | ~was_finite, op, "result")
         if op is call[-1]:
@@ -176,7 +114,7 @@ def build_checked(
         built.update(zip(op.operands, operands, strict=True))
         with located(marked[id(call_of[op])]):
             if _holds_calls(op):
-                inner = _region_flags(op, [x in masked for x in op.operands])
+                inner = masks.into_regions(op, [masked[x] for x in op.operands])
                 regions = {name: checked_region(body, inner) for name, body in op.regions.items()}
                 return op.kind.many(*operands, **{**op.attrs, **regions})
             if op.location is None or not wanted(op.location):

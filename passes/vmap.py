@@ -7,7 +7,6 @@ lanes part ways, in a branch or a loop, all of them run and a mask says which on
 from __future__ import annotations
 
 import dataclasses
-import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -17,6 +16,7 @@ from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.dims import Dim
 from edgewise.ir.ops.rules import Axes
 from edgewise.ir.record import OpDef
+from edgewise.passes.flow import CONTROL, Flow
 
 Values = Sequence[Value]
 
@@ -35,7 +35,7 @@ class Lanes:
         if any(_differing(op.operands, operands)):
             built = rule_for(op.kind)(self, op, *operands)
             return [built] if isinstance(built, Value) else built
-        if self.live is None or not (op.has_effect or op.kind in (ops.while_, ops.scan, ops.cond)):
+        if self.live is None or not (op.has_effect or op.kind in CONTROL):
             return copy_op(op, operands)
         skipped = [ops.zeros_like(x) for x in op.results]
         return ops.build_cond(_any(self.live), lambda: copy_op(op, operands), lambda: skipped)
@@ -240,31 +240,21 @@ def _check(lanes: Lanes, op: Op, *operands: Value) -> Values:
 # Control flow. A region's types are fixed before it is built, so first see what will differ.
 
 
-def _differing_results(function: Function, params: Sequence[bool]) -> list[bool]:
-    differs = dict(zip(function.params, params, strict=True))
-    for op in function.ops:
-        differs.update(
-            zip(op.results, _through(op, [differs[x] for x in op.operands]), strict=True)
-        )
-    return [differs[x] for x in function.results]
-
-
 def _through(op: Op, operands: list[bool]) -> list[bool]:
     """Which of an op's results differ by lane, if these operands do."""
-    if any(operands) and op.kind is ops.cond and not operands[0]:
-        branches = (_differing_results(r, operands[1:]) for r in op.regions.values())
-        return list(map(operator.or_, *branches))
-    if not any(operands) or op.kind not in (ops.scan, ops.while_):
+    if not any(operands) or op.kind not in CONTROL or _lanes_part(op, operands):
         return [any(operands)] * len(op.results)
-    carried = op.attrs.get("carried", len(op.results))
-    while True:
-        after = _differing_results(op.attrs["body"], operands)
-        state = list(map(operator.or_, operands[:carried], after))
-        if op.kind is ops.while_ and _differing_results(op.attrs["test"], operands)[0]:
-            state = [True] * carried
-        if state == operands[:carried]:
-            return state + after[carried:]
-        operands = state + operands[carried:]
+    return _flow.out_of_regions(op, operands)
+
+
+def _lanes_part(op: Op, operands: list[bool]) -> bool:
+    """Whether lanes may take different branches, or different numbers of turns."""
+    if op.kind is ops.while_:
+        return _flow.out_of(op.attrs["test"], _flow.into_regions(op, operands))[0]
+    return op.kind is ops.cond and operands[0]
+
+
+_flow: Flow = Flow(_through)
 
 
 @rule(ops.cond)
@@ -317,7 +307,7 @@ def _while(lanes: Lanes, op: Op, *operands: Value) -> Values:
     def shared_turn(*state: Value) -> Values:
         return lanes.where(differs, lanes.run(body, [*state, *fixed]), op.results)
 
-    if not _differing_results(test, differs + given[len(state) :])[0]:
+    if not _lanes_part(op, given):
         return ops.build_while(shared_test, shared_turn, start, limit)
 
     # A finished lane keeps its state, on which its test has passed its checks and failed already.

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from edgewise.ir import dtypes
-from edgewise.ir.core import Value
+from edgewise.ir.core import Op, Value
 from edgewise.ir.ops.control import build_while
 from edgewise.ir.ops.creation import iota
 from edgewise.ir.ops.elementwise import cast, select
 from edgewise.ir.ops.indexing import take_along
 from edgewise.ir.ops.layout import pad, reshaped, reverse, size_like, slice_axis, spread, unreduce
+from edgewise.ir.ops.reduction import accumulator
 from edgewise.ir.ops.rules import check_dtype, check_plain_axes, replaced, without
 from edgewise.ir.record import define, splat
 from edgewise.ir.types import TensorType
@@ -34,12 +35,11 @@ def cumsum(x: TensorType, *, axis: int) -> TensorType:
 
 @cumsum.reference
 def _(x: np.ndarray, *, axis: int) -> Any:
-    wide = np.promote_types(dtypes.widened(x.dtype), dtypes.f64)
-    return np.cumsum(x, axis, wide if x.dtype in dtypes.INEXACT else x.dtype).astype(x.dtype)
+    return np.cumsum(x, axis, accumulator(x.dtype)).astype(x.dtype)
 
 
 @cumsum.derivative
-def _(op: Any, i: int, g: Value) -> Value:
+def _(op: Op, i: int, g: Value) -> Value:
     axes = (op.attrs["axis"],)
     return reverse(cumsum(reverse(g, axes=axes), **op.attrs), axes=axes)
 

@@ -145,7 +145,7 @@ def is_last(indices: Sequence[Value], sizes: Shape) -> Value:
     return eq(gather(latest, *indices, axes=axes), turn) & in_range(indices, sizes)
 
 
-def along(index: Value, axis: int) -> dict[int, Value]:
+def _along(index: Value, axis: int) -> dict[int, Value]:
     """Indices for every axis, by axis: `index` on `axis`, and its own position on the others."""
     return {
         a: index if a == axis % index.rank else iota(axis=a, shape=index.shape, dtype=index.dtype)
@@ -154,11 +154,11 @@ def along(index: Value, axis: int) -> dict[int, Value]:
 
 
 def take_along(x: Value, index: Value, axis: int) -> Value:
-    indices = along(index, axis)
+    indices = _along(index, axis)
     return gather(x, *indices.values(), axes=tuple(indices))
 
 
 def put_along(x: Value, index: Value, updates: Value, axis: int) -> Value:
     """The opposite of `take_along`, for an index that repeats no position."""
-    indices = along(index, axis)
+    indices = _along(index, axis)
     return scatter(x, updates, *indices.values(), axes=tuple(indices), unique=True)

@@ -123,14 +123,14 @@ def sum_(x: TensorType, *, axes: Axes) -> TensorType:
     return x.with_shape(without(x.shape, check_axes("sum", x, axes)))
 
 
-def _accumulator(dtype: dtypes.DType) -> dtypes.DType:
+def accumulator(dtype: dtypes.DType) -> dtypes.DType:
     """The widest type of its kind, so that the order of adding barely shows in the reference."""
     return (
         dtypes.f64 if dtype in dtypes.FLOAT else dtypes.c128 if dtype in dtypes.COMPLEX else dtype
     )
 
 
-sum_.reference(lambda x, *, axes: np.sum(x, axes, _accumulator(x.dtype)).astype(x.dtype))
+sum_.reference(lambda x, *, axes: np.sum(x, axes, accumulator(x.dtype)).astype(x.dtype))
 sum_.derivative(lambda op, i, g: unreduce(g, op.operands[0].shape, op.attrs["axes"]))
 
 
@@ -210,7 +210,7 @@ def dot(
 @dot.reference
 def _(a: Any, b: Any, *, left: Axes, right: Axes, left_batch: Axes, right_batch: Axes) -> Any:
     def matrices(x: np.ndarray, *groups: Axes) -> np.ndarray:
-        x = x.astype(_accumulator(x.dtype))
+        x = x.astype(accumulator(x.dtype))
         return x.transpose(sum(groups, ())).reshape([math.prod(pick(x.shape, g)) for g in groups])
 
     rows, columns = other_axes(left_batch + left, a.ndim), other_axes(right_batch + right, b.ndim)

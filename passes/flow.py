@@ -1,0 +1,55 @@
+"""Follows marks on values through a function, its branches and its loops.
+
+A mark is a bool or a set of bits, and marks that meet are joined by `|`.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from edgewise.ir import ops
+from edgewise.ir.core import Function, Op, Value
+
+Marks = list[Any]
+
+CONTROL = (ops.cond, ops.scan, ops.while_)
+
+
+class Flow(NamedTuple):
+    through: Callable[[Op, Marks], Marks]
+    """The marks of an op's results, from those of its operands."""
+
+    def follow(self, body: Iterable[Op], marks: dict[Value, Any]) -> dict[Value, Any]:
+        """Adds the results of these ops to `marks`. A value that it lacks is unmarked."""
+        for op in body:
+            found = self.through(op, [marks.get(x, False) for x in op.operands])
+            marks.update(zip(op.results, found, strict=True))
+        return marks
+
+    def within(self, function: Function, params: Sequence[Any]) -> dict[Value, Any]:
+        return self.follow(function.ops, dict(zip(function.params, params, strict=True)))
+
+    def out_of(self, function: Function, params: Sequence[Any]) -> Marks:
+        marks = self.within(function, params)
+        return [marks[x] for x in function.results]
+
+    def into_regions(self, op: Op, operands: Marks) -> Marks:
+        """The marks that the parameters of a branch, or of a loop in any turn, can have."""
+        return operands[1:] if op.kind is ops.cond else self._settled(op, operands)[0]
+
+    def out_of_regions(self, op: Op, operands: Marks) -> Marks:
+        """The marks that the results of a branch or a loop get from its data."""
+        if op.kind is not ops.cond:
+            return self._settled(op, operands)[1]
+        return list(map(operator.or_, *(self.out_of(r, operands[1:]) for r in op.regions.values())))
+
+    def _settled(self, loop: Op, params: Marks) -> tuple[Marks, Marks]:
+        carried = loop.attrs.get("carried", len(loop.results))
+        while True:
+            after = self.out_of(loop.attrs["body"], params)
+            state = list(map(operator.or_, params[:carried], after))
+            if state == params[:carried]:
+                return params, state + after[carried:]
+            params = state + params[carried:]
