@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import sys
 import weakref
 from typing import Any
 
@@ -21,6 +20,7 @@ from edgewise.frontend.tracer import Tracer
 from edgewise.ir import builder, dtypes, ops
 from edgewise.ir.context import context
 from edgewise.ir.errors import BackendError, DTypeError, ShapeError
+from edgewise.ir.imports import if_imported, uninterrupted
 from edgewise.ir.types import TensorType
 from edgewise.runtime import devices
 from edgewise.runtime.devices import Device
@@ -112,6 +112,7 @@ class DeviceArray(Array):
     def __dlpack__(self, **options: Any) -> Any:
         if type(self._buffer) is np.ndarray:  # NumPy's export would let the taker write to it.
             self._buffer = _xla().put(self._buffer, self._placement.device)
+        self.block_until_ready()  # If its call failed, this says why.
         return self._share().__dlpack__(**options)
 
     def __dlpack_device__(self) -> Any:
@@ -204,7 +205,8 @@ def _without_masks(x: TensorType, index: Any) -> Any:
 
 @functools.cache
 def _xla() -> Any:
-    from edgewise.runtime import xla
+    with uninterrupted():
+        from edgewise.runtime import xla
 
     return xla
 
@@ -216,7 +218,7 @@ def _meshes() -> Any:
 
 
 def is_jax_array(x: Any) -> bool:
-    return "jax" in sys.modules and isinstance(x, sys.modules["jax"].Array)
+    return (jax := if_imported("jax")) is not None and isinstance(x, jax.Array)
 
 
 def from_jax(x: Any, name: str) -> DeviceArray:
