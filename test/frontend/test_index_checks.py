@@ -37,6 +37,13 @@ def test_the_check_stays_under_grad_and_when_the_value_is_unused(jit):
             jit(fn)(X, ids)
 
 
+def test_the_first_check_to_fail_is_the_one_raised(jit):
+    read = jit(lambda x, i, j: x[i] + x[:2][j])
+    for i, j, words in [(7, 9, "index 7 .* size 3"), (0, 9, "index 9 .* size 2")]:
+        with pytest.raises(ew.BoundsError, match=words):
+            read(X, np.array(i), np.array(j))
+
+
 def test_the_last_of_many_repeats_wins_and_gets_the_gradient(jit):
     def written(values, ids):
         return ew.zeros(2, "float32").at[ids].set(values)[1]

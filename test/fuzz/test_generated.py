@@ -3,14 +3,18 @@
 import numpy as np
 import pytest
 from fuzz import checks
+from fuzz.__main__ import load, save
 from fuzz.generator import Case, generate
-from fuzz.moves import MOVES
+from fuzz.moves import MOVES, select_from_a_large_product, top_k_of_many
 from fuzz.shrink import fault, shrink
+from oracles import assert_same, bfloat16, edge_values
 
 import edgewise as ew
 from edgewise.ir import ops
 from edgewise.ir.printer import print_function
 from edgewise.passes.canonicalize import simplify
+from edgewise.passes.pipeline import PASSES
+from edgewise.passes.rewriter import recording
 
 
 @pytest.mark.parametrize("seed", range(100))
@@ -43,3 +47,32 @@ def test_an_unsound_rewrite_is_found_and_shrunk(check, monkeypatch):
     case = Case(program._function, args)
     assert isinstance(fault(check, case), AssertionError)
     assert [op.kind for op in shrink(check, case).function.ops] == [ops.relu, ops.argmax]
+
+
+def test_a_wrong_derivative_is_found(monkeypatch):
+    args = [np.zeros((2, 3))]
+    case = Case(ew.trace(lambda x: ew.relu(ew.sin(x)).max(0), *args)._function, args)
+    assert checks.gradient(case), "there was no slope to compare"
+    monkeypatch.setattr(ops.sin, "derivative_rule", lambda op, i, g: g * op.result)
+    with pytest.raises(AssertionError, match="finite differences"):
+        checks.gradient(case)
+
+
+@pytest.mark.parametrize(
+    ("move", "rule"),
+    [(select_from_a_large_product, "tile_product"), (top_k_of_many, "top_k_by_counting")],
+)
+def test_moves_reach_the_schedules_for_large_arrays(move, rule):
+    def reaches(seed):
+        with recording() as applied:
+            PASSES["schedule-cpu"](simplify(generate(seed, [move]).function))
+        return rule in dict(applied)
+
+    assert any(map(reaches, range(20)))
+
+
+def test_a_saved_case_loads_as_it_was(tmp_path):
+    args = [edge_values(bfloat16), np.array(True)]
+    case = Case(ew.trace(lambda x, y: x * y, *args)._function, args)
+    save(case, tmp_path / "case.ewir")
+    assert_same(load(tmp_path / "case.ewir").args, args)
