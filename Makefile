@@ -4,7 +4,7 @@ RUN := $(UV) run --quiet
 LIT := --succinct --verbose test/lit
 PYTEST := --quiet --numprocesses=auto --maxprocesses=8 --dist=loadgroup
 
-.PHONY: install demo test test-all test-versions fuzz test-gpu
+.PHONY: install demo test test-all test-versions fuzz test-planted test-gpu
 .PHONY: test-browser test-install test-load test-models test-tensorflow lint bench
 
 install: $(UV)
@@ -45,6 +45,9 @@ test-jaxlib-%: $(UV)
 
 fuzz: install
 	PYTHONPATH=test $(RUN) python -m fuzz $(ARGS)
+
+test-planted: install
+	PYTHONPATH=test $(RUN) python -m planted $(ARGS)
 
 test-gpu: $(UV)
 	$(UV) sync --quiet --inexact --extra cuda
