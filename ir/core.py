@@ -11,7 +11,7 @@ from edgewise.ir.constraints import Constraint
 from edgewise.ir.dims import Shape
 from edgewise.ir.dtypes import DType
 from edgewise.ir.location import Location
-from edgewise.ir.types import TensorType
+from edgewise.ir.types import TensorType, bind_sizes
 
 if TYPE_CHECKING:
     from edgewise.ir.record import OpDef
@@ -128,6 +128,11 @@ class Function:
     @property
     def result_types(self) -> list[TensorType]:
         return [result.type for result in self.results]
+
+    def sizes_in(self, arrays: Iterable[Any]) -> dict[str, int]:
+        """The named sizes of arguments that have these shapes and types. Checks no constraint."""
+        names = [param.name or str(position) for position, param in enumerate(self.params)]
+        return bind_sizes(names, self.param_types, [TensorType(x.shape, x.dtype) for x in arrays])
 
     @cached_property
     def has_effect(self) -> bool:

@@ -11,7 +11,6 @@ from edgewise.ir import dims, ops
 from edgewise.ir.core import Function, Op
 from edgewise.ir.errors import BackendError
 from edgewise.ir.ops.rules import pick
-from edgewise.ir.types import TensorType, bind_sizes
 
 
 def blame(backend: str, report: str, function: Function) -> BackendError:
@@ -46,8 +45,7 @@ class SizeLimit:
                 self._first_with_count.setdefault(count, op)
 
     def check(self, arrays: Sequence[np.ndarray]) -> None:
-        function, given = self._function, [TensorType(x.shape, x.dtype) for x in arrays]
-        sizes = bind_sizes([x.name for x in function.params], function.param_types, given)
+        sizes = self._function.sizes_in(arrays)
         for size, op in self._first_with_count.items():
             if (count := int(dims.substitute(size, sizes))) > self._limit:
                 raise BackendError(

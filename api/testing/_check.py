@@ -16,7 +16,7 @@ from edgewise.testing._inputs import Case, seeded
 from edgewise.testing._report import Disagreement, Report, Row, first_difference, op_name, shown
 from edgewise.testing._reproducer import save_reproducer
 from edgewise.testing._shrink import shrink
-from edgewise.testing._subject import Inputs, Subject, argument_lists
+from edgewise.testing._subject import MOST_STREAMED, Inputs, Subject, argument_lists
 
 
 def check(
@@ -57,11 +57,11 @@ def compare(
 ) -> Report:
     """The report, whatever it says. Reproducers go into `folder`."""
     field = contenders(backends)
-    calls = [] if inputs is None else list(argument_lists(inputs))
+    calls, had_more = ([], False) if inputs is None else argument_lists(inputs)
     from_first_call = calls and not args and not isinstance(fn, Program)
     subject = Subject(fn, calls.pop(0) if from_first_call else args)
     cases = subject.given + [subject.case(f"inputs {i + 1}", x) for i, x in enumerate(calls)]
-    sizes = subject.sizes(cases[0]) if cases else {}
+    sizes = subject.function.sizes_in(cases[0].arrays) if cases else {}
     if inputs is None:
         cases += seeded(subject.function, subject.numbers, sizes)
     if not cases:
@@ -70,6 +70,8 @@ def compare(
             "give arrays or `inputs`; a seeded input is dropped if a loop does not end on it",
         )
     trial = _Trial(subject, tolerance, folder)
+    if had_more:
+        trial.report.note(f"only the first {MOST_STREAMED} inputs were taken; a list has no limit")
     trial.run(field, subject.function, cases)
     if dynamic_dims:
         trial.run_dynamic(field, cases, sizes, seed=inputs is None)

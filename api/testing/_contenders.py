@@ -14,7 +14,7 @@ from edgewise._program import CompiledProgram, Program
 from edgewise.ir.core import Function
 from edgewise.ir.errors import BackendError
 from edgewise.ir.printer import print_function
-from edgewise.ir.types import TensorType, bind_sizes, substitute
+from edgewise.ir.types import substitute
 from edgewise.passes.canonicalize import canonicalize
 from edgewise.passes.schedule import TARGETS, schedule
 from edgewise.runtime import devices
@@ -38,8 +38,7 @@ class Contender:
         """The specification's interpreter would take seconds for each of many seeded inputs."""
         if self.backend != "stablehlo":
             return False
-        given = [TensorType(x.shape, x.dtype) for x in arrays]
-        sizes = bind_sizes([x.name for x in function.params], function.param_types, given)
+        sizes = function.sizes_in(arrays)
         read = [x.type for op in function.walk() for x in op.operands]
         return sum(int(substitute(type, sizes).size) for type in read) > MOST_INTERPRETED
 

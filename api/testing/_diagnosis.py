@@ -9,7 +9,7 @@ from __future__ import annotations
 import bisect
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,14 +18,13 @@ from edgewise.ir import ops
 from edgewise.ir.builder import Builder, copy_op
 from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.errors import BackendError, EdgewiseError
-from edgewise.ir.interpreter import evaluate, interpret, sizes_for
+from edgewise.ir.interpreter import evaluate, interpret
 from edgewise.ir.location import located
-from edgewise.ir.types import TensorType
 from edgewise.passes.canonicalize import canonicalize
-from edgewise.passes.specialize import specialize
 from edgewise.testing import _limits
 from edgewise.testing._compare import Arrays, Outcome, Tolerance, outcome
 from edgewise.testing._contenders import Contender, reference
+from edgewise.testing._stepping import is_control, specialized, steer
 
 Values = dict[Value, np.ndarray]
 
@@ -42,31 +41,6 @@ class Allowed(NamedTuple):
 
     op: Op | None
     reasons: frozenset[str]
-
-
-class Region:
-    """Lets an op's reference rule run one of its regions through `call`."""
-
-    def __init__(self, body: Function, call: Callable[[Function, Arrays], Arrays]) -> None:
-        self._body, self._call = body, call
-        self.result_types = body.result_types
-
-    def __call__(self, *arrays: np.ndarray) -> Arrays:
-        return list(self._call(self._body, list(map(np.asarray, arrays))))
-
-
-def steer(op: Op, operands: Arrays, call: Callable[[Function, Arrays], Arrays]) -> Arrays:
-    """Runs a loop or a branch as the reference does, but its regions through `call`."""
-    regions = {name: Region(body, call) for name, body in op.regions.items()}
-    return list(map(np.asarray, op.kind.reference_rule(*operands, **{**op.attrs, **regions})))
-
-
-def is_control(op: Op) -> bool:
-    return bool(op.regions) and op.kind is not ops.reduce
-
-
-def specialized(function: Function, arrays: Arrays) -> Function:
-    return specialize(function, sizes_for(function, [TensorType(x.shape, x.dtype) for x in arrays]))
 
 
 class Diagnosis:

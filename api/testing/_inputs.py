@@ -12,16 +12,14 @@ from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Function
 from edgewise.ir.dtypes import DType
 from edgewise.ir.errors import EdgewiseError
-from edgewise.ir.interpreter import evaluate
 from edgewise.ir.types import TensorType, substitute
 from edgewise.passes import schedule
 from edgewise.passes.specialize import names_of, specialize
-from edgewise.testing._compare import Arrays, outcome
-from edgewise.testing._diagnosis import is_control, specialized, steer
+from edgewise.testing._compare import Arrays
+from edgewise.testing._stepping import ends_soon
 
 MOST_ELEMENTS = 2**22
 """A seeded size is left out if it makes any value larger than this."""
-MOST_TURNS = 2000
 
 _SMALL_SIZES = (0, 1, 2, 17)
 _FLOAT_KINDS = ("NaN", "infinities", "zeros", "subnormals")
@@ -163,34 +161,3 @@ def _specials(kind: str, dtype: DType) -> np.ndarray:
     }
     positive = np.array(magnitudes.get(kind, []))
     return np.concatenate([positive, -positive]).astype(dtype)
-
-
-class _Endless(Exception):
-    pass
-
-
-def ends_soon(function: Function, arrays: Arrays) -> bool:
-    """Whether the loops end in MOST_TURNS. On a NaN or a huge count, a correct one may not."""
-    if not any(op.kind is ops.while_ for op in function.walk()):
-        return True
-    turns = itertools.count()
-
-    def run(body: Function, arrays: Arrays) -> Arrays:
-        values = dict(zip(body.params, arrays, strict=True))
-        for op in body.ops:
-            operands = [values[x] for x in op.operands]
-            call = counted if op.kind is ops.while_ else run
-            results = steer(op, operands, call) if is_control(op) else evaluate(op, operands, {})
-            values.update(zip(op.results, results, strict=True))
-        return [values[x] for x in body.results]
-
-    def counted(body: Function, arrays: Arrays) -> Arrays:
-        if next(turns) > 2 * MOST_TURNS:  # A turn calls the test and the body.
-            raise _Endless
-        return run(body, arrays)
-
-    try:
-        outcome(lambda: run(specialized(function, arrays), arrays))
-    except _Endless:
-        return False
-    return True

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from functools import cached_property
 from typing import Any
 
@@ -17,11 +18,13 @@ from edgewise.frontend.operands import PYTHON_DTYPES
 from edgewise.ir import dims
 from edgewise.ir.core import Function
 from edgewise.ir.errors import TraceError
-from edgewise.ir.types import TensorType, bind_sizes
+from edgewise.ir.types import TensorType
 from edgewise.testing._dynamic import Dynamic, Names, make_dynamic, renamed
 from edgewise.testing._inputs import Case
 
 GENERATED_CASES = 8
+MOST_STREAMED = 256
+"""A generator may never end."""
 
 Inputs = Iterable[Any] | Callable[..., Any]
 
@@ -50,13 +53,8 @@ class Subject:
     def case(self, name: str, args: Sequence[Any]) -> Case:
         """Arguments of the wrong type are the caller's mistake, and no outcome to agree on."""
         arrays = [self._array(leaf, i) for i, leaf in enumerate(self.program._leaves(args, {}))]
-        self.sizes(case := Case(name, arrays))
-        return case
-
-    def sizes(self, case: Case) -> dict[str, int]:
-        names = [param.name for param in self.function.params]
-        types = [TensorType(x.shape, x.dtype) for x in case.arrays]
-        return bind_sizes(names, self.function.param_types, types)
+        self.function.sizes_in(arrays)
+        return Case(name, arrays)
 
     @cached_property
     def dynamic(self) -> Dynamic:
@@ -77,19 +75,26 @@ class Subject:
         return trace(self._fn, *trees.unflatten(structure, specs))._function
 
 
-def argument_lists(inputs: Inputs) -> Iterator[tuple[Any, ...]]:
-    """The calls that `inputs` stands for. A lone argument needs no tuple around it."""
+def argument_lists(inputs: Inputs) -> tuple[list[tuple[Any, ...]], bool]:
+    """The calls that `inputs` stands for, and whether it had more. A lone argument needs no tuple.
+
+    Each is copied as it comes, since a generator may fill the same array again.
+    """
     if callable(inputs):
-        make, rng = (
-            inputs,
-            [np.random.default_rng(0)] if inspect.signature(inputs).parameters else [],
-        )
+        make = inputs
+        rng = [np.random.default_rng(0)] if inspect.signature(make).parameters else []
         first = make(*rng)
-        is_stream = isinstance(first, Iterator)
-        inputs = first if is_stream else [first, *(make(*rng) for _ in range(GENERATED_CASES - 1))]
+        rest = (make(*rng) for _ in range(GENERATED_CASES - 1))
+        inputs = first if isinstance(first, Iterator) else itertools.chain([first], rest)
     if not isinstance(inputs, Iterable) or isinstance(inputs, str | dict | np.ndarray):
         raise TraceError(
             f"inputs is a {type(inputs).__name__}",
             "give a list with a tuple of arguments for each call, or a function that makes one",
         )
-    return (args if type(args) is tuple else (args,) for args in inputs)
+    calls = (trees.map_leaves(_copied, x if type(x) is tuple else (x,)) for x in inputs)
+    taken = list(itertools.islice(calls, None if isinstance(inputs, Sized) else MOST_STREAMED))
+    return taken, next(calls, None) is not None
+
+
+def _copied(leaf: Any) -> Any:
+    return leaf.copy() if isinstance(leaf, np.ndarray) else leaf

@@ -377,3 +377,15 @@ def test_a_backend_that_cannot_run_is_listed_or_raises_if_named(backend_with, mo
 def test_bad_options(options, error, words):
     with pytest.raises(error, match=words):
         check(lambda x: x, ew.Spec(3, "float32"), **options)
+
+
+def test_a_generator_that_never_ends_and_fills_one_array():
+    def indices():
+        at = np.zeros((), np.int64)
+        while True:
+            yield np.arange(3.0), at
+            at += 1
+
+    report = ew.testing.check(lambda x, i: x[i], inputs=indices, backends="reference")
+    assert (report.rows[0].agree, report.rows[0].same_error) == (3, 253)
+    assert "only the first 256 inputs" in str(report)
