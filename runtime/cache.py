@@ -32,6 +32,3 @@ class BoundedCache(Generic[T]):
     def values(self) -> list[T]:
         with self._lock:
             return list(self._entries.values())
-
-    def __len__(self) -> int:
-        return len(self._entries)

@@ -45,8 +45,8 @@ def atomic_writes(*paths: PathLike) -> Iterator[list[IO[bytes]]]:
         files: list[IO[bytes]] = []
         drafts: dict[IO[bytes], str] = {}
         for path in paths:
-            if os.path.exists(path) and not os.path.isfile(path):
-                # A device or a pipe is not ours to replace.
+            if not os.path.basename(path) or (os.path.exists(path) and not os.path.isfile(path)):
+                # A device or a pipe is not ours to replace, and `open` refuses a folder's name.
                 files.append(stack.enter_context(open(path, "wb")))
                 continue
             target = os.path.realpath(path)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import logging
+import re
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
@@ -29,12 +30,13 @@ WIDENS_BFLOAT16 = jaxlib.__version__.startswith("0.10.")
 
 def explain(error: Exception) -> BackendError:
     first_line = str(error).partition("\n")[0]
-    if (
-        isinstance(error, MemoryError)
-        or "RESOURCE_EXHAUSTED" in first_line
-        or "Out of memory" in first_line
-    ):
+    if isinstance(error, MemoryError) or re.search("RESOURCE_EXHAUSTED|Out of memory", first_line):
         return memory.exhausted(first_line)
+    if re.search(r"deleted or donated|to have 1 shards, got: \[.*\b0\b", first_line):
+        return BackendError(
+            "an array has lost its data: JAX deleted it, or it was donated to a call that failed",
+            "to keep what JAX may delete or donate, use edgewise.asarray(x, copy=True)",
+        )
     return BackendError(
         f"XLA failed: {first_line}", "`edgewise dump` shows the module it was given"
     )
@@ -100,7 +102,8 @@ def compile_module(module: bytes, device: Device) -> Any:
         options.env_option_overrides = [("xla_cpu_prefer_vector_width", 512)]
     client, cache = handle.client, DiskCache.from_environment()
     target = f"{client.platform_version} {handle.device_kind} {handle.id}"
-    key = key_for(module, jax.__version__, jaxlib.__version__, target, _describe(options))
+    versions = jax.__version__, jaxlib.__version__
+    key = key_for(module, *versions, target, options.SerializeAsString().hex())
     if (stored := cache.load(key)) is not None:
         with contextlib.suppress(Failure):
             loaded = client.deserialize_executable(
@@ -116,10 +119,6 @@ def compile_module(module: bytes, device: Device) -> Any:
         with contextlib.suppress(Failure, MemoryError):
             cache.store(key, client.serialize_executable(loaded))
     return loaded
-
-
-def _describe(options: Any) -> str:
-    return str(options.SerializeAsString().hex())
 
 
 class XlaExecutable:

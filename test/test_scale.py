@@ -1,6 +1,7 @@
 """Long programs, many calls, many shapes and many threads. load/ has the full sizes."""
 
 import gc
+import tracemalloc
 import weakref
 
 import numpy as np
@@ -37,6 +38,20 @@ def test_the_work_grows_linearly(way, chain):
     way(chain, 24)
     small, large = (workloads.calls_in(lambda n=n: way(chain, n)) for n in (96, 384))
     assert large <= 4.1 * small
+
+
+def test_the_memory_grows_linearly():
+    def peak(count):
+        gc.collect()
+        tracemalloc.start()
+        try:
+            workloads.printed_and_parsed(workloads.arithmetic, count)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak(2)
+    assert peak(800) <= 5 * peak(200)
 
 
 @pytest.mark.parametrize("way", ["jit", "eager", "program"])

@@ -21,13 +21,16 @@ PRELUDE = f"""
 """
 
 CHAIN = """
-    way, count = getattr(workloads, sys.argv[1]), int(sys.argv[2])
+    way, rows = getattr(workloads, sys.argv[1]), []
     way(workloads.arithmetic, 10)
-    texts, before, start = [], mebibytes("VmHWM"), time.process_time()
-    calls = workloads.calls_in(lambda: texts.append(way(workloads.arithmetic, count)))
-    assert texts[0].count("tanh ") >= count // 2
-    seconds, peak = time.process_time() - start, mebibytes("VmHWM") - before
-    print(json.dumps({"calls": calls, "MiB": round(peak), "CPU s": round(seconds, 1)}))
+    for count in map(int, sys.argv[2:]):
+        texts, start = [], time.process_time()
+        calls = workloads.calls_in(lambda: texts.append(way(workloads.arithmetic, count)))
+        seconds, peak = round(time.process_time() - start, 1), round(mebibytes("VmHWM"))
+        rows.append({"calls": calls, "peak MiB": peak, "CPU s, while counting": seconds})
+        assert texts.pop().count("tanh ") >= count // 2
+        workloads.blocks()
+    print(json.dumps(rows))
 """
 
 # The growth is counted from the end of a first stretch, in which the caches fill.
@@ -56,9 +59,12 @@ def measured(script, *args):
 
 @pytest.mark.parametrize("way", ["lowered", "differentiated", "printed_and_parsed"])
 def test_work_and_memory_grow_linearly_to_100_000_ops(way):
-    small, large = (measured(CHAIN, way, count) for count in (10_000, 100_000))
+    small, middle, large = measured(CHAIN, way, 10_000, 30_000, 100_000)
     assert large["calls"] <= 10.1 * small["calls"]
-    assert large["MiB"] <= 15 * small["MiB"]  # Tables grow by doubling.
+    # Slopes, since the process starts with free memory. A square would make the second 3.25 times
+    # the first; tables that grow by doubling make it somewhat more than 1.
+    early = (middle["peak MiB"] - small["peak MiB"]) / 20_000
+    assert (large["peak MiB"] - middle["peak MiB"]) / 70_000 <= 1.5 * early
 
 
 @pytest.mark.parametrize("way", ["jit", "eager", "program"])

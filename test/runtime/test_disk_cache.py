@@ -55,6 +55,15 @@ def test_an_intact_entry_that_xla_refuses_is_rebuilt(cache, was_cached):
     assert [was_cached(), was_cached()] == [False, True]
 
 
+def test_an_executable_from_the_disk_still_updates_in_place(cache):
+    for _ in range(2):
+        x = ew.asarray(np.ones(1000, np.float32))
+        address = x._buffer.unsafe_buffer_pointer()
+        y = ew.jit(lambda x: x + 1, donate_argnames="x", backend="xla")(x)
+        assert (y._buffer.unsafe_buffer_pointer(), y.tolist()) == (address, [2] * 1000)
+    assert len(cache.entries()) == 1
+
+
 def test_the_switch(cache, was_cached, monkeypatch):
     monkeypatch.setenv("EDGEWISE_CACHE", "off")
     assert [was_cached(), was_cached()] == [False, False]

@@ -134,6 +134,12 @@ def test_a_link_and_the_permissions_stay(tmp_path):
     assert stat.S_IMODE(target.stat().st_mode) == 0o600
 
 
+def test_the_name_of_a_folder_makes_no_file(tmp_path):
+    with pytest.raises(OSError), atomic_write(f"{tmp_path}/new/"):
+        pass
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
     pipe, received = tmp_path / "pipe", []
     os.mkfifo(pipe)

@@ -3,6 +3,7 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import jax
 import numpy as np
 import pytest
 from workloads import in_child
@@ -178,3 +179,13 @@ OUT_OF_MEMORY = """
 def test_running_out_of_memory_leaves_the_process_working():
     done = in_child(OUT_OF_MEMORY)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("use", [np.asarray, lambda x: plus(x, 1.0)])
+def test_an_array_that_jax_deleted_says_so(use):
+    theirs = jax.device_put(np.ones(4, np.float32), jax.devices("cpu")[0])
+    ours, copy = ew.asarray(theirs), ew.asarray(theirs, copy=True).block_until_ready()
+    theirs.delete()
+    with pytest.raises(ew.BackendError, match="JAX deleted it"):
+        use(ours)
+    assert copy.tolist() == [1] * 4
