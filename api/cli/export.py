@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 
+from edgewise._export import TARGETS
 from edgewise.cli import sources
 from edgewise.cli.options import output_path
 
@@ -23,7 +24,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="FILE.ewx for edgewise, or FILE.mlir for StableHLO text with a manifest, FILE.json",
     )
+    parser.add_argument(
+        "--target",
+        choices=TARGETS,
+        default="portable",
+        help="iree keeps the StableHLO to what IREE gets right; default: portable",
+    )
 
 
 def main(options: argparse.Namespace) -> None:
-    sources.load(options).save(options.output)
+    sources.load(options).save(options.output, options.target)
