@@ -8,11 +8,10 @@ examples:
 from __future__ import annotations
 
 import argparse
-import os
 
 from edgewise._export import TARGETS
 from edgewise.cli import sources
-from edgewise.cli.options import UsageError
+from edgewise.cli.options import output_path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o",
         "--output",
         required=True,
+        type=output_path(".ewx", ".mlir"),
         metavar="FILE",
         help="FILE.ewx for edgewise, or FILE.mlir for StableHLO text with a manifest, FILE.json",
     )
@@ -28,11 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--target",
         choices=TARGETS,
         default="portable",
-        help="iree keeps the StableHLO to what IREE gets right (default: portable)",
+        help="iree keeps the StableHLO to what IREE gets right; default: portable",
     )
 
 
 def main(options: argparse.Namespace) -> None:
-    if os.path.splitext(options.output)[1].lower() in (".py", ".ewir", ".json"):
-        raise UsageError(f"cannot export to {options.output}; name an .ewx or an .mlir file")
     sources.load(options).save(options.output, options.target)
