@@ -98,7 +98,9 @@ def concat_by_gather(op: Op) -> Replacement:
 
 def _joined(parts: Sequence[Value], axis: int) -> Value:
     while len(parts) > _MOST_PARTS:
-        parts = [_joined(parts[i : i + _MOST_PARTS], axis) for i in range(0, len(parts), _MOST_PARTS)]
+        parts = [
+            _joined(parts[i : i + _MOST_PARTS], axis) for i in range(0, len(parts), _MOST_PARTS)
+        ]
     shape = replaced(parts[0].shape, axis, sum(part.shape[axis] for part in parts))
     indices = [positions(shape, a) for a in range(len(shape))]
     here, result = indices[axis], _read_or_anything(parts[0], indices, [axis])
