@@ -1,13 +1,15 @@
 """After Ctrl-C at any stage of a compile, the same call works, and its arguments are whole."""
 
 import itertools
+import signal
 import sys
 
 import numpy as np
 import pytest
-from workloads import calls_in, in_child
+from workloads import calls_in
 
 import edgewise as ew
+from edgewise.runtime import devices
 
 
 def step(x, i):
@@ -52,27 +54,20 @@ def test_an_interrupt_while_tracing_rewriting_or_lowering():
     assert compiled(x, 2).tolist() == [0, 1, 8]
 
 
-FIRST_COMPILE = """
-    import signal, sys
-    import numpy as np
-    import edgewise as ew
+def test_an_interrupt_waits_for_the_import_of_jax(monkeypatch):
+    """Here jax is loaded, so the signal comes just after. load/ has it in a new process."""
+    finished = []
 
-    class Interrupter:
-        def find_spec(self, name, *_):
-            if name == "jax.numpy":
-                sys.meta_path.remove(self)
-                signal.raise_signal(signal.SIGINT)
+    def local_devices(backend):
+        signal.raise_signal(signal.SIGINT)
+        finished.append(backend)
+        return []
 
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    sys.meta_path.insert(0, Interrupter())
-    best = ew.jit(lambda x: x.argmax(), backend="xla")
+    monkeypatch.setattr("jax.local_devices", local_devices)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        best(np.arange(3))
-    except KeyboardInterrupt:
-        print(best(np.arange(3)), signal.getsignal(signal.SIGINT) is signal.default_int_handler)
-"""
-
-
-def test_an_interrupt_while_the_first_compile_imports_jax():
-    done = in_child(FIRST_COMPILE)
-    assert done.stdout == "2 True\n", done.stderr
+        with pytest.raises(KeyboardInterrupt):
+            devices._local.__wrapped__("cpu")
+    finally:
+        assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+    assert finished == ["cpu"]

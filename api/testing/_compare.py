@@ -34,6 +34,12 @@ def wide(x: np.ndarray) -> np.ndarray:
     return x.astype(np.complex128 if x.dtype in dtypes.COMPLEX else np.float64)
 
 
+def check_magnitudes(**options: Any) -> None:
+    for name, given in options.items():
+        if given is not None and not (isinstance(given, Real) and 0 <= given < np.inf):
+            raise TraceError(f"{name} is {given!r}", "give a finite number from 0, or None")
+
+
 @dataclass(frozen=True)
 class Tolerance:
     """None stands for the default of each type."""
@@ -42,9 +48,7 @@ class Tolerance:
     atol: float | None = None
 
     def __post_init__(self) -> None:
-        for name, given in (("rtol", self.rtol), ("atol", self.atol)):
-            if given is not None and not (isinstance(given, Real) and 0 <= given < np.inf):
-                raise TraceError(f"{name} is {given!r}", "give a finite number from 0, or None")
+        check_magnitudes(rtol=self.rtol, atol=self.atol)
 
     def around(self, magnitude: np.ndarray, dtype: DType) -> np.ndarray:
         """How far from a number of this magnitude another may be."""

@@ -17,6 +17,7 @@ from edgewise.frontend.tracer import Tracer
 from edgewise.frontend.tracing import flat_values
 from edgewise.ir import dtypes
 from edgewise.ir.errors import DTypeError, GradientError
+from edgewise.testing._compare import check_magnitudes
 
 Flat = Callable[..., Sequence[Any]]
 
@@ -42,6 +43,7 @@ def check_grads(
     """
     if as_int(order, "order") < 1:
         raise GradientError(f"check_grads has no order {order}", "use 1 or more")
+    check_magnitudes(step=step, tolerance=tolerance)
     signature = Signature(fn)
     leaves, structure = signature.flatten(args, {})
     names = signature.leaf_names(structure)
@@ -60,6 +62,8 @@ def check_grads(
     for level in range(1, order + 1):
         evaluate = _on_host(current, backend)
         outputs = evaluate(*point)
+        if not outputs:
+            raise GradientError(f"{signature.name} has no float result", "return a float array")
         precision = _precision([*point, *outputs])
         weights = [_random_weights(rng, y) for y in outputs]
         current = _weighted_gradient(current, weights)

@@ -14,6 +14,8 @@ from edgewise import _arguments
 from edgewise._program import CompiledProgram, Program, as_declared, trace
 from edgewise._spec import Spec
 from edgewise.frontend import trees
+from edgewise.frontend.array import Array
+from edgewise.frontend.dispatch import bind
 from edgewise.frontend.operands import PYTHON_DTYPES
 from edgewise.ir import dims
 from edgewise.ir.core import Function
@@ -83,10 +85,11 @@ def argument_lists(inputs: Inputs) -> tuple[list[tuple[Any, ...]], bool]:
     if callable(inputs):
         make = inputs
         rng = [np.random.default_rng(0)] if inspect.signature(make).parameters else []
+        bind(make, tuple(rng), {})
         first = make(*rng)
         rest = (make(*rng) for _ in range(GENERATED_CASES - 1))
         inputs = first if isinstance(first, Iterator) else itertools.chain([first], rest)
-    if not isinstance(inputs, Iterable) or isinstance(inputs, str | dict | np.ndarray):
+    if not isinstance(inputs, Iterable) or isinstance(inputs, str | dict | np.ndarray | Array):
         raise TraceError(
             f"inputs is a {type(inputs).__name__}",
             "give a list with a tuple of arguments for each call, or a function that makes one",

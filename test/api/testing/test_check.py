@@ -389,3 +389,18 @@ def test_a_generator_that_never_ends_and_fills_one_array():
     report = ew.testing.check(lambda x, i: x[i], inputs=indices, backends="reference")
     assert (report.rows[0].agree, report.rows[0].same_error) == (3, 253)
     assert "only the first 256 inputs" in str(report)
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda x: ew.testing.check(np.sum, inputs=ew.asarray(x)), "inputs is a"),
+        (lambda x: ew.testing.check(np.sum, inputs=lambda rng, size: x), "size"),
+        (lambda x: ew.testing.check_grads(np.sum, x, step="small"), "step is 'small'"),
+        (lambda x: ew.testing.check_grads(np.sum, x, tolerance=-1), "tolerance is -1"),
+        (lambda x: ew.testing.check_grads(lambda x: x.argmax(), x), "no float result"),
+    ],
+)
+def test_a_check_that_could_show_nothing_is_refused(call, words):
+    with pytest.raises(ew.EdgewiseError, match=words):
+        call(np.ones((2, 3)))
