@@ -28,6 +28,7 @@ from edgewise.ir.ops.rules import (
     normalized,
     other_axes,
     pick,
+    within_limits,
     without,
 )
 from edgewise.ir.record import OpDef, define, splat
@@ -123,14 +124,14 @@ def sum_(x: TensorType, *, axes: Axes) -> TensorType:
     return x.with_shape(without(x.shape, check_axes("sum", x, axes)))
 
 
-def _accumulator(dtype: dtypes.DType) -> dtypes.DType:
+def accumulator(dtype: dtypes.DType) -> dtypes.DType:
     """The widest type of its kind, so that the order of adding barely shows in the reference."""
     return (
         dtypes.f64 if dtype in dtypes.FLOAT else dtypes.c128 if dtype in dtypes.COMPLEX else dtype
     )
 
 
-sum_.reference(lambda x, *, axes: np.sum(x, axes, _accumulator(x.dtype)).astype(x.dtype))
+sum_.reference(lambda x, *, axes: np.sum(x, axes, accumulator(x.dtype)).astype(x.dtype))
 sum_.derivative(lambda op, i, g: unreduce(g, op.operands[0].shape, op.attrs["axes"]))
 
 
@@ -204,13 +205,13 @@ def dot(
     require_same_shape(pick(a.shape, left), pick(b.shape, right), complaint)
     require_same_shape(pick(a.shape, left_batch), pick(b.shape, right_batch), complaint)
     free = without(a.shape, left_batch + left) + without(b.shape, right_batch + right)
-    return a.with_shape(pick(a.shape, left_batch) + free)
+    return a.with_shape(within_limits("dot", pick(a.shape, left_batch) + free))
 
 
 @dot.reference
 def _(a: Any, b: Any, *, left: Axes, right: Axes, left_batch: Axes, right_batch: Axes) -> Any:
     def matrices(x: np.ndarray, *groups: Axes) -> np.ndarray:
-        x = x.astype(_accumulator(x.dtype))
+        x = x.astype(accumulator(x.dtype))
         return x.transpose(sum(groups, ())).reshape([math.prod(pick(x.shape, g)) for g in groups])
 
     rows, columns = other_axes(left_batch + left, a.ndim), other_axes(right_batch + right, b.ndim)
