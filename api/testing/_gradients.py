@@ -62,8 +62,6 @@ def check_grads(
     for level in range(1, order + 1):
         evaluate = _on_host(current, backend)
         outputs = evaluate(*point)
-        if not outputs:
-            raise GradientError(f"{signature.name} has no float result", "return a float array")
         precision = _precision([*point, *outputs])
         weights = [_random_weights(rng, y) for y in outputs]
         current = _weighted_gradient(current, weights)

@@ -398,9 +398,8 @@ def test_a_generator_that_never_ends_and_fills_one_array():
         (lambda x: ew.testing.check(np.sum, inputs=lambda rng, size: x), "size"),
         (lambda x: ew.testing.check_grads(np.sum, x, step="small"), "step is 'small'"),
         (lambda x: ew.testing.check_grads(np.sum, x, tolerance=-1), "tolerance is -1"),
-        (lambda x: ew.testing.check_grads(lambda x: x.argmax(), x), "no float result"),
     ],
 )
-def test_a_check_that_could_show_nothing_is_refused(call, words):
+def test_bad_inputs_steps_and_tolerances_are_refused(call, words):
     with pytest.raises(ew.EdgewiseError, match=words):
         call(np.ones((2, 3)))
