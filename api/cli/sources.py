@@ -21,7 +21,7 @@ from edgewise.cli.options import UsageError, assignment, named_literal, named_sp
 from edgewise.cli.text import name_of, read_text
 from edgewise.frontend import trees
 from edgewise.frontend.interception import adapted
-from edgewise.ir.errors import TraceError
+from edgewise.ir.errors import ParseError, TraceError
 from edgewise.ir.parser import MAX_NESTING, parse_function
 from edgewise.ir.types import bind_sizes
 from edgewise.passes.specialize import specialize
@@ -95,6 +95,8 @@ def is_python(source: str) -> bool:
 def _read_stored(path: str) -> Program:
     if path.lower().endswith(".ewx") or (os.path.isfile(path) and zipfile.is_zipfile(path)):
         return load_program(path)
+    if path.lower().endswith(".mlir"):
+        raise ParseError(f"{path} is StableHLO, which edgewise only writes", "export an .ewx file")
     return from_function(parse_function(read_text(path), name_of(path)))
 
 

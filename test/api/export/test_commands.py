@@ -41,6 +41,11 @@ def test_an_export_is_a_source_whatever_its_name(tmp_path, capsys, name):
     assert "[1 0]" in out and "func @pick(%x: f32[b,2])" in out
 
 
+def test_mlir_is_no_source(capsys):
+    assert (export("pick.mlir"), main(["run", "pick.mlir", "x.npy"])) == (0, 1)
+    assert "export an .ewx file" in capsys.readouterr().err
+
+
 def test_an_export_becomes_mlir_for_one_size(tmp_path):
     assert (
         export("pick.ewx") == main(["export", "pick.ewx", "--arg", "f32[8,2]", "-o", "8.mlir"]) == 0
