@@ -36,13 +36,14 @@ CHAIN = """
 # The growth is counted from the end of a first stretch, in which the caches fill.
 RUN = """
     logging.disable(logging.WARNING)
-    double, (filled, total) = workloads.doublers()[sys.argv[1]], map(int, sys.argv[3:])
+    ways = [workloads.doublers()[name] for name in sys.argv[1].split(",")]
+    filled, total = map(int, sys.argv[3:])
     same = [np.ones(8, np.float32), ew.ones(8, "float32")]
     for turn in range(total):
         if turn == filled:
             before = mebibytes("VmRSS"), workloads.blocks()
         x = same[turn % 2] if sys.argv[2] == "warm" else np.ones(turn, np.float32)
-        y = double(x)
+        y = ways[turn % len(ways)](x)
         assert turn % 101 or y.tolist() == [2] * len(x)
     grown = mebibytes("VmRSS") - before[0], workloads.blocks() - before[1]
     figures = round(grown[0], 1), grown[1], round(mebibytes("VmHWM")), round(time.process_time())
@@ -73,9 +74,8 @@ def test_a_million_warm_calls(way):
     assert grown["more MiB"] < 4 and grown["more blocks"] < 1000
 
 
-@pytest.mark.parametrize("way", ["jit", "eager", "program"])
-def test_two_thousand_shapes(way):
-    grown = measured(RUN, way, "shapes", 1100, 2000)
+def test_two_thousand_shapes():
+    grown = measured(RUN, "jit,eager,program", "shapes", 1100, 2000)
     assert grown["more MiB"] < 16 and grown["more blocks"] < 900
 
 
