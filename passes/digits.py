@@ -5,6 +5,8 @@ Each rule keeps the op for all other input, and so its infinities, NaNs and zero
 
 from __future__ import annotations
 
+import math
+
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Op, Value
 from edgewise.passes.rewriter import Replacement, RuleSet
@@ -24,15 +26,41 @@ def log1p_by_log(op: Op) -> Replacement:
     return _log_or(ops.log1p(x), x + 1) if x.dtype == dtypes.f64 else None
 
 
-@keep_digits.rule(ops.log, ops.log1p)
-def complex_log_by_log(op: Op) -> Replacement:
+def _complex_log(z: Value) -> Value:
     """XLA's real part is half the `log1p` of the squared magnitude less 1."""
-    (z,) = op.operands
+    usual, a, b = ops.log(z), ops.real(z), ops.imag(z)
     if z.dtype != dtypes.c128:
-        return None
-    usual, a, b = op.kind(z), ops.real(z), ops.imag(z)
-    a = a + 1 if op.kind is ops.log1p else a
+        return usual
     return ops.complex_(_log_or(ops.real(usual), a * a + b * b, 0.5), ops.imag(usual))
+
+
+@keep_digits.rule(ops.log)
+def complex_log_by_log(op: Op) -> Replacement:
+    return _complex_log(*op.operands) if op.result.dtype == dtypes.c128 else None
+
+
+@keep_digits.rule(ops.log1p)
+def complex_log1p_by_log(op: Op) -> Replacement:
+    """Away from 0 the plain logarithm is as exact, and its squares do not underflow near -1."""
+    (z,) = op.operands
+    if z.dtype not in dtypes.COMPLEX:
+        return None
+    usual, plain = ops.log1p(z), _complex_log(ops.complex_(ops.real(z) + 1, ops.imag(z)))
+    real = ops.select(ops.real(z) < -0.125, ops.real(plain), ops.real(usual))
+    return ops.complex_(real, ops.imag(usual))
+
+
+@keep_digits.rule(ops.pow_)
+def complex_power_by_exp(op: Op) -> Replacement:
+    """XLA multiplies |a| ** real(b) by exp(-imag(b) * angle(a)), and either can overflow alone."""
+    a, b = op.operands
+    known = ops.splat_value(b)
+    if a.dtype not in dtypes.COMPLEX or (known is not None and known.imag == 0):
+        return None
+    exponent = b * _complex_log(a)
+    has_two_factors = ops.ne(ops.imag(b), 0) & (ops.abs_(exponent) < math.inf)
+    usual = ops.select(ops.eq(a, 0) & (ops.real(b) > 0), 0, ops.pow_(a, b))  # XLA's can be NaN.
+    return ops.select(has_two_factors, ops.exp(exponent), usual)
 
 
 @keep_digits.rule(ops.sin, ops.cos)

@@ -163,16 +163,19 @@ def keep_side_of_cut(op: Op) -> Replacement:
     return ops.complex_(ops.real(root), ops.select(side < 0, -size, size))
 
 
-@harden.rule(ops.atan2)
-def flush_before_atan2(op: Op) -> Replacement:
-    """XLA's CPU code takes two subnormals for nonzero, divides them as zeros, and gives NaN."""
-    if op.result.dtype == dtypes.f16:
+@harden.rule(ops.atan2, ops.log, ops.log1p, ops.pow_)
+def flush_before_angle(op: Op) -> Replacement:
+    """XLA's CPU atan2 takes subnormals for nonzero but computes with zeros: NaN, or -pi for pi."""
+    dtype = op.result.dtype
+    if dtype == dtypes.f16 or (op.kind is not ops.atan2 and dtype not in dtypes.COMPLEX):
         return None
+    return op.kind(*map(_flushed, op.operands))
 
-    def flushed(x: Value) -> Value:
-        bits = to_bits(x)
-        sign, magnitude = dtypes.limits(bits.dtype)
-        is_subnormal = (bits & magnitude) < 2 ** dtypes.finfo(x.dtype).nmant
-        return from_bits(ops.select(is_subnormal, bits & sign, bits), x.dtype)
 
-    return ops.atan2(*map(flushed, op.operands))
+def _flushed(x: Value) -> Value:
+    if x.dtype in dtypes.COMPLEX:
+        return ops.complex_(_flushed(ops.real(x)), _flushed(ops.imag(x)))
+    bits = to_bits(x)
+    sign, magnitude = dtypes.limits(bits.dtype)
+    is_subnormal = (bits & magnitude) < 2 ** dtypes.finfo(x.dtype).nmant
+    return from_bits(ops.select(is_subnormal, bits & sign, bits), x.dtype)

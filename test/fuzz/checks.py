@@ -85,7 +85,7 @@ def _may_round_otherwise(name, function):
 
 
 def _through_passes(function, args, target):
-    """No pass changes a bit, but for sums, the functions of `keep-digits`, and a flush in atan2."""
+    """No pass changes a bit, but for sums, the functions of `keep-digits`, and a flush in angles."""
     want, failures = interpreted(function, args), ()
     early = ["canonicalize", f"schedule-{target}", "decompose", "thread-status"]
     for name in [*early, "guard-empty-axes", "keep-digits", "simplify", "harden"]:
@@ -99,8 +99,8 @@ def _through_passes(function, args, target):
         got = interpreted(check_shapes(function), args, failures)
         if _may_round_otherwise(name, before):
             assert_within_leeway(got, run_before, name)
-        elif name == "harden" and any(op.kind is ops.atan2 for op in before.walk()):
-            assert_exact(got, leeway.with_atan2_flushing(run_before), name)
+        elif name == "harden" and any(map(leeway.takes_an_angle, before.walk())):
+            assert_exact(got, leeway.with_angles_flushing(run_before), name)
         else:
             assert_exact(got, want, name)
         if name == "canonicalize":

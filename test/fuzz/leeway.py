@@ -32,11 +32,18 @@ def adds_up(op):
     return is_sum and op.results[0].dtype in dtypes.INEXACT
 
 
+def takes_an_angle(op):
+    is_logarithm = op.kind in (ops.log, ops.log1p, ops.pow_)
+    return op.kind is ops.atan2 or (is_logarithm and op.result.dtype in dtypes.COMPLEX)
+
+
 def _sizes(x):
     return np.abs(x.astype(np.complex128))
 
 
 def _without_subnormals(x):
+    if x.dtype in dtypes.COMPLEX:
+        return ops.complex_.reference_rule(*map(_without_subnormals, (x.real, x.imag)))
     tiny = float(dtypes.finfo(dtypes.widened(x.dtype)).tiny)
     return np.where(_sizes(x) < tiny, np.copysign(np.zeros_like(x), x), x)
 
@@ -61,6 +68,8 @@ class _Careless:
         may_flush = kind is ops.select or op.attrs.get("combine") in ("min", "max")
         if kind in _EXACT_BUT_FOR_SUBNORMALS or is_real_abs or may_flush:
             return list(map(self._flushed, _evaluate(op, list(map(self._flushed, arrays)), sizes)))
+        if takes_an_angle(op):
+            arrays = list(map(self._flushed, arrays))
         results = _evaluate(op, arrays, sizes)
         if adds_up(op):
             return [self._careless_sum(op, arrays, sizes, *results)]
@@ -83,6 +92,9 @@ class _Careless:
         size, ulps = _sizes(x), 2 if op.kind in _ROUNDED_ONCE and x.dtype in dtypes.FLOAT else 32
         if op.kind is ops.adamax or (x.dtype in dtypes.COMPLEX and op.kind not in _ROUNDED_ONCE):
             size = size + sum(map(_sizes, arrays[:4]))
+        if op.kind is ops.pow_ and x.dtype in dtypes.COMPLEX:
+            # NumPy too takes exp(b * log(a)), which magnifies the two roundings in its exponent.
+            ulps = ulps + 2 * _sizes(arrays[1] * np.log(np.where(arrays[0] == 0, 1, arrays[0])))
         return self._blurred(x, size, ulps, wild)
 
     def _careless_sum(self, op, arrays, sizes, x):
@@ -132,11 +144,11 @@ def careless_runs(run):
     return outcomes
 
 
-def with_atan2_flushing(run):
-    """What `run()` gives if atan2 alone takes subnormals for zeros, as `harden` makes it."""
+def with_angles_flushing(run):
+    """What `run()` gives if only the ops that `takes_an_angle` flush, as after `harden`."""
 
     def evaluate(op, arrays, sizes):
-        flushes = op.kind is ops.atan2
+        flushes = takes_an_angle(op)
         return _evaluate(op, list(map(_without_subnormals, arrays)) if flushes else arrays, sizes)
 
     with mock.patch.object(interpreter, "evaluate", evaluate):

@@ -31,6 +31,10 @@ def test_complex_log1p_near_zero(jit, dtype):
     assert_within_ulps(jit(ew.log1p)(z), [x - x * x / 2 for x in z.tolist()], 4)
 
 
+def test_complex_log1p_near_minus_one(jit):
+    assert_within_ulps(jit(ew.log1p)(np.complex64([-1 + 1e-30j])), [cmath.log(1e-30j)], 4)
+
+
 @pytest.mark.parametrize("dtype", ["complex64", "complex128"])
 def test_complex_sine_and_cosine_near_the_real_axis(jit, dtype):
     z = np.add.outer([1e-9, 1, -4], [1e-20j, -3e-8j, 0.01j, 0.99j, -1j, 20j]).astype(dtype).ravel()
@@ -39,3 +43,9 @@ def test_complex_sine_and_cosine_near_the_real_axis(jit, dtype):
         want = np.array(list(map(exact, z)))
         assert_within_ulps(got.real, want.real, 8)
         assert_within_ulps(got.imag, want.imag, 8)
+
+
+def test_a_complex_power_whose_factors_overflow(jit):
+    a, b = np.complex64([-19 + 2j, 0, 1, 2]), np.complex64([79 + 82j, 2 + 1j, 3j, 3])
+    want = [(-19 + 2j) ** (79 + 82j), 0, 1, 8]
+    assert_within_ulps(jit(lambda a, b: a**b)(a, b), want, 500)  # Its phase is 480 radians.

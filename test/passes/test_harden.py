@@ -35,3 +35,9 @@ def test_a_root_stays_on_its_side_of_the_cut(jit, dtype):
     below = -np.finfo(dtype).smallest_subnormal
     z = np.array([complex(-4, 0.0), complex(-4, -0.0), complex(-4, below), complex(4, -0.0)], dtype)
     assert_same(jit(np.sqrt)(z).imag, np.array([2, -2, -2, -0.0], z.real.dtype))
+
+
+def test_a_subnormal_does_not_cross_the_cut_of_a_logarithm(jit):
+    z = np.array([-4 + 5e-324j, -4 - 5e-324j] * 8)
+    for y in jit(lambda z: (np.log(z), np.log1p(z), z**0.5))(z):
+        assert np.sign(np.asarray(y).imag).tolist() == [1, -1] * 8
