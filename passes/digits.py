@@ -1,6 +1,6 @@
-"""Computes elementary functions another way in the ranges where XLA's own lose digits.
+"""Computes elementary functions another way in the ranges where a backend's own lose digits.
 
-Each rule keeps the op for all other input, and so its infinities, NaNs and zeros.
+These rules change rounding, which those of `harden` do not.
 """
 
 from __future__ import annotations
@@ -41,13 +41,15 @@ def complex_log_by_log(op: Op) -> Replacement:
 
 @keep_digits.rule(ops.log1p)
 def complex_log1p_by_log(op: Op) -> Replacement:
-    """Away from 0 the plain logarithm is as exact, and its squares do not underflow near -1."""
+    """Each backend's own has a flaw: XLA's underflows near -1, and IREE's cancels near 0."""
     (z,) = op.operands
     if z.dtype not in dtypes.COMPLEX:
         return None
-    usual, plain = ops.log1p(z), _complex_log(ops.complex_(ops.real(z) + 1, ops.imag(z)))
-    real = ops.select(ops.real(z) < -0.125, ops.real(plain), ops.real(usual))
-    return ops.complex_(real, ops.imag(usual))
+    a, b = ops.real(z), ops.imag(z)
+    plain, near_zero = _complex_log(ops.complex_(a + 1, b)), ops.log1p(a * (a + 2) + b * b) * 0.5
+    return ops.complex_(
+        ops.select(ops.abs_(z) < 0.125, near_zero, ops.real(plain)), ops.imag(plain)
+    )
 
 
 @keep_digits.rule(ops.pow_)
