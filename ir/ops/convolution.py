@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -73,7 +74,8 @@ def _(
     shape: tuple[int, ...],
 ) -> Any:
     *taps, inputs, outputs = kernel.shape
-    total = np.zeros((*shape[:-1], groups, outputs // groups))
+    count = math.prod(shape[:-1])
+    total = np.zeros((count, groups, outputs // groups))
     line = x.astype(np.float64).reshape(*x.shape[:-1], groups, inputs)
     line = np.pad(line, [(0, 0), *[(0, 1)] * len(taps), (0, 0), (0, 0)])  # Index -1 reads a zero.
     for tap in np.ndindex(*taps):
@@ -84,8 +86,8 @@ def _(
             is_element = (between == 0) & (index >= 0) & (index < x.shape[a + 1])
             seen = seen.take(np.where(is_element, index, -1), a + 1)
         weights = kernel[tap].astype(np.float64).reshape(inputs, groups, outputs // groups)
-        for group in range(groups):
-            total[..., group, :] += np.tensordot(seen[..., group, :], weights[:, group], 1)
+        for group in range(groups):  # Not np.dot, which skips a lone weight of 0, and so drops NaN.
+            total[:, group] += seen[..., group, :].reshape(count, inputs) @ weights[:, group]
     return total.reshape(shape).astype(x.dtype)
 
 

@@ -85,7 +85,7 @@ def _may_round_otherwise(name, function):
 
 
 def _through_passes(function, args, target):
-    """No pass changes a bit, but for sums, the functions of `keep-digits`, and a flush in angles."""
+    """No pass changes a bit, but for sums, `keep-digits`, and a flush before angles."""
     want, failures = interpreted(function, args), ()
     early = ["canonicalize", f"schedule-{target}", "decompose", "thread-status"]
     for name in [*early, "guard-empty-axes", "keep-digits", "simplify", "harden"]:

@@ -48,3 +48,12 @@ def test_text_round_trips_and_a_wrong_type_is_refused():
     assert str(ew.parse(text)) == text
     with pytest.raises(ew.EdgewiseError, match="groups = 3"):
         ew.parse(text.replace("groups = 2", "groups = 3"))
+
+
+@pytest.mark.parametrize("channels", [(1, 1), (1, 3), (3, 1)])
+def test_a_weight_of_zero_keeps_nan(jit, channels):
+    def products(x, weight):
+        return ew.nn.conv({"weight": weight}, x), x @ weight[0]
+
+    x, weight = np.full((4, 2, channels[0]), np.nan), np.zeros((1, *channels))
+    assert all(np.isnan(np.asarray(y)).all() for y in jit(products)(x, weight))
