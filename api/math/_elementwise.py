@@ -6,8 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from edgewise import nn
-from edgewise.frontend import arithmetic, logic
+from edgewise.frontend import arithmetic, logic, probabilities
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.dispatch import traceable
 from edgewise.frontend.library import elementary, floats
@@ -99,7 +98,7 @@ def _softplus(x: Value) -> Value:
     return value(elementary.logaddexp(Tracer(x), 0))
 
 
-sigmoid = of_x("sigmoid", nn.sigmoid)
+sigmoid = of_x("sigmoid", probabilities.sigmoid)
 log_sigmoid = of_real("log_sigmoid", lambda x: -_softplus(-x), "log(sigmoid(x)).")
 
 

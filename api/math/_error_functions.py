@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from decimal import Decimal
 from statistics import NormalDist
 
-from edgewise.frontend.library.elementary import odd, split_at
-from edgewise.ir import ops
+import numpy as np
+
+from edgewise.frontend.library.elementary import split_at
+from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
-from edgewise.math._approximation import at_most, fitted, magnitude
+from edgewise.math._approximation import at_most, fitted, magnitude, polynomial
 from edgewise.math._define import of_real
 
 _ROOT_PI = math.sqrt(math.pi)
 
 # After Shepherd and Laframboise (1981): (1 + 2x) exp(x^2) erfc(x) is nearly flat in x / (x + 3.75).
 _BEND = 3.75
-_ERFC_IS_ZERO = 28.0
+_ERF_IS_ONE, _ERFC_IS_ZERO = 6, 28.0
 
 
 def _flattened_erfc(t: float) -> float:
@@ -28,7 +31,6 @@ def _flattened_erfc(t: float) -> float:
 
 
 _erfc_factor = fitted(_flattened_erfc, 0, _ERFC_IS_ZERO / (_ERFC_IS_ZERO + _BEND))
-_erf_over_x = fitted(lambda square: math.erf(math.sqrt(square)) / math.sqrt(square), 0, 1)
 
 
 def _upper_tail(x: Value) -> Value:
@@ -39,9 +41,35 @@ def _upper_tail(x: Value) -> Value:
     return ops.exp(-head * head) * (ops.exp((head - x) * (head + x)) * factor)
 
 
-@odd
+def _erf_series(terms: int) -> list[float]:
+    """The Taylor series of erf(x) / x, in x squared."""
+    scale = 2 / _ROOT_PI
+    return [scale * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(terms)]
+
+
+@functools.cache
+def _erf_tail(degree: int) -> list[float]:
+    """erfc(x) * exp(x * x) from 1 to 6, as a polynomial in t = 1.2 - 2.4 / x."""
+
+    def scaled(t: np.ndarray) -> np.ndarray:
+        return np.array([math.erfc(x) * math.exp(x * x) for x in 2.4 / (1.2 - t)])
+
+    # The fit starts before x = 1, as its slope is least accurate at the ends.
+    fit = np.polynomial.Chebyshev.interpolate(scaled, degree, domain=(-1.8, 0.8))
+    return [float(c) for c in fit.convert(kind=np.polynomial.Polynomial).coef]
+
+
 def _erf(x: Value) -> Value:
-    return split_at(x, 1, lambda x: x * _erf_over_x(x * x), lambda x: 1 - _upper_tail(x))
+    """Without `_upper_tail`, whose relative accuracy it has no use for and `gelu` would pay for."""
+    terms, degree = (19, 26) if x.dtype == dtypes.f64 else (11, 10)
+    # Each side sees only numbers that it can take, so that neither spoils the gradient.
+    is_large = ops.abs_(x) >= 1
+    small = ops.select(is_large, 0, x)
+    large = ops.clip(ops.select(is_large, ops.abs_(x), 1), 1, 30)
+    t = 1.2 - 2.4 / ops.clip(large, 1, _ERF_IS_ONE)
+    far = 1 - ops.exp(-large * large) * polynomial(t, _erf_tail(degree))
+    near = small * polynomial(small * small, _erf_series(terms))
+    return ops.select(is_large, ops.select(x < 0, -far, far), near)
 
 
 def _erfc(x: Value) -> Value:

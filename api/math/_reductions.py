@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from edgewise import nn
-from edgewise.frontend import logic, reductions
+from edgewise.frontend import logic, probabilities, reductions
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.dispatch import traceable
 from edgewise.frontend.library import elementary, statistics
@@ -132,13 +131,13 @@ def l2_normalize(
 @traceable
 def softmax(logits: ArrayLike, axis: Known = None, name: str | None = None) -> Array:
     """`exp(logits) / sum(exp(logits))` along `axis`, by default the last."""
-    return nn.softmax(logits, -1 if axis is None else axis)
+    return probabilities.softmax(logits, -1 if axis is None else axis)
 
 
 @traceable
 def log_softmax(logits: ArrayLike, axis: Known = None, name: str | None = None) -> Array:
     """The logarithm of `softmax`."""
-    return nn.log_softmax(logits, -1 if axis is None else axis)
+    return probabilities.log_softmax(logits, -1 if axis is None else axis)
 
 
 def _running(label: str, doc: str, combine: Any, identity: float, allowed: Any) -> Any:

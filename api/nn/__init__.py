@@ -1,9 +1,17 @@
 """Layers as plain functions of their parameters, with activations and losses."""
 
 from edgewise.frontend.clipping import relu, relu6
+from edgewise.frontend.probabilities import log_softmax, sigmoid, softmax
 from edgewise.nn._attention import attention, init_multi_head_attention, multi_head_attention
 from edgewise.nn._convolution import conv, conv_transpose, init_conv
 from edgewise.nn._linear import dense, embedding, init_dense, init_embedding
+from edgewise.nn._losses import (
+    binary_cross_entropy,
+    cross_entropy,
+    huber_loss,
+    mean_absolute_error,
+    mean_squared_error,
+)
 from edgewise.nn._normalization import (
     batch_norm,
     dropout,
@@ -12,15 +20,8 @@ from edgewise.nn._normalization import (
     layer_norm,
 )
 from edgewise.nn._pooling import avg_pool, max_pool
-from edgewise.nn._probabilities import cross_entropy, log_softmax, sigmoid, softmax
 from edgewise.nn._rectifiers import elu, gelu, leaky_relu, silu, softplus
 from edgewise.nn._recurrent import gru, init_gru, init_lstm, lstm
-from edgewise.nn._regression import (
-    binary_cross_entropy,
-    huber_loss,
-    mean_absolute_error,
-    mean_squared_error,
-)
 
 __all__ = [
     "attention",

@@ -15,6 +15,7 @@ from edgewise.frontend.layout import broadcast_to, swapaxes
 from edgewise.frontend.logic import where
 from edgewise.frontend.operands import caller, common_dtype, operand
 from edgewise.frontend.operands import value as as_value
+from edgewise.frontend.probabilities import softmax
 from edgewise.frontend.reductions import any as any_of
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dtypes
@@ -22,7 +23,6 @@ from edgewise.ir.constraints import require_equal
 from edgewise.ir.errors import DTypeError, ShapeError
 from edgewise.nn._linear import dense, init_dense
 from edgewise.nn._parameters import Params, count, entries, flag, floats, widened
-from edgewise.nn._probabilities import softmax
 
 _PROJECTIONS = ("query", "key", "value", "output")
 

@@ -8,9 +8,9 @@ from edgewise.frontend.arithmetic import exp, expm1, log1p, tanh
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.dispatch import traceable
 from edgewise.frontend.logic import where
-from edgewise.frontend.special import erf
+from edgewise.frontend.probabilities import sigmoid
+from edgewise.math._error_functions import erf
 from edgewise.nn._parameters import flag, floats, widened
-from edgewise.nn._probabilities import sigmoid
 
 
 def _gated(x: Array, gate: Array) -> Array:

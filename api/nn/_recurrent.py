@@ -13,9 +13,9 @@ from edgewise.frontend.creation import zeros
 from edgewise.frontend.dispatch import traceable
 from edgewise.frontend.layout import swapaxes
 from edgewise.frontend.operands import common_dtype, operand
+from edgewise.frontend.probabilities import sigmoid
 from edgewise.ir.errors import TraceError
 from edgewise.nn._parameters import Params, count, drawn, entries, flag, floats, plus_bias, shaped
-from edgewise.nn._probabilities import sigmoid
 
 Gates = list[Array]
 

@@ -1,18 +1,20 @@
-"""Losses that compare a prediction with a target of the same shape.
-
-`reduction` is "mean", "sum", or "none" for the loss of each element.
-"""
+"""Losses. `reduction` is "mean", "sum", or "none" for the loss of each element."""
 
 from __future__ import annotations
 
+import numpy as np
+
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.dispatch import traceable
+from edgewise.frontend.indexing import one_hot
 from edgewise.frontend.logic import where
-from edgewise.frontend.operands import caller, value
+from edgewise.frontend.operands import as_axis, caller, value
+from edgewise.frontend.probabilities import as_logits, log_softmax
 from edgewise.frontend.tracer import Tracer
+from edgewise.ir import dtypes, ops
 from edgewise.ir.constraints import require_same_shape
 from edgewise.ir.errors import ShapeError
-from edgewise.ir.ops.rules import check_choice
+from edgewise.ir.ops.rules import check_choice, check_dtype, without
 from edgewise.nn._parameters import floats, widened
 from edgewise.nn._rectifiers import softplus
 
@@ -34,6 +36,37 @@ def _pair(prediction: Array, target: ArrayLike) -> tuple[Array, Array]:
 def _reduced(losses: Array, reduction: str) -> Array:
     check_choice(caller(), "reduction", reduction, ["mean", "sum", "none"])
     return losses if reduction == "none" else getattr(losses, reduction)()
+
+
+@traceable
+def cross_entropy(
+    logits: ArrayLike, labels: ArrayLike, *, axis: int = -1, reduction: str = "mean"
+) -> Array:
+    """The negative log-likelihood of `labels` under `softmax(logits, axis)`.
+
+    Integer labels name a class and lack `axis`; one out of range is a BoundsError. Float labels
+    are probabilities, in the logits' shape. `reduction` is "mean", "sum", or "none" for the loss
+    of each example.
+    """
+    (v, dtype), given = as_logits(logits), value(labels)
+    check_dtype("cross_entropy's labels", given.type, dtypes.INTEGER | dtypes.FLOAT)
+    axis, are_classes = as_axis(v, axis), given.dtype in dtypes.INTEGER
+    require_same_shape(
+        given.shape,
+        without(v.shape, [axis]) if are_classes else v.shape,
+        lambda: ShapeError(
+            f"cross_entropy cannot pair logits {v.type} with labels {given.type}",
+            "give an integer class for each example, or a float probability for each logit",
+        ),
+    )
+    logs = value(log_softmax(Tracer(v), axis))
+    if are_classes:
+        chosen = value(one_hot(Tracer(given), Tracer(v).shape[axis], axis=axis, dtype=bool))
+        terms = ops.select(chosen, logs, 0)
+    else:
+        weights = ops.cast(given, v.dtype)
+        terms = weights * ops.select(ops.eq(weights, 0) & ops.eq(logs, -np.inf), 0, logs)
+    return _reduced(Tracer(0 - ops.sum_(terms, axes=(axis,))), reduction).astype(dtype)
 
 
 @traceable

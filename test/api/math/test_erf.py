@@ -3,7 +3,7 @@ import pytest
 from scipy import special
 
 import edgewise as ew
-from edgewise.frontend.special import erf
+from edgewise.math import erf
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -1,8 +1,4 @@
-"""Random numbers from explicit keys. One key gives the same bits on every backend.
-
-The generator is Threefry-2x32 with 20 rounds (Salmon, Moraes, Dror and Shaw, "Parallel random
-numbers: as easy as 1, 2, 3", 2011). Each element encrypts its own position under the key.
-"""
+"""Draws from distributions. Each is a function of the generator's bits."""
 
 from __future__ import annotations
 
@@ -24,82 +20,24 @@ from edgewise.frontend.operands import (
 from edgewise.frontend.ordering import argmax, argsort
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dtypes, ops
-from edgewise.ir.constraints import require_at_least, require_same_shape
+from edgewise.ir.constraints import require_at_least
 from edgewise.ir.core import Value
 from edgewise.ir.dims import Shape, Symbolic
 from edgewise.ir.dtypes import DType, as_dtype, i64, u32, u64
 from edgewise.ir.errors import BoundsError, DTypeError, ShapeError
-from edgewise.ir.ops.rules import check_dtype, check_shape
+from edgewise.ir.ops.rules import check_dtype
 from edgewise.ir.types import TensorType
-
-__all__ = [
-    "bernoulli",
-    "bits",
-    "categorical",
-    "fold_in",
-    "key",
-    "normal",
-    "permutation",
-    "randint",
-    "split",
-    "uniform",
-]
-
-_ROUNDS = 20
-_ROTATIONS = (13, 15, 26, 6, 17, 29, 16, 24)
-_PARITY = 0x1BD11BDA
-_KEY_HINT = "make a key with ew.random.key(seed), and more from it with split"
-
-
-def _threefry(key: ArrayLike, counter: Value) -> tuple[Value, Value]:
-    """The two words that each u64 counter encrypts to."""
-    words = value(key)
-    if words.dtype != u32:
-        raise DTypeError(f"{caller()} needs a key, u32[2], but has {words.type}", _KEY_HINT)
-    require_same_shape(
-        words.shape,
-        (2,),
-        lambda: ShapeError(f"{caller()} needs one key, u32[2], but has {words.type}", _KEY_HINT),
-    )
-    first, second = (ops.reshaped(ops.slice_axis(words, 0, i, 1), ()) for i in (0, 1))
-    schedule = [
-        ops.spread(word, counter.shape)
-        for word in (first, second, ops.xor(ops.xor(first, second), _PARITY))
-    ]
-    a, b = _halves(counter)
-    a, b = a + schedule[0], b + schedule[1]
-    for turn in range(_ROUNDS):
-        a, distance = a + b, _ROTATIONS[turn % 8]
-        b = ops.xor(a, ops.shift_left(b, distance) | ops.shift_right(b, 32 - distance))
-        if turn % 4 == 3:
-            n = turn // 4 + 1
-            a, b = a + schedule[n % 3], b + schedule[(n + 1) % 3] + n
-    return a, b
-
-
-def _halves(x: Value) -> tuple[Value, Value]:
-    return ops.cast(ops.shift_right(x, 32), u32), ops.cast(x, u32)
-
-
-def _pairs(a: Value, b: Value) -> Array:
-    return Tracer(ops.concat(*(ops.reshape(x, shape=(*x.shape, 1)) for x in (a, b)), axis=a.rank))
-
-
-def _positions(shape: Shape) -> Value:
-    check_shape(caller(), shape)
-    if not shape:
-        return ops.splat(0, TensorType((), u64))
-    return ops.cast(ops.flat_positions(shape, tuple(range(len(shape))), i64), u64)
+from edgewise.random._keys import halves, positions, threefry
 
 
 def _draw(key: ArrayLike, counter: Value) -> Value:
     """64 random bits for each counter."""
-    high, low = (ops.cast(word, u64) for word in _threefry(key, counter))
+    high, low = (ops.cast(word, u64) for word in threefry(key, counter))
     return ops.shift_left(high, 32) | low
 
 
 def _draw_twice(key: ArrayLike, shape: Shape) -> tuple[Value, Value]:
-    counter = _positions(shape)
+    counter = positions(shape)
     return _draw(key, counter), _draw(key, counter | 2**63)
 
 
@@ -124,40 +62,13 @@ def _result(shape: Any, dtype: Any, allowed: frozenset[DType], *operands: ArrayL
     return result
 
 
-def _integer_scalar(x: ArrayLike, name: str) -> Value:
-    number = value(x)
-    if number.dtype not in dtypes.INTEGER or number.rank:
-        raise DTypeError(
-            f"{caller()} needs one integer for {name}, not {number.type}", "pass an int"
-        )
-    return ops.cast(number, u64)
-
-
-@traceable
-def key(seed: ArrayLike) -> Array:
-    """The key for a 64-bit integer: its high and its low word, as u32[2]."""
-    return _pairs(*_halves(_integer_scalar(seed, "the seed")))
-
-
-@traceable
-def split(key: ArrayLike, count: int = 2) -> Array:
-    """`count` new keys, as u32[count, 2]. Use a key once: to draw from, or to split."""
-    return _pairs(*_threefry(key, _positions((as_size(count, "count"),))))
-
-
-@traceable
-def fold_in(key: ArrayLike, number: ArrayLike) -> Array:
-    """A new key for each integer, such as a step's number: `split(key, n)[number]`, for any n."""
-    return _pairs(*_threefry(key, _integer_scalar(number, "number")))
-
-
 @traceable
 def bits(key: ArrayLike, shape: Any = (), dtype: Any = "uint32") -> Array:
     """Unsigned integers in which every bit is random."""
     type = _result(shape, dtype, dtypes.UNSIGNED)
     if type.dtype == u64:
-        return Tracer(_draw(key, _positions(type.shape)))
-    return Tracer(ops.cast(ops.xor(*_threefry(key, _positions(type.shape))), type.dtype))
+        return Tracer(_draw(key, positions(type.shape)))
+    return Tracer(ops.cast(ops.xor(*threefry(key, positions(type.shape))), type.dtype))
 
 
 @traceable
@@ -186,9 +97,7 @@ def normal(key: ArrayLike, shape: Any = (), dtype: Any = "float32") -> Array:
     type = _result(shape, dtype, dtypes.FLOAT)
     wide = dtypes.widened(type.dtype)
     words = (
-        _draw_twice(key, type.shape)
-        if wide == dtypes.f64
-        else _threefry(key, _positions(type.shape))
+        _draw_twice(key, type.shape) if wide == dtypes.f64 else threefry(key, positions(type.shape))
     )
     area, turn = (_fraction(word, wide, dtypes.finfo(wide).nmant + 1) for word in words)
     radius = ops.sqrt(ops.log(1 - area) * -2)
@@ -204,7 +113,7 @@ def bernoulli(key: ArrayLike, p: ArrayLike = 0.5, shape: Any = None) -> Array:
 
 def _multiply_high(a: Value, b: Value) -> Value:
     """The upper 64 bits of a 128-bit product."""
-    (a1, a0), (b1, b0) = ([ops.cast(half, u64) for half in _halves(x)] for x in (a, b))
+    (a1, a0), (b1, b0) = ([ops.cast(half, u64) for half in halves(x)] for x in (a, b))
     middle = a1 * b0 + ops.shift_right(a0 * b0, 32)
     return (
         a1 * b1 + ops.shift_right(middle, 32) + ops.shift_right(a0 * b1 + (middle & 2**32 - 1), 32)

@@ -1,0 +1,25 @@
+"""Random numbers from explicit keys. One key gives the same bits on every backend."""
+
+from edgewise.random._distributions import (
+    bernoulli,
+    bits,
+    categorical,
+    normal,
+    permutation,
+    randint,
+    uniform,
+)
+from edgewise.random._keys import fold_in, key, split
+
+__all__ = [
+    "bernoulli",
+    "bits",
+    "categorical",
+    "fold_in",
+    "key",
+    "normal",
+    "permutation",
+    "randint",
+    "split",
+    "uniform",
+]
