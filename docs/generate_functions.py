@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import edgewise as ew
+from edgewise.frontend import conversions, mutation, numpy_protocol
 from edgewise.frontend.dispatch import FUNCTIONS
 
 HEAD = """\
@@ -37,37 +38,49 @@ def module_section(module):
     return lines + [y for x in members.values() if inspect.ismodule(x) for y in module_section(x)]
 
 
-def in_numpy(path):
-    thing = np
-    for part in path.split("."):
-        thing = getattr(thing, part, None)
-    return thing
+def traces(function):
+    tables = mutation.WRITERS, numpy_protocol.METADATA, conversions.TRACED_FORMS
+    return numpy_protocol.name_of(function) in FUNCTIONS or any(function in t for t in tables)
+
+
+def numpy_functions():
+    """Their paths below `numpy`."""
+    return [
+        f"{module.__name__}.{name}".removeprefix("numpy.")
+        for module in (np, np.fft, np.lib.stride_tricks, np.linalg)
+        for name in sorted(vars(module))
+        if name[0] != "_" and callable(function := vars(module)[name]) and traces(function)
+    ]
+
+
+def ufunc_methods():
+    return [
+        path
+        for path in sorted(FUNCTIONS)
+        if "." in path and isinstance(vars(np).get(path.partition(".")[0]), np.ufunc)
+    ]
 
 
 def numpy_section():
     by_initial, by_method = defaultdict(list), defaultdict(list)
-    for path in sorted(FUNCTIONS):
+    for path in numpy_functions():
         owner, _, name = path.rpartition(".")
-        if in_numpy(path) is None:
-            continue
-        if isinstance(in_numpy(owner), np.ufunc):
-            by_method[name].append(owner)
-        else:
-            by_initial[f"`np.{owner}`" if owner else name[0]].append(name)
-    count = sum(map(len, by_initial.values()))
-    lines = [
+        by_initial[f"`np.{owner}`" if owner else name[0]].append(name)
+    for path in ufunc_methods():
+        owner, _, name = path.partition(".")
+        by_method[name].append(owner)
+    return [
         "\n## NumPy\n",
-        f"These {count} functions, aliases included, take traced arrays. Any other is a",
-        "`TraceError` that names it, and so is a keyword that edgewise lacks.\n",
+        f"These {len(numpy_functions())} functions, aliases included, take traced arrays.",
+        "Any other is a `TraceError`, and so is a keyword that edgewise lacks.\n",
         "| under | functions |",
         "|---|---|",
+        *(f"| {group} | {listed(names)} |" for group, names in by_initial.items()),
+        "\n| method | of these ufuncs |",
+        "|---|---|",
+        *(f"| `{name}` | {listed(owners)} |" for name, owners in sorted(by_method.items())),
+        "| `at` | every elementwise one with one result |",
     ]
-    groups = sorted(by_initial, key=lambda group: (len(group) > 1, group))
-    lines += [f"| {group} | {listed(by_initial[group])} |" for group in groups]
-    if by_method:
-        lines += ["\n| method | of these ufuncs |", "|---|---|"]
-        lines += [f"| `{name}` | {listed(owners)} |" for name, owners in sorted(by_method.items())]
-    return lines
 
 
 def render():

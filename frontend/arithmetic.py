@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from edgewise.frontend.array import Array, ArrayLike
-from edgewise.frontend.dispatch import alias, array_function
-from edgewise.frontend.operands import as_int, inexact, promoted, value
+from edgewise.frontend.dispatch import alias, array_function, named
+from edgewise.frontend.operands import as_int, floating, inexact, is_weak, operand, promoted, value
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
@@ -30,7 +30,7 @@ def unary(
     def function(x: ArrayLike, /) -> Array:
         return Tracer(build(*promoted(x, to=to)))
 
-    return named(function, name, doc)
+    return array_function(named(function, name, doc))
 
 
 def binary(
@@ -41,21 +41,11 @@ def binary(
     def function(x1: ArrayLike, x2: ArrayLike, /) -> Array:
         return Tracer(build(*promoted(x1, x2, to=to)))
 
-    return named(function, name, doc)
-
-
-def named(function: Any, name: str, doc: str) -> Any:
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
-    return array_function(function)
+    return array_function(named(function, name, doc))
 
 
 def no_bool(dtype: DType) -> DType:
     return dtypes.i8 if dtype == dtypes.bool_ else dtype
-
-
-def _division_dtype(dtype: DType) -> DType:
-    return dtype if dtype in dtypes.INEXACT else dtypes.f64
 
 
 def _floor_divmod(a: Value, b: Value) -> tuple[Value, Value]:
@@ -93,7 +83,7 @@ def _sign(x: Value) -> Value:
 add = binary("add", "x1 + x2.", lambda a, b: a | b if _is_bool(a) else a + b)
 subtract = binary("subtract", "x1 - x2.", ops.sub)
 multiply = binary("multiply", "x1 * x2.", lambda a, b: a & b if _is_bool(a) else a * b)
-divide = binary("divide", "x1 / x2, correctly rounded.", ops.div, _division_dtype)
+divide = binary("divide", "x1 / x2, correctly rounded.", ops.div, floating)
 floor_divide = binary(
     "floor_divide",
     "x1 // x2. Integers give 0 where x2 is 0.",
@@ -122,13 +112,22 @@ sqrt, exp, expm1, log, log1p, sin, cos, tanh = (
     unary(op.name, op.doc, op, inexact)
     for op in (ops.sqrt, ops.exp, ops.expm1, ops.log, ops.log1p, ops.sin, ops.cos, ops.tanh)
 )
-real = unary("real", "The real part.", lambda x: ops.real(x) if x.dtype in dtypes.COMPLEX else x)
-imag = unary(
-    "imag",
-    "The imaginary part.",
-    lambda x: (ops.imag if x.dtype in dtypes.COMPLEX else ops.zeros_like)(x),
-)
-conj = unary("conj", "The complex conjugate.", _conj)
+conj = unary("conj", "The complex conjugate.", _conj, no_bool)
+
+
+@array_function
+def real(x: ArrayLike, /) -> Array:
+    """The real part."""
+    v = value(x)
+    return Tracer(ops.real(v) if v.dtype in dtypes.COMPLEX else v, is_weak(operand(x)))
+
+
+@array_function
+def imag(x: ArrayLike, /) -> Array:
+    """The imaginary part."""
+    v = value(x)
+    part = ops.imag if v.dtype in dtypes.COMPLEX else ops.zeros_like
+    return Tracer(part(v), is_weak(operand(x)))
 
 
 @array_function
@@ -147,10 +146,10 @@ def round(x: ArrayLike, /, decimals: int = 0) -> Array:
             ops.complex_(*(value(round(part(Tracer(v)), decimals)) for part in (real, imag)))
         )
     if v.dtype not in dtypes.FLOAT and decimals >= 0:
-        return Tracer(v)
+        return Tracer(ops.cast(v, dtypes.f16) if _is_bool(v) else v)
     if decimals == 0:
         return Tracer(ops.round_(v))
-    wide = ops.cast(v, dtypes.widened(_division_dtype(v.dtype)))
+    wide = ops.cast(v, dtypes.widened(floating(v.dtype)))
     scale = 10.0 ** min(max(decimals, -decimals), 308)
     rounded = ops.round_(wide * scale) / scale if decimals > 0 else ops.round_(wide / scale) * scale
     return Tracer(ops.cast(rounded, v.dtype))

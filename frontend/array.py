@@ -34,13 +34,23 @@ def _is_weak(x: Any) -> bool:
     return x._weak if isinstance(x, Array) else type(x) in (bool, int, float, complex, Symbolic)
 
 
+def _is_bool(x: Any) -> bool:
+    return x.dtype.kind == "b" if isinstance(x, Array) else type(x) is bool
+
+
+_KEEPING_BOOLS = ("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_invert")
+
+
 def _operator(name: str, reflected: bool = False) -> Any:
     def method(*operands: Any) -> Any:
         if any(x is None or isinstance(x, str) for x in operands):
             return NotImplemented
+        # Python's operators on Python's numbers give Python's numbers, and True + True is 2.
+        in_python = all(map(_is_weak, operands))
+        if in_python and name not in _KEEPING_BOOLS and all(map(_is_bool, operands)):
+            operands = (operands[0] + 0, *operands[1:])
         result = FUNCTIONS[name](*(operands[::-1] if reflected else operands))
-        # Python's operators on Python's numbers give Python's numbers.
-        if result.dtype.kind != "b" and all(map(_is_weak, operands)):
+        if in_python:
             result._weak = True
         return result
 
@@ -176,8 +186,10 @@ class Array:
     def transpose(self, *axes: Any) -> Array:
         return FUNCTIONS["transpose"](self, _one_or_many(axes) if axes else None)
 
-    def clip(self, min: ArrayLike = None, max: ArrayLike = None, **options: Any) -> Array:
-        return self.__array_function__(np.clip, (), (self, min, max), options)
+    def clip(
+        self, min: ArrayLike = None, max: ArrayLike = None, out: Any = None, **options: Any
+    ) -> Array:
+        return self.__array_function__(np.clip, (), (self, min, max, out), options)
 
     def conj(self) -> Array:
         return FUNCTIONS["conj"](self)

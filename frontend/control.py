@@ -83,7 +83,7 @@ class _Slot(NamedTuple):
         return v
 
     def tracer(self, v: Value) -> Tracer:
-        return Tracer(v, self.weak and v.dtype != dtypes.bool_)
+        return Tracer(v, self.weak)
 
 
 class _Carry:

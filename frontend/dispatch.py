@@ -49,15 +49,27 @@ def traceable(fn: F) -> F:
             except TypeError:
                 bind(fn, args, kwargs)
                 raise
-            return Sharing.settle(origin, args, kwargs, result)
+            return Sharing.settle(origin, args, _as_declared(fn, kwargs), result)
 
     return cast(F, function)
+
+
+def _as_declared(fn: Callable[..., Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """The keywords in the order of the parameters, so that the first operand comes first."""
+    return {name: kwargs[name] for name in fn.__code__.co_varnames if name in kwargs}
 
 
 def array_function(fn: F) -> F:
     """A `traceable` function that also stands in for NumPy's function of the same name."""
     FUNCTIONS[fn.__name__] = function = traceable(fn)
     return function
+
+
+def named(fn: F, name: str, doc: str | None = None) -> F:
+    """For a function that is made by another, once for each of several names."""
+    fn.__name__ = fn.__qualname__ = name
+    fn.__doc__ = doc
+    return fn
 
 
 def alias(function: Callable[..., Any], *numpy_names: str) -> None:

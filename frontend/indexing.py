@@ -7,7 +7,14 @@ from typing import Any
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.bounds import as_index, from_front
 from edgewise.frontend.dispatch import array_function, traceable
-from edgewise.frontend.operands import as_axis, as_size, broadcast_shape, broadcast_value, value
+from edgewise.frontend.operands import (
+    along_or_flat,
+    as_axis,
+    as_size,
+    broadcast_shape,
+    broadcast_value,
+    value,
+)
 from edgewise.frontend.subscripts import Range, Subscript, parse
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dims, dtypes, ops
@@ -15,6 +22,14 @@ from edgewise.ir.constraints import require_at_least
 from edgewise.ir.core import Value
 from edgewise.ir.errors import BoundsError, ShapeError
 from edgewise.ir.ops.rules import check_choice, check_shape, replaced
+
+
+def picked(x: Value, index: ArrayLike, axis: int = 0) -> Value:
+    """`take` without a check: an index out of range is moved to the nearest end."""
+    at = value(index, dtypes.i64)
+    taken, middle = ops.gather(x, at, axes=(axis,)), at.rank + axis
+    order = [*range(at.rank, middle), *range(at.rank), *range(middle, taken.rank)]
+    return ops.transposed(taken, order)
 
 
 def window(x: Value, subscript: Subscript) -> tuple[dict[str, Any], tuple[int, ...]]:
@@ -26,6 +41,8 @@ def window(x: Value, subscript: Subscript) -> tuple[dict[str, Any], tuple[int, .
 
 
 def read(x: Value, subscript: Subscript) -> Value:
+    for axis, index in subscript.moving.items():
+        x = picked(x, Tracer(index), axis)
     attrs, backward = window(x, subscript)
     if attrs["shape"] != x.shape:
         x = ops.slice_(x, **attrs)
@@ -59,8 +76,7 @@ def take(
     ones too, as in NumPy), "wrap", or "fill" (with `fill_value`: by default NaN, or else 0).
     """
     check_choice("take", "mode", mode, ["raise", "clip", "wrap", "fill"])
-    v, index = value(x), value(indices)
-    v, axis = (ops.reshaped(v, [v.type.size]), 0) if axis is None else (v, as_axis(v, axis))
+    (v, axis), index = along_or_flat(x, axis), value(indices)
     index, size = ops.cast(index, dtypes.i64) if 0 in index.shape else index, v.shape[axis]
     if mode in ("raise", "fill"):
         index = from_front(index, size, axis, check=mode == "raise")
@@ -74,25 +90,21 @@ def take(
             ),
         )
         index = value(Tracer(as_index(index)) % size) if mode == "wrap" else as_index(index)
-    taken = ops.gather(v, index, axes=(axis,))
+    taken = picked(v, Tracer(index), axis)
     if mode == "fill":
         default = float("nan") if v.dtype in dtypes.INEXACT else 0
         filler = value(default if fill_value is None else fill_value, v.dtype, taken.shape)
-        inside = ops.spread(ops.in_range([index], (size,)), taken.shape, range(index.rank))
-        taken = ops.select(inside, taken, filler)
-    middle = index.rank + axis
-    return Tracer(
-        ops.transposed(
-            taken, [*range(index.rank, middle), *range(index.rank), *range(middle, taken.rank)]
+        inside = ops.spread(
+            ops.in_range([index], (size,)), taken.shape, range(axis, axis + index.rank)
         )
-    )
+        taken = ops.select(inside, taken, filler)
+    return Tracer(taken)
 
 
 @array_function
 def take_along_axis(x: ArrayLike, indices: ArrayLike, /, axis: int | None = -1) -> Array:
     """For each position of `indices`, x's element there along `axis`. Other axes broadcast."""
-    v, index = value(x), value(indices)
-    v, axis = (ops.reshaped(v, [v.type.size]), 0) if axis is None else (v, as_axis(v, axis))
+    (v, axis), index = along_or_flat(x, axis), value(indices)
     if index.rank != v.rank:
         raise ShapeError(
             f"take_along_axis cannot index {v.type} with {index.type}",

@@ -14,7 +14,16 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend import buffers, conversions, mutation, numpy_protocol, views
+from edgewise.frontend import (
+    buffers,
+    conversions,
+    draws,
+    mutation,
+    numpy_protocol,
+    python_numbers,
+    views,
+)
+from edgewise.frontend.dispatch import FUNCTIONS
 from edgewise.frontend.masked import Positions, Selection
 from edgewise.frontend.operands import operand
 from edgewise.frontend.recompile import with_hooks
@@ -75,7 +84,7 @@ def adapted(fn: Any) -> Any:
         return MethodType(adapted(fn.__func__), fn.__self__)
     if kind is functools.partial:
         return functools.partial(adapted(fn.func), *fn.args, **fn.keywords)
-    if kind in (BuiltinFunctionType, type) and fn in conversions.PYTHON:
+    if kind in (BuiltinFunctionType, type) and fn in python_numbers.TRACED_FORMS:
         return functools.partial(_call_python, fn)
     if kind in (BuiltinFunctionType, type) and fn in _TAKING_FUNCTIONS:
         return lambda inner, *args, **kwargs: fn(adapted(inner), *args, **kwargs)
@@ -99,7 +108,7 @@ def _is_method(kind: type, name: str) -> bool:
 
 
 def _adapted_class(kind: Any) -> Any:
-    if issubclass(kind, np.generic):
+    if issubclass(kind, np.generic) or str(kind.__module__).startswith("numpy.random"):
         return functools.partial(_call_numpy, kind)
     is_plain = type(kind).__call__ is type.__call__ and kind.__new__ is object.__new__
     if not (is_plain and _is_users(kind.__init__)):
@@ -114,7 +123,7 @@ def _adapted_class(kind: Any) -> Any:
 
 
 def _call_python(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
-    answer = NotImplemented if kwargs else conversions.PYTHON[fn](*args)
+    answer = NotImplemented if kwargs else python_numbers.TRACED_FORMS[fn](*args)
     return fn(*args, **kwargs) if answer is NotImplemented else answer
 
 
@@ -122,7 +131,9 @@ def _call_numpy(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
     owner = getattr(fn, "__self__", None)
     given: list[Any] = [owner, *args, *kwargs.values()]
     if not _is_traced(given):
-        return _noted(fn(*args, **kwargs), given, fn)
+        return _noted(draws.watched(fn, args, kwargs), given, fn)
+    if isinstance(fn, np.vectorize):
+        return FUNCTIONS["vectorize"](fn, *args, **kwargs)
     if (fn is np.prod or fn is np.sum) and len(given) == 2 and _is_shape(given[1]):
         return (math.prod if fn is np.prod else sum)(given[1])  # A size, fit for another shape.
     if isinstance(owner, np.ndarray | np.generic):
@@ -145,9 +156,7 @@ def _stacked(x: Any) -> Any:
 
 
 def _has_traced_form(fn: Any) -> bool:
-    path = str(getattr(fn, "__module__", "")).split(".")[1:]
-    name = ".".join([*path, getattr(fn, "__name__", "")])
-    return name in numpy_protocol.FUNCTIONS or fn in mutation.WRITERS
+    return numpy_protocol.name_of(fn) in FUNCTIONS or fn in mutation.WRITERS
 
 
 def _noted(result: Any, given: list[Any], fn: Any = None) -> Any:
@@ -176,6 +185,8 @@ class _Subscripts:
 
     def __getitem__(self, index: Any) -> Any:
         container = self._container
+        if type(container) is np.flatiter and _is_traced(index):
+            return views.on_host(container.base).flat[index]
         if isinstance(container, np.ndarray):
             if _is_traced(index):
                 return views.on_host(container)[index]
@@ -187,8 +198,9 @@ class _Subscripts:
         return conversions.item_of(container, index) if type(index) is Tracer else container[index]
 
     def __setitem__(self, index: Any, values: Any) -> None:
-        if isinstance(self._container, np.ndarray) and _is_traced(index, values):
-            buffers.demand_traced(self._container)
+        array = self._container.base if type(self._container) is np.flatiter else self._container
+        if isinstance(array, np.ndarray) and _is_traced(index, values):
+            buffers.demand_traced(array)
         self._container[index] = values
 
     def __delitem__(self, index: Any) -> None:
@@ -201,7 +213,9 @@ class Hooks:
     @staticmethod
     def container(x: Any) -> Any:
         kind = type(x)
-        is_table = kind in (list, tuple) or (kind is np.ndarray and x.dtype in dtypes.ALL)
+        is_table = kind in (list, tuple, np.flatiter) or (
+            kind is np.ndarray and x.dtype in dtypes.ALL
+        )
         return _Subscripts(x) if context.builder and (is_table or x is np.r_ or x is np.c_) else x
 
     @staticmethod

@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from edgewise.frontend.arithmetic import binary, named, no_bool, unary
+from edgewise.frontend.arithmetic import binary, no_bool, unary
 from edgewise.frontend.array import Array, ArrayLike
-from edgewise.frontend.dispatch import alias, array_function
+from edgewise.frontend.dispatch import alias, array_function, named
 from edgewise.frontend.operands import (
     Operand,
     common_dtype,
@@ -58,7 +58,7 @@ def _comparison(name: str, op: OpDef) -> Callable[[ArrayLike, ArrayLike], Array]
             return Tracer(_compare_integers(op, a, b))
         return Tracer(op(*promoted(a, b)))
 
-    return named(function, name, op.doc.replace("a", "x1").replace("b", "x2"))
+    return array_function(named(function, name, op.doc.replace("a", "x1").replace("b", "x2")))
 
 
 equal = _comparison("equal", ops.eq)

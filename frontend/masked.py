@@ -12,9 +12,10 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from edgewise.frontend.analysis import computed_alike
 from edgewise.frontend.array import ArrayLike
 from edgewise.frontend.dispatch import FUNCTIONS, bind
-from edgewise.frontend.operands import as_axes, common_shape, operand, value
+from edgewise.frontend.operands import as_axes, common_shape, floating, operand, value
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.constraints import require_same_shape
@@ -25,7 +26,6 @@ from edgewise.ir.location import located, user_location
 _ELEMENTWISE = {np.clip, np.where, np.round, np.nan_to_num, np.real, np.imag, np.copy, np.sinc}
 _REDUCTIONS = {"sum", "prod", "any", "all", "max", "min", "mean", "var", "std"}
 _QUANTILES = {"median", "quantile", "percentile"}
-_SEARCH_DEPTH = 6
 
 
 def _is_mask(item: Any) -> bool:
@@ -95,18 +95,6 @@ def gated(x: ArrayLike, mask: ArrayLike) -> Any:
     return Tracer(ops.select(value(mask, dtypes.bool_, shape), v, ops.stop_gradient(v)))
 
 
-def _same(a: Value, b: Value, depth: int = _SEARCH_DEPTH) -> bool:
-    """Whether two values are computed alike, as the two masks of `x[x < 0] = -x[x < 0]` are."""
-    if a is b or a.op is None or b.op is None or depth == 0:
-        return a is b
-    return (
-        (a.op.kind, a.type, a.op.results.index(a)) == (b.op.kind, b.type, b.op.results.index(b))
-        and len(a.op.operands) == len(b.op.operands)
-        and all(np.array_equal(x, b.op.attrs[name]) for name, x in a.op.attrs.items())
-        and all(_same(x, y, depth - 1) for x, y in zip(a.op.operands, b.op.operands, strict=True))
-    )
-
-
 def _refuse(*_: Any, **__: Any) -> NoReturn:
     raise TraceError(
         "indexing with a traced mask gives a shape that depends on the data",
@@ -153,7 +141,7 @@ class Selection(NDArrayOperatorsMixin):
     def _aligned(self, x: Any) -> Any:
         """An operand as it lines up with all the rows."""
         if isinstance(x, Selection):
-            if x._trailing != self._trailing or not _same(x._mask, self._mask):
+            if x._trailing != self._trailing or not computed_alike(x._mask, self._mask):
                 _refuse()
             x = x._rows
         elif x is not None and np.ndim(x) > self._trailing and np.shape(x)[~self._trailing] != 1:
@@ -205,7 +193,7 @@ class Selection(NDArrayOperatorsMixin):
         if self.ndim - self._trailing - 1 not in axes:
             _refuse()
         if name in ("mean", "var", "std"):
-            dtype = rows.dtype if rows.dtype in dtypes.INEXACT else dtypes.f64
+            dtype = floating(rows.dtype)
             wide = self.astype(dtypes.widened(dtype))
             if name != "mean":
                 wide = abs(wide - wide._reduced("mean", axes, True)) ** 2
@@ -218,7 +206,7 @@ class Selection(NDArrayOperatorsMixin):
             with located(user_location(name)):
                 message = f"{name} cannot reduce x[mask]: the mask keeps nothing"
                 ops.check.many(value(kept.any()), error="ShapeError", message=message)
-            filler = _furthest(rows.dtype, lowest=name == "max")
+            filler = np.array(dtypes.limits(rows.dtype)[name == "min"], rows.dtype)
         return getattr(np, name)(np.where(kept, rows, filler), axes, keepdims=keepdims)
 
     def astype(self, dtype: Any) -> Selection:
@@ -243,12 +231,6 @@ def _reduction_options(axis: Any = None, *, keepdims: bool = False, ddof: int = 
 
 def _quantile_options(q: Any, axis: Any = None, *, keepdims: bool = False) -> None:
     """What a quantile of `x[mask]` takes."""
-
-
-def _furthest(dtype: dtypes.DType, lowest: bool) -> np.ndarray:
-    if dtype in dtypes.INTEGER:
-        return np.array(dtypes.limits(dtype)[not lowest], dtype)
-    return np.array(not lowest if dtype == dtypes.bool_ else -np.inf if lowest else np.inf, dtype)
 
 
 class _Taken(Selection):

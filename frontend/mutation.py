@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 from edgewise.frontend import buffers, masked, views
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.dispatch import FUNCTIONS, traceable
+from edgewise.frontend.numpy_protocol import parameters_of
 from edgewise.frontend.operands import (
     caller,
     common_dtype,
@@ -157,17 +157,19 @@ def call_function(
         return compute(args, kwargs)
     if "dtype" in names and "dtype" not in kwargs and "dtype" not in names[: len(args)]:
         kwargs |= _accumulator(args[0], out)
+    if function is np.einsum and kwargs.get("dtype") is None:
+        kwargs["dtype"] = FUNCTIONS["result_type"](out, *filter(_is_array, args))
     is_ufunc = function is np.clip
     _update(out, compute(args, kwargs), True, "same_kind", is_ufunc)
     return out
 
 
-@functools.cache
+def _is_array(x: Any) -> bool:
+    return isinstance(x, Array | np.ndarray)
+
+
 def _positional_names(function: Any) -> list[str]:
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except ValueError:  # Before NumPy 2.4, functions written in C have no signature.
-        return []
+    parameters = parameters_of(function).values()
     return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
 
 
@@ -179,7 +181,10 @@ def _at(x: Any, ufunc: Any, index: Any, *values: ArrayLike) -> None:
     target = _target(x)
     old = target._value
     subscript = parse(old.type, index)
-    exact = all(kind_rank(common_dtype([operand(y)])) <= kind_rank(old.dtype) for y in values)
+    wide = common_dtype([target, *map(operand, values)])
+    # Wrapping an integer first changes no sum, but does change which of two is larger.
+    wraps = ufunc in (np.minimum, np.maximum) and wide != old.dtype in dtypes.INTEGER
+    exact = kind_rank(wide) == kind_rank(old.dtype) and not wraps
     if exact and (ufunc in _SCATTERS or (ufunc is np.subtract and old.dtype != dtypes.bool_)):
         updates = value(values[0], old.dtype)
         updates = -updates if ufunc is np.subtract else updates
@@ -191,7 +196,7 @@ def _at(x: Any, ufunc: Any, index: Any, *values: ArrayLike) -> None:
         return [ops.scatter(flat, value(element, old.dtype), position, axes=(0,), unique=True)]
 
     columns = [value(_positions(target)[index])]
-    columns += [value(y, common_dtype([target, operand(y)]), subscript.shape) for y in values]
+    columns += [value(y, wide, subscript.shape) for y in values]
     flat, *columns = (ops.reshaped(y, [y.type.size]) for y in (old, *columns))
     (flat,) = ops.build_scan(turn, [flat], columns, columns[0].shape[0])
     views.store(target, ops.reshaped(flat, old.shape))

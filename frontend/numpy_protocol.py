@@ -46,6 +46,17 @@ _STATIC_FORMS = {
 """What to write for the functions whose result's shape depends on the data."""
 
 
+_INSTEAD = {
+    "linalg.lstsq": "for a well-conditioned a, write solve(a.T @ a, a.T @ b)",
+    "linalg.pinv": "for a tall, well-conditioned a, write solve(a.T @ a, a.T)",
+    "linalg.qr": "for a tall, well-conditioned a, an r is cholesky(a.T @ a).T",
+    **{
+        f"linalg.{name}": "there are no eigenvalues or singular values: iterate in a while_loop"
+        for name in ("eig", "eigh", "eigvals", "eigvalsh", "svd", "svdvals", "cond", "matrix_rank")
+    },
+}
+
+
 def data_dependent(name: str) -> tuple[str, str]:
     return f"{name} gives a shape that depends on the data", _STATIC_FORMS[name]
 
@@ -58,7 +69,7 @@ def _by_shape(function: Any, arr: Any, *args: Any, **kwargs: Any) -> Any:
     return function(np.broadcast_to(0, arr.shape), *args, **kwargs)
 
 
-_METADATA: dict[Any, Callable[..., Any]] = {
+METADATA: dict[Any, Callable[..., Any]] = {
     np.shape: lambda a: a.shape,
     np.ndim: lambda a: a.ndim,
     np.size: _size,
@@ -75,13 +86,19 @@ class Unsupported(Exception):
     """Holds the message and the hint for a call that no array function can answer."""
 
 
+def name_of(function: Any) -> str:
+    """Its path below `numpy`."""
+    path = str(getattr(function, "__module__", "")).split(".")[1:]
+    return ".".join([*path, getattr(function, "__name__", "")])
+
+
 def _lookup(name: str) -> Callable[..., Any]:
     if name in _STATIC_FORMS:
         raise Unsupported(*data_dependent(name))
     if name not in FUNCTIONS:
+        instead = _INSTEAD.get(name, "write it with supported functions")
         raise Unsupported(
-            f"numpy.{name} cannot be traced",
-            "write it with supported functions, or call it outside the compiled function",
+            f"numpy.{name} cannot be traced", f"{instead}, or call it outside the compiled function"
         )
     return FUNCTIONS[name]
 
@@ -114,7 +131,7 @@ def translate_ufunc(
 ) -> Call:
     name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
     function = _lookup(name)
-    passed = {key: x for key, x in options.items() if key in _parameters(function)}
+    passed = {key: x for key, x in options.items() if key in parameters_of(function)}
     dtype = None if "dtype" in passed else options.get("dtype")
     for keyword, value in options.items():
         if keyword not in (*passed, "dtype") and not _is_harmless(keyword, value):
@@ -150,7 +167,7 @@ def _in_dtype(ufunc: Any, call: Any, inputs: Sequence[Any], dtype: Any, casting:
 
 
 @functools.cache
-def _parameters(function: Any) -> Mapping[str, inspect.Parameter]:
+def parameters_of(function: Any) -> Mapping[str, inspect.Parameter]:
     try:
         return inspect.signature(function).parameters
     except ValueError:  # Before NumPy 2.4, functions written in C have no signature.
@@ -159,11 +176,11 @@ def _parameters(function: Any) -> Mapping[str, inspect.Parameter]:
 
 def translate_function(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
     """Arguments go to the parameter of the same name, or else of the same position."""
-    if function in _METADATA:
-        return functools.partial(_METADATA[function], *args, **kwargs)
-    name = ".".join([*function.__module__.split(".")[1:], function.__name__])
+    if function in METADATA:
+        return functools.partial(METADATA[function], *args, **kwargs)
+    name = name_of(function)
     target = _lookup(name)
-    theirs, ours = _parameters(function), _parameters(target)
+    theirs, ours = parameters_of(function), parameters_of(target)
     if not theirs or any(p.kind is p.VAR_POSITIONAL for p in theirs.values()):
         positional, given = list(args), dict(kwargs)
     else:

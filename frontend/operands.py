@@ -57,14 +57,20 @@ _embedded: weakref.WeakKeyDictionary[builder.Builder, dict[int, Value]] = (
 )
 
 
+def outermost() -> builder.Builder:
+    """The builder of the traced function itself, around any loops and branches."""
+    root = builder.current()
+    while root.parent:
+        root = root.parent
+    return root
+
+
 def _embed(data: Any) -> Value:
     """A copy of the data as a constant, which loops share and which later uses find again."""
     array = host_array(data, f"an operand of {caller()}")
     if array.ndim == 0:
         return ops.literal(array.copy())
-    root = builder.current()
-    while root.parent:
-        root = root.parent
+    root = outermost()
     known = _embedded.setdefault(root, {})
     old = ops.constant_value(known[id(data)]) if id(data) in known else None
     if (
@@ -119,6 +125,11 @@ def common_dtype(operands: Iterable[Operand]) -> DType:
 def inexact(dtype: DType) -> DType:
     """The float type in which NumPy takes, say, the square root of this type."""
     return dtype if dtype in dtypes.INEXACT else promote_types(dtype, dtypes.f16)
+
+
+def floating(dtype: DType) -> DType:
+    """The type of a quotient or a mean: float64 for integers."""
+    return dtype if dtype in dtypes.INEXACT else dtypes.f64
 
 
 def converted(x: Value, dtype: DType) -> Value:
@@ -253,6 +264,12 @@ def as_shape(shape: Any) -> Shape:
 def as_axis(x: Value, axis: Any) -> int:
     """One axis of x, counted from the front."""
     return check_axes(caller(), x.type, [as_int(axis, "axis")])[0]
+
+
+def along_or_flat(x: ArrayLike, axis: int | None, dtype: DType | None = None) -> tuple[Value, int]:
+    """x and the axis counted from the front. For None, x is flattened."""
+    v = value(x, dtype)
+    return (ops.reshaped(v, [v.type.size]), 0) if axis is None else (v, as_axis(v, axis))
 
 
 def as_axes(x: Value, axis: Axis) -> Axes:

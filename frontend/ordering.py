@@ -8,7 +8,15 @@ import numpy as np
 
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.dispatch import array_function, traceable
-from edgewise.frontend.operands import Axis, as_axes, as_axis, as_int, as_size, reduced, value
+from edgewise.frontend.operands import (
+    Axis,
+    along_or_flat,
+    as_axes,
+    as_int,
+    as_size,
+    reduced,
+    value,
+)
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
@@ -59,6 +67,11 @@ def min_with_index(
     return _select(ops.min_with_index, x, axis, keepdims, index_dtype)
 
 
+def steps_from_zero(bits: Value) -> Value:
+    """For a float's bits, its place among the floats. Both zeros are at 0."""
+    return ops.select(bits < 0, -(bits & dtypes.limits(bits.dtype)[1]), bits)
+
+
 def _select_number(op: OpDef, x: ArrayLike, axis: Axis, keepdims: bool, index_dtype: Any) -> Array:
     v, name = value(x), f"nan{op.name}"
     axes = as_axes(v, axis)
@@ -69,12 +82,11 @@ def _select_number(op: OpDef, x: ArrayLike, axis: Axis, keepdims: bool, index_dt
     # As integers, a NaN can rank below even -inf, and subnormals survive the select.
     bits = ops.bitcast(v, dtype=dtypes.signed_like(v.dtype))
     lowest, highest = dtypes.limits(bits.dtype)
-    magnitude = bits & highest
-    is_nan = magnitude > int(np.array(np.inf, v.dtype).view(bits.dtype))
+    is_nan = (bits & highest) > int(np.array(np.inf, v.dtype).view(bits.dtype))
     worst, pair = (
         (lowest, ops.max_with_index) if op is ops.argmax else (highest, ops.min_with_index)
     )
-    ranks = ops.select(is_nan, worst, ops.select(bits < 0, -magnitude, magnitude))
+    ranks = ops.select(is_nan, worst, steps_from_zero(bits))
     op.infer([v.type], {"axes": axes, "dtype": as_dtype(index_dtype)})  # Errors name v's type.
     best, index = pair.many(ranks, axes=axes, dtype=as_dtype(index_dtype))
     ops.check.many(
@@ -112,8 +124,7 @@ def top_k(x: ArrayLike, /, k: int, axis: int = -1, *, largest: bool = True) -> t
 
 def _to_sort(x: ArrayLike, axis: int | None, kind: str | None) -> tuple[Value, int]:
     check_choice("sort", "kind", kind or "stable", ["stable", "quicksort", "mergesort", "heapsort"])
-    v = value(x)
-    return (ops.reshaped(v, [v.type.size]), 0) if axis is None else (v, as_axis(v, axis))
+    return along_or_flat(x, axis)
 
 
 @array_function

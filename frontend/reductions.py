@@ -11,6 +11,7 @@ from edgewise.frontend.operands import (
     Axis,
     as_axes,
     dtype_of,
+    floating,
     is_weak,
     kind_rank,
     operand,
@@ -118,8 +119,7 @@ def mean(
 ) -> Array:
     """The mean. That of no elements is NaN."""
     v = value(x)
-    natural = v.dtype if v.dtype in dtypes.INEXACT else dtypes.f64
-    result = natural if dtype is None else as_dtype(dtype)
+    result = floating(v.dtype) if dtype is None else as_dtype(dtype)
     total = sum(Tracer(v), axis, dtype=dtypes.widened(result), keepdims=keepdims, where=where)
     count = count_of(Tracer(v), axis, keepdims, where)
     if where is not None and result in dtypes.INEXACT:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from edgewise.frontend import moving_slices
 from edgewise.frontend.array import Array
 from edgewise.frontend.bounds import from_front, require_in_range
 from edgewise.frontend.host import host_array
@@ -52,6 +53,8 @@ class Subscript:
     """How many of the ranges come before the arrays' axes in the result."""
     shape: Shape
     """That of the result."""
+    moving: dict[int, Value] = field(default_factory=dict)
+    """By axis, the positions of slices with traced bounds. The rest applies to what they pick."""
 
     @property
     def array_shape(self) -> Shape:
@@ -82,6 +85,7 @@ def parse(x: TensorType, index: Any, *, check: bool = True) -> Subscript:
 
     ranges: dict[int, Range] = {}
     arrays: dict[int, Value] = {}
+    moving: dict[int, Value] = {}
     shape: list[Dim] = []
     places: list[tuple[int, int, int]] = []
     lone_masks: list[TensorType] = []  # True or False names no axis, but acts as 1 or 0 indices.
@@ -89,6 +93,10 @@ def parse(x: TensorType, index: Any, *, check: bool = True) -> Subscript:
         axis = len(ranges) + len(arrays)
         if item is None:
             shape.append(1)
+        elif isinstance(item, slice) and moving_slices.is_moving(item):
+            moving[axis] = moving_slices.positions(item, _step(item), x.shape[axis], axis)
+            ranges[axis] = Range(0, moving[axis].shape[0])
+            shape.append(ranges[axis].count)
         elif item is Ellipsis or isinstance(item, slice):
             for a, part in enumerate(
                 [slice(None)] * (x.rank - used) if item is Ellipsis else [item], axis
@@ -106,7 +114,7 @@ def parse(x: TensorType, index: Any, *, check: bool = True) -> Subscript:
             require_in_range(item, x.shape[axis], axis)
             ranges[axis] = Range(_position(item, x.shape[axis]), 1)
     if not places:
-        return Subscript(ranges, {}, 0, tuple(shape))
+        return Subscript(ranges, {}, 0, tuple(shape), moving)
     common = broadcast_shape(*lone_masks, *(array.type for array in arrays.values()))
     if not arrays and 0 in common and ranges:
         ranges[0] = Range(0, 0)
@@ -114,7 +122,7 @@ def parse(x: TensorType, index: Any, *, check: bool = True) -> Subscript:
     # Index arrays that stand together keep their place; otherwise their axes come first.
     together = places[-1][0] - places[0][0] == len(places) - 1
     _, leading, at = places[0] if together else (0, 0, 0)
-    return Subscript(ranges, arrays, leading, (*shape[:at], *common, *shape[at:]))
+    return Subscript(ranges, arrays, leading, (*shape[:at], *common, *shape[at:]), moving)
 
 
 def _item(item: Any) -> Any:
@@ -176,10 +184,15 @@ def _within_reach(number: D) -> D:
     return max(-_BEYOND, min(number, _BEYOND)) if isinstance(number, int) else number
 
 
-def _range(part: slice, size: Dim) -> Range:
+def _step(part: slice) -> int:
     step = 1 if part.step is None else _within_reach(as_int(part.step, "a slice's step"))
     if step == 0:
         raise ShapeError("a slice's step is 0", "use a positive or a negative step")
+    return step
+
+
+def _range(part: slice, size: Dim) -> Range:
+    step = _step(part)
 
     def edge(given: Any, default: Dim) -> Dim:
         """The boundary, from 0 to size, at which the slice starts or stops."""

@@ -52,6 +52,13 @@ def _in_place(name: str) -> Any:
     return method
 
 
+def _complex_part(name: str) -> Any:
+    def read(self: Tracer) -> Tracer:
+        return FUNCTIONS[name](self)
+
+    return property(read, lambda self, values: read(self).fill(values))
+
+
 class Tracer(Array):
     """Stands for an IR value. A *weak* one stands for a Python number, and promotes like it.
 
@@ -126,6 +133,12 @@ class Tracer(Array):
     def flat(self) -> Any:
         return _part("mutation").Flat(self)
 
+    @flat.setter
+    def flat(self, values: ArrayLike) -> None:
+        np.putmask(self, np.ones_like(self, bool), values)  # type: ignore[arg-type]
+
+    real, imag = _complex_part("real"), _complex_part("imag")
+
     def copy(self, order: str = "C") -> Any:
         """The same elements, in memory of their own."""
         result = FUNCTIONS["copy"](self)
@@ -144,20 +157,23 @@ class Tracer(Array):
 
     def astype(self, dtype: Any, *, copy: bool = True, **options: Any) -> Array:
         result = super().astype(dtype, **options)
-        return self if not (copy or self._weak) and result.dtype == self.dtype else result
+        if copy or self._weak or result.dtype != self.dtype:
+            return result
+        return _part("conversions").asarray(self, order=options.get("order")) if self.ndim else self
 
     def conj(self) -> Array:
         return super().conj() if self.dtype.kind == "c" else self
 
     conjugate = conj
 
-    def item(self) -> Tracer:
-        """The only element, which from here on promotes as a Python number does."""
-        return _part("conversions").python_number(self)
+    def item(self, *index: Any) -> Tracer:
+        """One element, which from here on promotes as a Python number does."""
+        element = self.flat[index[0]] if len(index) == 1 else self[index] if index else self
+        return _part("python_numbers").python_number(element)
 
     def __round__(self, digits: int | None = None) -> Any:
         if digits is None:
-            return _part("conversions").python_number(np.round(self), int)
+            return _part("python_numbers").python_number(np.round(self), int)
         return Tracer(FUNCTIONS["round"](self, digits)._value, self._weak)
 
     def __bool__(self) -> NoReturn:
@@ -166,7 +182,7 @@ class Tracer(Array):
     def __index__(self) -> NoReturn:
         self._refuse(
             "cannot take a size, an axis or a Python index from",
-            "keep it an array: for x[i : i + k], write x[i + np.arange(k)]",
+            "keep it an array; a slice may move, like x[i : i + 3], but its length must be fixed",
         )
 
     def __int__(self) -> NoReturn:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any
 
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.dispatch import traceable
-from edgewise.frontend.indexing import window
+from edgewise.frontend.indexing import picked, window
 from edgewise.frontend.operands import broadcast_value, value
 from edgewise.frontend.subscripts import Range, Subscript, parse
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.ir.ops.indexing import COMBINERS
-from edgewise.ir.ops.rules import check_choice, inverse, pick
+from edgewise.ir.ops.rules import check_choice, inverse, other_axes, pick
 
 _SMALL_SHARE = 16
 
@@ -51,6 +52,12 @@ def _at(x: ArrayLike, index: Any, values: ArrayLike, combine: str, mode: str) ->
 
 
 def write(x: Value, subscript: Subscript, updates: Value, combine: str = "set") -> Value:
+    if subscript.moving:
+        (axis, index), *others = subscript.moving.items()
+        rest = dataclasses.replace(subscript, moving=dict(others))
+        part = write(picked(x, Tracer(index), axis), rest, updates, combine)
+        rows = ops.transposed(part, [axis, *other_axes([axis], x.rank)])
+        return ops.scatter(x, rows, index, axes=(axis,), unique=True)
     while updates.rank > len(subscript.shape) and updates.shape[0] == 1:
         updates = ops.reshape(updates, shape=updates.shape[1:])
     updates = broadcast_value(updates, subscript.shape)

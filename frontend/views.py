@@ -27,7 +27,7 @@ from edgewise.ir.interpreter import evaluate
 from edgewise.ir.ops.layout import steps
 from edgewise.ir.ops.rules import inverse
 
-_OF_EACH = {"atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays"}
+_OF_EACH = {"atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays", "ix_"}
 _IF_IDLE = {"diff": 0, "matrix_power": 1}
 """The functions that return their operand itself, for this `n`."""
 VIEWS = {
@@ -74,7 +74,7 @@ class View:
         whole = new
         stages = self._stages(self.parent._value)
         for op, before in zip(reversed(self.path), reversed(stages[:-1]), strict=True):
-            whole = _undo(op, before, whole)
+            whole = _undo(op, before, whole, is_subscript=self.index is not None)
         store(self.parent, whole)
         x._held, self.base = new, self.parent._value
 
@@ -159,7 +159,7 @@ def store(x: Tracer, new: Value) -> None:
         x._held = new
 
 
-def _undo(op: Op, before: Value, after: Value) -> Value:
+def _undo(op: Op, before: Value, after: Value, *, is_subscript: bool) -> Value:
     """The operand that would make `op` give `after`, and is `before` where it does not look."""
     if op.kind is ops.reshape:
         return ops.reshaped(after, before.shape)
@@ -170,14 +170,17 @@ def _undo(op: Op, before: Value, after: Value) -> Value:
     if op.kind is ops.slice_:
         ranges = map(Range, op.attrs["start"], after.shape, steps(op.attrs["step"], after.rank))
         return write(before, Subscript(dict(enumerate(ranges)), {}, 0, after.shape), after)
-    if op.kind is ops.gather and op.operands[1].rank == 0:
+    if op.kind is ops.gather and is_subscript:
         return ops.scatter(before, after, *op.operands[1:], **op.attrs, unique=True)
+    if op.kind is ops.bitcast:
+        return ops.bitcast(after, dtype=before.dtype)
     if op.kind is ops.real:
         return ops.complex_(after, ops.imag(before))
     if op.kind is ops.imag:
         return ops.complex_(ops.real(before), after)
     raise TraceError(
-        "cannot write into a broadcast, a diagonal or sliding windows: they are read-only",
+        "cannot write into a broadcast, a diagonal, sliding windows or a view of another width"
+        ": they are read-only",
         "copy it first, with x = x.copy()",
     )
 
@@ -192,9 +195,8 @@ def _settle(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], result: An
         if not isinstance(leaf, Tracer):
             return leaf
         x = Tracer(leaf._value, leaf._weak)
-        place = position if name in _OF_EACH else name == "einsum"
-        parent: Any = given[place] if name in VIEWS else None
-        if _is_view(name, x, parent, given[1:], kwargs):
+        parent = _source(name, position, given, kwargs)
+        if _is_view(name, x, parent, given, kwargs):
             parent = parent if isinstance(parent, Tracer) else on_host(parent)
             _link(name, x, parent, given[1] if name == "index" else None)
         elif name in _KEEPING_ORDER or isinstance(getattr(np, name, None), np.ufunc):
@@ -208,11 +210,21 @@ def _settle(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], result: An
 Sharing.settle = _settle
 
 
+def _source(name: str, position: int, given: list[Any], kwargs: dict[str, Any]) -> Any:
+    """The operand that the result at this position may be a view of."""
+    if (name, position) in (("histogram", 1), ("histogram_bin_edges", 0)):
+        return kwargs["bins"] if getattr(kwargs.get("bins"), "ndim", 0) else None
+    if name not in VIEWS:
+        return None
+    return given[position if name in _OF_EACH else isinstance(given[0], str)]
+
+
 def _is_contiguous(x: Tracer | np.ndarray) -> bool:
     return x._contiguous if isinstance(x, Tracer) else x.flags.c_contiguous
 
 
-def _is_view(name: str, x: Tracer, parent: Any, rest: list[Any], kwargs: dict[str, Any]) -> bool:
+def _is_view(name: str, x: Tracer, parent: Any, given: list[Any], kwargs: dict[str, Any]) -> bool:
+    rest = given[1:]
     if not isinstance(parent, np.ndarray) and (not isinstance(parent, Tracer) or parent._is_scalar):
         return False
     if name == "index":
@@ -220,12 +232,14 @@ def _is_view(name: str, x: Tracer, parent: Any, rest: list[Any], kwargs: dict[st
         is_array = x.ndim > 0 or any(item is Ellipsis for item in items)
         return is_array and all(map(_is_basic, items))
     if name == "einsum":
-        alone = sum(isinstance(item, Tracer | np.ndarray) for item in rest) == 1
+        alone = sum(isinstance(item, Tracer | np.ndarray) for item in given) == 1
         return alone and x._held.made_by(ops.sum_, ops.reduce) is None and x.ndim > 0
     if name in _IF_IDLE:
-        return kwargs.get("n", rest[0] if len(rest) > len(kwargs) else None) == _IF_IDLE[name]
+        return kwargs.get("n", rest[0] if len(given) > len(kwargs) + 1 else None) == _IF_IDLE[name]
     if name == "round":
         return x.dtype.kind in "iu" and x._held is value(parent)
+    if name == "imag":
+        return parent.dtype.kind == "c"
     if name == "unstack":
         return x.ndim > 0
     return kwargs.get("copy") is not True and (name != "diag" or parent.ndim == 2)
@@ -302,4 +316,5 @@ def _keeps_order(op: Op) -> bool:
         shape, whole = op.result.shape, op.operands[0].shape
         inner = next((axis + 1 for axis, size in enumerate(shape) if size != 1), len(shape))
         return not op.attrs["step"] and shape[inner:] == whole[inner:]
-    return op.kind is ops.reshape or (op.kind is ops.gather and op.attrs["axes"] == (0,))
+    is_row = op.kind is ops.gather and op.attrs["axes"] == (0,) and op.operands[1].rank == 0
+    return is_row or op.kind is ops.reshape

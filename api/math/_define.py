@@ -6,38 +6,36 @@ from collections.abc import Callable
 from typing import Any
 
 from edgewise.frontend.array import Array, ArrayLike
-from edgewise.frontend.dispatch import traceable
+from edgewise.frontend.dispatch import named, traceable
 from edgewise.frontend.library.floats import real_float, widening
 from edgewise.frontend.operands import promoted
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir.core import Value
 
 
-def named(function: Any, label: str, doc: str | None) -> Any:
-    function.__name__ = function.__qualname__ = label
-    function.__doc__ = doc
-    return traceable(function)
+def defined(function: Any, label: str, doc: str | None) -> Any:
+    return traceable(named(function, label, doc))
 
 
 def of_x(label: str, fn: Callable[[Any], Any], doc: str = "") -> Callable[..., Array]:
     def function(x: ArrayLike, name: str | None = None) -> Array:
         return fn(x)
 
-    return named(function, label, doc or fn.__doc__)
+    return defined(function, label, doc or fn.__doc__)
 
 
 def of_input(label: str, fn: Callable[[Any], Any]) -> Callable[..., Array]:
     def function(input: ArrayLike, name: str | None = None) -> Array:
         return fn(input)
 
-    return named(function, label, fn.__doc__)
+    return defined(function, label, fn.__doc__)
 
 
 def of_x_and_y(label: str, fn: Callable[[Any, Any], Any], doc: str = "") -> Callable[..., Array]:
     def function(x: ArrayLike, y: ArrayLike, name: str | None = None) -> Array:
         return fn(x, y)
 
-    return named(function, label, doc or str(fn.__doc__).replace("x1", "x").replace("x2", "y"))
+    return defined(function, label, doc or str(fn.__doc__).replace("x1", "x").replace("x2", "y"))
 
 
 def evaluated(formula: Callable[..., Value], *xs: ArrayLike, to: Any = real_float) -> Array:

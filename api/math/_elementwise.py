@@ -10,8 +10,8 @@ from edgewise.frontend import arithmetic, logic, probabilities
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.dispatch import traceable
 from edgewise.frontend.library import elementary, floats
-from edgewise.frontend.library.common import Known, floating
-from edgewise.frontend.operands import as_shape, caller, inexact, promoted, value
+from edgewise.frontend.library.common import Known
+from edgewise.frontend.operands import as_shape, caller, floating, inexact, promoted, value
 from edgewise.frontend.slices import IndexedSlices
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dtypes, ops

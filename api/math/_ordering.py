@@ -18,7 +18,7 @@ from edgewise.ir import dtypes, ops
 from edgewise.ir.constraints import require_at_least
 from edgewise.ir.errors import DTypeError
 from edgewise.ir.ops.rules import check_dtype, check_same_shape
-from edgewise.math._define import named, of_x
+from edgewise.math._define import defined, of_x
 
 
 class TopK(NamedTuple):
@@ -32,7 +32,7 @@ def _position(find: Callable[..., Array]) -> Callable[..., Array]:
     ) -> Array:
         return find(input, 0 if axis is None else axis, index_dtype=output_type)
 
-    return named(function, find.__name__, f"`edgewise.{find.__name__}`, by default along axis 0.")
+    return defined(function, find.__name__, f"`edgewise.{find.__name__}`, by default along axis 0.")
 
 
 argmax, argmin = _position(ordering.argmax), _position(ordering.argmin)
@@ -74,7 +74,9 @@ def _approximate(label: str, largest: bool) -> Callable[..., TopK]:
     ) -> TopK:
         return _top_k(operand, k, reduction_dimension, largest, "int32")
 
-    return named(function, label, "The exact k elements and their indices, which meet any recall.")
+    return defined(
+        function, label, "The exact k elements and their indices, which meet any recall."
+    )
 
 
 approx_max_k, approx_min_k = _approximate("approx_max_k", True), _approximate("approx_min_k", False)

@@ -11,16 +11,24 @@ from edgewise.frontend import logic, probabilities, reductions
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.dispatch import traceable
 from edgewise.frontend.library import elementary, statistics
-from edgewise.frontend.library.common import Known, array, floating, safe_sqrt
+from edgewise.frontend.library.common import Known, array, safe_sqrt
 from edgewise.frontend.library.floats import is_finite, widening
 from edgewise.frontend.norm_clipping import scaled_squares
-from edgewise.frontend.operands import as_axes, as_axis, broadcast_value, caller, reduced, value
+from edgewise.frontend.operands import (
+    as_axes,
+    as_axis,
+    broadcast_value,
+    caller,
+    floating,
+    reduced,
+    value,
+)
 from edgewise.frontend.optimizer import hyperparameter
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.ir.ops.rules import check_dtype, pick, replaced, without
-from edgewise.math._define import evaluated, named
+from edgewise.math._define import defined, evaluated
 
 
 def _reduction(label: str, fn: Callable[..., Array], doc: str = "") -> Callable[..., Array]:
@@ -29,7 +37,7 @@ def _reduction(label: str, fn: Callable[..., Array], doc: str = "") -> Callable[
     ) -> Array:
         return fn(array(input_tensor), axis, keepdims=keepdims)
 
-    return named(function, label, doc or fn.__doc__)
+    return defined(function, label, doc or fn.__doc__)
 
 
 def _in_own_type(total: Callable[..., Array]) -> Callable[..., Array]:
@@ -166,7 +174,7 @@ def _running(label: str, doc: str, combine: Any, identity: float, allowed: Any) 
         return Tracer(flipped(widening(run)(flipped(v))))
 
     doc += " `exclusive` leaves out each element itself, and `reverse` starts from the end."
-    return named(function, label, doc)
+    return defined(function, label, doc)
 
 
 cumsum = _running("cumsum", "The running sum.", ops.add, 0, dtypes.NUMBER)

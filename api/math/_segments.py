@@ -9,9 +9,9 @@ import numpy as np
 
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.bounds import as_index
-from edgewise.frontend.dispatch import traceable
-from edgewise.frontend.library.common import Known, array, floating, known, require, with_rank
-from edgewise.frontend.operands import as_size, caller, value
+from edgewise.frontend.dispatch import named, traceable
+from edgewise.frontend.library.common import Known, array, known, require, with_rank
+from edgewise.frontend.operands import as_size, caller, floating, value
 from edgewise.frontend.reductions import accumulator_dtype
 from edgewise.frontend.slices import IndexedSlices, as_rows
 from edgewise.frontend.tracer import Tracer
@@ -20,7 +20,7 @@ from edgewise.ir.core import Value
 from edgewise.ir.dims import Dim
 from edgewise.ir.errors import ShapeError
 from edgewise.ir.ops.rules import check_dtype, check_same_shape, check_shape
-from edgewise.math._define import named
+from edgewise.math._define import defined
 from edgewise.math._reductions import integer_mean
 
 Reducer = Callable[[Value, Value, Dim], Value]
@@ -107,7 +107,7 @@ def _unsorted(kind: str, reducer: Reducer, doc: str) -> Callable[..., Array]:
     ) -> Array:
         return _reduce(reducer, data, segment_ids, as_size(num_segments, "num_segments"))
 
-    return named(function, f"unsorted_segment_{kind}", f"{doc} Negative ids are left out.")
+    return defined(function, f"unsorted_segment_{kind}", f"{doc} Negative ids are left out.")
 
 
 def _count_for(ids: ArrayLike, name: str, hint: str) -> int:
@@ -128,10 +128,8 @@ def _sorted(kind: str, reducer: Reducer, doc: str) -> Callable[..., Array]:
         hint = f"write unsorted_segment_{kind}(data, segment_ids, num_segments)"
         return run(data, segment_ids, _count_for(segment_ids, "segment_ids", hint))
 
-    run = named(compiled, f"segment_{kind}", None)
-    function.__name__ = function.__qualname__ = run.__name__
-    function.__doc__ = f"{doc} The ids are sorted, and may not be traced."
-    return function
+    run = defined(compiled, f"segment_{kind}", None)
+    return named(function, run.__name__, f"{doc} The ids are sorted, and may not be traced.")
 
 
 _SUM, _MEAN = "The sum of each segment's rows.", "Each segment's mean, or 0 for an empty one."

@@ -10,12 +10,12 @@ import numpy as np
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.dispatch import alias, traceable
 from edgewise.frontend.host import host_array
-from edgewise.frontend.operands import as_axis, caller, value
+from edgewise.frontend.operands import caller, value
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.ir.dims import Dim
-from edgewise.ir.dtypes import DType, as_dtype
+from edgewise.ir.dtypes import as_dtype
 from edgewise.ir.errors import ShapeError, TraceError
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -39,27 +39,8 @@ def array(x: ArrayLike, dtype: Any = None) -> Array:
     return Tracer(value(x, None if dtype is None else as_dtype(dtype)))
 
 
-def floating(dtype: DType) -> DType:
-    """The type of a mean: float64 for integers."""
-    return dtype if dtype in dtypes.INEXACT else dtypes.f64
-
-
 def positions(count: Dim) -> Array:
     return Tracer(ops.iota(axis=0, shape=(count,), dtype=dtypes.i64))
-
-
-def along_or_flat(x: ArrayLike, axis: int | None, dtype: DType | None = None) -> tuple[Value, int]:
-    """x and the axis counted from the front. For None, x is flattened."""
-    v = value(x, dtype)
-    return (ops.reshaped(v, [v.type.size]), 0) if axis is None else (v, as_axis(v, axis))
-
-
-def picked(x: Value, index: ArrayLike, axis: int = 0) -> Value:
-    """`take` without a check: an index out of range is moved to the nearest end."""
-    at = value(index, dtypes.i64)
-    taken, middle = ops.gather(x, at, axes=(axis,)), at.rank + axis
-    order = [*range(at.rank, middle), *range(at.rank), *range(middle, taken.rank)]
-    return ops.transposed(taken, order)
 
 
 def with_rank(x: ArrayLike, name: str, *ranks: int) -> Array:

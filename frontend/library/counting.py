@@ -11,20 +11,21 @@ from edgewise.frontend import reductions
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.dispatch import alias, array_function, traceable
 from edgewise.frontend.layout import ravel
-from edgewise.frontend.library.common import (
-    array,
-    concrete_if_known,
-    constant,
-    floating,
-    require,
-    with_rank,
-)
+from edgewise.frontend.library.common import array, concrete_if_known, constant, require, with_rank
 from edgewise.frontend.library.cumulative import diff
 from edgewise.frontend.library.grids import linspace
 from edgewise.frontend.library.joining import unstack
 from edgewise.frontend.library.searching import searchsorted
 from edgewise.frontend.logic import isfinite, where
-from edgewise.frontend.operands import as_int, as_size, caller, common_dtype, operand, value
+from edgewise.frontend.operands import (
+    as_int,
+    as_size,
+    caller,
+    common_dtype,
+    floating,
+    operand,
+    value,
+)
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.context import context

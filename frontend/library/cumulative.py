@@ -9,9 +9,18 @@ from edgewise.frontend import logic
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.dispatch import array_function
 from edgewise.frontend.layout import concat, moveaxis, ravel
-from edgewise.frontend.library.common import along_or_flat, array, floating, with_rank
+from edgewise.frontend.library.common import array, with_rank
 from edgewise.frontend.library.floats import widening
-from edgewise.frontend.operands import Axis, as_axes, as_axis, as_int, caller, value
+from edgewise.frontend.operands import (
+    Axis,
+    along_or_flat,
+    as_axes,
+    as_axis,
+    as_int,
+    caller,
+    floating,
+    value,
+)
 from edgewise.frontend.reductions import accumulator_dtype, sum
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dims, dtypes, ops

@@ -11,8 +11,9 @@ import numpy as np
 
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.dispatch import traceable
+from edgewise.frontend.indexing import picked
 from edgewise.frontend.layout import ravel
-from edgewise.frontend.library.common import array, picked, positions
+from edgewise.frontend.library.common import array, positions
 from edgewise.frontend.library.cumulative import cumsum, diff
 from edgewise.frontend.library.grids import unravel_index
 from edgewise.frontend.library.searching import lexsort, searchsorted

@@ -14,7 +14,7 @@ import numpy as np
 from edgewise.frontend.arithmetic import binary, unary
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.dispatch import alias, array_function
-from edgewise.frontend.library.common import floating, safe_sqrt
+from edgewise.frontend.library.common import safe_sqrt
 from edgewise.frontend.library.floats import (
     binary_exponent,
     has_sign,
@@ -24,7 +24,7 @@ from edgewise.frontend.library.floats import (
     times_power_of_two,
     widening,
 )
-from edgewise.frontend.operands import inexact, promote_types, promoted, value
+from edgewise.frontend.operands import floating, inexact, promote_types, promoted, value
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value

@@ -10,6 +10,7 @@ from edgewise.frontend.arithmetic import binary, unary
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.dispatch import array_function
 from edgewise.frontend.operands import caller, common_shape, inexact, operand, promoted, value
+from edgewise.frontend.ordering import steps_from_zero
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
@@ -71,9 +72,9 @@ def binary_exponent(x: Value) -> Value:
 
 
 def _next_after(x: Value, toward: Value) -> Value:
-    lowest, highest = dtypes.limits(dtypes.signed_like(x.dtype))
+    lowest, _ = dtypes.limits(dtypes.signed_like(x.dtype))
     bits, other = bits_of(x), bits_of(toward)
-    here, there = (ops.select(b < 0, -(b & highest), b) for b in (bits, other))
+    here, there = steps_from_zero(bits), steps_from_zero(other)
     moved = bits + ops.select(ops.ne(here < there, bits < 0), 1, ops.splat(-1, bits.type))
     moved = ops.select(ops.eq(here, 0), (other & lowest) | 1, moved)
     result = ops.bitcast(ops.select(ops.eq(here, there), other, moved), dtype=x.dtype)

@@ -10,8 +10,18 @@ from typing import Any
 import numpy as np
 
 from edgewise.frontend.array import Array, ArrayLike
-from edgewise.frontend.library.common import array, floating, numpy_function
-from edgewise.frontend.operands import Axis, as_axes, as_axis, as_int, caller, promote_types, value
+from edgewise.frontend.dispatch import named
+from edgewise.frontend.library.common import array, numpy_function
+from edgewise.frontend.operands import (
+    Axis,
+    as_axes,
+    as_axis,
+    as_int,
+    caller,
+    floating,
+    promote_types,
+    value,
+)
 from edgewise.ir import dtypes
 from edgewise.ir.errors import ShapeError
 from edgewise.ir.ops.rules import check_choice, check_dtype
@@ -85,6 +95,8 @@ def _transform(step: Callable[[Any], Any], a: ArrayLike, n: Any, axis: int, norm
         y = y * n**-0.5
     elif (norm == "forward") == (step in (_forward, _half_forward)):
         y = y * (1 / n)
+    if y.dtype not in dtypes.COMPLEX and value(a).dtype in dtypes.HALF:
+        y = y.astype(value(a).dtype)
     return np.moveaxis(y, -1, axis)  # type: ignore[return-value]
 
 
@@ -114,9 +126,9 @@ def _define(name: str, step: Callable[[Any], Any], what: str) -> None:
         return _transform_all(step, a, s, axes, norm)
 
     for fn, suffix, where in [(one, "", "an axis"), (two, "2", "two axes"), (many, "n", "axes")]:
-        fn.__name__ = fn.__qualname__ = name + suffix
-        fn.__doc__ = f"The {what}, along {where}."
-        numpy_function(f"fft.{name}{suffix}")(fn)
+        numpy_function(f"fft.{name}{suffix}")(
+            named(fn, name + suffix, f"The {what}, along {where}.")
+        )
 
 
 _define("fft", _forward, "discrete Fourier transform")

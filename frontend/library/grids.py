@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,11 +12,19 @@ from edgewise.frontend.clipping import clip
 from edgewise.frontend.creation import check_device
 from edgewise.frontend.dispatch import array_function
 from edgewise.frontend.layout import moveaxis, ravel
-from edgewise.frontend.library.common import Known, array, floating, positions, require, with_rank
+from edgewise.frontend.library.common import Known, array, positions, require, with_rank
 from edgewise.frontend.library.elementary import log10
 from edgewise.frontend.library.joining import broadcast_arrays
 from edgewise.frontend.logic import where
-from edgewise.frontend.operands import as_items, as_shape, as_size, caller, promoted, value
+from edgewise.frontend.operands import (
+    as_items,
+    as_shape,
+    as_size,
+    caller,
+    floating,
+    promoted,
+    value,
+)
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dims, dtypes
 from edgewise.ir.errors import ShapeError
@@ -50,7 +59,7 @@ def linspace(
     points = moveaxis(where(turns == dims.maximum(gaps, 1), last, points), 0, axis)
     dtype = natural if dtype is None else dtypes.as_dtype(dtype)
     points = array(floor(points) if dtype in dtypes.INTEGER else points, dtype)
-    return (points, array(step, natural)) if retstep else points
+    return (points, array(where(array(gaps) > 0, step, math.nan), natural)) if retstep else points
 
 
 @array_function

@@ -10,9 +10,9 @@ from edgewise.frontend.arithmetic import binary, no_bool, unary
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.dispatch import alias, array_function, traceable
 from edgewise.frontend.layout import moveaxis
-from edgewise.frontend.library.common import along_or_flat, array
+from edgewise.frontend.library.common import array
 from edgewise.frontend.library.padding import pad
-from edgewise.frontend.operands import as_int, caller, value
+from edgewise.frontend.operands import along_or_flat, as_int, caller, value
 from edgewise.frontend.reductions import sum
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dims, dtypes, ops

@@ -10,9 +10,10 @@ import numpy as np
 
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.dispatch import array_function
+from edgewise.frontend.indexing import picked
 from edgewise.frontend.layout import concat, moveaxis
-from edgewise.frontend.library.common import Known, along_or_flat, array, known, picked
-from edgewise.frontend.operands import as_axis, as_int, caller, common_shape, value
+from edgewise.frontend.library.common import Known, array, known
+from edgewise.frontend.operands import along_or_flat, as_axis, as_int, caller, common_shape, value
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dims, ops
 from edgewise.ir.constraints import require_equal

@@ -9,8 +9,9 @@ from typing import Any
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.creation import check_device
 from edgewise.frontend.dispatch import array_function
+from edgewise.frontend.indexing import picked
 from edgewise.frontend.layout import broadcast_to, moveaxis, ravel
-from edgewise.frontend.library.common import array, numpy_function, picked, positions, with_rank
+from edgewise.frontend.library.common import array, numpy_function, positions, with_rank
 from edgewise.frontend.library.solving import inv
 from edgewise.frontend.logic import where
 from edgewise.frontend.operands import as_int, as_size, caller, value
@@ -51,16 +52,24 @@ def _offsets_in(x: Array) -> Array:
     return _offsets(*(x.shape * 2)[-2:])
 
 
+def _diagonal_number(k: Any) -> Any:
+    return (
+        k
+        if isinstance(k, Tracer) and k.ndim == 0 and k.dtype in dtypes.INTEGER
+        else as_size(k, "k")
+    )
+
+
 @array_function
 def tril(x: ArrayLike, /, k: int = 0) -> Array:
     """Zeros above the k-th diagonal of the last two axes."""
-    return where(_offsets_in(array(x)) <= as_size(k, "k"), array(x), False)
+    return where(_offsets_in(array(x)) <= _diagonal_number(k), array(x), False)
 
 
 @array_function
 def triu(x: ArrayLike, /, k: int = 0) -> Array:
     """Zeros below the k-th diagonal of the last two axes."""
-    return where(_offsets_in(array(x)) >= as_size(k, "k"), array(x), False)
+    return where(_offsets_in(array(x)) >= _diagonal_number(k), array(x), False)
 
 
 @array_function

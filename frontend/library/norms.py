@@ -8,15 +8,9 @@ import numpy as np
 
 from edgewise.frontend import reductions
 from edgewise.frontend.array import Array, ArrayLike
-from edgewise.frontend.library.common import (
-    array,
-    floating,
-    numpy_function,
-    safe_sqrt,
-    squared_magnitude,
-)
+from edgewise.frontend.library.common import array, numpy_function, safe_sqrt, squared_magnitude
 from edgewise.frontend.logic import where
-from edgewise.frontend.operands import Axis, as_axes, caller, reduced, value
+from edgewise.frontend.operands import Axis, as_axes, caller, floating, reduced, value
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dtypes, ops
 from edgewise.ir.errors import ShapeError, TraceError

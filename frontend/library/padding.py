@@ -7,7 +7,8 @@ from typing import Any
 from edgewise.frontend.arithmetic import floor, minimum, round
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.dispatch import FUNCTIONS, array_function
-from edgewise.frontend.library.common import Known, array, picked, positions
+from edgewise.frontend.indexing import picked
+from edgewise.frontend.library.common import Known, array, positions
 from edgewise.frontend.operands import as_axis, as_size, value
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dims, dtypes, ops

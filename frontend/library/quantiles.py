@@ -10,10 +10,10 @@ from edgewise.frontend import reductions
 from edgewise.frontend.arithmetic import ceil, floor, round
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.clipping import clip
-from edgewise.frontend.dispatch import array_function
-from edgewise.frontend.library.common import array, concrete_if_known, floating, require
+from edgewise.frontend.dispatch import array_function, named
+from edgewise.frontend.library.common import array, concrete_if_known, require
 from edgewise.frontend.logic import isnan, where
-from edgewise.frontend.operands import Axis, as_axes, common_dtype, operand, value
+from edgewise.frontend.operands import Axis, as_axes, common_dtype, floating, operand, value
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.dtypes import DType
@@ -100,8 +100,9 @@ def _quantiles(name: str, whole: int, skips_nan: bool) -> Any:
         in_range = (given >= 0) & (given <= whole)
         require(in_range, "BoundsError", f"{name} has a q out of range", f"use 0 to {whole}")
         share = array(array(q) / whole, dtypes.f64)[(...,) + (None,) * samples.size.ndim]
-        if method in _ELEMENT_AT:
-            element = samples.at(_ELEMENT_AT[method](samples.size, share))
+        is_end = method == "linear" and whole == 1 and value(q).dtype not in dtypes.INEXACT
+        if method in _ELEMENT_AT or is_end:
+            element = samples.at(_ELEMENT_AT["lower" if is_end else method](samples.size, share))
             return samples.finish(element, element.dtype, keepdims)
         dtype = floating(common_dtype([samples.rows, operand(q) / 1]))
         position, weight = _between(samples.size, share, method)
@@ -111,9 +112,9 @@ def _quantiles(name: str, whole: int, skips_nan: bool) -> Any:
         from_high = high - (high - low) * array(1 - weight, wide)
         return samples.finish(where(weight < 0.5, from_low, from_high), dtype, keepdims)
 
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"The quantiles at q, from 0 to {whole}, by one of NumPy's methods."
-    return array_function(function)
+    return array_function(
+        named(function, name, f"The quantiles at q, from 0 to {whole}, by one of NumPy's methods.")
+    )
 
 
 def _median(a: ArrayLike, axis: Axis, keepdims: bool, skips_nan: bool) -> Array:
@@ -135,7 +136,7 @@ def nanmedian(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Arr
     return _median(a, axis, keepdims, skips_nan=True)
 
 
-quantile = _quantiles("quantile", 1, skips_nan=False)
+_quantiles("quantile", 1, skips_nan=False)
 _quantiles("percentile", 100, skips_nan=False)
 _quantiles("nanquantile", 1, skips_nan=True)
 _quantiles("nanpercentile", 100, skips_nan=True)

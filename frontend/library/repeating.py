@@ -8,18 +8,19 @@ import numpy as np
 
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.dispatch import array_function
+from edgewise.frontend.indexing import picked
 from edgewise.frontend.layout import flip, moveaxis, ravel, swapaxes
-from edgewise.frontend.library.common import (
-    Known,
-    along_or_flat,
-    array,
-    known,
-    numpy_function,
-    picked,
-    positions,
-)
+from edgewise.frontend.library.common import Known, array, known, numpy_function, positions
 from edgewise.frontend.library.joining import with_leading_axes
-from edgewise.frontend.operands import Axis, as_axis, as_int, as_items, as_shape, value
+from edgewise.frontend.operands import (
+    Axis,
+    along_or_flat,
+    as_axis,
+    as_int,
+    as_items,
+    as_shape,
+    value,
+)
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.constraints import require_at_least

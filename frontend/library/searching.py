@@ -11,19 +11,11 @@ from edgewise.frontend import reductions
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.bounds import require_in_range
 from edgewise.frontend.dispatch import array_function
-from edgewise.frontend.indexing import take, take_along_axis
+from edgewise.frontend.indexing import picked, take, take_along_axis
 from edgewise.frontend.layout import concat, ravel
-from edgewise.frontend.library.common import (
-    along_or_flat,
-    array,
-    concrete_if_known,
-    constant,
-    picked,
-    require,
-    with_rank,
-)
+from edgewise.frontend.library.common import array, concrete_if_known, constant, require, with_rank
 from edgewise.frontend.logic import isnan, where
-from edgewise.frontend.operands import as_int, promote_types, value
+from edgewise.frontend.operands import along_or_flat, as_int, promote_types, value
 from edgewise.frontend.ordering import argsort, sort
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dims, dtypes, ops

@@ -6,8 +6,9 @@ from typing import Any
 
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.dispatch import array_function
+from edgewise.frontend.indexing import picked
 from edgewise.frontend.layout import flip
-from edgewise.frontend.library.common import array, picked, positions, with_rank
+from edgewise.frontend.library.common import array, positions, with_rank
 from edgewise.frontend.library.cumulative import cumprod
 from edgewise.frontend.logic import where
 from edgewise.frontend.operands import as_size, caller, promote_types, value

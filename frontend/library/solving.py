@@ -11,16 +11,9 @@ import numpy as np
 
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.control import scan
-from edgewise.frontend.library.common import (
-    array,
-    floating,
-    numpy_function,
-    picked,
-    positions,
-    require,
-    with_rank,
-)
-from edgewise.frontend.operands import as_int, caller, promote_types, value
+from edgewise.frontend.indexing import picked
+from edgewise.frontend.library.common import array, numpy_function, positions, require, with_rank
+from edgewise.frontend.operands import as_int, caller, floating, promote_types, value
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dtypes, ops
 from edgewise.ir.constraints import require_at_least, require_equal

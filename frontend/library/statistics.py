@@ -10,18 +10,11 @@ from edgewise.frontend import logic, reductions
 from edgewise.frontend.arithmetic import conj, maximum, sqrt
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.clipping import clip
-from edgewise.frontend.dispatch import array_function
+from edgewise.frontend.dispatch import array_function, named
 from edgewise.frontend.layout import broadcast_to, concat, squeeze
-from edgewise.frontend.library.common import (
-    array,
-    floating,
-    require,
-    safe_sqrt,
-    squared_magnitude,
-    with_rank,
-)
+from edgewise.frontend.library.common import array, require, safe_sqrt, squared_magnitude, with_rank
 from edgewise.frontend.library.matrices import diagonal
-from edgewise.frontend.operands import Axis, as_axes, caller, promote_types, value
+from edgewise.frontend.operands import Axis, as_axes, caller, floating, promote_types, value
 from edgewise.frontend.reductions import count_of, mean, sum
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dtypes, ops
@@ -47,19 +40,18 @@ def _spread(name: str, doc: str, *, root: bool = False, skips_nan: bool = False)
         if ddof and correction:
             raise TraceError(f"{name} is given ddof and correction", "they are one; pass either")
         result = floating(value(x).dtype if dtype is None else as_dtype(dtype))
+        may_skip = skips_nan and value(x).dtype in dtypes.INEXACT
         x = array(x, dtypes.widened(promote_types(result, value(x).dtype)))
-        mask = _numbers(x, where) if skips_nan else where
+        mask = _numbers(x, where) if may_skip else where
         centre = reductions.mean(x, axis, keepdims=True, where=mask) if mean is None else mean
         deviations = x - centre if mask is None else logic.where(mask, x - centre, 0)
         total = sum(Tracer(squared_magnitude(value(deviations))), axis, keepdims=keepdims)
         free = array(count_of(x, axis, keepdims, mask), total.dtype) - (ddof or correction)
-        variance = total / (logic.where(free > 0, free, np.nan) if skips_nan else maximum(free, 0))
+        variance = total / (logic.where(free > 0, free, np.nan) if may_skip else maximum(free, 0))
         spread = Tracer(safe_sqrt(value(variance))) if root else variance
         return array(spread, dtypes.real_part(result) if dtype is None else dtype)
 
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
-    return array_function(function)
+    return array_function(named(function, name, doc))
 
 
 var = _spread("var", "The variance: squared deviations over n - correction, in two passes.")
@@ -86,9 +78,7 @@ def _total_of_numbers(total: Any) -> None:
         mask = _numbers(a, where)
         return total(a, axis, dtype=dtype, keepdims=keepdims, initial=initial, where=mask)
 
-    function.__name__ = f"nan{total.__name__}"
-    function.__doc__ = f"`{total.__name__}` that skips NaN."
-    array_function(function)
+    array_function(named(function, f"nan{total.__name__}", f"`{total.__name__}` that skips NaN."))
 
 
 def _extreme_of_numbers(extreme: Any) -> None:
@@ -109,9 +99,13 @@ def _extreme_of_numbers(extreme: Any) -> None:
             return found
         return logic.where(reductions.all(logic.isnan(a), axis, keepdims=keepdims), np.nan, found)
 
-    function.__name__ = f"nan{extreme.__name__}"
-    function.__doc__ = f"`{extreme.__name__}` that skips NaN, unless a slice holds nothing else."
-    array_function(function)
+    array_function(
+        named(
+            function,
+            f"nan{extreme.__name__}",
+            f"`{extreme.__name__}` that skips NaN, unless a slice holds nothing else.",
+        )
+    )
 
 
 _total_of_numbers(reductions.sum)

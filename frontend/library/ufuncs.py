@@ -9,7 +9,7 @@ import numpy as np
 
 from edgewise.frontend import logic, reductions
 from edgewise.frontend.array import Array, ArrayLike
-from edgewise.frontend.dispatch import FUNCTIONS, alias, traceable
+from edgewise.frontend.dispatch import FUNCTIONS, array_function, named
 from edgewise.frontend.indexing import take
 from edgewise.frontend.layout import concat, moveaxis
 from edgewise.frontend.library.common import array, concrete_if_known, positions, require, with_rank
@@ -21,7 +21,7 @@ from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.ir.dtypes import DType
-from edgewise.ir.errors import ShapeError
+from edgewise.ir.errors import DTypeError, ShapeError
 from edgewise.ir.ops.rules import check_not_empty
 
 _REDUCTIONS: dict[str, Any] = {
@@ -32,13 +32,17 @@ _REDUCTIONS: dict[str, Any] = {
 }
 
 
+_UNSIGNING = ("hypot", "gcd")
+"""Their identity is not neutral, for it drops the sign."""
+
+
 def _identity(name: str, dtype: DType) -> Any:
     """The neutral element, if the order of combining is free. Otherwise None."""
     if name in ("maximum", "minimum", "fmax", "fmin"):
         if name.startswith("f") and dtype in dtypes.FLOAT:
             return np.nan
         return dtypes.limits(dtype)["min" in name] if dtype in dtypes.ORDERED else 0
-    identity = getattr(np, name).identity
+    identity = None if name == "gcd" else getattr(np, name).identity  # A loop is no combiner.
     return np.array(identity).astype(dtype)[()] if identity is not None else None
 
 
@@ -52,7 +56,10 @@ def _prepared(name: str, x: ArrayLike, dtype: Any) -> tuple[Value, Callable[[Val
     if name in ("add", "multiply"):
         return value(x, reductions.accumulator_dtype(v.dtype, dtype)), combine
     one = ops.splat(1, v.type.with_shape(()))
-    return value(Tracer(v), combine(one, one).dtype), combine
+    result = combine(one, one).dtype
+    if result == dtypes.bool_ != v.dtype and not name.startswith("logical"):
+        raise DTypeError(f"{caller()} cannot feed its bools back into {v.type}", "use outer")
+    return value(Tracer(v), result), combine
 
 
 def _in_order(x: Value, axis: int, combine: Callable[[Value, Value], Value]) -> Array:
@@ -65,7 +72,7 @@ def _in_order(x: Value, axis: int, combine: Callable[[Value, Value], Value]) -> 
     return concat([rows[:1], Tracer(steps[1])])
 
 
-def _methods(name: str) -> dict[str, Callable[..., Array]]:
+def _methods(name: str) -> list[Callable[..., Array]]:
     def reduce(
         x: ArrayLike,
         /,
@@ -82,6 +89,7 @@ def _methods(name: str) -> dict[str, Callable[..., Array]]:
             )
             return array(found, v.dtype)
         axes, identity = as_axes(v, axis), _identity(name, v.dtype)
+        v = ops.abs_(v) if name in _UNSIGNING else v
         if identity is None:
             if len(axes) != 1 or where is not None or initial is not None:
                 raise ShapeError(
@@ -102,7 +110,7 @@ def _methods(name: str) -> dict[str, Callable[..., Array]]:
         axis, identity = as_axis(v, axis), _identity(name, v.dtype)
         if name in ("add", "multiply"):
             return (cumsum if name == "add" else cumprod)(x, axis, dtype)
-        if identity is None:
+        if identity is None or name in _UNSIGNING:
             return moveaxis(_in_order(v, axis, combine), 0, axis)
         return Tracer(widening(lambda wide: ops.prefixes(wide, axis, combine, identity))(v))
 
@@ -121,15 +129,16 @@ def _methods(name: str) -> dict[str, Callable[..., Array]]:
         joined = ops.scatter(value(firsts), value(rows), index, axes=(0,), combine=how)
         return moveaxis(Tracer(joined), 0, axis)
 
-    segments = [reduceat] if name in ("add", "maximum", "minimum") else []
-    return {method.__name__: method for method in (reduce, accumulate, outer, *segments)}  # type: ignore[misc]
+    if name == "ldexp":  # Its operands are of two kinds, so nothing can be fed back.
+        return [outer]
+    return [outer, reduce, accumulate, *[reduceat] * (name in ("add", "maximum", "minimum"))]
 
 
 def register() -> None:
     """Gives the methods to every binary ufunc that has an array function."""
     for name in list(FUNCTIONS):
         ufunc = vars(np).get(name)
-        if isinstance(ufunc, np.ufunc) and (ufunc.nin, ufunc.nout, ufunc.signature) == (2, 1, None):
-            for method, function in _methods(name).items():
-                function.__name__ = function.__qualname__ = f"{name}.{method}"
-                alias(traceable(function), function.__name__)
+        is_ufunc = isinstance(ufunc, np.ufunc) and ufunc.__name__ == name
+        if is_ufunc and (ufunc.nin, ufunc.nout, ufunc.signature) == (2, 1, None):  # type: ignore[union-attr]
+            for method in _methods(name):
+                array_function(named(method, f"{name}.{method.__name__}"))

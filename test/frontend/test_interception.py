@@ -256,3 +256,37 @@ def test_a_command_line_script():
     call = "import edgewise as ew\nprint(ew.jit(fn, backend='reference')(np.ones(1)))"
     done = subprocess.run([sys.executable, "-c", SOURCE + call], capture_output=True, text=True)
     assert done.stdout == "[2. 1.]\n", done.stderr
+
+
+def python_bools(x, a, b):
+    return (a > 0) + (b > 0), (a > 0) - (b < 0), ((a > 0) & (b > 0)) * 2.0 * x, a.real * x
+
+
+def test_python_bools_count_as_they_do_in_python():
+    assert_agrees(python_bools, np.ones(2, np.float32), 0.5, 3, backend="reference")
+
+
+GENERATOR = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize(
+    "noisy",
+    [
+        lambda x: x + np.random.normal(size=2),
+        lambda x: x + GENERATOR.normal(size=2),
+        lambda x: x + np.random.default_rng().normal(size=2),
+    ],
+)
+def test_random_numbers_that_would_become_constants_are_warned_of(noisy):
+    with pytest.warns(UserWarning, match="normal is called only when tracing") as caught:
+        ew.trace(noisy, np.ones(2))
+    assert caught[0].filename.endswith("test_interception.py")
+
+
+def seeded(x):
+    return x + np.random.default_rng(1).normal(size=2) + np.random.RandomState(2).rand(2)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_generator_that_the_function_seeds_is_not():
+    assert_agrees(seeded, np.ones(2), backend="reference")

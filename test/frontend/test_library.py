@@ -119,3 +119,14 @@ def test_numpy_answers_for_real_arrays_where_a_trace_cannot(on_reference):
 def test_keyword_that_is_not_honoured_is_refused(call):
     with pytest.raises(ew.TraceError, match=r"cannot be traced with \w+="):
         ew.trace(call, np.ones(3))
+
+
+@pytest.mark.parametrize("name", ["eigh", "svd", "qr", "lstsq", "pinv"])
+def test_decompositions_are_refused_with_a_way_out(name):
+    def decompose(a):
+        return getattr(np.linalg, name)(*[a] * (2 if name == "lstsq" else 1))
+
+    with pytest.raises(ew.TraceError, match=f"linalg.{name} cannot be traced") as caught:
+        ew.trace(decompose, np.eye(2))
+    assert "outside the compiled function" in caught.value.hint
+    np.testing.assert_array_equal(decompose(ew.asarray(np.eye(2)))[0], decompose(np.eye(2))[0])

@@ -43,6 +43,42 @@ def subscripts(x, i):
 
 
 @agrees
+def views_however_they_are_asked_for(x, i):
+    y, edges = x * 1, np.sort(x[0])
+    views = [np.rot90(k=1, m=y), np.einsum(y, [0, 1], [1, 0]), y.view(np.int64)]
+    views += [np.split(indices_or_sections=2, ary=y)[1], np.histogram(x, edges)[1]]
+    for view in views:
+        view[0] = -9
+    y.T.astype(y.dtype, order="C", copy=False)[1] = 5
+    return y, edges
+
+
+@agrees
+def parts_and_flat_are_assigned(x, i):
+    z, y, table = x * 1j, x.copy(), np.zeros((2, 2))
+    z.real = x[0]
+    z.imag *= 2
+    y.flat = x[0, :5]
+    table.flat[i[0]] = x.item(7)
+    return z, y, table, X.flat[i]
+
+
+@agrees
+def einsum_computes_in_the_type_of_out(x, i):
+    small = (i * 60).astype(np.int8)
+    return np.einsum("i,i->i", small, small, out=np.zeros(4))
+
+
+@agrees
+def a_slice_moves_in_a_python_loop(x, i):
+    y, start = np.zeros(9), int(i[0])
+    for row in x:
+        y[start : start + 3] += row[i[1] : i[1] + 3]
+        start += 1
+    return y, X[i[0] : i[0] + 2]
+
+
+@agrees
 def aliases_see_the_change(x, i):
     y = x * 2
     alias, snapshot, part = y, y + 0, y[1:, ::2].T

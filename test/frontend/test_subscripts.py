@@ -188,3 +188,37 @@ def test_outside_a_trace_masks_and_bounds_are_known():
     assert_same(x[:, : x[0, 0, 1, 0]], X[:, :2])
     for index in valid_subscripts(100):
         assert_same(x[index], X[index], index)
+
+
+@pytest.mark.parametrize("step", [1, 2, -1, -3])
+def test_a_moving_slice_is_numpys_or_an_error(step):
+    x = np.arange(6)
+    for distance in (-4, 0, 1, 3, 4):
+        count = len(range(0, distance, step))
+        moving = ew.jit(lambda x, i, d=distance: x[i : i + d : step], backend="reference")
+        for i in range(-9, 9):
+            if len(expected := x[i : i + distance : step]) == count:
+                assert moving(x, i).tolist() == expected.tolist()
+            else:
+                with pytest.raises(ew.BoundsError, match=f"does not hold {count} elements"):
+                    moving(x, i)
+
+
+def test_a_moving_slice_whose_end_wraps_around_is_an_error():
+    moving = ew.jit(lambda x, i: x[i : i + 10], backend="reference")
+    with pytest.raises(ew.BoundsError, match="250:4 does not hold 10"):
+        moving(np.arange(300), np.uint8(250))
+
+
+def test_slices_move_under_scan_vmap_and_grad(jit):
+    def windows(x, starts):
+        def row(start):
+            stop = start + 2
+            return ew.scan(lambda _, k: (None, x[start + k : stop + k]), None, np.arange(2))[1]
+
+        return ew.vmap(row)(starts)
+
+    x, starts = np.arange(6.0), np.array([0, 3])
+    assert jit(windows)(x, starts).tolist() == [[[0, 1], [1, 2]], [[3, 4], [4, 5]]]
+    gradient = jit(ew.grad(lambda x, starts: windows(x, starts).sum()))
+    assert gradient(x, starts).tolist() == [1, 2, 1, 1, 2, 1]

@@ -1,0 +1,118 @@
+"""What shows about a value in the ops that made it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from edgewise.ir import dims, dtypes, ops
+from edgewise.ir.context import context
+from edgewise.ir.core import Value
+from edgewise.ir.dims import Dim
+from edgewise.ir.ops.rules import pick
+
+_SEARCH_DEPTH = 12
+_SIGNS = {ops.add: (1, 1), ops.sub: (1, -1), ops.neg: (-1,), ops.convert: (1,)}
+_KEEP_ELEMENTS = (ops.broadcast, ops.reshape, ops.transpose, ops.reverse, ops.slice_, ops.gather)
+
+
+def known_range(x: Value, depth: int = _SEARCH_DEPTH) -> tuple[Dim, Dim] | None:
+    """The least and the greatest value that x can hold, if that shows in how it was made."""
+    op = x.op
+    if op is None or depth == 0 or x.dtype not in dtypes.INTEGER:
+        return None
+    found: tuple[Dim, Dim] | None = None
+    if op.kind is ops.constant and op.attrs["value"].size:
+        return int(op.attrs["value"].min()), int(op.attrs["value"].max())
+    if op.kind in (ops.argmax, ops.argmin) or (
+        op.kind in (ops.max_with_index, ops.min_with_index) and x is op.results[1]
+    ):
+        return 0, dims.product(pick(op.operands[0].shape, op.attrs["axes"])) - 1
+    if op.kind is ops.top_k and x is op.results[1]:
+        return 0, op.operands[0].shape[op.attrs["axis"]] - 1
+    if op.kind in (*_KEEP_ELEMENTS, ops.sort):
+        return known_range(op.operands[op.results.index(x)], depth - 1)
+    if op.kind is ops.iota:
+        found = 0, x.shape[op.attrs["axis"]] - 1
+    elif op.kind is ops.dim:
+        found = op.attrs["size"], op.attrs["size"]
+    elif op.kind is ops.convert:
+        found = known_range(op.operands[0], depth - 1)
+    elif op.kind is ops.clip:
+        low, high = (known_range(bound, depth - 1) for bound in op.operands[1:])
+        found = (dims.minimum(low[0], high[0]), high[1]) if low and high else None
+    elif op.kind in (ops.add, ops.sub, ops.mul):
+        a, b = (known_range(side, depth // 2) for side in op.operands)
+        if a and b and op.kind is not ops.mul:
+            found = (a[0] + b[0], a[1] + b[1]) if op.kind is ops.add else (a[0] - b[1], a[1] - b[0])
+        elif a and b and dims.at_least(a[0], 0) and dims.at_least(b[0], 0):
+            found = a[0] * b[0], a[1] * b[1]
+    return found if found and _fits(found, x) else None
+
+
+def _fits(found: tuple[Dim, Dim], x: Value) -> bool:
+    """Whether nothing can have wrapped around. Sizes are far from the ends of i64."""
+    low, high = dtypes.limits(x.dtype)
+    return all(
+        low <= end <= high if isinstance(end, int) else x.dtype == dtypes.i64 for end in found
+    )
+
+
+def computed_alike(a: Value, b: Value, depth: int = _SEARCH_DEPTH // 2) -> bool:
+    """Whether two values are computed alike, as the two masks of `x[x < 0] = -x[x < 0]` are."""
+    a, b = _uncaptured(a), _uncaptured(b)
+    if a is b or a.op is None or b.op is None or depth == 0:
+        return a is b
+    return (
+        (a.op.kind, a.type, a.op.results.index(a)) == (b.op.kind, b.type, b.op.results.index(b))
+        and len(a.op.operands) == len(b.op.operands)
+        and all(np.array_equal(x, b.op.attrs[name]) for name, x in a.op.attrs.items())
+        and all(
+            computed_alike(x, y, depth - 1)
+            for x, y in zip(a.op.operands, b.op.operands, strict=True)
+        )
+    )
+
+
+class Sum:
+    """An integer scalar as a number plus multiples of unknowns, if nothing wraps around."""
+
+    def __init__(self) -> None:
+        self.number: Dim = 0
+        self._factors: dict[Value, Dim] = {}
+
+    @property
+    def unknowns(self) -> list[Value]:
+        return [x for x, factor in self._factors.items() if factor != 0]
+
+    def add(self, x: Value, factor: Dim = 1, depth: int = _SEARCH_DEPTH) -> Sum:
+        x = _uncaptured(x)
+        op = x.op
+        if op is None or depth == 0 or any(y.dtype not in dtypes.INTEGER for y in op.operands):
+            return self._add_unknown(x, factor)
+        if op.kind in (ops.constant, ops.dim):
+            self.number += factor * (
+                op.attrs["size"] if op.kind is ops.dim else int(op.attrs["value"])
+            )
+            return self
+        if op.kind in _SIGNS:
+            for y, sign in zip(op.operands, _SIGNS[op.kind], strict=True):
+                self.add(y, factor * sign, depth - 1)
+            return self
+        for y, other in (op.operands, op.operands[::-1]) if op.kind is ops.mul else ():
+            if not (scale := Sum().add(other, 1, depth // 2)).unknowns:
+                return self.add(y, factor * scale.number, depth - 1)
+        return self._add_unknown(x, factor)
+
+    def _add_unknown(self, x: Value, factor: Dim) -> Sum:
+        x = next((y for y in self._factors if computed_alike(x, y)), x)
+        self._factors[x] = self._factors.get(x, 0) + factor
+        return self
+
+
+def _uncaptured(x: Value) -> Value:
+    """The value outside a loop or a branch that a parameter of its region stands for."""
+    builder = context.builder
+    while builder is not None and x.op is None:
+        x = next((outer for outer, inner in builder.captures.items() if inner is x), x)
+        builder = builder.parent
+    return x
