@@ -4,8 +4,8 @@ RUN := $(UV) run --quiet
 LIT := --succinct --verbose test/lit
 PYTEST := --quiet --numprocesses=auto --maxprocesses=8 --dist=loadgroup
 
-.PHONY: install demo test test-all test-versions fuzz test-gpu
-.PHONY: test-browser test-install test-models test-tensorflow lint bench
+.PHONY: install demo test test-all test-versions fuzz test-planted test-gpu
+.PHONY: test-browser test-install test-load test-models test-tensorflow lint bench
 
 install: $(UV)
 	$(UV) sync --quiet --inexact
@@ -25,7 +25,7 @@ test-all: test
 	$(RUN) pytest $(PYTEST) test/table --all
 	$(RUN) pytest --quiet test/models/test_slow_layer_checks.py
 
-# Each jaxlib gets an environment of its own, on a Python that it supports.
+# Each jaxlib gets an environment of its own, on a Python that it supports, from uv or pyenv.
 VERSIONS ?= 0.10.2 0.11.2 newest
 PYTHON_FOR_0.10.2 := 3.11
 PYTHON_FOR_0.11.2 := 3.12
@@ -36,7 +36,8 @@ test-versions: $(addprefix test-jaxlib-,$(VERSIONS))
 test-jaxlib-%: BIN = $(CURDIR)/.venv-jaxlib-$*/bin
 test-jaxlib-%: PIN = $(if $(filter newest,$*),<0.13,==$*)
 test-jaxlib-%: $(UV)
-	UV_PROJECT_ENVIRONMENT=.venv-jaxlib-$* $(UV) sync --quiet --python $(PYTHON_FOR_$*)
+	PYENV_VERSION=$(PYTHON_FOR_$*) UV_PROJECT_ENVIRONMENT=.venv-jaxlib-$* \
+		$(UV) sync --quiet --python $(PYTHON_FOR_$*)
 	$(UV) pip install --quiet --python "$(BIN)/python" -P jax -P jaxlib "jax$(PIN)" "jaxlib$(PIN)"
 	"$(BIN)/python" -c "import jaxlib; print('jaxlib', jaxlib.__version__)"
 	PATH="$(BIN):$$PATH" lit $(LIT)
@@ -44,6 +45,9 @@ test-jaxlib-%: $(UV)
 
 fuzz: install
 	PYTHONPATH=test $(RUN) python -m fuzz $(ARGS)
+
+test-planted: install
+	PYTHONPATH=test $(RUN) python -m planted $(ARGS)
 
 test-gpu: $(UV)
 	$(UV) sync --quiet --inexact --extra cuda
@@ -55,6 +59,9 @@ test-browser: install
 
 test-install: install
 	UV="$(abspath $(UV))" $(RUN) pytest --quiet test/install
+
+test-load: install
+	$(RUN) pytest --quiet --capture=no test/load
 
 # Downloads 400 MB of weights. espeak-ng is installed only where that needs no password.
 test-models: install

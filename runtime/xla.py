@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import logging
-from collections.abc import Callable, Collection, Sequence
+import re
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
 import jax
@@ -29,12 +30,13 @@ WIDENS_BFLOAT16 = jaxlib.__version__.startswith("0.10.")
 
 def explain(error: Exception) -> BackendError:
     first_line = str(error).partition("\n")[0]
-    if (
-        isinstance(error, MemoryError)
-        or "RESOURCE_EXHAUSTED" in first_line
-        or "Out of memory" in first_line
-    ):
-        return BackendError(f"out of device memory: {first_line}", "use smaller arrays or batches")
+    if isinstance(error, MemoryError) or re.search("RESOURCE_EXHAUSTED|Out of memory", first_line):
+        return memory.exhausted(first_line)
+    if re.search(r"deleted or donated|to have 1 shards, got: \[.*\b0\b", first_line):
+        return BackendError(
+            "an array has lost its data: JAX deleted it, or it was donated to a call that failed",
+            "to keep what JAX may delete or donate, use edgewise.asarray(x, copy=True)",
+        )
     return BackendError(
         f"XLA failed: {first_line}", "`edgewise dump` shows the module it was given"
     )
@@ -80,6 +82,19 @@ def put(array: np.ndarray, device: Device) -> Buffer:
     return buffer
 
 
+def spare_buffer(key: Hashable, type: TensorType, device: Device) -> Buffer:
+    """Memory for a result to be written into: a dead result's from the pool, or else new."""
+    while (spare := memory.results.take(key)) is not None:
+        # The result of a call that failed holds the error, and would pass it on to this call.
+        with contextlib.suppress(Failure):
+            return spare.block_until_ready()
+    try:
+        zeros = np.zeros(type.static_shape, type.dtype)
+    except MemoryError as error:
+        raise explain(error) from None
+    return put(zeros, device)
+
+
 def compile_module(module: bytes, device: Device) -> Any:
     handle = devices.handle(device)
     options = get_compile_options(1, 1, device_assignment=np.array([[handle.id]]))
@@ -87,7 +102,8 @@ def compile_module(module: bytes, device: Device) -> Any:
         options.env_option_overrides = [("xla_cpu_prefer_vector_width", 512)]
     client, cache = handle.client, DiskCache.from_environment()
     target = f"{client.platform_version} {handle.device_kind} {handle.id}"
-    key = key_for(module, jax.__version__, jaxlib.__version__, target, _describe(options))
+    versions = jax.__version__, jaxlib.__version__
+    key = key_for(module, *versions, target, options.SerializeAsString().hex())
     if (stored := cache.load(key)) is not None:
         with contextlib.suppress(Failure):
             loaded = client.deserialize_executable(
@@ -97,16 +113,12 @@ def compile_module(module: bytes, device: Device) -> Any:
             return loaded
     try:
         loaded = client.compile_and_load(module, [handle], options)
-    except Failure as error:
+    except (Failure, MemoryError) as error:
         raise explain(error) from None
     if cache.enabled:
-        with contextlib.suppress(Failure):
+        with contextlib.suppress(Failure, MemoryError):
             cache.store(key, client.serialize_executable(loaded))
     return loaded
-
-
-def _describe(options: Any) -> str:
-    return str(options.SerializeAsString().hex())
 
 
 class XlaExecutable:
