@@ -122,6 +122,6 @@ class Tokens:
         return ParseError(message, hint, self.location(token))
 
     def unexpected(self, wanted: str) -> ParseError:
-        found = f"'{self.next.text[:40]}'" if self.next.text else "the end of the text"
+        found = repr(self.next.text[:40]) if self.next.text else "the end of the text"
         hint = "an op reads like: %1 = argmax %0 {axes = [1]} : i64[batch]"
         return self.error(self.next, f"expected {wanted}, but found {found}", hint)

@@ -54,6 +54,8 @@ def _read_member(
         raise ValueError(f"{name:.80} is compressed in a way that NumPy does not use")
     with archive.open(member) as file:
         array = _read_npy(file, f"{name:.80} in {path}")
+        if file.read(1):  # The checksum is compared only at an entry's end.
+            raise ValueError(f"{name:.80} is longer than its header says")
     # np.savez calls the arrays that it is given by position arr_0, arr_1...
     return "" if name.removeprefix("arr_").isdigit() else name, array
 

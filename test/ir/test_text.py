@@ -71,6 +71,7 @@ def body(line):
     ("line", "words"),
     [
         ("%0 = argmax %x {axes = [0], axes = [0]} : i64[]", "an attribute twice"),
+        ("%0 = \u200bneg %x : f32[n]", r"but found '\u200b'"),
         ('%0 = neg %x : f32[n] loc("a":-1)', "no file has a line -1"),
         ('%0 = neg %x : f32[n] loc("\\ud800":1)', "malformed"),
         ("%0 = dim {size = 4611686018427387904*n*4} : i64[]", "too large"),

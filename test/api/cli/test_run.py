@@ -102,6 +102,7 @@ BAD_INPUTS = {
     "csv": (b"1,2,3\n4,5,6\n", "not a sound"),
     "cut": (written(np.save, np.ones(9))[:-1], "is cut short: 71 of 72 bytes"),
     "cut zip": (written(np.savez, np.ones(9))[:-30], "not a sound"),
+    "damaged zip": (written(np.savez, np.ones(9000)).replace(b"(9000,", b"(1000,"), "not a sound"),
     "a later version": (b"\x93NUMPY\x04" + header((0,))[7:], "unknown format version 4.0"),
     "no element type": (header((0,)).replace(b"'<f4'", b"()   "), "not a sound"),
     "declares 4 TB": (header((10**12,)), "is cut short"),
