@@ -36,7 +36,7 @@ def wide(x: np.ndarray) -> np.ndarray:
 
 def check_magnitudes(**options: Any) -> None:
     for name, given in options.items():
-        if given is not None and not (isinstance(given, Real) and 0 <= given < np.inf):
+        if given is not None and not (isinstance(given, Real) and 0 <= float(given) < np.inf):
             raise TraceError(f"{name} is {given!r}", "give a finite number from 0, or None")
 
 
