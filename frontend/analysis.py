@@ -10,7 +10,7 @@ from edgewise.ir.core import Value
 from edgewise.ir.dims import Dim
 from edgewise.ir.ops.rules import pick
 
-_SEARCH_DEPTH = 12
+_SEARCH_DEPTH, _COMPARED_DEPTH = 12, 9
 _SIGNS = {ops.add: (1, 1), ops.sub: (1, -1), ops.neg: (-1,), ops.convert: (1,)}
 _KEEP_ELEMENTS = (ops.broadcast, ops.reshape, ops.transpose, ops.reverse, ops.slice_, ops.gather)
 
@@ -57,7 +57,7 @@ def _fits(found: tuple[Dim, Dim], x: Value) -> bool:
     )
 
 
-def computed_alike(a: Value, b: Value, depth: int = _SEARCH_DEPTH // 2) -> bool:
+def computed_alike(a: Value, b: Value, depth: int = _COMPARED_DEPTH) -> bool:
     """Whether two values are computed alike, as the two masks of `x[x < 0] = -x[x < 0]` are."""
     a, b = _uncaptured(a), _uncaptured(b)
     if a is b or a.op is None or b.op is None or depth == 0:

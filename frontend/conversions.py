@@ -11,7 +11,6 @@ import numpy as np
 from edgewise.frontend.array import ArrayLike
 from edgewise.frontend.creation import check_device
 from edgewise.frontend.dispatch import FUNCTIONS, bind, traceable
-from edgewise.frontend.masked import Selection
 from edgewise.frontend.operands import (
     PYTHON_DTYPES,
     common_dtype,
@@ -19,6 +18,7 @@ from edgewise.frontend.operands import (
     value,
 )
 from edgewise.frontend.python_numbers import python_number
+from edgewise.frontend.selection import Selection
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dtypes
 from edgewise.ir.dims import Symbolic
@@ -39,7 +39,8 @@ def array(
     check_choice("array", "order", order or "K", ["K", "A", "C", "F"])
     x = object
     if isinstance(x, Selection):
-        return x.astype(x.dtype if dtype is None else dtype)
+        dtype = x.dtype if dtype is None else dtypes.as_dtype(dtype)
+        return x.astype(dtype) if copy or dtype != x.dtype else x
     is_array = isinstance(x, Tracer) and not x._is_scalar
     if copy or not is_array or (dtype is not None and dtypes.as_dtype(dtype) != x.dtype):
         if copy is False:

@@ -24,7 +24,7 @@ class Eager:
 
 
 class Sharing:
-    """Says which of a call's results share memory with its operands. `views` fills it in."""
+    """Says which of a call's results share memory with its operands. `sharing` fills it in."""
 
     settle: Callable[[str, tuple[Any, ...], dict[str, Any], Any], Any]
 
@@ -36,6 +36,8 @@ def traceable(fn: F) -> F:
     elsewhere. Arrays are always traced.
     """
     origin = fn.__name__.lstrip("_")
+    # Elsewhere a name means something else: `random.split` makes no views.
+    numpy_name = origin if fn.__module__.startswith("edgewise.frontend") else ""
 
     @functools.wraps(fn)
     def function(*args: Any, **kwargs: Any) -> Any:
@@ -49,7 +51,7 @@ def traceable(fn: F) -> F:
             except TypeError:
                 bind(fn, args, kwargs)
                 raise
-            return Sharing.settle(origin, args, _as_declared(fn, kwargs), result)
+            return Sharing.settle(numpy_name, args, _as_declared(fn, kwargs), result)
 
     return cast(F, function)
 

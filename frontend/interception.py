@@ -24,9 +24,10 @@ from edgewise.frontend import (
     views,
 )
 from edgewise.frontend.dispatch import FUNCTIONS
-from edgewise.frontend.masked import Positions, Selection
+from edgewise.frontend.masked import Positions
 from edgewise.frontend.operands import operand
 from edgewise.frontend.recompile import with_hooks
+from edgewise.frontend.selection import Selection
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dtypes
 from edgewise.ir.context import context

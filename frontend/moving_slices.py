@@ -1,11 +1,11 @@
-"""`x[i : i + k]` for a traced i: a slice whose place depends on the data, but not its length."""
+"""Slices with traced bounds: `x[i : i + 3]` has a fixed length, and `x[:n]` acts as a mask."""
 
 from __future__ import annotations
 
-import operator
+from typing import Any, NoReturn
 
 from edgewise.frontend.analysis import Sum
-from edgewise.frontend.bounds import as_index
+from edgewise.frontend.bounds import as_index, from_front
 from edgewise.frontend.operands import value
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dims, dtypes, ops
@@ -23,12 +23,40 @@ def is_moving(part: slice) -> bool:
     return any(isinstance(x, Tracer) for x in ends) and not any(x is None for x in ends)
 
 
+def varies_in_length(part: Any) -> bool:
+    """Whether this is a slice, without a step, whose length depends on the data."""
+    if not isinstance(part, slice) or part.step is not None:
+        return False
+    is_traced = isinstance(part.start, Tracer) or isinstance(part.stop, Tracer)
+    return is_traced and bool(not is_moving(part) or _distance(part).unknowns)
+
+
+def refuse_length(part: slice) -> NoReturn:
+    """The error names the arguments that the length comes from."""
+    bound: Tracer = part.start if isinstance(part.start, Tracer) else part.stop
+    (Tracer(_distance(part).unknowns[0]) if is_moving(part) else bound).__index__()
+
+
+def mask(part: slice, size: Dim) -> Value:
+    """Which positions of an axis the slice keeps."""
+    places = ops.iota(axis=0, shape=(size,), dtype=dtypes.i64)
+    kept = ops.splat(True, places.type.with_dtype(dtypes.bool_))
+    for given, holds in ((part.start, ops.ge), (part.stop, ops.lt)):
+        if given is not None:
+            edge = from_front(_bound(given), size, 0, check=False)
+            kept &= holds(places, ops.spread(edge, (size,)))
+    return kept
+
+
+def _distance(part: slice) -> Sum:
+    return Sum().add(_bound(part.stop)).add(_bound(part.start), -1)
+
+
 def positions(part: slice, step: int, size: Dim, axis: int) -> Value:
     """What NumPy's slice names. Where that is another number of elements, the call fails."""
     start, stop = map(_bound, (part.start, part.stop))
-    distance = Sum().add(stop).add(start, -1)
-    for unknown in distance.unknowns:
-        operator.index(Tracer(unknown))  # Refuses, and names the arguments that it comes from.
+    if (distance := _distance(part)).unknowns:
+        refuse_length(part)
     stride, sign = abs(step), 1 if step > 0 else -1
     count = dims.maximum((distance.number * sign + stride - 1) // stride, 0)
     shortfall = f"does not hold {count} elements of axis {axis} of size {size}"

@@ -20,6 +20,7 @@ from edgewise.frontend.operands import (
     operand,
     value,
 )
+from edgewise.frontend.selection import gated
 from edgewise.frontend.subscripts import parse
 from edgewise.frontend.tracer import Tracer
 from edgewise.frontend.updates import write
@@ -59,7 +60,7 @@ def _writer(fn: Callable[..., None]) -> Callable[..., None]:
 def _assignment(x: Any, index: Any, values: ArrayLike) -> None:
     target = _target(x)
     if (selection := masked.select(target, index)) is not None:
-        index, values = selection.whole_index, selection.replaced_by(values)
+        index, values = selection.assignment(values)
     elif views.is_part(values, target, index):
         return  # The last step of x[i] += y, which has been written through the view already.
     old = target._value
@@ -120,7 +121,7 @@ def call_ufunc(
     where = options.pop("where", True) if method == "__call__" else True
     casting = options.pop("casting", "same_kind" if method == "__call__" else "unsafe")
     if where is not True:
-        inputs = [masked.gated(x, where) for x in inputs]
+        inputs = [gated(x, where) for x in inputs]
     if method in ("reduce", "accumulate") and options.get("dtype") is None:
         options |= _accumulator(inputs[0], outs[0])
     results = compute(*inputs, **options)

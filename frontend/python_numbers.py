@@ -14,7 +14,6 @@ import numpy as np
 
 from edgewise.frontend.array import ArrayLike
 from edgewise.frontend.dispatch import FUNCTIONS, traceable
-from edgewise.frontend.masked import Selection
 from edgewise.frontend.operands import (
     PYTHON_DTYPES,
     holds_arrays,
@@ -23,6 +22,7 @@ from edgewise.frontend.operands import (
     operand,
     value,
 )
+from edgewise.frontend.selection import Selection
 from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.constraints import require_equal

@@ -93,7 +93,8 @@ class Tracer(Array):
         return repr(self)
 
     def __getitem__(self, index: Any) -> Any:
-        selection = _part("masked").select(self, index)
+        # Within an array function, such a slice is a size that should have been static.
+        selection = _part("masked").select(self, index, slices=context.location is None)
         return super().__getitem__(index) if selection is None else selection
 
     def __setitem__(self, index: Any, values: ArrayLike) -> None:
@@ -106,13 +107,13 @@ class Tracer(Array):
     __ilshift__, __irshift__ = map(_in_place, ["lshift", "rshift"])
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        if any(isinstance(x, _part("masked").Selection) for x in inputs):
+        if any(isinstance(x, _part("selection").Selection) for x in inputs):
             return NotImplemented
         compute = functools.partial(super().__array_ufunc__, ufunc, method)
         return _part("mutation").call_ufunc(compute, ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if any(isinstance(x, _part("masked").Selection) for x in args):
+        if any(isinstance(x, _part("selection").Selection) for x in args):
             return NotImplemented
         compute = functools.partial(super().__array_function__, function, types)
         return _part("mutation").call_function(compute, function, args, kwargs)
@@ -182,7 +183,7 @@ class Tracer(Array):
     def __index__(self) -> NoReturn:
         self._refuse(
             "cannot take a size, an axis or a Python index from",
-            "keep it an array; a slice may move, like x[i : i + 3], but its length must be fixed",
+            "keep it an array; x[i : i + 3] has a fixed length, and x[:n] can be reduced or set",
         )
 
     def __int__(self) -> NoReturn:

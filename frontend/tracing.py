@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from edgewise.frontend import buffers, trees
+from edgewise.frontend import buffers, sharing, trees  # noqa: F401
 from edgewise.frontend.array import Array
 from edgewise.frontend.dispatch import bind
 from edgewise.frontend.host import host_array

@@ -79,6 +79,28 @@ def a_slice_moves_in_a_python_loop(x, i):
 
 
 @agrees
+def slices_of_traced_length_are_views(x, i):
+    y, n = x * 1, i[0]
+    head = y[:n]
+    y[0] = 5
+    head *= 2
+    y[1, n:] = 0
+    y[..., 1 : n + 2] += x[..., 1 : n + 2]
+    y[i[3] :] = head.sum(0)
+    tail = np.asarray(y[-n:])
+    tail -= 1
+    return y, head.mean(), len(y[n:99]), y[n : i[1]].sum(), x[:, :n].argmin(1), x[n:].argmax()
+
+
+@agrees
+def selected_indices_read_and_write(x, i):
+    y, wild = x * 1, np.where(i == 0, 99, i)
+    y[wild[i != 0]] = x[i != 0] * 2
+    y[i[: i[0]]] += 1
+    return y, X[wild[i != 0]].sum(0), np.full_like(x[0], -np.inf)[x[0] < x[0, 0]].argmax()
+
+
+@agrees
 def aliases_see_the_change(x, i):
     y = x * 2
     alias, snapshot, part = y, y + 0, y[1:, ::2].T
@@ -460,3 +482,26 @@ def test_named_dimensions():
     program = ew.trace(fn, ew.Spec(("n", 6), "float64")).compile(backend="reference")
     for n in (1, 4):
         np.testing.assert_array_equal(program(X[:n]), fn(X[:n]))
+
+
+def test_a_function_that_only_shares_a_name_with_numpys_makes_no_view():
+    def reseed(key):
+        key = key.copy()
+        keys = ew.random.split(key)
+        key += 1
+        return keys
+
+    key = np.array([1, 2], np.uint32)
+    expected = ew.jit(ew.random.split, backend="reference")(key)
+    assert ew.jit(reseed, backend="reference")(key).tolist() == expected.tolist()
+
+
+def test_a_write_into_an_arguments_dict_must_be_returned():
+    def step(params, returns):
+        params["w"] = params["w"] - 1
+        return params if returns else params["w"].sum()
+
+    compiled, params = ew.jit(step, backend="reference"), {"w": np.ones(2)}
+    assert compiled(params, True)["w"].tolist() == [0, 0]
+    with pytest.raises(ew.TraceError, match="stored into an argument"):
+        compiled(params, False)

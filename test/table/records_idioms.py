@@ -78,7 +78,7 @@ WRITING = [
         errors=[
             (lambda x, i: x[i + 2 : i + 5], ew.BoundsError, "4:7 does not hold 3 elements"),
             (lambda x, i: x[i - 3 : i], ew.BoundsError, "-1:2 does not hold 3 elements"),
-            (lambda x, i: x[i : 2 * i], ew.TraceError, "its length must be fixed"),
+            (lambda x, i: x[i : 2 * i], ew.TraceError, "cannot take a size"),
         ],
     ),
 ]
