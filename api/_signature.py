@@ -11,11 +11,24 @@ from edgewise import _arguments
 from edgewise.frontend import trees
 from edgewise.frontend.dispatch import bind
 from edgewise.frontend.interception import adapted
+from edgewise.frontend.tracer import Tracer
 from edgewise.frontend.tracing import Traced, trace_flat
 from edgewise.frontend.trees import Static, Structure
+from edgewise.ir.builder import current
 from edgewise.ir.errors import TraceError
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+
+
+def _refuse_lost_writes(arguments: Any, kept: Any) -> None:
+    """A function has copies of the caller's dicts and lists: what it puts there must be returned."""
+    known = set(map(id, trees.flatten(kept)[0]))
+    for leaf in trees.flatten(arguments)[0]:
+        if isinstance(leaf, Tracer) and id(leaf) not in known and current().sees(leaf._held):
+            raise TraceError(
+                f"{leaf._type} is stored into an argument: the caller's containers never change",
+                "return the container too, or change a copy of it, such as dict(params)",
+            )
 
 
 class Signature:
@@ -113,6 +126,8 @@ class Signature:
             args, kwargs = trees.unflatten(structure, leaves)
             if self.parameters:
                 bind(self.fn, args, kwargs)
-            return adapted(self.fn)(*args, **kwargs)
+            result = adapted(self.fn)(*args, **kwargs)
+            _refuse_lost_writes((args, kwargs), (leaves, result))
+            return result
 
         return flat
