@@ -21,7 +21,7 @@ _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_O
 
 
 def _refuse_lost_writes(arguments: Any, kept: Any) -> None:
-    """A function has copies of the caller's dicts and lists: what it puts there must be returned."""
+    """A function gets copies of the caller's containers: what it puts there must be returned."""
     known = set(map(id, trees.flatten(kept)[0]))
     for leaf in trees.flatten(arguments)[0]:
         if isinstance(leaf, Tracer) and id(leaf) not in known and current().sees(leaf._held):
