@@ -185,7 +185,7 @@ def test_errors_keep_the_line():
         y = np.asarray(x)
         return np.array([y, y[1:]])
 
-    with pytest.raises(ew.ShapeError) as caught:
+    with pytest.raises(ew.DTypeError, match="ragged") as caught:
         ew.jit(fn)(X)
     assert caught.value.location.line == fn.__code__.co_firstlineno + 2
 
