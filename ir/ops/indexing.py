@@ -125,14 +125,20 @@ def _(op: Op, i: int, g: Value) -> Value:
     return select(update_wins, read(share, inside), 0) if i else select(x_wins, share, 0)
 
 
+def _last_position(size: dims.Dim, index: Value) -> Value:
+    """The last one that `index` can name, for a narrow type may not reach the end of the axis."""
+    last = dims.minimum(size - 1, 2**31 - 1) if index.dtype == dtypes.i32 else size - 1
+    return size_like(last, index.type)
+
+
 def clamped(index: Value, size: dims.Dim) -> Value:
-    return minimum(maximum(index, 0), size_like(size - 1, index.type))
+    return minimum(maximum(index, 0), _last_position(size, index))
 
 
 def in_range(indices: Sequence[Value], sizes: Shape) -> Value:
     inside = splat(True, indices[0].type.with_dtype(dtypes.bool_))
     for index, size in zip(indices, sizes, strict=True):
-        inside = inside & (index >= 0) & (index < size_like(size, index.type))
+        inside = inside & (index >= 0) & (index <= _last_position(size, index))
     return inside
 
 
