@@ -17,6 +17,7 @@ from edgewise.frontend.tracer import Tracer
 from edgewise.frontend.tracing import flat_values
 from edgewise.ir import dtypes
 from edgewise.ir.errors import DTypeError, GradientError
+from edgewise.testing._compare import check_magnitudes
 
 Flat = Callable[..., Sequence[Any]]
 
@@ -42,6 +43,7 @@ def check_grads(
     """
     if as_int(order, "order") < 1:
         raise GradientError(f"check_grads has no order {order}", "use 1 or more")
+    check_magnitudes(step=step, tolerance=tolerance)
     signature = Signature(fn)
     leaves, structure = signature.flatten(args, {})
     names = signature.leaf_names(structure)
