@@ -22,6 +22,15 @@ def store_complex_parts(op: Op) -> Replacement:
     return ops.complex_(ops.spread(ops.barrier(real), shape), ops.spread(imag, shape))
 
 
+@complex_parts.rule(ops.convert, ops.complex_)
+def make_scalars_in_a_kernel(op: Op) -> Replacement:
+    """IREE would make one that comes from a size on the host, and then fill an array with it."""
+    if op.result.rank or op.result.dtype not in dtypes.COMPLEX:
+        return None
+    first, *others = op.operands
+    return op.kind(ops.barrier(first), *others, **op.attrs)
+
+
 @complex_parts.rule(ops.pad)
 def pad_complex_parts(op: Op) -> Replacement:
     if op.result.dtype not in dtypes.COMPLEX:

@@ -109,3 +109,8 @@ def test_more_parts_than_a_kernel_takes_are_concatenated():
     parts = [np.arange(2, dtype=np.float32) + i for i in range(34)]
     program = ew.trace(lambda xs: np.concatenate(xs), [ew.Spec("n", "float32")] * len(parts))
     np.testing.assert_array_equal(program.compile("iree")(parts), np.concatenate(parts))
+
+
+def test_a_named_size_becomes_a_complex_number():
+    run = ew.trace(lambda z: z / z.shape[0], ew.Spec("n", "complex128")).compile("iree")
+    assert run(np.array([2j, 4])).tolist() == [1j, 2]
