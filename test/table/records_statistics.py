@@ -71,8 +71,9 @@ REDUCTIONS = [
         for name in ("sum", "prod", "max", "min")
     ),
     *(
-        record(name, lambda f, x: f(x, axis=1, where=np.arange(5) != 2), MATRIX, REALS)
-        for name in ("mean", "var", "std", "all", "any")
+        record(name, lambda f, x: f(x, axis=1, where=np.arange(5) != 2), MATRIX, REALS, smooth=real)
+        for names, real in [(("mean", "var", "std"), True), (("all", "any"), False)]
+        for name in names
     ),
     record(
         "var",
@@ -188,7 +189,8 @@ UFUNC_METHODS = [
         for name in ("add", "multiply", "maximum", "minimum", "fmax", "logaddexp", "subtract")
     ),
     record("maximum.accumulate", with_holes(along_axes), MATRIX, WIDE, **ROUGH),
-    *(plain(f"{name}.outer", PAIR, REALS) for name in ("add", "subtract", "multiply", "equal")),
+    *(plain(f"{name}.outer", PAIR, REALS) for name in ("add", "subtract", "multiply")),
+    plain("equal.outer", PAIR, REALS, smooth=False),
     *(
         record(
             f"{name}.reduceat",

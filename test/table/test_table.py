@@ -38,4 +38,5 @@ def test_sizes_of_zero_on_reference(label):
 def test_gradient_on_reference(label):
     case = Case(label, "float64")
     call, floats = case.floats_only(case.inputs)
+    assert ew.jit(call, backend="reference")(*floats), "it has no float result to differentiate"
     ew.testing.check_grads(call, *floats, backend="reference")
