@@ -36,6 +36,18 @@ def _gradient(function, args, weights, moved):
     return interpret(pullback, [*args, *weights])
 
 
+def _short_enough(steps, gradient, results):
+    """A step that is said to change a result wholly may span many periods of a steep sine."""
+
+    def total(arrays):
+        return sum(np.abs(x[np.isfinite(x)]).sum() for x in map(np.asarray, arrays))
+
+    with np.errstate(all="ignore"):
+        smallest = min((total([y]) for y in results), default=0)
+        change = total(steps[i] * gradient[i] for i in steps) / (1 + smallest)
+    return {i: step / max(1, 1000 * change) for i, step in steps.items()}
+
+
 def compare_slopes(function, args):
     """Moves the float64 arguments to a random point, clear of ties, and steps in one direction.
 
@@ -58,6 +70,8 @@ def compare_slopes(function, args):
         weights = [rng.normal(size=y.shape) * np.isfinite(y) for y in here]
         gradient = dict(zip(moved, _gradient(function, args, weights, moved), strict=True))
         steps = {i: STEP * rng.normal(size=g.shape) * np.isfinite(g) for i, g in gradient.items()}
+        steps = _short_enough(steps, gradient, here)
+        steps = {i: (args[i] + step) - args[i] for i, step in steps.items()}  # As it is rounded.
         ahead, behind = results_at(steps), results_at({i: -step for i, step in steps.items()})
     except (ew.BoundsError, ew.NumericsError, ew.DTypeError, ew.GradientError):
         return False
