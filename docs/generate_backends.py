@@ -1,81 +1,80 @@
-"""Runs the tests of test/table, and writes their results by op at the end of backends.md.
+"""Writes the results of the tests in test/table, by op, at the end of backends.md.
 
-Arguments go to pytest and choose the trials, as `--all` does. Run it from the repository's root.
+`make test-all` leaves them in build/table.xml. Arguments name other JUnit reports to read instead;
+where two hold the same trial, the later counts.
 """
 
 import functools
 import importlib.metadata
 import platform
-import shlex
+import re
 import sys
 from collections import Counter, defaultdict
 from pathlib import Path
-
-import pytest
+from xml.etree import ElementTree
 
 import edgewise as ew
 from edgewise.ir.core import OPS
 from edgewise.passes.pipeline import prepare
 
+ROOT = Path(__file__).parents[1]
+sys.path.insert(0, str(ROOT / "test"))
+
+from table.cases import all_cases  # noqa: E402
+
 MARK = "<!-- docs/generate_backends.py writes what follows. -->"
 BACKENDS = ("reference", "xla", "stablehlo", "iree")
+DIMENSIONS = ("static", "named")
+TRIAL = re.compile(r"test_values_and_types\[(\w+)-(\w+)-(.+)\]")
 
 
 @functools.cache
-def ops_of(case, named):
+def ops_of(case, dimensions):
     """The names of the ops that a case holds as it is traced, and as it is lowered."""
-    traced = ew.trace(case.call, *case.arguments(named))._function
+    traced = ew.trace(case.call, *case.arguments(named=dimensions == "named"))._function
     return {op.kind.name for f in (traced, prepare(traced, "portable").function) for op in f.walk()}
 
 
-class Tally:
-    """A pytest plugin that counts outcomes by op, backend and kind of dimension."""
-
-    def __init__(self):
-        self.outcomes = defaultdict(Counter)
-        self.totals = Counter()
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_makereport(self, item, call):
-        report = yield
-        if call.when == "call":
-            case, backend, named, _ = item.callspec.params["value_trial"]
-            self.totals[report.outcome] += 1
-            for name in ops_of(case, named):
-                self.outcomes[name, backend, named][report.outcome] += 1
-        return report
-
-    def cell(self, name, backend):
-        def count(outcomes):
-            failures = f" (**{outcomes['failed']} failed**)" if outcomes["failed"] else ""
-            return f"{outcomes['passed']}{failures}" if outcomes else "-"
-
-        return " / ".join(count(self.outcomes[name, backend, named]) for named in (False, True))
-
-    def render(self, command):
-        names = ("jaxlib", "iree-base-compiler")
-        versions = " and ".join(f"{n} {importlib.metadata.version(n)}" for n in names)
-        lines = [
-            f"`{command}` ran these on an {platform.machine()} CPU, with {versions}:",
-            f"{self.totals['passed']:,} trials passed and {self.totals['failed']:,} failed.\n",
-            f"| op | {' | '.join(BACKENDS)} |",
-            "|---|" + "--:|" * len(BACKENDS),
-        ]
-        for name in sorted(OPS):
-            lines.append(f"| `{name}` | {' | '.join(self.cell(name, b) for b in BACKENDS)} |")
-        return "\n".join(lines) + "\n"
+def read_outcomes(reports):
+    """Whether each trial passed, by backend, kind of dimension and case."""
+    cases = {str(case): case for case in all_cases()}
+    outcomes = {}
+    for report in reports:
+        for test in ElementTree.parse(report).iter("testcase"):
+            if trial := TRIAL.match(test.get("name", "")):
+                backend, dimensions, case = trial.groups()
+                passed = all(test.find(bad) is None for bad in ("failure", "error", "skipped"))
+                outcomes[backend, dimensions, cases[case]] = passed
+    return outcomes
 
 
-def main(arguments):
-    tally, tests = Tally(), "test/table/test_table.py::test_values_and_types"
-    status = pytest.main(["--quiet", "--tb=line", tests, *arguments], [tally])
-    if status in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
-        page = Path(__file__).with_name("backends.md")
-        prose = page.read_text(encoding="utf-8").partition(MARK)[0]
-        command = shlex.join(["uv", "run", "python", "docs/generate_backends.py", *arguments])
-        page.write_text(f"{prose}{MARK}\n\n{tally.render(command)}", encoding="utf-8")
-    return status
+def render(outcomes):
+    counts = defaultdict(Counter)
+    for (backend, dimensions, case), passed in outcomes.items():
+        for name in ops_of(case, dimensions):
+            counts[name, backend, dimensions][passed] += 1
+
+    def shown(count):
+        failures = f" (**{count[False]} failed**)" if count[False] else ""
+        return f"{count[True]}{failures}" if count else "-"
+
+    names = ("jaxlib", "iree-base-compiler")
+    versions = " and ".join(f"{n} {importlib.metadata.version(n)}" for n in names)
+    total = Counter(outcomes.values())
+    lines = [
+        f"On an {platform.machine()} CPU, with {versions},",
+        f"{total[True]:,} trials passed and {total[False]:,} failed.\n",
+        f"| op | {' | '.join(BACKENDS)} |",
+        "|---|" + "--:|" * len(BACKENDS),
+    ]
+    for name in sorted(OPS):
+        cells = (" / ".join(shown(counts[name, b, d]) for d in DIMENSIONS) for b in BACKENDS)
+        lines.append(f"| `{name}` | {' | '.join(cells)} |")
+    return "\n".join(lines) + "\n"
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    table = render(read_outcomes(sys.argv[1:] or [ROOT / "build/table.xml"]))
+    page = ROOT / "docs/backends.md"
+    prose = page.read_text(encoding="utf-8").partition(MARK)[0]
+    page.write_text(f"{prose}{MARK}\n\n{table}", encoding="utf-8")

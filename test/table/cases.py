@@ -132,6 +132,17 @@ class Case:
             assert_close(np.asarray(got), np.asarray(want), scale)
 
 
+@functools.cache
+def all_cases():
+    """Each record in each of its types, and its gradient."""
+    return [
+        case
+        for label, record in all_records().items()
+        for case in [Case(label, dtype) for dtype in record.dtypes]
+        + [Case(label, "float64", gradient=True)] * record.differentiable
+    ]
+
+
 def assert_close(got, want, scale=1):
     """Types and integers are exact. Floats may differ by `scale` times their type's tolerance."""
     assert (got.dtype, got.shape) == (want.dtype, want.shape), (

@@ -12,7 +12,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 import pytest
-from table.cases import Case, all_records, run_together
+from table.cases import Case, all_cases, all_records, run_together
 
 
 class Budget(NamedTuple):
@@ -56,20 +56,10 @@ def _share(config, cases, count, salt, each=False):
     return [case for case in cases if case in chosen]
 
 
-@functools.cache
-def _value_cases():
-    return [
-        case
-        for label, record in all_records().items()
-        for case in [Case(label, dtype) for dtype in record.dtypes]
-        + [Case(label, "float64", gradient=True)] * record.differentiable
-    ]
-
-
 def _value_parameters(config, backend, dimensions):
     budget = BUDGETS[backend]
     count = getattr(budget, dimensions)
-    cases = _share(config, _value_cases(), count, backend + dimensions, budget.each)
+    cases = _share(config, all_cases(), count, backend + dimensions, budget.each)
     for position, case in enumerate(cases):
         if case.gradient and (backend, dimensions) == ("reference", "static"):
             continue  # That is the oracle itself.
