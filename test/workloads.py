@@ -86,6 +86,8 @@ def doublers(backend=None):
 def blocks():
     """How many allocations of Python's are alive."""
     gc.collect()
+    # Python's attribute cache keeps up to 4,096 of the names that C code has looked up.
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
     return sys.getallocatedblocks()
 
 
