@@ -23,6 +23,7 @@ SMALL = 4096
 SHORT = 32
 LONG = 256
 VERY_LONG = 4096
+HUGE_BYTES = 2**27
 
 selection = RuleSet()
 
@@ -68,8 +69,12 @@ def _block_length(lanes: Lanes) -> int | None:
     """Slices that lie far apart are few, as each is a stream that the cache has to follow."""
     if lanes.size < SMALL or lanes.length <= SHORT or (lanes.inner == 1 and lanes.length < LONG):
         return None
-    if lanes.length < LONG or lanes.run == 1:
+    if lanes.length < LONG:
         return 8
+    if lanes.run == 1:
+        # The maxima of 8 would be too large for the allocator to keep warm between calls.
+        is_huge = lanes.size * lanes.x.dtype.itemsize >= HUGE_BYTES and lanes.length >= VERY_LONG
+        return 32 if is_huge else 8
     return lanes.run * 16 if lanes.length >= VERY_LONG else min(lanes.run * 8, 64)
 
 

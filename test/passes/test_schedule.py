@@ -9,7 +9,7 @@ from edgewise.ir.interpreter import interpret
 from edgewise.passes.canonicalize import canonicalize
 from edgewise.passes.rewriter import recording
 from edgewise.passes.schedule import schedule
-from edgewise.passes.schedule.selection import LONG, SHORT, SMALL, VERY_LONG
+from edgewise.passes.schedule.selection import LONG, SHORT, SMALL, VERY_LONG, _block_length
 from edgewise.passes.schedule.sorting import FEW, MANY
 from edgewise.passes.schedule.tiling import LARGE_BYTES
 
@@ -81,6 +81,13 @@ def test_selection_around_each_threshold(length, inner):
     is_blocked = length >= LONG or (length > SHORT and inner > 1)
     assert ("select_by_blocks" in applied) == is_blocked
     assert "unroll_short_axis" in applied or length > SHORT
+
+
+@pytest.mark.parametrize("length", [VERY_LONG - 1, VERY_LONG, VERY_LONG + 1])
+def test_the_longer_blocks_of_huge_operands(length, monkeypatch):
+    x = arranged(length, "float32", 16)
+    monkeypatch.setitem(_block_length.__globals__, "HUGE_BYTES", x.nbytes)
+    assert "select_by_blocks" in check(every_selection, x, on_xla=length > VERY_LONG)
 
 
 @pytest.mark.parametrize("size", [SMALL - 1, SMALL, SMALL + 1])
