@@ -118,6 +118,14 @@ def unsigned_magnitude(op: Op) -> Replacement:
     return x if op.kind is ops.abs_ else ops.minimum(x, 1)
 
 
+@harden.rule(ops.maximum, ops.minimum)
+def bound_bools_by_logic(op: Op) -> Replacement:
+    """XLA joins the two into a clamp, which it cannot compile for bools in a small loop."""
+    if op.result.dtype != dtypes.bool_:
+        return None
+    return (ops.or_ if op.kind is ops.maximum else ops.and_)(*op.operands)
+
+
 @harden.rule(ops.ge, ops.le)
 def keep_nan_unordered(op: Op) -> Replacement:
     """XLA takes `x >= 0` to be true where x is an abs, a square, an exp or a relu, even of NaN."""

@@ -25,6 +25,14 @@ def test_an_abs_or_a_square_that_overflows_is_negative(jit, dtype):
     assert_same(jit(use)(x), use(x))
 
 
+def test_bools_are_clipped_in_a_loop(jit):
+    def step(total, x):
+        return total + ew.clip(x > total, False, True), None
+
+    counted = jit(lambda xs: ew.scan(step, ew.zeros(2, "int32"), xs)[0])
+    assert_same(counted(np.int32([[5, 0], [5, 1], [1, 1]])), np.int32([2, 1]))
+
+
 def test_a_divisor_that_turns_out_to_be_constant(jit):
     divide = jit(lambda x, n: x / (n * 0 + 41).astype("float32"))
     assert_same(divide(np.float32([41, 82]), np.int32([1, 2])), np.float32([1, 2]))
