@@ -58,7 +58,7 @@ def assert_within_leeway(got, run, label):
     try:
         return assert_exact(got, want, label)
     except AssertionError:
-        variants = leeway.careless_runs(run)
+        variants = leeway.careless_runs(run, flushes_float16=label == "iree")
     if any(_shown(variant) != _shown(want) for variant in variants):
         return  # Whether a check fails depends on rounding.
     if isinstance(got, str) or isinstance(want, str):

@@ -41,10 +41,10 @@ def _sizes(x):
     return np.abs(x.astype(np.complex128))
 
 
-def _without_subnormals(x):
+def _without_subnormals(x, of_float16=False):
     if x.dtype in dtypes.COMPLEX:
         return ops.complex_.reference_rule(*map(_without_subnormals, (x.real, x.imag)))
-    tiny = float(dtypes.finfo(dtypes.widened(x.dtype)).tiny)
+    tiny = float(dtypes.finfo(x.dtype if of_float16 else dtypes.widened(x.dtype)).tiny)
     return np.where(_sizes(x) < tiny, np.copysign(np.zeros_like(x), x), x)
 
 
@@ -59,8 +59,9 @@ def _is_wild(x):
 class _Careless:
     """Stands in for `interpreter.evaluate`. Run 0 rounds up, 1 down, and the others at random."""
 
-    def __init__(self, run):
+    def __init__(self, run, flushes_float16):
         self._run, self._rng = run, np.random.default_rng(run)
+        self._flushes_float16 = flushes_float16
 
     def __call__(self, op, arrays, sizes):
         kind = op.kind
@@ -85,7 +86,7 @@ class _Careless:
             return ops.complex_.reference_rule(self._flushed(x.real), self._flushed(x.imag))
         if x.dtype not in dtypes.FLOAT or (self._run and self._rng.random() < 0.5):
             return x
-        return _without_subnormals(x)
+        return _without_subnormals(x, self._flushes_float16)
 
     def _careless(self, op, arrays, results, x):
         wild = np.any(np.broadcast_arrays(*map(_is_wild, [*arrays, *results])), axis=0)
@@ -132,14 +133,15 @@ class _Careless:
 
         if x.dtype in dtypes.COMPLEX:
             return ops.complex_.reference_rule(part(x.real), part(x.imag)).astype(x.dtype)
-        return part(x).astype(x.dtype)
+        blurred = part(x).astype(x.dtype)
+        return self._flushed(blurred) if self._flushes_float16 else blurred
 
 
-def careless_runs(run):
+def careless_runs(run, flushes_float16=False):
     """What `run()`, which calls the interpreter, gives under each way of using the freedom."""
     outcomes = []
     for number in range(RUNS):
-        with mock.patch.object(interpreter, "evaluate", _Careless(number)):
+        with mock.patch.object(interpreter, "evaluate", _Careless(number, flushes_float16)):
             outcomes.append(run())
     return outcomes
 
