@@ -39,6 +39,8 @@ def threefry(key: ArrayLike, counter: Value) -> tuple[Value, Value]:
         (2,),
         lambda: ShapeError(f"{caller()} needs one key, u32[2], but has {words.type}", _KEY_HINT),
     )
+    # Fused with the rounds that made its key, a draw never finishes compiling on jaxlib 0.11.
+    words = ops.barrier(words)
     first, second = (ops.reshaped(ops.slice_axis(words, 0, i, 1), ()) for i in (0, 1))
     schedule = [
         ops.spread(word, counter.shape)
