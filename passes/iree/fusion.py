@@ -1,8 +1,4 @@
-"""IREE copies whatever it can compute from an iota into each of its readers.
-
-In a chain that reads each step twice, as a random generator does, the copies double at every step,
-and the compile never ends.
-"""
+"""Keeps IREE from fusing more than it can compile."""
 
 from __future__ import annotations
 
@@ -10,14 +6,22 @@ from collections import Counter
 
 from edgewise.ir import ops
 from edgewise.ir.core import Function, Op, Value
+from edgewise.passes.iree.layout import is_static, positions, read
 from edgewise.passes.rewriter import Replacement, RuleSet
 
 MOST_COPIES = 1024
+MOST_GATHERED_WORDS = 40
+"""Of the 64 words of sizes and offsets that a kernel takes. The rest are for its other arrays."""
 
 hide_iotas = RuleSet(repeat=False)
 
 
 def copies_too_often(function: Function) -> bool:
+    """IREE copies whatever it can compute from an iota into each of its readers.
+
+    In a chain that reads each step twice, as a random generator does, the copies double at every
+    step, and the compile never ends.
+    """
     paths: Counter[Value] = Counter()
     for op in function.walk():
         if op.kind is ops.iota:
@@ -33,3 +37,46 @@ def copies_too_often(function: Function) -> bool:
 def add_unknown_zero(op: Op) -> Replacement:
     zero = ops.barrier(ops.splat(0, op.result.type.with_shape(())))
     return ops.iota(**op.attrs) + ops.spread(zero, op.result.shape)
+
+
+def cut_long_fusions(function: Function) -> Function:
+    """Stores the operands that would make a kernel at named sizes too much for IREE."""
+    rules = RuleSet(repeat=False)
+    gathered: dict[Value, frozenset[Value]] = {}
+
+    def sources(x: Value) -> frozenset[Value]:
+        return gathered.get(x, frozenset())
+
+    @rules.rule()
+    def gather_from_few_arrays(op: Op) -> Replacement:
+        if op.kind is ops.gather and not is_static(op):
+            gathered[op.result] = frozenset(op.operands[:1]).union(*map(sources, op.operands[1:]))
+        elif op.kind.elementwise:
+            joined = frozenset().union(*map(sources, op.operands))
+            if sum(4 * x.rank + 1 for x in joined) <= MOST_GATHERED_WORDS:
+                gathered[op.result] = joined
+                return None
+            operands = [_stored(x) if len(sources(x)) > 1 else x for x in op.operands]
+            result = op.kind(*operands, **op.attrs)
+            gathered[result] = frozenset(operands)
+            return result
+        return None
+
+    @rules.rule(ops.dot)
+    def store_one_side_of_square(op: Op) -> Replacement:
+        """IREE can want a stack of unknown size for a batch of computed matrices times itself."""
+        a, b = op.operands
+        if a is not b or a.op is None or not op.attrs["left_batch"] or is_static(op):
+            return None
+        return ops.dot(a, _stored(b), **op.attrs)
+
+    return rules(function)
+
+
+def _stored(x: Value) -> Value:
+    """IREE fuses nothing across a pad."""
+    if not x.rank:
+        return x
+    zero, shape = ops.splat(0, x.type.with_shape(())), (x.shape[0] + 1, *x.shape[1:])
+    padded = ops.pad(x, zero, start=(0,) * x.rank, shape=shape)
+    return read(padded, [positions(x.shape, axis) for axis in range(x.rank)])

@@ -114,3 +114,21 @@ def test_more_parts_than_a_kernel_takes_are_concatenated():
 def test_a_named_size_becomes_a_complex_number():
     run = ew.trace(lambda z: z / z.shape[0], ew.Spec("n", "complex128")).compile("iree")
     assert run(np.array([2j, 4])).tolist() == [1j, 2]
+
+
+def test_the_gradient_of_more_slices_than_a_kernel_takes():
+    def loss(x):
+        return sum((x[i:] ** 2).sum() for i in range(1, 11))
+
+    x = np.arange(24, dtype=np.float32).reshape(12, 2)
+    run = ew.trace(ew.grad(loss), ew.Spec(("n", "m"), "float32")).compile("iree")
+    np.testing.assert_array_equal(run(x), 2 * x * np.minimum(np.arange(12), 10)[:, None])
+
+
+def test_a_batch_of_computed_matrices_times_itself():
+    def square(x):
+        return (x / 4) @ (x / 4)
+
+    x = np.arange(18, dtype=np.uint8).reshape(2, 3, 3)
+    run = ew.trace(square, ew.Spec(("b", "n", "n"), "uint8")).compile("iree")
+    np.testing.assert_array_equal(run(x), square(x))
