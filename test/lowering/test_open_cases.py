@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 from oracles import assert_same
 
-import edgewise as ew
-
 
 def edges(dtype):
     limits = np.iinfo(dtype)
