@@ -106,7 +106,7 @@ class DeviceArray(Array):
         view = np.asarray(self._buffer)
         view.flags.writeable = False
         if self._lease not in (None, SHARED):
-            weakref.finalize(view, id, self._lease).atexit = False  # The view holds the lease too.
+            view = self._lease.held_by(view)
         return np.array(view, dtype, copy=copy)
 
     def __dlpack__(self, **options: Any) -> Any:

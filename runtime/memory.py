@@ -13,6 +13,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Hashable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -112,6 +113,11 @@ class Lease:
     def cancel(self) -> None:
         """For a buffer that was donated, or handed to a library that may keep it."""
         self._buffer = None
+
+    def held_by(self, view: np.ndarray) -> np.ndarray:
+        """The view again, now keeping this alive. jaxlib's own may live as long as the buffer."""
+        base = SimpleNamespace(__array_interface__=view.__array_interface__, kept=(view, self))
+        return np.asarray(base).view(view.dtype)
 
     def __del__(self) -> None:
         if self._buffer is not None:
