@@ -9,12 +9,14 @@ import zlib
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import ml_dtypes
 import numpy as np
 from table.record import Record
 
 import edgewise as ew
+from edgewise.runtime import diagnostics
 
 TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2, "float32": 1e-5, "float64": 1e-11}
 
@@ -166,10 +168,13 @@ def run_together(cases, backend, named):
     def together(inputs):
         return [case.call(*args) for case, args in zip(cases, inputs, strict=True)]
 
+    # A batch that fails is halved, so the many compiles that would find its op are wasted.
+    hurried = mock.patch.object(diagnostics, "_first_to_fail", side_effect=RuntimeError)
     try:
         arguments = [case.arguments(named, f"case{i}_") for i, case in enumerate(cases)]
         compiled = ew.trace(together, arguments).compile(backend)
-        runs = [compiled([case.inputs for case in cases])]
+        with hurried if len(cases) > 1 else contextlib.nullcontext():
+            runs = [compiled([case.inputs for case in cases])]
         if named:
             runs.append(compiled([case.emptied[0] for case in cases]))
         return dict(zip(cases, zip(*runs, strict=True), strict=True))
