@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from edgewise.ir.core import Function
 from edgewise.passes.canonicalize import simplify
-from edgewise.passes.iree.complex import complex_parts
+from edgewise.passes.iree.complex import complex_pads, complex_parts
 from edgewise.passes.iree.convolution import convolution
 from edgewise.passes.iree.fusion import copies_too_often, cut_long_fusions, hide_iotas
 from edgewise.passes.iree.layout import gathers, layout
@@ -18,5 +18,5 @@ from edgewise.passes.iree.writes import write_safely
 
 def adapt_to_iree(function: Function) -> Function:
     function = simplify(numerics(structure(convolution(function))))
-    adapted = gathers(cut_long_fusions(layout(write_safely(function))))
+    adapted = complex_pads(gathers(cut_long_fusions(layout(write_safely(function)))))
     return complex_parts(hide_iotas(adapted) if copies_too_often(function) else adapted)

@@ -8,6 +8,7 @@ from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Op
 from edgewise.passes.rewriter import Replacement, RuleSet
 
+complex_pads = RuleSet(repeat=False)
 complex_parts = RuleSet(repeat=False)
 _without_barriers = RuleSet()
 
@@ -31,12 +32,18 @@ def make_scalars_in_a_kernel(op: Op) -> Replacement:
     return op.kind(ops.barrier(first), *others, **op.attrs)
 
 
-@complex_parts.rule(ops.pad)
+@complex_pads.rule(ops.pad)
 def pad_complex_parts(op: Op) -> Replacement:
-    if op.result.dtype not in dtypes.COMPLEX:
+    """A known filler stays known. IREE reads another back to the host, and can lose track of it."""
+    x, filler = op.operands
+    if x.dtype not in dtypes.COMPLEX:
         return None
-    parts = (ops.pad(*map(part, op.operands), **op.attrs) for part in (ops.real, ops.imag))
-    return ops.complex_(*parts)
+    if (known := filler.made_by(ops.constant)) is None:
+        fillers = [ops.real(filler), ops.imag(filler)]
+    else:
+        fillers = [ops.literal(np.array(part(known.attrs["value"]))) for part in (np.real, np.imag)]
+    parts = zip((ops.real(x), ops.imag(x)), fillers, strict=True)
+    return ops.complex_(*(ops.pad(*pair, **op.attrs) for pair in parts))
 
 
 @complex_parts.rule(ops.reduce)
