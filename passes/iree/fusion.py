@@ -70,6 +70,14 @@ def cut_long_fusions(function: Function) -> Function:
             return None
         return ops.dot(a, _stored(b), **op.attrs)
 
+    @rules.rule(ops.scatter)
+    def store_converted_updates(op: Op) -> Replacement:
+        """It can want one for a conversion that it has fused into a scatter, too."""
+        x, updates, *indices = op.operands
+        if updates.type.is_static or not updates.made_by(ops.convert):
+            return None
+        return ops.scatter(x, _stored(updates), *indices, **op.attrs)
+
     return rules(function)
 
 
