@@ -6,7 +6,7 @@ from collections import Counter
 
 from edgewise.ir import ops
 from edgewise.ir.core import Function, Op, Value
-from edgewise.passes.iree.layout import is_static, positions, read
+from edgewise.passes.iree.layout import grown, is_static, positions, read
 from edgewise.passes.rewriter import Replacement, RuleSet
 
 MOST_COPIES = 1024
@@ -62,19 +62,19 @@ def cut_long_fusions(function: Function) -> Function:
             return result
         return None
 
+    # IREE wants a stack of unknown size for what it has fused into a scatter's updates, or into
+    # both sides of a product.
     @rules.rule(ops.dot)
     def store_one_side_of_square(op: Op) -> Replacement:
-        """IREE can want a stack of unknown size for a batch of computed matrices times itself."""
         a, b = op.operands
-        if a is not b or a.op is None or not op.attrs["left_batch"] or is_static(op):
+        if a is not b or b.op is None or is_static(op):
             return None
         return ops.dot(a, _stored(b), **op.attrs)
 
     @rules.rule(ops.scatter)
-    def store_converted_updates(op: Op) -> Replacement:
-        """It can want one for a conversion that it has fused into a scatter, too."""
+    def store_updates(op: Op) -> Replacement:
         x, updates, *indices = op.operands
-        if updates.type.is_static or not updates.made_by(ops.convert):
+        if updates.op is None or updates.type.is_static:
             return None
         return ops.scatter(x, _stored(updates), *indices, **op.attrs)
 
@@ -82,9 +82,6 @@ def cut_long_fusions(function: Function) -> Function:
 
 
 def _stored(x: Value) -> Value:
-    """IREE fuses nothing across a pad."""
     if not x.rank:
         return x
-    zero, shape = ops.splat(0, x.type.with_shape(())), (x.shape[0] + 1, *x.shape[1:])
-    padded = ops.pad(x, zero, start=(0,) * x.rank, shape=shape)
-    return read(padded, [positions(x.shape, axis) for axis in range(x.rank)])
+    return read(grown(x, [0]), [positions(x.shape, axis) for axis in range(x.rank)])

@@ -40,6 +40,13 @@ def read(x: Value, indices: Sequence[Value]) -> Value:
     return ops.gather(x, *indices, axes=tuple(range(x.rank)))
 
 
+def grown(x: Value, axes: Sequence[int], filler: Value | None = None) -> Value:
+    """x with one more slice at the end of each axis. IREE stores it, and fuses nothing across."""
+    filler = ops.splat(0, x.type.with_shape(())) if filler is None else filler
+    shape = tuple(size + (axis in axes) for axis, size in enumerate(x.shape))
+    return ops.pad(x, filler, start=(0,) * x.rank, shape=shape)
+
+
 def is_static(op: Op) -> bool:
     return all(x.type.is_static for x in (*op.operands, *op.results))
 
@@ -131,17 +138,13 @@ def convert_before_broadcasting(op: Op) -> Replacement:
 def store_before_reducing(op: Op) -> Replacement:
     """IREE cannot always compile a gather that it has fused into a reduction at named sizes.
 
-    One more copy of the identity changes no result, and IREE fuses nothing across a pad.
+    One more copy of the identity changes no result.
     """
     arrays, identities = ops.split(op.operands, len(op.results))
     if is_static(op) or not op.attrs["axes"] or not _comes_from_gather(arrays):
         return None
-    grown = op.attrs["axes"][0]
-    shape = tuple(size + (axis == grown) for axis, size in enumerate(arrays[0].shape))
-    padded = [
-        ops.pad(x, identity, start=(0,) * x.rank, shape=shape)
-        for x, identity in zip(arrays, identities, strict=True)
-    ]
+    first = op.attrs["axes"][:1]
+    padded = [grown(x, first, identity) for x, identity in zip(arrays, identities, strict=True)]
     return ops.reduce.many(*padded, *identities, **op.attrs)
 
 

@@ -16,7 +16,14 @@ from edgewise.ir.ops.indexing import COMBINERS
 from edgewise.ir.ops.layout import steps
 from edgewise.ir.ops.rules import replaced
 from edgewise.ir.types import TensorType
-from edgewise.passes.iree.layout import element_indices, flat_index, is_static, positions, read
+from edgewise.passes.iree.layout import (
+    element_indices,
+    flat_index,
+    grown,
+    is_static,
+    positions,
+    read,
+)
 from edgewise.passes.rewriter import Replacement, RuleSet
 
 _as_gathers = RuleSet(repeat=False)
@@ -68,11 +75,8 @@ def _read_or_anything(x: Value, indices: list[Value], axes: Iterable[int]) -> Va
     """x at the indices, though these axes may be empty. Only a gather reads the padded copy."""
     if (number := ops.splat_value(x)) is not None or 0 in x.shape:
         return ops.splat(0 if number is None else number, indices[0].type.with_dtype(x.dtype))
-    grown = {axis for axis in axes if not dims.at_least(x.shape[axis], 1)}
-    if grown:
-        shape = tuple(size + (axis in grown) for axis, size in enumerate(x.shape))
-        x = ops.pad(x, ops.splat(0, x.type.with_shape(())), start=(0,) * x.rank, shape=shape)
-    return read(x, indices)
+    unsure = [axis for axis in axes if not dims.at_least(x.shape[axis], 1)]
+    return read(grown(x, unsure) if unsure else x, indices)
 
 
 @_as_gathers.rule(ops.pad)
