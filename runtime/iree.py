@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes.util
 import functools
 import importlib
+import os
+import re
 import shlex
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -51,6 +55,7 @@ FLAGS = (
 )
 
 _RUNTIME_ERRORS = (RuntimeError, ValueError, IndexError, MemoryError)
+_loading = threading.Lock()
 
 
 def require(part: str) -> Any:
@@ -77,6 +82,28 @@ def _config() -> Any:
     return require("runtime").Config("local-sync")
 
 
+def _open_scratch_files() -> set[tuple[int, str]]:
+    found = set()
+    for link in Path("/proc/self/fd").glob("*"):
+        with contextlib.suppress(OSError):
+            if re.search(r"/iree_dylib_\w{6}$", path := os.readlink(link)):
+                found.add((int(link.name), path))
+    return found
+
+
+@contextlib.contextmanager
+def _closing_scratch_files() -> Iterator[None]:
+    """IREE's loader leaves an empty file open for each module, until no more can be opened."""
+    with _loading:
+        earlier = _open_scratch_files()
+        try:
+            yield
+        finally:
+            for descriptor, path in _open_scratch_files() - earlier:
+                os.close(descriptor)
+                Path(path).unlink(missing_ok=True)
+
+
 def _load(module: str) -> Any:
     """The module's entry point, or else IREE's report of why there is none."""
     compiler, runtime = require("compiler.tools"), require("runtime")
@@ -85,7 +112,8 @@ def _load(module: str) -> Any:
             module, input_type="stablehlo", extra_args=[*FLAGS, *_linker_flags()]
         )
         loaded = runtime.VmModule.copy_buffer(_config().vm_instance, binary)
-        return runtime.load_vm_module(loaded, _config()).main
+        with _closing_scratch_files():
+            return runtime.load_vm_module(loaded, _config()).main
     except compiler.CompilerToolError as error:
         report = str(error).partition("Invoked with:")[0]
         return f"error: its compiler crashed\n{report}" if "crash backtrace" in report else report

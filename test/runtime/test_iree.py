@@ -1,10 +1,12 @@
 """IREE's compiler is called once for all sizes, and its absence and refusals are explained."""
 
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 from iree.compiler import tools
+from oracles import assert_same
 
 import edgewise as ew
 from edgewise import _portable_backends
@@ -125,10 +127,28 @@ def test_the_gradient_of_more_slices_than_a_kernel_takes():
     np.testing.assert_array_equal(run(x), 2 * x * np.minimum(np.arange(12), 10)[:, None])
 
 
-def test_a_batch_of_computed_matrices_times_itself():
-    def square(x):
-        return (x / 4) @ (x / 4)
+def test_computed_matrices_times_themselves():
+    def squares(x, y):
+        return (x / 4) @ (x / 4), (y / 4) @ (y / 4)
 
     x = np.arange(18, dtype=np.uint8).reshape(2, 3, 3)
-    run = ew.trace(square, ew.Spec(("b", "n", "n"), "uint8")).compile("iree")
-    np.testing.assert_array_equal(run(x), square(x))
+    specs = ew.Spec(("b", "n", "n"), "uint8"), ew.Spec(("n", "n"), "uint8")
+    assert_same(ew.trace(squares, *specs).compile("iree")(x, x[1]), squares(x, x[1]))
+
+
+def test_computed_updates_of_a_scatter():
+    def sums(x, i):
+        updates = x.astype(np.float64), x.astype(np.float64) * 2, x + np.arange(x.shape[0])
+        return [ew.zeros(3, "float64").at[i].add(y) for y in updates]
+
+    run = ew.trace(sums, ew.Spec("n", "float32"), ew.Spec("n", "int64")).compile("iree")
+    found = run(np.float32([1, 2, 4]), np.array([2, 0, 2]))
+    assert [y.tolist() for y in found] == [[2, 0, 5], [4, 0, 10], [3, 0, 7]]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="open files are read from /proc")
+def test_a_compile_leaves_no_file_behind_or_open(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    assert ew.jit(lambda x: x * 3, backend="iree")(np.ones(2)).tolist() == [3, 3]
+    assert list(tmp_path.iterdir()) == []
+    assert not [fd for fd in Path("/proc/self/fd").iterdir() if tmp_path in fd.resolve().parents]
