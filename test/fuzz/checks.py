@@ -53,12 +53,12 @@ def assert_exact(got, want, label):
         assert_same(got, want, label)
 
 
-def assert_within_leeway(got, run, label):
+def assert_within_leeway(got, run, label, flushes_float16=False):
     want = run()
     try:
         return assert_exact(got, want, label)
     except AssertionError:
-        variants = leeway.careless_runs(run, flushes_float16=label == "iree")
+        variants = leeway.careless_runs(run, flushes_float16)
     if any(_shown(variant) != _shown(want) for variant in variants):
         return  # Whether a check fails depends on rounding.
     if isinstance(got, str) or isinstance(want, str):
@@ -151,12 +151,13 @@ def gradient(case):
     return compare_slopes(case.function, case.args)
 
 
-def _agrees(case, backend, label):
+def _agrees(case, backend, label, flushes_float16=False):
     def run():
         results = CompiledProgram(from_function(case.function), backend, None)(*case.args)
         return list(map(np.asarray, results if isinstance(results, tuple) else [results]))
 
-    assert_within_leeway(outcome(run), lambda: interpreted(case.function, case.args), label)
+    oracle = functools.partial(interpreted, case.function, case.args)
+    assert_within_leeway(outcome(run), oracle, label, flushes_float16)
 
 
 def xla(case):
@@ -173,7 +174,7 @@ def stablehlo(case):
 
 
 def iree(case):
-    _agrees(case, _backends.find_backend("iree"), "iree")
+    _agrees(case, _backends.find_backend("iree"), "iree", flushes_float16=True)
 
 
 INTERPRETED = [round_trip, passes, numerics, donation, gradient]

@@ -7,9 +7,8 @@ from oracles import assert_same
 
 def edges(dtype):
     limits = np.iinfo(dtype)
-    values = np.array([limits.min, limits.max, 0, 5, -1, limits.bits - 1, limits.bits]).astype(
-        dtype
-    )
+    numbers = [limits.min, limits.max, 0, 5, -1, limits.bits - 1, limits.bits]
+    values = np.array(numbers).astype(dtype)
     return np.repeat(values, len(values)), np.tile(values, len(values))
 
 
