@@ -102,6 +102,14 @@ def exhausted(details: object) -> BackendError:
     return BackendError(f"out of device memory: {details}", "use smaller arrays or batches")
 
 
+def require_room(nbytes: int) -> None:
+    """Raises unless the system would give this much. No page is touched, so asking is cheap."""
+    try:
+        mmap.mmap(-1, nbytes, access=mmap.ACCESS_COPY).close()
+    except OSError:
+        raise exhausted(f"the call needs {nbytes:,} more bytes") from None
+
+
 class Lease:
     """Gives a result's buffer to the pool when the last array or view that holds this has died."""
 

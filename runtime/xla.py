@@ -121,6 +121,18 @@ def compile_module(module: bytes, device: Device) -> Any:
     return loaded
 
 
+def _checking_room(loaded: Any) -> Callable[[Sequence[Buffer]], Any]:
+    """XLA finds that memory is short only later, when it has taken the donated arrays."""
+    sizes, start = loaded.get_compiled_memory_stats(), loaded.execute_sharded
+    needed = sizes.temp_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
+
+    def start_with_room(buffers: Sequence[Buffer]) -> Any:
+        memory.require_room(needed)
+        return start(buffers)
+
+    return start_with_room if needed >= memory.SMALLEST_KEPT else start
+
+
 class XlaExecutable:
     def __init__(
         self,
@@ -133,7 +145,7 @@ class XlaExecutable:
         self.loaded = loaded
         # `loaded.execute` would work out each result's type and sharding again at every call.
         makers = [_array_maker(type, device) for type in results]
-        start = loaded.execute_sharded
+        start = _checking_room(loaded) if device.kind == "cpu" else loaded.execute_sharded
         self.execute = lambda buffers: start(buffers).consume_with_handlers(makers)
         self._transfers = [_transfer(type, device) for type in params]
         self._borrows = [

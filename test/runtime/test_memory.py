@@ -151,7 +151,12 @@ OUT_OF_MEMORY = """
         finally:
             limit(2**32)
 
+    weights = ew.asarray(ones, device="cpu")
+    wasteful = ew.jit(lambda w: w + sorts(w), donate_argnames="w", device="cpu")
+    step = ew.jit(lambda w, g: w - g, donate_argnames="w", device="cpu")
     attempts = {
+        "a donating call": lambda: wasteful(weights).block_until_ready(),
+        "the call before one": lambda: step(weights, sorts(x)).block_until_ready(),
         "a result": lambda: jit(lambda x: outer(x, 2**14))(x).block_until_ready(),
         "scratch memory": lambda: np.asarray(sorts(x)),
         "an earlier call": lambda: plus(sorts(x)).tolist(),
@@ -172,6 +177,7 @@ OUT_OF_MEMORY = """
         else:
             raise SystemExit(f"no error for {name}")
         assert (np.asarray(plus(x)) == 2).all() and (np.asarray(plus(ones)) == 2).all(), name
+        assert (np.asarray(weights) == 1).all(), name
 """
 
 
