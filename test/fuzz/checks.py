@@ -17,7 +17,7 @@ from edgewise.ir.printer import print_function
 from edgewise.ir.types import TensorType
 from edgewise.passes.canonicalize import canonicalize, simplify
 from edgewise.passes.check_shapes import check_shapes
-from edgewise.passes.digits import keep_digits
+from edgewise.passes.digits import may_lose_digits
 from edgewise.passes.pipeline import PASSES, prepare
 from edgewise.passes.schedule import TARGETS
 from edgewise.passes.specialize import specialize
@@ -81,7 +81,7 @@ def round_trip(case):
 def _may_round_otherwise(name, function):
     if name == "decompose":
         return any(op.kind is ops.adamax or leeway.adds_up(op) for op in function.walk())
-    return name == "keep-digits" and any(op.kind in keep_digits.by_root for op in function.walk())
+    return name == "keep-digits" and any(map(may_lose_digits, function.walk()))
 
 
 def _through_passes(function, args, target):

@@ -49,3 +49,32 @@ def test_a_complex_power_whose_factors_overflow(jit):
     a, b = np.complex64([-19 + 2j, 0, 1, 2]), np.complex64([79 + 82j, 2 + 1j, 3j, 3])
     want = [(-19 + 2j) ** (79 + 82j), 0, 1, 8]
     assert_within_ulps(jit(lambda a, b: a**b)(a, b), want, 500)  # Its phase is 480 radians.
+
+
+@pytest.mark.parametrize("backend", ["xla", "stablehlo", "iree"])
+@pytest.mark.parametrize(("dtype", "far"), [("complex64", 1e25), ("complex128", 1e200)])
+def test_complex_numbers_of_any_size(jit, dtype, far):
+    def functions(z, w, angles):
+        return abs(z), np.sign(z), z / w, 1 / z, np.expm1(angles), np.tanh(angles)
+
+    z = np.outer([far, 1, 1 / far], [3 + 4j, -4 + 3j, 2, -2j]).astype(dtype)
+    angles = np.array([1 / far, 1e-9j, -1e-4 + 6.2832j, 1e-4 - 1.5708j, -50 + 1j, 3], dtype)
+    args = z, z[:, ::-1], angles
+    wanted = functions(*(x.astype(np.clongdouble) for x in args))
+    for got, want in zip(jit(functions)(*args), wanted, strict=True):
+        assert_within_ulps(got, want, 8)
+
+
+@pytest.mark.parametrize("backend", ["xla", "stablehlo", "iree"])
+def test_complex_zeros_and_infinities(jit):
+    def functions(z, w):
+        quotient = z / w
+        return abs(z), quotient.real, quotient.imag, z ** np.zeros_like(w), z[:2] ** w[:2].imag
+
+    parts = [0, 1, -math.inf, math.nan]
+    z = np.complex64([complex(a, b) for a in parts for b in parts])
+    args = np.repeat(z, len(z)), np.tile(z, len(z))
+    with np.errstate(all="ignore"):
+        wanted = functions(*args)
+    for got, want in zip(jit(functions)(*args), wanted, strict=True):
+        np.testing.assert_allclose(got, want, rtol=1e-6)
