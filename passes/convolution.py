@@ -10,12 +10,13 @@ from edgewise.passes.rewriter import Replacement
 
 @decompose.rule(ops.conv)
 def conv_of_nothing(op: Op) -> Replacement:
-    return ops.zeros_like(op.result) if any(0 in x.shape for x in op.operands) else None
+    is_empty = any(0 in x.shape for x in (*op.operands, op.result))
+    return ops.zeros_like(op.result) if is_empty else None
 
 
 @decompose.rule(ops.conv)
 def widen_conv(op: Op) -> Replacement:
-    """StableHLO leaves the accumulator's type open."""
+    """StableHLO may accumulate in the operands' type."""
     if op.result.dtype not in dtypes.HALF:
         return None
     wide = ops.conv(*(ops.cast(x, dtypes.f32) for x in op.operands), **op.attrs)
@@ -24,7 +25,7 @@ def widen_conv(op: Op) -> Replacement:
 
 @decompose.rule(ops.conv)
 def conv_at_named_sizes(op: Op) -> Replacement:
-    """StableHLO's padding is static, so only the batch may keep a name."""
+    """The padding of StableHLO's `convolution` is static, so only the batch may keep a name."""
     x, kernel = op.operands
     sizes = (*x.shape[1:], *kernel.shape, *op.result.shape[1:], *op.attrs["padding"])
     return None if all(isinstance(size, int) for size in sizes) else as_product(op)

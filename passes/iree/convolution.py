@@ -21,6 +21,8 @@ def conv_as_product(op: Op) -> Replacement:
             zip(padding, stride, kernel.shape, dilation, strict=False)
         )
     ]
-    is_cropped = min(padding) < 0 or any(n >= s for n, s in zip(unread, stride, strict=True))
+    # A remainder shorter than a stride is harmless, unless there is only one window.
+    spare = [s if n != 1 else 1 for s, n in zip(stride, op.result.shape[1:-1], strict=True)]
+    is_cropped = min(padding) < 0 or any(n >= s for n, s in zip(unread, spare, strict=True))
     is_plain = op.attrs["groups"] == 1 and max(op.attrs["spacing"]) == 1 and not is_cropped
     return None if is_plain and x.rank <= 5 else as_product(op)

@@ -152,3 +152,9 @@ def test_a_compile_leaves_no_file_behind_or_open(tmp_path, monkeypatch):
     assert ew.jit(lambda x: x * 3, backend="iree")(np.ones(2)).tolist() == [3, 3]
     assert list(tmp_path.iterdir()) == []
     assert not [fd for fd in Path("/proc/self/fd").iterdir() if tmp_path in fd.resolve().parents]
+
+
+def test_a_strided_convolution_with_one_window():
+    x, weight = np.arange(32.0).reshape(1, 4, 8, 1), np.ones((3, 3, 1, 1))
+    found = ew.jit(lambda x: ew.nn.conv({"weight": weight}, x, stride=2), backend="iree")(x)
+    assert found.reshape(-1).tolist() == [81, 99, 117]
