@@ -181,8 +181,14 @@ class Emitter:
         self._computed = self._computed.parents
 
 
-def compare(a: Any, b: Any, direction: str) -> Any:
-    return stablehlo.compare(a, b, stablehlo.ComparisonDirectionAttr.get(direction))
+def compare(a: Any, b: Any, direction: str, dtype: DType = dtypes.i64) -> Any:
+    order = "FLOAT" if dtype in dtypes.INEXACT else "SIGNED" if dtype.kind == "i" else "UNSIGNED"
+    return stablehlo.compare(
+        a,
+        b,
+        stablehlo.ComparisonDirectionAttr.get(direction),
+        compare_type=stablehlo.ComparisonTypeAttr.get(order),
+    )
 
 
 class _Size:

@@ -57,7 +57,7 @@ def _direct(emit: Emitter, op: Op, *operands: Any) -> Any:
 
 @lowers(ops.eq, ops.ne, ops.lt, ops.le, ops.gt, ops.ge)
 def _compare(emit: Emitter, op: Op, a: Any, b: Any) -> Any:
-    return compare(a, b, op.kind.name.upper())
+    return compare(a, b, op.kind.name.upper(), op.operands[0].dtype)
 
 
 @lowers(ops.shift_right)
@@ -185,7 +185,7 @@ def _sort(emit: Emitter, op: Op, *operands: Any) -> Any:
     )
     pairs = [x.type.with_shape(()) for x in op.operands for _ in range(2)]
     with emit.block(built.comparator, pairs) as scalars:
-        stablehlo.return_([compare(scalars[0], scalars[1], "LT")])
+        stablehlo.return_([compare(scalars[0], scalars[1], "LT", op.operands[0].dtype)])
     return built.results
 
 

@@ -24,7 +24,7 @@ def never_empty(x: Value, axes: Iterable[int]) -> Value:
 
 @guard_empty_axes.rule(ops.gather)
 def gather_from_something(op: Op) -> Replacement:
-    """StableHLO's gather is invalid on an empty axis, even with no indices. Ours gives zeros."""
+    """StableHLO takes no slice of an empty axis, even with no indices. Our gather gives zeros."""
     x, *indices = op.operands
     padded = never_empty(x, op.attrs["axes"])
     return None if padded is x else ops.gather(padded, *indices, **op.attrs)

@@ -14,6 +14,9 @@ from edgewise.ir.core import Function, Op
 from edgewise.ir.errors import BackendError
 from edgewise.ir.ops.rules import pick
 
+MAX_NAMED_SIZE = 2**31 - 1
+"""StableHLO's `get_dimension_size` gives 32 bits."""
+
 _CAUSE = r"error: |ERROR: |: [A-Z_]+; "
 """What stands before the reason, in a report from MLIR, from LLVM and from IREE's runtime."""
 
@@ -68,6 +71,13 @@ class SizeLimit:
 
     def check(self, arrays: Sequence[np.ndarray]) -> None:
         sizes = self._function.sizes_in(arrays)
+        for name, length in sizes.items():
+            if length > MAX_NAMED_SIZE:
+                raise BackendError(
+                    f"{name} is {length:,}, and the {self._backend} backend takes named sizes of "
+                    f"at most {MAX_NAMED_SIZE:,}",
+                    'use backend="xla"',
+                )
         for size, op in self._first_with_count.items():
             if (count := int(dims.substitute(size, sizes))) > self._limit:
                 raise BackendError(

@@ -24,6 +24,8 @@ def check_arguments(manifest, arrays):
         same_rank = len(wanted["shape"]) == array.ndim
         if not same_rank or tuple(shape) != array.shape or array.dtype.name != wanted["dtype"]:
             raise ValueError(f"{array.dtype}{list(array.shape)} does not fit {wanted}")
+    if any(size >= 2**31 for size in sizes.values()):
+        raise ValueError(f"StableHLO reads a named size in 32 bits, so {sizes} would wrap")
 
 
 def named_results(manifest, results):

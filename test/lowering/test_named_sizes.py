@@ -49,3 +49,11 @@ def test_each_size_is_computed_once_and_plainly():
 
     text = ew.trace(doubled, ew.Spec("n", "float32")).stablehlo()
     assert text.count("stablehlo.get_dimension_size") == text.count("stablehlo.multiply") == 1
+
+
+@pytest.mark.parametrize("backend", ["stablehlo", "iree"])
+def test_a_named_size_beyond_32_bits_is_refused(backend):
+    run = ew.trace(lambda x: x.sum() + x.shape[0], ew.Spec(("n", "m"), "int64")).compile(backend)
+    assert run(np.zeros((2**31 - 1, 0), np.int64)).item() == 2**31 - 1
+    with pytest.raises(ew.BackendError, match="n is 2,147,483,648"):
+        run(np.zeros((2**31, 0), np.int64))
