@@ -1,4 +1,4 @@
-"""Warns of NumPy's random numbers in a trace, where they would become constants unnoticed."""
+"""NumPy's random numbers in a trace, where they become constants and are warned of."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from edgewise.frontend.operands import outermost
+from edgewise.frontend.tracer import Tracer
 from edgewise.ir.builder import Builder
 from edgewise.ir.context import context
 from edgewise.ir.location import user_location
@@ -17,13 +18,29 @@ _seeded: weakref.WeakKeyDictionary[Builder, list[Any]] = weakref.WeakKeyDictiona
 """The generators that the traced function has seeded itself: NumPy repeats their numbers too."""
 
 
+def _is_random(fn: Any) -> bool:
+    owner = getattr(fn, "__self__", None)
+    home = fn if owner is None else type(owner)
+    return str(getattr(home, "__module__", "")).startswith("numpy.random")
+
+
+def is_shuffle(fn: Any) -> bool:
+    return _is_random(fn) and fn.__name__ == "shuffle"
+
+
+def shuffle(fn: Any, /, x: Any, axis: int = 0) -> None:
+    """NumPy's own would swap two views of x, and so lose a row. Positions take the same draws."""
+    if not isinstance(x, Tracer):
+        return watched(fn, (x,), {})
+    order = np.arange(int(x.shape[axis]))
+    watched(fn, (order,), {})
+    x[...] = np.take(x, order, axis)
+
+
 def watched(fn: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Calls a function of NumPy's."""
     result, owner = fn(*args, **kwargs), getattr(fn, "__self__", None)
-    home = fn if owner is None else type(owner)
-    if context.builder is None or not str(getattr(home, "__module__", "")).startswith(
-        "numpy.random"
-    ):
+    if context.builder is None or not _is_random(fn):
         return result
     seeded = _seeded.setdefault(outermost(), [])
     if fn.__name__ in ("default_rng", "Generator", "RandomState", "seed"):

@@ -133,6 +133,8 @@ def _call_numpy(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
     given: list[Any] = [owner, *args, *kwargs.values()]
     if not _is_traced(given):
         return _noted(draws.watched(fn, args, kwargs), given, fn)
+    if draws.is_shuffle(fn):
+        return draws.shuffle(fn, *args, **kwargs)
     if isinstance(fn, np.vectorize):
         return FUNCTIONS["vectorize"](fn, *args, **kwargs)
     if (fn is np.prod or fn is np.sum) and len(given) == 2 and _is_shape(given[1]):

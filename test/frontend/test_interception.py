@@ -290,3 +290,19 @@ def seeded(x):
 @pytest.mark.filterwarnings("error")
 def test_a_generator_that_the_function_seeds_is_not():
     assert_agrees(seeded, np.ones(2), backend="reference")
+
+
+def shuffled(x):
+    rows, columns, buffer, parts = x.copy(), x.copy(), np.arange(8.0).reshape(4, 2), list(x)
+    np.random.RandomState(0).shuffle(rows)
+    generator = np.random.default_rng(0)
+    generator.shuffle(columns.T, axis=1)
+    generator.shuffle(buffer)
+    generator.shuffle(parts)
+    buffer[0] = x[0]
+    return rows, columns, buffer, np.stack(parts)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_shuffle_keeps_every_row():
+    assert_agrees(shuffled, np.arange(8.0).reshape(4, 2) * 10, backend="reference")
