@@ -139,6 +139,9 @@ class DeviceArray(Array):
     def __complex__(self) -> complex:
         return complex(self.item())
 
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item()) if digits is None else FUNCTIONS["round"](self, digits)
+
     def __index__(self) -> int:
         if self.ndim or self.dtype not in dtypes.INTEGER:
             raise DTypeError(f"{self._type} is not an integer scalar", "index it, or convert it")

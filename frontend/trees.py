@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import reprlib
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from typing import Any, TypeAlias
@@ -136,14 +137,18 @@ def leaf_names(structure: Structure, root: str = "") -> list[str]:
 
 
 def leaves_like(structure: Structure, tree: Any, name: str) -> list[Any]:
-    """What `tree` holds where `structure` has leaves. Dicts are matched by key."""
+    """What `tree` holds where `structure` has leaves. Keys and fields are matched by name."""
     if structure is None:
         return [tree]
     kind, keys, children = structure
     if kind is Static:
-        fits = type(tree) is type(keys.value) and Static(tree) == keys
-    elif keys is not None:
+        _check_static(keys, tree, name)
+        return []
+    by_field = hasattr(kind, "_fields") and isinstance(tree, tuple) and hasattr(tree, "_fields")
+    if keys is not None:
         fits = isinstance(tree, dict) and tree.keys() == set(keys)
+    elif by_field:
+        fits = set(tree._fields) == set(_labels(structure))
     else:
         fits = isinstance(tree, tuple | list) and len(tree) == len(children)
     if not fits:
@@ -151,12 +156,23 @@ def leaves_like(structure: Structure, tree: Any, name: str) -> list[Any]:
             f"{name} must be {describe(structure)}, but is {describe(flatten(tree)[1])}",
             "use the same nesting and keys",
         )
+    if by_field:
+        tree = dict(zip(tree._fields, tree, strict=True))
     parts = zip(_labels(structure), children, strict=True)
     return [
         leaf
         for i, (label, child) in enumerate(parts)
-        for leaf in leaves_like(child, tree[label if keys else i], f"{name}.{label}")
+        for leaf in leaves_like(child, tree[label if keys or by_field else i], f"{name}.{label}")
     ]
+
+
+def _check_static(wanted: Static, given: Any, name: str) -> None:
+    if type(given) is not type(wanted.value) or Static(given) != wanted:
+        shown = "an array" if hasattr(given, "shape") else reprlib.repr(given)
+        raise TraceError(
+            f"{name} must be {wanted.value!r}, but is {shown}",
+            "it was fixed when tracing: give the same value",
+        )
 
 
 def spread_over(structure: Structure, tree: Any, name: str, covers: Predicate) -> list[Any]:
@@ -179,6 +195,8 @@ def describe(structure: Structure) -> str:
         return repr(keys.value)
     if keys is not None:
         return f"a dict with keys {list(keys)}"
+    if hasattr(kind, "_fields"):
+        return f"a {kind.__name__} with fields {list(kind._fields)}"
     return f"a {kind.__name__} of {len(children)}"
 
 

@@ -249,3 +249,17 @@ def test_the_environment_names_the_default_backend(monkeypatch):
     with pytest.raises(ew.BackendError, match="no backend 'abacus'"):
         ew.jit(ew.relu)(1.0)
     assert ew.jit(ew.relu, backend="reference")(1.0).item() == 1
+
+
+def test_namedtuples_are_matched_by_their_fields():
+    swapped, other = collections.namedtuple("Point", "y x"), collections.namedtuple("Size", "w h")
+    run = ew.trace(lambda p: p.x - p.y, Point(1.0, 1.0)).compile("reference")
+    assert run(swapped(y=1.0, x=3.0)).item() == run((3.0, 1.0)).item() == 2
+    with pytest.raises(ew.TraceError, match=r"Point with fields \['x', 'y'\], but is a Size"):
+        run(other(3.0, 1.0))
+    last, _ = ew.scan(lambda p, _: (swapped(y=p.y, x=p.x + 1), None), Point(0, 10), length=3)
+    assert (last.x.item(), last.y.item()) == (3, 10)
+
+
+def test_an_array_can_be_rounded():
+    assert round(ew.asarray(2.5)) == 2 and round(ew.asarray(1.26), 1).item() == 1.3
