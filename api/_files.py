@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import zipfile
 from collections.abc import Container, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import IO
 
 from edgewise.ir.errors import EdgewiseError, TraceError
@@ -17,6 +17,27 @@ class FileError(EdgewiseError, OSError):
 
 class MissingFileError(FileError, FileNotFoundError):
     """So that `except FileNotFoundError` can start afresh when there is no checkpoint."""
+
+
+FORMATS = {
+    ".py": "Python source",
+    ".ewir": "IR text",
+    ".ewx": "an export",
+    ".mlir": "StableHLO text",
+    ".safetensors": "a checkpoint",
+    ".npy": "a NumPy array",
+    ".npz": "NumPy arrays",
+}
+
+
+def check_suffix(path: str, what: str, *own: str) -> None:
+    """A name that promises another format is a slip, and its file may be the user's only copy."""
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix in FORMATS and suffix not in own:
+        raise TraceError(
+            f"{path} is named like {FORMATS[suffix]}, which {what} is not",
+            f"end the name in {' or '.join(own)}",
+        )
 
 
 def path_text(path: object) -> str:
@@ -32,7 +53,9 @@ def opened(path: str) -> Iterator[IO[bytes]]:
         with open(path, "rb") as file:
             yield file
     except OSError as error:
-        hint = f"check the path; the current folder is {os.getcwd()}"
+        hint = "check the path"
+        with suppress(OSError):  # The folder may be gone too.
+            hint += f"; the current folder is {os.getcwd()}"
         raise _refused(f"cannot read {path}", hint, error) from None
 
 

@@ -50,7 +50,15 @@ def user_location(origin: str = "") -> Location | None:
 
 @functools.lru_cache(maxsize=4096)
 def _describe(path: str, line: int) -> tuple[str, str]:
-    return path.removeprefix(os.getcwd() + os.sep), linecache.getline(path, line).strip()
+    return shortened(path), linecache.getline(path, line).strip()
+
+
+def shortened(path: str) -> str:
+    """Without the current folder, which may have been deleted."""
+    try:
+        return path.removeprefix(os.getcwd() + os.sep)
+    except OSError:
+        return path
 
 
 class located:

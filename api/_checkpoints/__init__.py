@@ -1,14 +1,15 @@
 """`save` and `load`: nested arrays in a safetensors file.
 
-Each array is an entry named by its path. The metadata holds the format's version and, as JSON, the
-nesting, with the numbers and strings in it. Nothing in a file names code to import or run.
+Each array is an entry named by its path. The metadata holds the format's version, checksums and, as
+JSON, the nesting, with the numbers and strings in it. Nothing in a file names code to run.
 """
 
 from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from edgewise._array import asarray
 from edgewise._checkpoints import nesting
 from edgewise._checkpoints.matching import Matcher, nested_like
 from edgewise._checkpoints.nesting import Entries
-from edgewise._files import opened, path_text, writing
+from edgewise._files import check_suffix, opened, path_text, writing
 from edgewise.frontend import trees
 from edgewise.frontend.host import host_array
 from edgewise.ir.errors import DTypeError, EdgewiseError, ParseError, ShapeError, TraceError
@@ -29,7 +30,7 @@ from edgewise.runtime.files import atomic_write
 PathLike = str | os.PathLike[str]
 
 FORMAT_VERSION = "1"
-_VERSION_KEY, _TREE_KEY = "edgewise.format", "edgewise.tree"
+_VERSION_KEY, _TREE_KEY, _SUMS_KEY = "edgewise.format", "edgewise.tree", "edgewise.crc32"
 _LONGEST_HEADER = 100_000_000  # safetensors reads no more, though some versions write more.
 
 
@@ -39,6 +40,7 @@ def save(path: PathLike, tree: Any, *, metadata: Mapping[str, str] | None = None
     `metadata` maps strings to strings, and goes into the file's header.
     """
     path = path_text(path)
+    check_suffix(path, "a checkpoint", ".safetensors")
     metadata = {} if metadata is None else metadata
     if not isinstance(metadata, Mapping) or not all(
         isinstance(key, str) and isinstance(text, str) and not key.startswith("edgewise.")
@@ -58,6 +60,7 @@ def _serialized(tree: Any, metadata: Mapping[str, str]) -> bytes:
     try:
         described = json.dumps(nesting.encode(tree, entries))
         header = {**metadata, _VERSION_KEY: FORMAT_VERSION, _TREE_KEY: described}
+        header[_SUMS_KEY] = " ".join(text for _, text in _checksums(described, entries))
         data = safetensors.numpy.save(entries, header)
         if int.from_bytes(data[:8], "little") > _LONGEST_HEADER:
             raise ValueError("the header is over 100 MB")
@@ -71,6 +74,13 @@ def _serialized(tree: Any, metadata: Mapping[str, str]) -> bytes:
     return data
 
 
+def _checksums(described: str, entries: Entries) -> Iterator[tuple[str, str]]:
+    """Of the nesting, and then of each array in the order of their names."""
+    yield _TREE_KEY, f"{zlib.crc32(described.encode()):08x}"
+    for name in sorted(entries):
+        yield name, f"{zlib.crc32(entries[name].reshape(-1).view(np.uint8).data):08x}"
+
+
 def load(path: PathLike, like: Any = None, *, device: str | None = None) -> Any:
     """The tree that `save` wrote. Another tool's safetensors file gives a flat dict.
 
@@ -80,7 +90,8 @@ def load(path: PathLike, like: Any = None, *, device: str | None = None) -> Any:
     path = path_text(path)
     entries, header = _read(path)
     if _VERSION_KEY in header:
-        tree = _decoded(path, entries, header)
+        tree = _decoded(path, dict(entries), header)
+        _verify(path, entries, header)
     else:
         tree = entries if like is None else nested_like(path, entries, like)
     if like is not None:
@@ -143,3 +154,15 @@ def _decoded(path: str, entries: Entries, header: dict[str, str]) -> Any:
     except (ValueError, RecursionError) as error:
         fault = f"its entry {_TREE_KEY} does not describe a tree: {error!s:.200}"
     raise ParseError(f"{path} is damaged: {fault}", "restore it from a copy")
+
+
+def _verify(path: str, entries: Entries, header: dict[str, str]) -> None:
+    if _SUMS_KEY not in header:
+        return
+    stored = iter(header[_SUMS_KEY].split())
+    for name, found in _checksums(header[_TREE_KEY], entries):
+        if found != next(stored, None):
+            raise ParseError(
+                f"{path} is damaged: entry {name:.80} does not match its checksum",
+                f"restore it from a copy; if you changed it, drop its metadata key {_SUMS_KEY}",
+            )

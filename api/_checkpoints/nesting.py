@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from edgewise import _arguments
-from edgewise._array import whole_on_host
+from edgewise._array import is_jax_array, whole_on_host
 from edgewise._files import entry_name
 from edgewise._namedtuples import namedtuple_class
+from edgewise.frontend.array import Array
 from edgewise.frontend.host import host_array
 from edgewise.ir import dtypes
 from edgewise.ir.errors import TraceError
@@ -61,7 +62,8 @@ def encode(node: Any, entries: Entries, path: str = "", depth: int = 0) -> list[
 
 
 def _encode_array(leaf: Any, path: str, entries: Entries) -> list[Any]:
-    array = np.asarray(host_array(whole_on_host(_arguments.read(leaf, path)), path), order="C")
+    leaf = _arguments.read(leaf, path) if isinstance(leaf, Array) or is_jax_array(leaf) else leaf
+    array = np.asarray(host_array(whole_on_host(leaf), f"entry {path}"), order="C")
     within_limits(f"saving {path}", array.shape)
     name = entry_name(path, entries)
     if array.dtype in dtypes.COMPLEX:  # safetensors has no complex128.

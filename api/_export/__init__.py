@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 
 from edgewise._export import ewx
-from edgewise._export.manifest import Contents, describe, to_json
-from edgewise._files import opened, path_text, writing
+from edgewise._export.manifest import FORMAT, Contents, describe, to_json
+from edgewise._files import check_suffix, opened, path_text, writing
 from edgewise.ir.errors import BackendError, TraceError
 from edgewise.passes.iree import adapt_to_iree
 from edgewise.passes.pipeline import prepare
@@ -27,9 +27,9 @@ def save(path: str | os.PathLike[str], contents: Contents, target: str = "portab
         raise BackendError(f"an export has no target {target!r}", f"use {' or '.join(TARGETS)}")
     path = path_text(path)
     stem, suffix = os.path.splitext(path)
-    if suffix.lower() == ".ewir":
-        hint = "name an .ewx or an .mlir file; for IR text, write str(program)"
-        raise TraceError(f"{path} is named like IR text, which an export is not", hint)
+    check_suffix(path, "an export", ".ewx", ".mlir")
+    if suffix.lower() == ".mlir":
+        _check_manifest_place(f"{stem}.json")
     prepared = prepare(contents.function, "portable")
     manifest = describe(contents, prepared.failures)
     function = prepared.function
@@ -45,6 +45,19 @@ def save(path: str | os.PathLike[str], contents: Contents, target: str = "portab
         entries = ewx.pack(contents, manifest, portable.artifact(module), path)
         with writing(path), atomic_write(path) as file:
             ewx.write(file, entries)
+
+
+def _check_manifest_place(path: str) -> None:
+    """The user did not name this file, and `model.json` is as likely to be their configuration."""
+    if not os.path.isfile(path):
+        return
+    with opened(path) as file:
+        start = file.read(2**12)
+    if start and f'"{FORMAT}"'.encode() not in start:
+        raise TraceError(
+            f"the manifest would replace {path}, which is no manifest",
+            "choose another name for the .mlir file, or move that one",
+        )
 
 
 def load(path: str | os.PathLike[str]) -> Contents:

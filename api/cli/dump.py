@@ -12,10 +12,12 @@ import argparse
 import sys
 
 from edgewise import _colour, _page
+from edgewise._files import check_suffix
 from edgewise._stages import STAGES, stage_text
 from edgewise.cli import sources
 from edgewise.cli.options import UsageError
 from edgewise.cli.text import write_text
+from edgewise.ir.errors import TraceError
 from edgewise.passes.schedule import TARGETS
 
 
@@ -39,8 +41,10 @@ def main(options: argparse.Namespace) -> None:
         raise UsageError("the page has every stage; leave out --stage")
     if options.target and not is_page and stage in ("traced", "canonical"):
         raise UsageError(f"--target has no effect on the stage {stage}; add --stage scheduled")
-    if (options.output or "").lower().endswith((".py", ".ewx")):
-        raise UsageError(f"a dump is neither Python nor an export; {options.output} is named so")
+    try:
+        check_suffix(options.output or "", "a dump", ".ewir", ".mlir", ".html", ".txt")
+    except TraceError as error:
+        raise UsageError(f"{error.message}; {error.hint}") from None
     function = sources.load(options)._function
     if is_page:
         text = _page.render(function, options.target or "portable")

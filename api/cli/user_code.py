@@ -16,7 +16,7 @@ from typing import Any
 
 from edgewise._files import opened
 from edgewise.ir.errors import EdgewiseError, ParseError, TraceError
-from edgewise.ir.location import Location, is_user_frame
+from edgewise.ir.location import Location, is_user_frame, shortened
 
 
 @contextmanager
@@ -52,7 +52,7 @@ def _raised_at(error: BaseException) -> Location | None:
 
 def _place(path: str, line: int) -> Location:
     text = linecache.getline(path, line).strip()
-    return Location(path.removeprefix(os.getcwd() + os.sep), line, text=text)
+    return Location(shortened(path), line, text=text)
 
 
 def find(where: str, name: str) -> Callable[..., Any]:

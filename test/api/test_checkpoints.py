@@ -116,6 +116,25 @@ def test_truncated_and_foreign_files(path):
 
 
 @pytest.mark.parametrize(
+    ("old", "new", "entry"),
+    [(W.tobytes(), (-W).tobytes(), "w"), (b"12345", b"12346", "edgewise.tree")],
+    ids=["an array", "a number"],
+)
+def test_damaged_data(path, old, new, entry):
+    ew.save(path, {"b": W + 9, "w": W, "epoch": 12345})
+    path.write_bytes(path.read_bytes().replace(old, new))
+    with pytest.raises(ew.ParseError, match=f"entry {entry} does not match its checksum"):
+        ew.load(path)
+
+
+def test_a_missing_file_in_a_folder_that_is_gone(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tmp_path.rmdir()
+    with pytest.raises(ew.EdgewiseError, match="cannot read model"):
+        ew.load("model")
+
+
+@pytest.mark.parametrize(
     ("version", "tree", "words"),
     [
         ("2", '["array", "w"]', "has format 2"),

@@ -86,3 +86,11 @@ def test_a_notebook_gets_the_page_unless_the_program_is_long():
     frame = re.fullmatch(r'<iframe [^<>]* srcdoc="([^"<>]*)"></iframe>', shown(1))
     assert "share_reductions" in html.unescape(frame[1])
     assert shown(500) is None
+
+
+@pytest.mark.parametrize("name", ["model.py", "x.npy"])
+def test_a_dump_does_not_replace_a_file_of_another_kind(edgewise, tmp_path, name):
+    before = (tmp_path / name).read_bytes()
+    status, _, err = edgewise(*PICK, "f32[3]", "-o", name)
+    assert status == 2 and "which a dump is not" in err
+    assert (tmp_path / name).read_bytes() == before

@@ -291,3 +291,19 @@ def test_the_artifact_has_the_pinned_version(saved):
     entries = entries_of(saved)
     assert b"StableHLO_v1.9.0" in entries["module.mlirbc"][:40]
     assert json.loads(entries["manifest.json"])["status"] is None
+
+
+def test_no_file_of_another_kind_is_replaced(tmp_path):
+    program = ew.trace(np.negative, 1.0)
+    for name in ["model.json", "model.safetensors", "model.ewx"]:
+        (tmp_path / name).write_text('{"rate": 1}')
+    for save, name in [
+        (program.save, "model.mlir"),
+        (program.save, "model.safetensors"),
+        (lambda path: ew.save(path, W), "model.ewx"),
+    ]:
+        with pytest.raises(ew.TraceError, match=r"is no manifest|is named like"):
+            save(tmp_path / name)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ['{"rate": 1}'] * 3
+    for _ in range(2):
+        program.save(tmp_path / "other.mlir")
