@@ -9,6 +9,7 @@ import numpy as np
 
 from edgewise._array import asarray, is_jax_array
 from edgewise.frontend.array import Array
+from edgewise.frontend.host import refuse_masked
 from edgewise.ir.errors import BackendError, DTypeError
 
 _REFUSALS = (BufferError, RuntimeError, TypeError, ValueError)
@@ -26,6 +27,7 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
     """
     if not hasattr(x, "__dlpack__"):
         raise DTypeError(f"a {type(x).__name__} does not support DLPack", "use asarray")
+    refuse_masked(x, "x")
     if isinstance(x, Array) or is_jax_array(x):
         return asarray(x, device=device, copy=copy)
     view = x

@@ -88,6 +88,10 @@ def _is_data(leaf: Any) -> bool:
     )
 
 
+def _as_numbers(name: str, leaf: Any) -> Any:
+    return host_array(leaf, f"argument {name}").tolist() if _is_data(leaf) else leaf
+
+
 class _ArraySignature(Signature):
     """Traces what is annotated `ArrayLike`, and arrays elsewhere. All else is static."""
 
@@ -109,7 +113,7 @@ class _ArraySignature(Signature):
                 return [self._as_data(name, item) for item in given]
             return self._as_data(name, given)
         if "Known" in annotation:
-            given = trees.map_leaves(lambda x: np.asarray(x).tolist() if _is_data(x) else x, given)
+            given = trees.map_leaves(functools.partial(_as_numbers, name), given)
         leaves, structure = trees.flatten(given)
         return trees.unflatten(structure, map(self._leaf, leaves))
 

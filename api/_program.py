@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -51,6 +51,14 @@ class Program:
     def __repr__(self) -> str:
         params = ", ".join(f"{x.name}: {x.type}" for x in self._function.params)
         return f"<Program {self._function.name}({params})>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TraceError("a Program cannot be pickled", "use program.save and load_program")
+
+    def __copy__(self, memo: Any = None) -> Program:
+        return self  # It never changes.
+
+    __deepcopy__ = __copy__
 
     def _repr_html_(self) -> str | None:
         from edgewise._page import for_notebook

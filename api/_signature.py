@@ -119,6 +119,14 @@ class Signature:
         parameters = map(_arguments.parameter, self.leaf_names(structure), leaves)
         return trace_flat(self.flat_function(structure), parameters, self.name, nested=False)
 
+    def _note_lists(self, error: Exception, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        """The function fails as it would in Python, but its caller may have expected an array."""
+        named = {self.name_at(i): x for i, x in enumerate(args)} | dict(kwargs)
+        for name, x in named.items():
+            is_list = type(x) is list and "list" in str(error)
+            if is_list and all(getattr(leaf, "_weak", False) for leaf in trees.flatten(x)[0]):
+                error.add_note(f"hint: {name} is a list, and stays one; pass np.array({name})")
+
     def flat_function(self, structure: Structure) -> Callable[..., Any]:
         """The function of just the traced leaves."""
 
@@ -126,7 +134,11 @@ class Signature:
             args, kwargs = trees.unflatten(structure, leaves)
             if self.parameters:
                 bind(self.fn, args, kwargs)
-            result = adapted(self.fn)(*args, **kwargs)
+            try:
+                result = adapted(self.fn)(*args, **kwargs)
+            except (TypeError, AttributeError) as error:
+                self._note_lists(error, args, kwargs)
+                raise
             _refuse_lost_writes((args, kwargs), (leaves, result))
             return result
 

@@ -30,7 +30,7 @@ def host_array(data: Any, name: str = "an operand") -> np.ndarray:
     if type(data) is np.ndarray and data.dtype in dtypes.ALL:
         return _with_plain_bools(data)
     for part in parts_of(data):
-        _refuse_masked(part, name)
+        refuse_masked(part, name)
     refuse_jax_tracer(data, name)
     if _is_mixed_table(data):  # pandas would make a Python object of each element.
         return np.column_stack(
@@ -77,7 +77,7 @@ def parts_of(data: Any, depth: int = 0) -> Iterator[Any]:
             yield from parts_of(item, depth + 1)
 
 
-def _refuse_masked(data: Any, name: str) -> None:
+def refuse_masked(data: Any, name: str) -> None:
     """NumPy would drop a mask without a word, and pandas would turn integers into floats."""
     if isinstance(data, np.ma.MaskedArray):
         raise DTypeError(f"{name} is a masked array", "fill it first, with .filled(value)")
@@ -99,10 +99,10 @@ def _not_numbers(array: np.ndarray, name: str) -> DTypeError:
         if any(isinstance(x, int) and not -(2**63) <= x < 2**64 for x in array.flat):
             return DTypeError(f"{name} has an integer of over 64 bits", "pass it as a float")
         what = f"holds {_objects(array)}" if array.ndim else f"is a {type(array.item()).__name__}"
-    return DTypeError(
-        f"{name} {what}, and not numbers",
-        "pass numbers; what only configures a function belongs in static_argnames",
-    )
+    hint = "pass numbers"
+    if name.startswith("argument") and not array.ndim:
+        hint += "; what only configures a function belongs in static_argnames"
+    return DTypeError(f"{name} {what}, and not numbers", hint)
 
 
 def _objects(array: np.ndarray) -> str:

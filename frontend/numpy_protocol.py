@@ -97,8 +97,9 @@ def _lookup(name: str) -> Callable[..., Any]:
         raise Unsupported(*data_dependent(name))
     if name not in FUNCTIONS:
         instead = _INSTEAD.get(name, "write it with supported functions")
+        home = "numpy." if hasattr(np, name.partition(".")[0]) else "the ufunc "
         raise Unsupported(
-            f"numpy.{name} cannot be traced", f"{instead}, or call it outside the compiled function"
+            f"{home}{name} cannot be traced", f"{instead}, or call it outside the compiled function"
         )
     return FUNCTIONS[name]
 

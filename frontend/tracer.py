@@ -131,6 +131,11 @@ class Tracer(Array):
     def partition(self, kth: Any, axis: int = -1, **options: Any) -> None:
         self[...] = np.partition(self, kth, operator.index(axis), **options)
 
+    def resize(self, *shape: Any, **options: Any) -> NoReturn:
+        raise TraceError("a traced array cannot change its shape", "write x = x.reshape(shape)")
+
+    shape = Array.shape.setter(resize)  # type: ignore[attr-defined]
+
     @property
     def flat(self) -> Any:
         return _part("mutation").Flat(self)

@@ -16,6 +16,12 @@ if TYPE_CHECKING:
     from edgewise.ir.record import OpDef
 
 
+class _Scope:
+    """What a function's values have in common. It does not keep the builder alive."""
+
+    is_open = True
+
+
 class Builder:
     """Collects the ops that this thread builds inside a `with` block.
 
@@ -25,7 +31,8 @@ class Builder:
 
     def __init__(self, parent: Builder | None = None) -> None:
         self.parent = parent
-        self.scope = object()
+        self.scope = _Scope()
+        self.depth: int = parent.depth + 1 if parent else 0
         self.params: list[Value] = []
         self.ops: list[Op] = []
         self.captures: dict[Value, Value] = {}
@@ -36,7 +43,7 @@ class Builder:
         return self
 
     def __exit__(self, *_: object) -> None:
-        context.builder = self._outer
+        context.builder, self.scope.is_open = self._outer, False
 
     def param(self, type: TensorType, name: str = "") -> Value:
         self.params.append(Value(type, self.scope, name=name))
@@ -75,8 +82,14 @@ class Builder:
 
 def escaped(value: Value) -> TraceError:
     made = f" made at {value.op.location}" if value.op and value.op.location else ""
+    what = f"the traced value {value.name or value.type}{made}"
+    if getattr(value.scope, "is_open", False):
+        return TraceError(
+            f"{what} is used where its trace does not reach",
+            "another thread, or a call that needs data, cannot take it: return it first",
+        )
     return TraceError(
-        f"the traced value {value.name or value.type}{made} is used after its trace ended",
+        f"{what} is used after its trace ended",
         "return it from the function instead of keeping it in a list, an object or a global",
     )
 

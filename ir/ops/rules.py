@@ -28,7 +28,8 @@ _KINDS = {
 def check_dtype(name: str, x: TensorType, allowed: Set[DType]) -> None:
     if x.dtype not in allowed:
         kinds = " or ".join(kind for kind, members in _KINDS.items() if members & allowed)
-        raise DTypeError(f"{name} does not take {x}", f"convert it to a {kinds} type with astype")
+        hint = f"convert it to {'an' if kinds[0] == 'i' else 'a'} {kinds} type with astype"
+        raise DTypeError(f"{name} does not take {x}", hint)
 
 
 def check_same_shape(name: str, a: TensorType, b: TensorType) -> None:

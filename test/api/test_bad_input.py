@@ -4,11 +4,13 @@ import array
 import datetime
 import inspect
 import itertools
+import pickle
 
 import ml_dtypes
 import numpy as np
 import pytest
 from oracles import assert_same
+from scipy import special
 
 import edgewise as ew
 
@@ -112,6 +114,17 @@ def identity(x):
     return x
 
 
+def countdown(n):
+    return ew.cond(n > 0, lambda n: countdown(n - 1), identity, n)
+
+
+def fixed_at_2():
+    return ew.trace(lambda x, k: x * k, 1.0, 2, static_argnames="k").compile()
+
+
+MASKED = np.ma.array([1, 1], mask=[0, 1])
+
+
 @pytest.mark.parametrize(
     ("call", "error", "words"),
     [
@@ -139,6 +152,14 @@ def identity(x):
         (lambda: ew.trace(identity, CLEAN).compile()(CLEAN.T), ew.ShapeError, "f32[3,2]"),
         (lambda: ew.trace(identity, CLEAN).compile()(CLEAN > 0), ew.DTypeError, "bool[2,3]"),
         (lambda: ew.trace(identity, CLEAN).stablehlo("tpu"), ew.BackendError, "portable"),
+        (lambda: ew.repeat(CLEAN, MASKED, axis=0), ew.DTypeError, "repeats is a masked array"),
+        (lambda: ew.from_dlpack(MASKED), ew.DTypeError, "is a masked array"),
+        (lambda: pickle.dumps(ew.trace(identity, 1)), ew.TraceError, "program.save"),
+        (lambda: fixed_at_2()(1.0, k=1), ew.TraceError, "k must be 2, but is 1"),
+        (lambda: ew.jit(lambda x: x.resize(6))(CLEAN), ew.TraceError, "x.reshape"),
+        (lambda: ew.jit(lambda x: setattr(x, "shape", 6))(CLEAN), ew.TraceError, "x.reshape"),
+        (lambda: ew.jit(lambda x: ew.save("unwritten", x))(CLEAN), ew.TraceError, "needs data"),
+        (lambda: ew.jit(lambda x: special.expit(x))(CLEAN), ew.TraceError, "the ufunc expit"),
     ],
 )
 def test_an_error_has_the_place_the_facts_and_a_hint(call, error, words):
@@ -201,3 +222,14 @@ def test_any_mistake_in_any_argument_gives_a_result_or_an_edgewise_error(name):
 
 def test_a_numpy_array_without_axes_can_be_broadcast_in_a_trace(jit):
     assert_same(jit(lambda x: x * ew.broadcast_to(np.array(2, "f4"), x.shape))(CLEAN), CLEAN * 2)
+
+
+def test_a_recursion_through_cond():
+    with pytest.raises(ew.TraceError, match="nested over 32 deep"):
+        ew.jit(countdown)(3)
+
+
+@pytest.mark.parametrize("fn", [lambda x: x + 1, lambda x: x.sum()])
+def test_a_list_that_was_meant_as_an_array(fn):
+    with pytest.raises((TypeError, AttributeError), match=r"x is a list.*np\.array\(x\)"):
+        ew.jit(fn)([[1.0, 2.0]])
