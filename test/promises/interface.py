@@ -1,18 +1,33 @@
 """The public names, signatures and flags. Run it to add what is new to interface.txt."""
 
 import argparse
+import dataclasses
 import inspect
 import sys
 from pathlib import Path
 
 import edgewise as ew
+from edgewise._array import DeviceArray
 from edgewise.cli import make_parser
+from edgewise.frontend.tracer import Tracer
+from edgewise.frontend.updates import Updater
+from edgewise.testing._report import Disagreement, Report, Row
 
 SNAPSHOT = Path(__file__).with_name("interface.txt")
 MODULES = [ew, ew.optim, ew.nn, ew.math, ew.random, ew.testing]
 _PYTHONS_OWN = {*dir(tuple), *dir(Exception), "__post_init__", "__replace__"} - {*vars(ew.Array)}
 _MADE_BY_US = (ew.Array, ew.Program)
 """Functions return these. Their constructors are not for users."""
+_UNNAMED = {
+    "an array with data": DeviceArray,
+    "a traced array": Tracer,
+    "edgewise.Array.at": Updater,
+    "a report": Report,
+    "a report's row": Row,
+    "a report's disagreement": Disagreement,
+}
+"""Users hold objects of these classes, which have no public name."""
+_INTERNAL = {"a report.note"}
 
 
 def _shown(default):
@@ -37,7 +52,11 @@ def _parameters(function):
 
 def _members(name, cls):
     yield from ((f"{name} is {x.__name__}", []) for x in cls.__bases__ if issubclass(x, Exception))
+    if dataclasses.is_dataclass(cls):
+        yield from ((f"{name}.{field.name}", []) for field in dataclasses.fields(cls))
     for member, found in inspect.getmembers_static(cls):
+        if issubclass(cls, ew.Array) and cls is not ew.Array and member not in vars(cls):
+            continue
         if member in _PYTHONS_OWN:
             continue
         if not member.startswith("_"):
@@ -76,6 +95,8 @@ def _flags(name, parser):
 
 def current():
     names = [entry for module in MODULES for entry in _names(module)]
+    names += [entry for name, cls in _UNNAMED.items() for entry in _members(name, cls)]
+    names = [entry for entry in names if entry[0] not in _INTERNAL]
     return dict(sorted([*names, *_flags("$ edgewise", make_parser())]))
 
 
