@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Function, Op, Value
@@ -29,6 +29,19 @@ def _through(op: Op, marks: list[int]) -> list[int]:
 
 
 _flow: Flow = Flow(_through)
+
+
+def feeding(op: Op, results: Iterable[int]) -> set[int]:
+    """The positions of the operands that flow into these results."""
+    marks = _through(op, [(x.dtype in dtypes.INEXACT) << i for i, x in enumerate(op.operands)])
+    joined = functools.reduce(operator.or_, (marks[r] for r in results), 0)
+    return {i for i in range(len(op.operands)) if joined >> i & 1}
+
+
+def fed_by(op: Op, operands: Collection[int]) -> set[int]:
+    """The positions of the results that these operands flow into."""
+    marks = _through(op, [int(i in operands) for i in range(len(op.operands))])
+    return {r for r, mark in enumerate(marks) if mark}
 
 
 def blocker(function: Function, param: int, results: Sequence[Value]) -> Op | None:

@@ -12,7 +12,7 @@ from edgewise.ir.builder import region as build_region
 from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.errors import GradientError
 from edgewise.ir.location import Location, located
-from edgewise.passes.activity import sources
+from edgewise.passes.activity import fed_by, feeding, sources
 from edgewise.passes.numerics import is_gradient
 from edgewise.passes.rewriter import RuleSet
 
@@ -63,26 +63,34 @@ def linearize(
         def accumulate(values: Sequence[Value], news: Cotangents) -> None:
             for x, new in zip(values, news, strict=True):
                 if new is not None and reach[x]:
-                    cotangents[x] = cotangents[x] + new if x in cotangents else new
+                    cotangents[x] = _wide_sum(cotangents[x], new) if x in cotangents else new
+
+        def total(x: Value) -> Value | None:
+            return ops.cast(cotangents.pop(x), x.dtype) if x in cotangents else None
 
         for result, seed in zip(function.results, seeds, strict=True):
             reached |= 0 if seed is None else reach[result]
         accumulate(function.results, seeds)
         for op, step in reversed(tape):
-            incoming = [cotangents.pop(result, None) for result in op.results]
-            if all(g is None for g in incoming):
+            if cotangents.keys().isdisjoint(op.results):
                 continue
             with located(places.setdefault(id(op.location), _gradient_location(op))):
+                incoming = list(map(total, op.results))
                 if op in lookups and incoming[0] is not None:
                     rows[op.operands[0]].append(_rows(incoming[0], lookups[op], op.operands[0]))
                 else:
                     accumulate(op.operands, step(incoming))
         return [
-            _joined(cotangents.get(x), rows.get(x, [])) if reached >> i & 1 else None
+            _joined(total(x), rows.get(x, [])) if reached >> i & 1 else None
             for i, x in enumerate(function.params)
         ]
 
     return inline(function, args, build), pullback
+
+
+def _wide_sum(a: Value, b: Value) -> Value:
+    wide = dtypes.widened(b.dtype)
+    return ops.cast(a, wide) + ops.cast(b, wide)
 
 
 def _gradient_location(op: Op) -> Location | None:
@@ -149,17 +157,24 @@ def _scattered(positions: Sequence[int], values: Sequence[Value], count: int) ->
     return [placed.get(i) for i in range(count)]
 
 
+def _live(op: Op, operands: Sequence[int], seeds: Cotangents) -> list[int]:
+    """Those that reach a seeded result. Zeros for the others could turn to NaN further back."""
+    reaching = feeding(op, (i for i, g in enumerate(seeds) if g is not None))
+    return [i for i in operands if i in reaching]
+
+
 def _cond(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Linearized:
     pred, *args = operands
-    wanted = [i - 1 for i in active]
 
     def pullback(seeds: Cotangents) -> Cotangents:
+        live = _live(op, active, seeds)
+        wanted = [i - 1 for i in live]
         found = ops.build_cond(
             pred,
             lambda: _recomputed(op.attrs["if_true"], args, wanted, seeds),
             lambda: _recomputed(op.attrs["if_false"], args, wanted, seeds),
         )
-        return _scattered(active, found, len(operands))
+        return _scattered(live, found, len(operands))
 
     return copy_op(op, operands), pullback
 
@@ -175,12 +190,13 @@ def _scan(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Linearize
 
     everything = ops.build_scan(forward, state, arrays, length, reverse)
     results, history = ops.split(everything, len(op.results))
-    in_state = [i for i in range(carried) if state[i].dtype in dtypes.INEXACT]
-    in_arrays = [i for i in active if carried <= i < carried + scanned]
-    in_fixed = [i for i in active if i >= carried + scanned]
-    wanted = in_state + in_fixed + in_arrays
 
     def pullback(seeds: Cotangents) -> Cotangents:
+        live = _live(op, active, seeds)
+        in_state = _live(op, sorted(fed_by(op, active) & set(range(carried))), seeds)
+        in_arrays = [i for i in live if carried <= i < carried + scanned]
+        in_fixed = [i for i in live if i >= carried + scanned]
+        wanted = in_state + in_fixed + in_arrays
         seeded = {i: g for i, g in enumerate(seeds) if i >= carried and g is not None}
 
         def backward(*values: Value) -> list[Value]:

@@ -180,3 +180,42 @@ def test_half_precision_gradients_accumulate_in_float32(jit):
 def test_ops_without_a_derivative(fn, words):
     with pytest.raises(ew.GradientError, match=words):
         ew.grad(fn)(f32(1, 2))
+
+
+def unread_carry(x):
+    return ew.scan(lambda c, _: ((2 * c[0], np.sqrt(c[0])), None), (x, x), length=2)[0][0]
+
+
+def unread_error(x):
+    def newton(state):
+        root = (state[0] + (x + 4) / state[0]) / 2
+        return root, np.sqrt((root - state[0]) ** 2)
+
+    return ew.while_loop(lambda s: s[1] > 0, newton, (x + 4, x + 1), max_iterations=20)[0]
+
+
+def unread_operands(x):
+    root = np.sqrt(x)
+    from_branch = ew.cond(x < 1, lambda: (3 * x, root), lambda: (x, root))[0]
+    return from_branch + ew.scan(lambda c, _: (c + x, root), x, length=2)[0]
+
+
+def constant_carry(x):
+    def turn(state, _):
+        count = ew.while_loop(lambda n: n < 3, lambda n: n + 1, state[1])
+        return (state[0] * count, count), None
+
+    return ew.scan(turn, (x, np.float64(0)), length=2)[0][0]
+
+
+@pytest.mark.parametrize(
+    ("fn", "slope"),
+    [(unread_carry, 4), (unread_error, 0.25), (unread_operands, 6), (constant_carry, 9)],
+)
+def test_what_is_off_the_path_to_the_result_is_not_differentiated(fn, slope):
+    assert ew.jit(ew.grad(fn), backend="reference")(np.float64(0)).item() == pytest.approx(slope)
+
+
+def test_the_uses_of_a_half_precision_value_are_summed_in_float32():
+    gradient = ew.jit(ew.grad(lambda x: sum(x * 1 for _ in range(400))), backend="reference")
+    assert gradient(np.ones((), "bfloat16")).item() == 400
