@@ -162,7 +162,8 @@ def as_declared(leaf: Any, param: Any) -> Any:
     if not is_python:
         return leaf
     array = host_array(leaf, f"argument {param.name}")
-    if array.size and kind_rank(array.dtype) > kind_rank(param.dtype):
+    # A bool is more likely a static flag in the wrong place than a number.
+    if type(leaf) is bool or (array.size and kind_rank(array.dtype) > kind_rank(param.dtype)):
         return array
     try:
         return np.array(leaf, param.dtype)
@@ -178,6 +179,8 @@ def trace(
     Arrays that `fn` closes over are embedded. A jitted function keeps its static arguments.
     """
     signature = signature_of(fn, static_argnames)
+    # The program takes its arguments by position too, so they go in the function's order.
+    kwargs = {name: kwargs[name] for name in (*signature.parameters, *kwargs) if name in kwargs}
     leaves, structure = signature.flatten(args, kwargs)
     named = list(zip(leaves, signature.leaf_names(structure), strict=True))
     specs = [(leaf, name) for leaf, name in named if isinstance(leaf, Spec)]

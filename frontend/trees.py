@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import reprlib
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
@@ -41,6 +42,9 @@ def _typed(value: Any) -> Any:
         return type(value), tuple(map(_typed, value))
     if isinstance(value, float | complex | np.inexact):
         return type(value), repr(value)  # `==` would merge the zeros and part the NaNs.
+    if dataclasses.is_dataclass(value) and isinstance(value, Hashable):
+        parts = (getattr(value, f.name, None) for f in dataclasses.fields(value) if f.compare)
+        return type(value), value, _typed(tuple(x for x in parts if isinstance(x, Hashable)))
     return type(value), value if isinstance(value, Hashable) else object()
 
 

@@ -1,6 +1,7 @@
 """What `jit` promises about arguments, results, closures, donation and tracers."""
 
 import collections
+import dataclasses
 import inspect
 import pickle
 import re
@@ -263,3 +264,19 @@ def test_namedtuples_are_matched_by_their_fields():
 
 def test_an_array_can_be_rounded():
     assert round(ew.asarray(2.5)) == 2 and round(ew.asarray(1.26), 1).item() == 1.3
+
+
+def test_a_program_takes_its_arguments_in_the_order_of_the_function():
+    def scaled(x, y, negate=False, scale=1.0):
+        return (y - x if negate else x - y) * scale
+
+    run = ew.trace(scaled, scale=1.0, y=1.0, negate=False, x=1.0).compile("reference")
+    assert run(5.0, 1.0, 2.0).item() == run(5.0, 1.0, False, 2.0).item() == 8
+    with pytest.raises(ew.DTypeError, match="scale"):
+        run(5.0, 1.0, False)
+
+
+def test_static_dataclasses_that_differ_in_a_type_are_told_apart():
+    config = dataclasses.make_dataclass("Config", ["scale"], frozen=True)
+    scaled = ew.jit(lambda x, c: x * c.scale, static_argnames="c", backend="reference")
+    assert [scaled(np.int8(100), config(scale)).item() for scale in (2, 2.0)] == [-56, 200]
