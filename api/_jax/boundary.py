@@ -112,7 +112,7 @@ def _for_jax(leaf: Any, name: str) -> Any:
             raise DTypeError(f"argument {name} is {leaf}, which does not fit {fitted}", hint)
     if isinstance(leaf, jax.Array) or type(leaf) in PYTHON_DTYPES:
         return leaf
-    return host_array(leaf, f"argument {name}")
+    return host_array(leaf, f"argument {name}").copy()  # JAX may read it after the call returns.
 
 
 def _as_python_number(x: Tracer) -> Tracer:

@@ -41,6 +41,8 @@ def to_optax(optimizer: Optimizer) -> Any:
 
     @to_jax
     def step(settings: Any, grads: Any, state: Any, params: Any) -> Any:
+        for other in (params, *state[1:]):
+            _check_paths(grads, grads if other is None else other)
         current = copy.copy(optimizer)
         vars(current).update(settings)
         # From zero, the new value is the update itself, with nothing lost to a subtraction.
@@ -66,6 +68,19 @@ def to_optax(optimizer: Optimizer) -> Any:
         return step(settings, updates, state, params if reads_params else None)
 
     return optax.GradientTransformation(init, update)
+
+
+def _check_paths(grads: Any, other: Any) -> None:
+    """Leaves are paired in JAX's order, which for an OrderedDict is not that of the keys."""
+    ours, theirs = (
+        [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(tree)]
+        for tree in (grads, other)
+    )
+    if ours != theirs:
+        raise TraceError(
+            f"the gradients have the leaves {ours!s:.200}, where {theirs!s:.200} are needed",
+            "nest and order them as the parameters are",
+        )
 
 
 def _widened(x: Any) -> Any:

@@ -1,5 +1,6 @@
 """`to_optax` against optax's own optimizers, and against edgewise's `update`."""
 
+import collections
 import dataclasses
 
 import jax
@@ -100,3 +101,10 @@ def test_weight_decay_needs_the_parameters():
     optimizer = ours(0.1, weight_decay=0.1)
     with pytest.raises(ew.TraceError, match="need the parameters"):
         optimizer.update(PARAMS, optimizer.init(PARAMS))
+
+
+def test_gradients_in_another_order_are_refused():
+    params = collections.OrderedDict(b=jnp.ones(1), a=jnp.zeros(1))
+    optimizer = ew.optim.SGD(1.0, weight_decay=0.1).to_optax()
+    with pytest.raises(ew.TraceError, match="the gradients have the leaves"):
+        optimizer.update(dict(params), optimizer.init(params), params)

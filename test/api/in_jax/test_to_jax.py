@@ -205,3 +205,12 @@ print(jax.jit(jax.grad(lambda w: split(x, w).sum()))(np.ones(3, "f4")).tolist())
         [sys.executable, "-c", script], capture_output=True, text=True, timeout=300
     )
     assert done.stdout == "[0.0, 0.0, 26.0]\n", done.stderr
+
+
+def test_a_numpy_argument_may_change_once_the_call_has_returned():
+    total = ew.to_jax(lambda m, x: m[0, 0] * 0 + x.sum())
+    m, x = jnp.ones((1000, 1000)), np.ones(2**20, np.float32)
+    total(m, x).block_until_ready()
+    pending = total(m @ m @ m, x)  # The products keep it waiting.
+    x[:] = 0
+    assert pending == 2**20
