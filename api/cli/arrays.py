@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import math
+import re
 import tokenize
 import warnings
 import zipfile
@@ -37,12 +38,19 @@ def read_arrays(path: str) -> list[tuple[str, np.ndarray]]:
                 return [("", _read_npy(file, path))]
             with zipfile.ZipFile(file) as archive:
                 check_claims(archive, file)
-                return [_read_member(archive, member, path) for member in archive.infolist()]
+                members = sorted(archive.infolist(), key=lambda member: _position(member) or 0)
+                return [_read_member(archive, member, path) for member in members]
         except EdgewiseError:
             raise
         except _DAMAGED as error:
             message = f"{path} is not a sound .npy or .npz file ({error!s:.200})"
             raise ParseError(message, _SAVE_HINT) from None
+
+
+def _position(member: zipfile.ZipInfo) -> int | None:
+    """np.savez calls the arrays that it is given by position arr_0, arr_1..."""
+    match = re.fullmatch(r"(?:arr_)?([0-9]{1,18})(?:\.npy)?", member.filename)
+    return int(match[1]) if match else None
 
 
 def _read_member(
@@ -56,8 +64,7 @@ def _read_member(
         array = _read_npy(file, f"{name:.80} in {path}")
         if file.read(1):  # The checksum is compared only at an entry's end.
             raise ValueError(f"{name:.80} is longer than its header says")
-    # np.savez calls the arrays that it is given by position arr_0, arr_1...
-    return "" if name.removeprefix("arr_").isdigit() else name, array
+    return name if _position(member) is None else "", array
 
 
 def _read_npy(file: IO[bytes], name: str) -> np.ndarray:

@@ -138,3 +138,8 @@ def test_a_failed_run_or_write_keeps_the_old_output(edgewise, monkeypatch):
 def test_a_missing_device_is_named(edgewise):
     status, _, err = edgewise("run", "model.py:pick", "x.npy", "--device", "cpu:99")
     assert status == 1 and err.startswith("there is no device cpu:99")
+
+
+def test_numbered_entries_go_by_their_numbers(edgewise):
+    np.savez("pair.npz", arr_1=1, arr_0=10)
+    assert edgewise("run", "model.py:minus", "pair.npz").out.endswith("\n9\n")
