@@ -8,6 +8,7 @@ from typing import Any
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.dispatch import traceable
 from edgewise.frontend.indexing import take
+from edgewise.frontend.library.floats import is_finite
 from edgewise.frontend.operands import (
     as_axis,
     as_shape,
@@ -80,14 +81,18 @@ def uniform(
     low: ArrayLike = 0.0,
     high: ArrayLike = 1.0,
 ) -> Array:
-    """Floats from `low` up to but without `high`. The shape is by default that of the bounds."""
+    """Floats from `low` up to but without `high`. The shape is by default that of the bounds.
+
+    A bound that is not finite in `dtype` gives numbers that are not.
+    """
     type = _result(shape, dtype, dtypes.FLOAT, low, high)
     fraction = _uniform(key, type.shape, type.dtype)
     first, last = (value(bound, type.dtype, type.shape) for bound in (low, high))
     start, end = (ops.cast(bound, fraction.dtype) for bound in (first, last))
     # `end - start` could overflow.
     number = ops.cast(start * (1 - fraction) + end * fraction, type.dtype)
-    rounded_out = (first < last) & ((number < first) | (number >= last))
+    is_range = is_finite(first) & is_finite(last) & (first < last)
+    rounded_out = is_range & ((number < first) | (number >= last))
     return Tracer(ops.select(rounded_out, first, number))
 
 
@@ -178,4 +183,8 @@ def categorical(key: ArrayLike, logits: ArrayLike, axis: int = -1) -> Array:
     wide = dtypes.widened(scores.dtype)
     # Half a step keeps clear of 0 and 1, so that the Gumbel noise is finite.
     inside = _uniform(key, scores.shape, wide, spare_digits=1) + float(dtypes.finfo(wide).eps) / 2
-    return argmax(Tracer(ops.cast(scores, wide) - ops.log(-ops.log(inside))), axis)
+    # Beside a large common offset, the noise would be rounded away.
+    scores = ops.cast(scores, wide)
+    top = value(Tracer(scores).max(axis, keepdims=True), wide, scores.shape)
+    scores = scores - ops.select(is_finite(top), top, 0)
+    return argmax(Tracer(scores - ops.log(-ops.log(inside))), axis)

@@ -141,3 +141,12 @@ def test_a_named_size_draws_the_same(drawn):
 def test_refusals(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_a_common_offset_does_not_bias_categorical():
+    drawn = np.asarray(random.categorical(KEY, np.full((3000, 3), -1e9, np.float32)))
+    assert np.bincount(drawn, minlength=3).min() > 900
+
+
+def test_a_bound_that_overflows_gives_no_plausible_numbers():
+    assert not np.isfinite(random.uniform(KEY, 3, "float16", high=1e5)).any()
