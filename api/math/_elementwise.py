@@ -82,16 +82,31 @@ def _zero_where(label: str, zero: str, formula: Callable[[Value, Value], Value],
         is_zero = ops.eq(x if zero == "x" else y, 0)
         return ops.select(is_zero, 0, formula(*(ops.select(is_zero, 1, v) for v in (x, y))))
 
-    doc = f"{doc}, but 0 where {zero} is 0, whatever the other operand is."
+    doc = f"{doc}, but 0 where {zero} is 0, whatever the other is. So is the gradient."
     return of_x_and_y(label, lambda x, y: evaluated(guarded, x, y, to=floating), doc)
 
 
 divide_no_nan = _zero_where("divide_no_nan", "y", ops.div, "x / y")
-multiply_no_nan = _zero_where("multiply_no_nan", "y", ops.mul, "x * y")
 xdivy = _zero_where("xdivy", "x", ops.div, "x / y")
 xlogy = _zero_where("xlogy", "x", lambda x, y: x * ops.log(y), "x * log(y)")
 xlog1py = _zero_where("xlog1py", "x", lambda x, y: x * ops.log1p(y), "x * log1p(y)")
 reciprocal_no_nan = of_x("reciprocal_no_nan", lambda x: divide_no_nan(1, x), "1 / x, or 0 at 0.")
+
+
+def _product_or_zero(x: Value, y: Value) -> Value:
+    """Unlike the others it is smooth where y is 0, so there the gradient for y is a finite x."""
+    is_zero = ops.eq(y, 0)
+    slope = ops.stop_gradient(ops.select(is_zero & floats.is_finite(x), x, 0))
+    zero = slope * ops.select(is_zero, y, 0)
+    product = ops.select(is_zero, 1, x) * ops.select(is_zero, 1, y)
+    return ops.select(is_zero, zero - ops.stop_gradient(zero), product)
+
+
+multiply_no_nan = of_x_and_y(
+    "multiply_no_nan",
+    lambda x, y: evaluated(_product_or_zero, x, y, to=floating),
+    "x * y, but 0 where y is 0, whatever the other operand is.",
+)
 
 
 def _softplus(x: Value) -> Value:

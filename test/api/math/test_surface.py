@@ -73,3 +73,10 @@ def test_long_axes_and_segments(jit):
     products, logs = compiled(x, ids)
     np.testing.assert_allclose(products, [x[ids == i].prod() for i in range(3)], rtol=1e-12)
     np.testing.assert_allclose(logs, np.logaddexp.accumulate(x * 900), rtol=1e-12)
+
+
+def test_multiply_no_nan_has_a_slope_where_y_is_zero():
+    x, y = np.array([-3, np.inf, np.nan, 2]), np.array([0.0, 0, 0, 5])
+    product, pull_back = ew.vjp(ew.math.multiply_no_nan, x, y)
+    assert product.tolist() == [0, 0, 0, 10] and not np.signbit(product).any()
+    assert [g.tolist() for g in pull_back(np.ones(4))] == [[0, 0, 0, 5], [-3, 0, 0, 2]]
