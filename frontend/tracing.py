@@ -21,10 +21,8 @@ from edgewise.ir.dims import Symbolic
 from edgewise.ir.errors import TraceError
 from edgewise.ir.location import located
 from edgewise.ir.ops.rules import check_shape
+from edgewise.ir.parser import MAX_NESTING
 from edgewise.ir.types import TensorType
-
-MAX_DEPTH = 32
-"""Of traces within traces. Each takes some 15 of the 1,000 frames that Python allows."""
 
 
 class Parameter(NamedTuple):
@@ -64,9 +62,9 @@ def call_user(fn: Callable[..., Any], *args: Any) -> Any:
     """Calls back into the user's code, whose ops take their own lines."""
     if not callable(fn):
         raise TraceError(f"expected a function, but got {fn!r}", "pass the function, uncalled")
-    if context.builder and context.builder.depth > MAX_DEPTH:
+    if context.builder and context.builder.depth > MAX_NESTING:
         raise TraceError(
-            f"loops, branches and transformations are nested over {MAX_DEPTH} deep",
+            f"loops, branches and transformations are nested over {MAX_NESTING} deep",
             "both sides of a cond are traced, so write a recursion as a while_loop",
         )
     with located(None):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from edgewise.frontend.analysis import known_range
 from edgewise.frontend.array import Array, ArrayLike
 from edgewise.frontend.dispatch import traceable
 from edgewise.frontend.indexing import one_hot
@@ -11,8 +12,9 @@ from edgewise.frontend.logic import where
 from edgewise.frontend.operands import as_axis, caller, value
 from edgewise.frontend.probabilities import as_logits, log_softmax
 from edgewise.frontend.tracer import Tracer
-from edgewise.ir import dtypes, ops
+from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.constraints import require_same_shape
+from edgewise.ir.core import Value
 from edgewise.ir.errors import ShapeError
 from edgewise.ir.ops.rules import check_choice, check_dtype, without
 from edgewise.nn._parameters import floats, widened
@@ -38,15 +40,24 @@ def _reduced(losses: Array, reduction: str) -> Array:
     return losses if reduction == "none" else getattr(losses, reduction)()
 
 
+def _refuse_negative(labels: Value) -> None:
+    """Elsewhere they mark padding. Counted from the end, they would train on a wrong class."""
+    known = known_range(labels)
+    if labels.dtype in dtypes.SIGNED and not (known and dims.at_least(known[0], 0)):
+        hint = 'for padding, give any class, and mask the losses of reduction="none"'
+        details = {"error": "BoundsError", "message": "the label {0} is negative", "hint": hint}
+        ops.check.many(labels >= 0, ops.cast(labels, dtypes.i64), **details)
+
+
 @traceable
 def cross_entropy(
     logits: ArrayLike, labels: ArrayLike, *, axis: int = -1, reduction: str = "mean"
 ) -> Array:
     """The negative log-likelihood of `labels` under `softmax(logits, axis)`.
 
-    Integer labels name a class and lack `axis`; one out of range is a BoundsError. Float labels
-    are probabilities, in the logits' shape. `reduction` is "mean", "sum", or "none" for the loss
-    of each example.
+    Integer labels name a class and lack `axis`; a negative or too large one is a BoundsError.
+    Float labels are probabilities, in the logits' shape. `reduction` is "mean", "sum", or "none"
+    for the loss of each example.
     """
     (v, dtype), given = as_logits(logits), value(labels)
     check_dtype("cross_entropy's labels", given.type, dtypes.INTEGER | dtypes.FLOAT)
@@ -61,6 +72,7 @@ def cross_entropy(
     )
     logs = value(log_softmax(Tracer(v), axis))
     if are_classes:
+        _refuse_negative(given)
         chosen = value(one_hot(Tracer(given), Tracer(v).shape[axis], axis=axis, dtype=bool))
         terms = ops.select(chosen, logs, 0)
     else:

@@ -53,12 +53,20 @@ class Optimizer:
     learning_rate: Any
     constraint: Any
 
+    @classmethod
+    @functools.cache
+    def _setting_names(cls) -> tuple[str, ...]:
+        return tuple(inspect.signature(cls).parameters)
+
     def _configure(self, settings: Mapping[str, Any]) -> None:
-        for name in inspect.signature(type(self)).parameters:
+        for name in self._setting_names():
             setattr(self, name, settings[name])
 
     def __setattr__(self, name: str, given: Any) -> None:
         owner = type(self).__name__
+        settings = self._setting_names()
+        if name not in settings and type(self).__module__.startswith("edgewise."):
+            raise TraceError(f"{owner} has no setting {name}", f"it has {', '.join(settings)}")
         is_schedule = name == "learning_rate" and callable(given)
         if name in _RANGES and not is_schedule and not (name in _CLIPS and given is None):
             check_scalar(owner, name, given, _RANGES[name])
@@ -168,7 +176,7 @@ class Optimizer:
                 return {"schedule": type(setting).__name__, **setting.get_config()}
             return to_json(owner, name, setting)
 
-        names = inspect.signature(type(self)).parameters
+        names = self._setting_names()
         return {name: written(name, getattr(self, name)) for name in names}
 
     @classmethod

@@ -160,6 +160,8 @@ MASKED = np.ma.array([1, 1], mask=[0, 1])
         (lambda: ew.jit(lambda x: setattr(x, "shape", 6))(CLEAN), ew.TraceError, "x.reshape"),
         (lambda: ew.jit(lambda x: ew.save("unwritten", x))(CLEAN), ew.TraceError, "needs data"),
         (lambda: ew.jit(lambda x: special.expit(x))(CLEAN), ew.TraceError, "the ufunc expit"),
+        (lambda: ew.nn.cross_entropy(CLEAN, [0, -1]), ew.BoundsError, "the label -1 is negative"),
+        (lambda: setattr(ew.optim.SGD(), "lr", 0), ew.TraceError, "it has learning_rate"),
     ],
 )
 def test_an_error_has_the_place_the_facts_and_a_hint(call, error, words):
@@ -225,7 +227,7 @@ def test_a_numpy_array_without_axes_can_be_broadcast_in_a_trace(jit):
 
 
 def test_a_recursion_through_cond():
-    with pytest.raises(ew.TraceError, match="nested over 32 deep"):
+    with pytest.raises(ew.TraceError, match="nested over 64 deep"):
         ew.jit(countdown)(3)
 
 

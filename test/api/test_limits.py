@@ -85,7 +85,10 @@ def holding_itself():
 
 
 def branches(x, depth):
-    return ew.cond(x > 0, lambda: branches(x, depth - 1), lambda: x) if depth else x
+    if depth == 0:
+        rows = ew.IndexedSlices(np.ones(2) * x, np.arange(2))
+        return ew.clip_by_global_norm(rows, 1.0)[1]  # Its loop is one level more.
+    return ew.cond(x > 0, lambda: branches(x, depth - 1), lambda: x)
 
 
 MANY_USES = "\n".join(f"%{i} = constant {{value = @c0}} : bool[{2**20}]" for i in range(500))
@@ -110,7 +113,8 @@ CASES = [
     (lambda: ew.save("file", holding_itself()), "holds itself"),
     (lambda: ew.trace(lambda x: nested(64, x), 1.0).save("file") or "saved", "saved"),
     (lambda: ew.trace(lambda x: nested(65, x), 1.0).save("file"), "nested over 64"),
-    (lambda: ew.trace(lambda x: branches(x, 65), 1.0).save("file"), "cannot export to file"),
+    (lambda: ew.trace(lambda x: branches(x, 65), 1.0), "nested over 64 deep"),
+    (lambda: ew.trace(lambda x: branches(x, 64), 1.0).save("file"), "cannot export to file"),
     # Rank.
     (lambda: ew.asarray(holding_itself()), "ShapeError: this list holds itself"),
     (lambda: ew.abs(holding_itself()), "ShapeError: this list holds itself"),

@@ -8,7 +8,7 @@ from scipy import special
 import edgewise as ew
 from edgewise import nn
 
-LABELS = np.array([0, 2, -1, 0, 1])
+LABELS = np.array([0, 2, 2, 0, 1])
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
