@@ -4,6 +4,9 @@ RUN := $(UV) run --quiet
 LIT := --succinct --verbose test/lit
 PYTEST := --quiet --numprocesses=auto --maxprocesses=8 --dist=loadgroup
 
+# Container images often set this. Each process that the tests start would then compile jax anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install demo test test-all test-versions fuzz fuzz-readers test-planted test-gpu
 .PHONY: test-browser test-install test-load test-models test-tensorflow lint bench
 
