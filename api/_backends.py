@@ -59,7 +59,7 @@ def _build_xla(
     with stage("lowering"):
         module = to_bytecode(lower(function, aliases | spares))
     with stage("XLA"):
-        loaded = xla.compile_module(module, device)
+        loaded = xla.compile_module(module, device, xla.survives_wide_vectors(function))
     executable = xla.XlaExecutable(loaded, device, params, function.result_types, aliases)
     return Built(executable, failures, aliases, recycled)
 

@@ -15,6 +15,8 @@ import numpy as np
 from jax.extend.backend import get_compile_options
 from jaxlib import xla_client
 
+from edgewise.ir import dtypes, ops
+from edgewise.ir.core import Function
 from edgewise.ir.errors import BackendError
 from edgewise.ir.types import TensorType
 from edgewise.runtime import devices, memory
@@ -95,10 +97,21 @@ def spare_buffer(key: Hashable, type: TensorType, device: Device) -> Buffer:
     return put(zeros, device)
 
 
-def compile_module(module: bytes, device: Device) -> Any:
+def survives_wide_vectors(function: Function) -> bool:
+    """With 512-bit vectors, the arctangent of jaxlib 0.10 and 0.11 returns garbage.
+
+    Complex logarithms and powers hold one too.
+    """
+    return not any(
+        op.kind is ops.atan2 or (op.kind.elementwise and op.result.dtype in dtypes.COMPLEX)
+        for op in function.walk()
+    )
+
+
+def compile_module(module: bytes, device: Device, wide_vectors: bool) -> Any:
     handle = devices.handle(device)
     options = get_compile_options(1, 1, device_assignment=np.array([[handle.id]]))
-    if device.kind == "cpu":  # LLVM would stop at 256 bits, also where the processor has more.
+    if device.kind == "cpu" and wide_vectors:  # LLVM would stop at 256 bits on any processor.
         options.env_option_overrides = [("xla_cpu_prefer_vector_width", 512)]
     client, cache = handle.client, DiskCache.from_environment()
     target = f"{client.platform_version} {handle.device_kind} {handle.id}"
