@@ -78,7 +78,9 @@ def _checksums(described: str, entries: Entries) -> Iterator[tuple[str, str]]:
     """Of the nesting, and then of each array in the order of their names."""
     yield _TREE_KEY, f"{zlib.crc32(described.encode()):08x}"
     for name in sorted(entries):
-        yield name, f"{zlib.crc32(entries[name].reshape(-1).view(np.uint8).data):08x}"
+        x = entries[name]
+        heading = zlib.crc32(f"{name} {x.dtype.name} {list(x.shape)}".encode())
+        yield name, f"{zlib.crc32(x.reshape(-1).view(np.uint8).data, heading):08x}"
 
 
 def load(path: PathLike, like: Any = None, *, device: str | None = None) -> Any:

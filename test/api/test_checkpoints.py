@@ -117,8 +117,13 @@ def test_truncated_and_foreign_files(path):
 
 @pytest.mark.parametrize(
     ("old", "new", "entry"),
-    [(W.tobytes(), (-W).tobytes(), "w"), (b"12345", b"12346", "edgewise.tree")],
-    ids=["an array", "a number"],
+    [
+        (W.tobytes(), (-W).tobytes(), "w"),
+        (b"12345", b"12346", "edgewise.tree"),
+        (b'"F32"', b'"I32"', "b"),
+        (b"[2,3]", b"[3,2]", "b"),
+    ],
+    ids=["an array", "a number", "a type", "a shape"],
 )
 def test_damaged_data(path, old, new, entry):
     ew.save(path, {"b": W + 9, "w": W, "epoch": 12345})
