@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import copy_op, inline
 from edgewise.ir.builder import region as build_region
+from edgewise.ir.context import context
 from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.errors import GradientError
 from edgewise.ir.location import Location, located
@@ -58,12 +59,14 @@ def linearize(
         cotangents: dict[Value, Value] = {}
         rows: dict[Value, list[Rows]] = {table: [] for table in tables}
         places: dict[int, Location | None] = {}  # The ops of one call go on sharing a location.
+        summed_at: dict[Value, Location | None] = {}
         reached = 0
 
         def accumulate(values: Sequence[Value], news: Cotangents) -> None:
             for x, new in zip(values, news, strict=True):
                 if new is not None and reach[x]:
                     cotangents[x] = _wide_sum(cotangents[x], new) if x in cotangents else new
+                    summed_at[x] = context.location
 
         def total(x: Value) -> Value | None:
             return ops.cast(cotangents.pop(x), x.dtype) if x in cotangents else None
@@ -80,10 +83,12 @@ def linearize(
                     rows[op.operands[0]].append(_rows(incoming[0], lookups[op], op.operands[0]))
                 else:
                     accumulate(op.operands, step(incoming))
-        return [
-            _joined(total(x), rows.get(x, [])) if reached >> i & 1 else None
-            for i, x in enumerate(function.params)
-        ]
+        found: list[Value | Rows | None] = []
+        for i, x in enumerate(function.params):
+            # Narrowing can overflow, and `check_numerics` goes by the place.
+            with located(summed_at.get(x, context.location)):
+                found.append(_joined(total(x), rows.get(x, [])) if reached >> i & 1 else None)
+        return found
 
     return inline(function, args, build), pullback
 

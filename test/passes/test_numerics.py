@@ -177,3 +177,11 @@ def test_numpy_idioms_work_in_a_checking_function():
 def test_unknown_mode():
     with pytest.raises(ew.DTypeError, match="check_numerics cannot be 'all'"):
         ew.jit(np.log, check_numerics="all")
+
+
+def test_a_half_precision_gradient_that_overflows_only_in_its_sum():
+    def loss(x):
+        return sum((x * 4e4).astype("float32").sum() for _ in range(2))
+
+    with pytest.raises(ew.NumericsError, match="not finite"):
+        ew.jit(ew.grad(loss), check_numerics="gradients", backend="reference")(np.float16([1e-3]))
