@@ -68,6 +68,8 @@ def _for_each_leaf(axes: Any, structure: Structure, name: str) -> list[Any]:
     if not isinstance(axes, tuple | list | dict):
         return [axes] * len(trees.leaf_names(structure))
     keys, children = structure[1:] if structure and structure[0] is not trees.Static else (0, ())
+    if structure and hasattr(structure[0], "_fields") and hasattr(axes, "_fields"):
+        keys, axes = structure[0]._fields, dict(zip(axes._fields, axes, strict=True))
     if isinstance(axes, dict) and isinstance(keys, tuple) and axes.keys() == set(keys):
         parts: Sequence[Any] = [axes[key] for key in keys]
     elif not isinstance(axes, dict) and keys is None and len(axes) == len(children):

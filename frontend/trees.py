@@ -42,10 +42,21 @@ def _typed(value: Any) -> Any:
         return type(value), tuple(map(_typed, value))
     if isinstance(value, float | complex | np.inexact):
         return type(value), repr(value)  # `==` would merge the zeros and part the NaNs.
-    if dataclasses.is_dataclass(value) and isinstance(value, Hashable):
+    if isinstance(value, frozenset):
+        return type(value), frozenset(map(_typed, value))
+    options = getattr(type(value), "__dataclass_params__", None)
+    if options and options.eq and options.frozen:
         parts = (getattr(value, f.name, None) for f in dataclasses.fields(value) if f.compare)
-        return type(value), value, _typed(tuple(x for x in parts if isinstance(x, Hashable)))
+        return type(value), value, _typed(tuple(filter(_has_hash, parts)))
     return type(value), value if isinstance(value, Hashable) else object()
+
+
+def _has_hash(value: Any) -> bool:
+    try:
+        hash(value)
+    except TypeError:
+        return False
+    return True
 
 
 class _Keys(tuple[Any, ...]):

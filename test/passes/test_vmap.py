@@ -1,5 +1,6 @@
 """vmap against a Python loop over the lanes."""
 
+import collections
 import itertools
 
 import numpy as np
@@ -229,3 +230,9 @@ def test_an_untaken_branch_leaks_no_nan_into_gradients():
 def test_mistakes(options, args, error, words):
     with pytest.raises(error, match=words):
         ew.vmap(lambda a, b: a + b, **options)(*args)
+
+
+def test_axes_in_a_namedtuple_go_by_their_fields(on_reference):
+    layer, axes = collections.namedtuple("Layer", "w b"), collections.namedtuple("Axes", "b w")
+    mapped = ew.vmap(lambda p: p.w * 10 + p.b.sum(), in_axes=(axes(b=None, w=0),))
+    assert mapped(layer(np.array([1, 2]), np.array([100, 200]))).tolist() == [310, 320]
