@@ -25,6 +25,7 @@ from edgewise.frontend.tracer import Tracer
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.constraints import require_at_least, require_equal, require_same_shape
 from edgewise.ir.core import Value
+from edgewise.ir.dims import Symbolic
 from edgewise.ir.errors import DTypeError, ShapeError
 from edgewise.ir.ops.rules import (
     Axes,
@@ -92,11 +93,26 @@ def expand_dims(x: ArrayLike, /, axis: int | Sequence[int] = 0) -> Array:
     return Tracer(ops.reshaped(v, [sizes.get(a, 1) for a in range(rank)]))
 
 
+def _require_other_than_1(size: Symbolic, x: Value) -> None:
+    """A program has one rank for all sizes."""
+    require_at_least(
+        (size - 1) ** 2,
+        1,
+        lambda: ShapeError(
+            f"squeeze of {x.type} would remove an axis whose size has a name",
+            "say which axes to remove, as in squeeze(x, -1)",
+        ),
+    )
+
+
 @array_function
 def squeeze(x: ArrayLike, /, axis: Axis = None) -> Array:
     """Removes axes of size 1: those named, or all."""
     v = value(x)
     axes = [a for a, size in enumerate(v.shape) if size == 1] if axis is None else as_axes(v, axis)
+    for size in v.shape if axis is None else ():
+        if isinstance(size, Symbolic):
+            _require_other_than_1(size, v)
     require_same_shape(
         tuple(v.shape[a] for a in axes),
         (1,) * len(axes),

@@ -97,7 +97,9 @@ def _len(x: Any = None, *rest: Any) -> Any:
 
 
 def _isinstance(x: Any = None, *kinds: Any) -> Any:
-    """A tracer also passes for what NumPy would have in its place."""
+    """A tracer or a size also passes for what NumPy would have in its place."""
+    if isinstance(x, Symbolic):
+        return isinstance(x, *kinds) or isinstance(0, *kinds)
     if not isinstance(x, Tracer):
         return NotImplemented
     like = np.zeros((), x.dtype)

@@ -195,7 +195,8 @@ def cov(
     deviations, count = data - centre, total.real[0]
     lost = ddof if aweights is None else ddof * sum(weights * given[-1]) / count
     products = deviations @ conj(deviations if weights is None else deviations * weights).T
-    return array(squeeze(products / maximum(count - lost, 0)), data.dtype)
+    single = (0, 1) if products.shape[0] == 1 else ()
+    return array(squeeze(products / maximum(count - lost, 0), single), data.dtype)
 
 
 @array_function

@@ -131,3 +131,15 @@ def test_xla_gets_the_schedule_of_a_static_trace(monkeypatch, shape):
     assert (len(traces), len(modules)) == (1, 1)
     ew.jit(select, backend="xla")(x)
     assert print_function(modules[0]) == print_function(modules[1])
+
+
+def squeezed_mean(x):
+    count = x.shape[0]
+    return np.squeeze(x).sum(0) / (count if isinstance(count, int) else 1)
+
+
+def test_a_named_size_is_an_int_that_squeeze_cannot_remove():
+    run = ew.trace(squeezed_mean, ew.Spec(("n", 1, 3), "float64")).compile("reference")
+    assert run(np.ones((2, 1, 3))).tolist() == [1, 1, 1]
+    with pytest.raises(ew.ShapeError, match=r"squeeze of f64\[1,1,3\] would remove"):
+        run(np.ones((1, 1, 3)))

@@ -161,7 +161,7 @@ class Writer:
         if old and self.chance(0.4):
             return self.choice(old)
         part = shape[self.random.randint(0, len(shape)) :] if self.chance(0.4) else shape
-        is_static = all(isinstance(size, int) for size in part)
+        is_static = all(type(size) is int for size in part)
         if self.chance(0.35):
             return ew.broadcast_to(self.data(part if is_static else (), dtype), shape)
         return ew.broadcast_to(self.argument(part, dtype), shape)
