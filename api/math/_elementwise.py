@@ -96,7 +96,7 @@ reciprocal_no_nan = of_x("reciprocal_no_nan", lambda x: divide_no_nan(1, x), "1 
 def _product_or_zero(x: Value, y: Value) -> Value:
     """Unlike the others it is smooth where y is 0, so there the gradient for y is a finite x."""
     is_zero = ops.eq(y, 0)
-    slope = ops.stop_gradient(ops.select(is_zero & floats.is_finite(x), x, 0))
+    slope = ops.select(is_zero & floats.is_finite(x), x, 0)
     zero = slope * ops.select(is_zero, y, 0)
     product = ops.select(is_zero, 1, x) * ops.select(is_zero, 1, y)
     return ops.select(is_zero, zero - ops.stop_gradient(zero), product)

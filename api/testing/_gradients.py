@@ -62,11 +62,13 @@ def check_grads(
     for level in range(1, order + 1):
         evaluate = _on_host(current, backend)
         outputs = evaluate(*point)
+        if not outputs:
+            raise GradientError(f"{signature.name} has no float result", "it has no slope")
         precision = _precision([*point, *outputs])
         weights = [_random_weights(rng, y) for y in outputs]
         current = _weighted_gradient(current, weights)
         for i, gradient in enumerate(_on_host(current, backend)(*point)):
-            for where, direction in _directions(rng, point[i]):
+            for where, direction in _directions(rng, point[i], gradient):
                 shift = direction * (step or _STEPS[precision]) * np.maximum(np.abs(point[i]), 1)
                 found, expected, noise = _slopes(evaluate, point, i, shift, weights, gradient)
                 allowed = _TOLERANCES[precision] if tolerance is None else tolerance
@@ -102,7 +104,9 @@ def _weighted_gradient(function: Flat, weights: list[np.ndarray]) -> Flat:
     return lambda *inputs: trees.flatten(vjp(function, *inputs)[1](weights))[0]
 
 
-def _directions(rng: np.random.Generator, x: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+def _directions(
+    rng: np.random.Generator, x: np.ndarray, gradient: np.ndarray
+) -> Iterator[tuple[str, np.ndarray]]:
     """Each element alone. A large array gets a sample of those, and moves of all its elements."""
     for unit in (1, 1j) if x.dtype in dtypes.COMPLEX else (1,):
         for position in sorted(rng.choice(x.size, min(x.size, _ELEMENTS_PROBED), replace=False)):
@@ -112,6 +116,10 @@ def _directions(rng: np.random.Generator, x: np.ndarray) -> Iterator[tuple[str, 
             yield str(index or ""), direction
         for _ in range(_DIRECTIONS_PROBED if x.size > _ELEMENTS_PROBED else 0):
             yield " in a random direction", unit * rng.choice([-1, 1], x.shape)
+    if x.size > _ELEMENTS_PROBED:
+        # In a random direction, the many small slopes of a mean cancel.
+        yield " along the gradient's signs", np.sign(np.nan_to_num(gradient.real))
+        yield " along its own signs", np.sign(np.nan_to_num(x.real))
 
 
 def _slopes(

@@ -136,9 +136,9 @@ def frexp(x: ArrayLike, /) -> tuple[Array, Array]:
 def modf(x: ArrayLike, /) -> tuple[Array, Array]:
     """The fractional and the integral part, both with x's sign."""
     (v,) = promoted(x, to=real_float)
-    whole = _truncate(v)
-    fraction = ops.select(ops.eq(ops.abs_(v), np.inf), 0, v - whole)
-    return copysign(Tracer(fraction), Tracer(v)), Tracer(whole)
+    size = negated_where(has_sign(v), v)
+    fraction = ops.select(ops.eq(size, np.inf), 0, size - ops.floor(size))
+    return Tracer(negated_where(has_sign(v), fraction)), Tracer(_truncate(v))
 
 
 @array_function

@@ -162,3 +162,21 @@ def test_check_grads_refusals():
         check_grads(np.sin, np.arange(3))
     with pytest.raises(ew.GradientError, match="no order 0"):
         check_grads(np.sin, X, order=0)
+    with pytest.raises(ew.GradientError, match="no float result"):
+        check_grads(lambda x: x.argmax(), X)
+
+
+@pytest.mark.parametrize("factor", [-1, 0])
+def test_check_grads_catches_a_wrong_gradient_of_a_large_mean(factor):
+    def loss(x):
+        return ((ew.stop_gradient(x) * (1 - factor) + x * factor) ** 2).mean()
+
+    x = np.random.default_rng(0).normal(size=(128, 128)).astype(np.float32)
+    with pytest.raises(AssertionError, match="signs"):
+        check_grads(loss, x, backend="reference")
+
+
+def test_slopes_at_whole_numbers_and_zeros(on_reference):
+    slopes = ew.grad(lambda x: np.modf(x)[0].sum())(np.array([-2.0, -0.0, 0.0, 3.0]))
+    assert slopes.tolist() == [1] * 4
+    assert ew.grad(ew.grad(lambda x: ew.math.multiply_no_nan(x, x)))(0.0).item() == 2
