@@ -32,6 +32,12 @@ def make_scalars_in_a_kernel(op: Op) -> Replacement:
     return op.kind(ops.barrier(first), *others, **op.attrs)
 
 
+@complex_parts.rule(ops.real, ops.imag)
+def hide_parts_of_one_number(op: Op) -> Replacement:
+    """IREE mixes up the results of a scalar kernel if two prove equal, as 0 and its abs do."""
+    return ops.barrier(op.kind(*op.operands)) if op.result.type.size == 1 else None
+
+
 @complex_pads.rule(ops.pad)
 def pad_complex_parts(op: Op) -> Replacement:
     """A known filler stays known. IREE reads another back to the host, and can lose track of it."""

@@ -114,8 +114,12 @@ def test_more_parts_than_a_kernel_takes_are_concatenated():
 
 
 def test_a_named_size_becomes_a_complex_number():
-    run = ew.trace(lambda z: z / z.shape[0], ew.Spec("n", "complex128")).compile("iree")
-    assert run(np.array([2j, 4])).tolist() == [1j, 2]
+    def shares(z):
+        total = z.sum(keepdims=True)
+        return z / z.shape[0], total / z.shape[0], np.sign(total.real + 0j)
+
+    run = ew.trace(shares, ew.Spec("n", "complex128")).compile("iree")
+    assert [y.tolist() for y in run(np.array([2j, 4]))] == [[1j, 2], [2 + 1j], [1]]
 
 
 def test_the_gradient_of_more_slices_than_a_kernel_takes():
