@@ -88,13 +88,13 @@ def _acosh(x: Value) -> Value:
     )
 
 
-@odd
 def _atanh(x: Value) -> Value:
-    return ops.log1p((x + x) / (1 - x)) * 0.5
+    return (ops.log1p(x) - ops.log1p(-x)) * 0.5
 
 
 def _other_leg(x: Value) -> Value:
-    return ops.sqrt((1 - x) * (1 + x))
+    """Under one root, the infinite slope at 1 would be multiplied by 0."""
+    return ops.sqrt(1 - x) * ops.sqrt(1 + x)
 
 
 def _log2(x: Value) -> Value:

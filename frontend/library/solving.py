@@ -53,12 +53,26 @@ def _each_column(step: Any, start: Any, n: Any, *, reverse: bool = False) -> Any
     return scan(lambda x, k: (step(x, k), None), start, positions(n), reverse=reverse)[0]
 
 
-def _eliminated(matrix: Any) -> tuple[Any, Any]:
+def _zero_column_last(x: Any, sign: Any, k: Any) -> tuple[Any, Any]:
+    """Swaps column k with the last one if it has no pivot.
+
+    A pivot of 0 eliminates nothing, which gives the right determinant but loses the slopes of the
+    elements below it. The last pivot has none below it.
+    """
+    columns: Any = positions(x.shape[-1])
+    end = np.zeros_like(k) + (x.shape[-1] - 1)
+    column, last = _at(x, k, -1), _at(x, end, -1)
+    moves = np.all((columns[:, None] < k) | (column == 0), -2, keepdims=True) & (k < end)
+    x = np.where(moves & (columns == k), last, np.where(moves & (columns == end), column, x))
+    return x, np.where(moves[..., 0, 0], -sign, sign)
+
+
+def _eliminated(matrix: Any, *, swap_columns: bool = False) -> tuple[Any, Any]:
     """Upper triangular by Gauss's elimination with row swaps, and the sign of those swaps."""
     rows: Any = positions(matrix.shape[-2])[:, None]
 
     def step(state: tuple[Any, Any], k: Any) -> tuple[Any, Any]:
-        x, sign = state
+        x, sign = _zero_column_last(*state, k) if swap_columns else state
         sizes = np.where(rows < k, -1, abs(_at(x, k, -1)))
         # One more row, which never wins, lets a named size be 0.
         sizes = np.pad(sizes, [(0, 0)] * (x.ndim - 2) + [(0, 1), (0, 0)], constant_values=-1)
@@ -124,8 +138,8 @@ def inv(a: ArrayLike) -> Array:
 
 @numpy_function("linalg.det")
 def det(a: ArrayLike) -> Array:
-    """The determinant of each matrix. Its gradient holds where the matrix is not singular."""
-    upper, sign = _eliminated(_square(a))
+    """The determinant of each matrix."""
+    upper, sign = _eliminated(_square(a), swap_columns=True)
     return sign * np.prod(_diagonal(upper), -1)
 
 

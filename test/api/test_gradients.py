@@ -180,3 +180,22 @@ def test_slopes_at_whole_numbers_and_zeros(on_reference):
     slopes = ew.grad(lambda x: np.modf(x)[0].sum())(np.array([-2.0, -0.0, 0.0, 3.0]))
     assert slopes.tolist() == [1] * 4
     assert ew.grad(ew.grad(lambda x: ew.math.multiply_no_nan(x, x)))(0.0).item() == 2
+
+
+@pytest.mark.parametrize(
+    ("fn", "slope"), [(np.arcsin, np.inf), (np.arccos, -np.inf), (np.arctanh, np.inf)]
+)
+def test_slopes_at_the_ends_of_a_domain(fn, slope):
+    assert ew.grad(lambda x: fn(x).sum())(np.array([-1.0, 1.0])).tolist() == [slope] * 2
+
+
+@pytest.mark.parametrize("n", [2, 3, 4])
+def test_the_gradient_of_det_is_the_cofactors_at_singular_matrices_too(n):
+    stack = np.random.default_rng(n).choice([-1.0, 0, 0, 1, 2], (200, n, n))
+    assert {n - 2, n - 1, n} <= set(np.linalg.matrix_rank(stack))
+    cofactors = np.empty_like(stack)
+    for i, j in np.ndindex(n, n):
+        minors = np.delete(np.delete(stack, i, 1), j, 2)
+        cofactors[:, i, j] = (-1) ** (i + j) * np.linalg.det(minors)
+    found = ew.grad(lambda a: np.linalg.det(a).sum())(stack)
+    np.testing.assert_allclose(found, cofactors, atol=1e-12)
