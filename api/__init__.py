@@ -1,22 +1,26 @@
 """A small tensor compiler: NumPy programs to StableHLO, with one answer on every backend."""
 
 from edgewise import _standard, math, nn, optim, random, testing
-from edgewise._array import asarray
-from edgewise._checkpoints import load, save
-from edgewise._gradients import grad, value_and_grad, vjp
-from edgewise._jax import to_jax
-from edgewise._jit import jit
-from edgewise._program import Program, load_program, parse, trace
-from edgewise._spec import Spec
 from edgewise._standard import *  # noqa: F403
-from edgewise._vmap import vmap
-from edgewise.frontend.array import Array
-from edgewise.frontend.clipping import clip, clip_by_value, relu, relu6, saturate_cast
-from edgewise.frontend.control import cond, scan, stop_gradient, while_loop
-from edgewise.frontend.indexing import one_hot, take, take_along_axis
-from edgewise.frontend.norm_clipping import clip_by_global_norm, clip_by_norm
-from edgewise.frontend.optimizer import adamax
-from edgewise.frontend.ordering import (
+from edgewise.driver.array import asarray
+from edgewise.driver.formats.checkpoints import load, save
+from edgewise.driver.gradients import grad, value_and_grad, vjp
+from edgewise.driver.in_jax import to_jax
+from edgewise.driver.jit import jit
+from edgewise.driver.program import Program, load_program, parse, trace
+from edgewise.driver.spec import Spec
+from edgewise.driver.vmap import vmap
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.control import cond, scan, stop_gradient, while_loop
+from edgewise.frontend.numpy.elementwise.clipping import (
+    clip,
+    clip_by_value,
+    relu,
+    relu6,
+    saturate_cast,
+)
+from edgewise.frontend.numpy.indexing.reading import one_hot, take, take_along_axis
+from edgewise.frontend.numpy.ordering import (
     argmax,
     argmin,
     argsort,
@@ -27,8 +31,10 @@ from edgewise.frontend.ordering import (
     sort,
     top_k,
 )
-from edgewise.frontend.reductions import all, any, max, mean, min, reduce, sum
-from edgewise.frontend.slices import IndexedSlices
+from edgewise.frontend.numpy.reductions import all, any, max, mean, min, reduce, sum
+from edgewise.frontend.numpy.training.norm_clipping import clip_by_global_norm, clip_by_norm
+from edgewise.frontend.numpy.training.optimizer import adamax
+from edgewise.frontend.numpy.training.sparse_rows import IndexedSlices
 from edgewise.ir.errors import (
     BackendError,
     BoundsError,

@@ -2,9 +2,36 @@
 
 from math import e, inf, nan, pi
 
-from edgewise._dlpack import from_dlpack
-from edgewise._namespace import __array_namespace_info__
-from edgewise.frontend.arithmetic import (
+from edgewise.driver.dlpack import from_dlpack
+from edgewise.driver.namespace import __array_namespace_info__
+from edgewise.frontend.core.array import API_VERSIONS
+from edgewise.frontend.numpy.creation import (
+    arange,
+    astype,
+    empty,
+    empty_like,
+    full,
+    full_like,
+    ones,
+    ones_like,
+    zeros,
+    zeros_like,
+)
+from edgewise.frontend.numpy.cumulative import (
+    cumprod,
+    cumsum,
+    cumulative_prod,
+    cumulative_sum,
+    diff,
+)
+from edgewise.frontend.numpy.data_dependent import (
+    nonzero,
+    unique_all,
+    unique_counts,
+    unique_inverse,
+    unique_values,
+)
+from edgewise.frontend.numpy.elementwise.arithmetic import (
     abs,
     add,
     atan2,
@@ -36,50 +63,7 @@ from edgewise.frontend.arithmetic import (
     subtract,
     tanh,
 )
-from edgewise.frontend.array import API_VERSIONS
-from edgewise.frontend.creation import (
-    arange,
-    astype,
-    empty,
-    empty_like,
-    full,
-    full_like,
-    ones,
-    ones_like,
-    zeros,
-    zeros_like,
-)
-from edgewise.frontend.layout import (
-    broadcast_to,
-    concat,
-    expand_dims,
-    flip,
-    matrix_transpose,
-    moveaxis,
-    permute_dims,
-    ravel,
-    reshape,
-    squeeze,
-    stack,
-    swapaxes,
-    transpose,
-)
-from edgewise.frontend.library.cumulative import (
-    cumprod,
-    cumsum,
-    cumulative_prod,
-    cumulative_sum,
-    diff,
-)
-from edgewise.frontend.library.data_dependent import (
-    nonzero,
-    unique_all,
-    unique_counts,
-    unique_inverse,
-    unique_values,
-)
-from edgewise.frontend.library.einsum import einsum
-from edgewise.frontend.library.elementary import (
+from edgewise.frontend.numpy.elementwise.elementary import (
     acos,
     acosh,
     angle,
@@ -95,24 +79,8 @@ from edgewise.frontend.library.elementary import (
     sinh,
     tan,
 )
-from edgewise.frontend.library.floats import copysign, nextafter, signbit, trunc
-from edgewise.frontend.library.grids import linspace, meshgrid
-from edgewise.frontend.library.inspection import (
-    broadcast_shapes,
-    can_cast,
-    finfo,
-    iinfo,
-    isdtype,
-    result_type,
-)
-from edgewise.frontend.library.joining import broadcast_arrays, split, unstack
-from edgewise.frontend.library.matrices import eye, tril, triu
-from edgewise.frontend.library.norms import norm
-from edgewise.frontend.library.padding import pad
-from edgewise.frontend.library.repeating import repeat, roll, tile
-from edgewise.frontend.library.searching import isin, searchsorted
-from edgewise.frontend.library.statistics import std, var
-from edgewise.frontend.logic import (
+from edgewise.frontend.numpy.elementwise.floats import copysign, nextafter, signbit, trunc
+from edgewise.frontend.numpy.elementwise.logic import (
     bitwise_and,
     bitwise_invert,
     bitwise_left_shift,
@@ -134,8 +102,40 @@ from edgewise.frontend.logic import (
     not_equal,
     where,
 )
-from edgewise.frontend.products import dot, matmul, outer, tensordot, vecdot
-from edgewise.frontend.reductions import count_nonzero, prod
+from edgewise.frontend.numpy.grids import linspace, meshgrid
+from edgewise.frontend.numpy.inspection import (
+    broadcast_shapes,
+    can_cast,
+    finfo,
+    iinfo,
+    isdtype,
+    result_type,
+)
+from edgewise.frontend.numpy.joining import broadcast_arrays, split, unstack
+from edgewise.frontend.numpy.layout import (
+    broadcast_to,
+    concat,
+    expand_dims,
+    flip,
+    matrix_transpose,
+    moveaxis,
+    permute_dims,
+    ravel,
+    reshape,
+    squeeze,
+    stack,
+    swapaxes,
+    transpose,
+)
+from edgewise.frontend.numpy.linalg.einsum import einsum
+from edgewise.frontend.numpy.linalg.matrices import eye, tril, triu
+from edgewise.frontend.numpy.linalg.norms import norm
+from edgewise.frontend.numpy.linalg.products import dot, matmul, outer, tensordot, vecdot
+from edgewise.frontend.numpy.padding import pad
+from edgewise.frontend.numpy.reductions import count_nonzero, prod
+from edgewise.frontend.numpy.repeating import repeat, roll, tile
+from edgewise.frontend.numpy.searching import isin, searchsorted
+from edgewise.frontend.numpy.statistics import std, var
 from edgewise.ir import dtypes
 
 __array_api_version__ = API_VERSIONS[-1]

@@ -14,8 +14,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import edgewise as ew
+from edgewise.driver.pipeline import prepare
 from edgewise.ir.core import OPS
-from edgewise.passes.pipeline import prepare
 
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "test"))

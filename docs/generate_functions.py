@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 import edgewise as ew
-from edgewise.frontend import conversions, mutation, numpy_protocol
-from edgewise.frontend.dispatch import FUNCTIONS
+from edgewise.frontend.core import numpy_protocol
+from edgewise.frontend.core.dispatch import FUNCTIONS
+from edgewise.frontend.mutation import conversions, writes
 
 HEAD = """\
 # Functions
@@ -39,7 +40,7 @@ def module_section(module):
 
 
 def traces(function):
-    tables = mutation.WRITERS, numpy_protocol.METADATA, conversions.TRACED_FORMS
+    tables = writes.WRITERS, numpy_protocol.METADATA, conversions.TRACED_FORMS
     return numpy_protocol.name_of(function) in FUNCTIONS or any(function in t for t in tables)
 
 

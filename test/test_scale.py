@@ -9,8 +9,8 @@ import pytest
 import workloads
 
 import edgewise as ew
-from edgewise._compiled import EXECUTABLES_PER_FUNCTION
-from edgewise._runner import Runner
+from edgewise.driver.compiled import EXECUTABLES_PER_FUNCTION
+from edgewise.driver.runner import Runner
 
 
 @pytest.mark.parametrize("way", [workloads.differentiated, workloads.printed_and_parsed])

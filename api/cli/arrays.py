@@ -15,8 +15,8 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
-from edgewise._files import check_claims, entry_name, opened, read_up_to, writing
-from edgewise.frontend.host import host_array
+from edgewise.driver.formats.files import check_claims, entry_name, opened, read_up_to, writing
+from edgewise.frontend.core.host import host_array
 from edgewise.ir import dtypes
 from edgewise.ir.errors import EdgewiseError, ParseError
 from edgewise.ir.ops.rules import check_shape

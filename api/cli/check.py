@@ -13,10 +13,10 @@ from __future__ import annotations
 import argparse
 import json
 
-from edgewise._backends import BACKENDS
 from edgewise.cli import sources
 from edgewise.cli.options import UsageError
-from edgewise.frontend import trees
+from edgewise.driver.backends import BACKENDS
+from edgewise.frontend.core import trees
 from edgewise.testing._check import compare
 from edgewise.testing._compare import Tolerance
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import argparse
 
-from edgewise._backends import BACKENDS, find_backend
+from edgewise.driver.backends import BACKENDS, find_backend
 from edgewise.runtime import devices
 
 

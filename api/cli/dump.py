@@ -11,14 +11,14 @@ from __future__ import annotations
 import argparse
 import sys
 
-from edgewise import _colour, _page
-from edgewise._files import check_suffix
-from edgewise._stages import STAGES, stage_text
 from edgewise.cli import sources
 from edgewise.cli.options import UsageError
 from edgewise.cli.text import write_text
+from edgewise.driver.dumps import colour, page
+from edgewise.driver.dumps.stages import STAGES, stage_text
+from edgewise.driver.formats.files import check_suffix
 from edgewise.ir.errors import TraceError
-from edgewise.passes.schedule import TARGETS
+from edgewise.passes.targets.cpu import TARGETS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,10 +47,10 @@ def main(options: argparse.Namespace) -> None:
         raise UsageError(f"{error.message}; {error.hint}") from None
     function = sources.load(options)._function
     if is_page:
-        text = _page.render(function, options.target or "portable")
+        text = page.render(function, options.target or "portable")
     else:
         text = stage_text(function, stage, options.target).rstrip("\n") + "\n"
     if options.output:
         write_text(options.output, text)
     else:
-        sys.stdout.write(text if is_page else _colour.for_stream(text, sys.stdout))
+        sys.stdout.write(text if is_page else colour.for_stream(text, sys.stdout))

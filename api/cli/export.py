@@ -9,9 +9,9 @@ from __future__ import annotations
 
 import argparse
 
-from edgewise._export import TARGETS
 from edgewise.cli import sources
 from edgewise.cli.options import output_path
+from edgewise.driver.formats.export import TARGETS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

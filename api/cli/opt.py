@@ -15,17 +15,17 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import TextIO
 
-from edgewise import _colour
 from edgewise.cli import diagnostics
 from edgewise.cli.text import name_of, read_text
+from edgewise.driver.dumps import colour
+from edgewise.driver.pipeline import PASSES
 from edgewise.ir.core import Function
 from edgewise.ir.errors import EdgewiseError, ShapeError
 from edgewise.ir.lexer import split_lines
 from edgewise.ir.parser import parse_function
 from edgewise.ir.printer import print_function
 from edgewise.passes.check_shapes import check_shapes
-from edgewise.passes.pipeline import PASSES
-from edgewise.passes.specialize import names_of, specialize
+from edgewise.passes.transforms.specialize import names_of, specialize
 
 SEPARATOR = "// -----"
 
@@ -118,4 +118,4 @@ def _transform(text: str, file: str, first_line: int, options: argparse.Namespac
 
 
 def _show(function: Function, stream: TextIO) -> None:
-    stream.write(_colour.for_stream(print_function(function), stream))
+    stream.write(colour.for_stream(print_function(function), stream))

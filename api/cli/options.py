@@ -10,7 +10,7 @@ from argparse import ArgumentTypeError
 from collections.abc import Callable
 from typing import Any
 
-from edgewise._spec import Spec
+from edgewise.driver.spec import Spec
 from edgewise.ir import dtypes
 from edgewise.ir.errors import EdgewiseError
 

@@ -13,11 +13,11 @@ import argparse
 
 import numpy as np
 
-from edgewise._backends import BACKENDS
-from edgewise._program import Program
 from edgewise.cli import arrays, sources
 from edgewise.cli.options import UsageError, output_path
-from edgewise.frontend import trees
+from edgewise.driver.backends import BACKENDS
+from edgewise.driver.program import Program
+from edgewise.frontend.core import trees
 from edgewise.ir.types import TensorType
 
 

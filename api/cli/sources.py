@@ -12,19 +12,19 @@ from typing import Any, TypeVar
 import numpy as np
 
 import edgewise
-from edgewise._jit import Jitted
-from edgewise._program import Program, from_function, load_program, trace
-from edgewise._spec import Spec, types_of
 from edgewise.cli import user_code
 from edgewise.cli.arrays import read_arrays
 from edgewise.cli.options import UsageError, assignment, named_literal, named_spec
 from edgewise.cli.text import name_of, read_text
-from edgewise.frontend import trees
-from edgewise.frontend.interception import adapted
+from edgewise.driver.jit import Jitted
+from edgewise.driver.program import Program, from_function, load_program, trace
+from edgewise.driver.spec import Spec, types_of
+from edgewise.frontend.capture.interception import adapted
+from edgewise.frontend.core import trees
 from edgewise.ir.errors import ParseError, TraceError
 from edgewise.ir.parser import MAX_NESTING, parse_function
 from edgewise.ir.types import bind_sizes
-from edgewise.passes.specialize import specialize
+from edgewise.passes.transforms.specialize import specialize
 
 T = TypeVar("T")
 Given = Sequence[tuple[str, T]]

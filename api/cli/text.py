@@ -8,7 +8,7 @@ import re
 import sys
 from contextlib import nullcontext
 
-from edgewise._files import opened, read_up_to, writing
+from edgewise.driver.formats.files import opened, read_up_to, writing
 from edgewise.ir.errors import ParseError
 from edgewise.ir.lexer import MAX_TEXT, too_long
 from edgewise.ir.location import Location

@@ -14,7 +14,7 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from edgewise._files import opened
+from edgewise.driver.formats.files import opened
 from edgewise.ir.errors import EdgewiseError, ParseError, TraceError
 from edgewise.ir.location import Location, is_user_frame, shortened
 

@@ -9,8 +9,8 @@ from functools import partial
 
 import numpy as np
 
-from edgewise.frontend.array import Array
-from edgewise.frontend.library.elementary import odd, split_at
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.numpy.elementwise.elementary import odd, split_at
 from edgewise.ir import ops
 from edgewise.ir.core import Value
 from edgewise.math._approximation import Formula, at_most, fitted, magnitude, power_series

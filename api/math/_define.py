@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from edgewise.frontend.array import Array, ArrayLike
-from edgewise.frontend.dispatch import named, traceable
-from edgewise.frontend.library.floats import real_float, widening
-from edgewise.frontend.operands import promoted
-from edgewise.frontend.tracer import Tracer
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.dispatch import named, traceable
+from edgewise.frontend.core.operands import promoted
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.numpy.elementwise.floats import real_float, widening
 from edgewise.ir.core import Value
 
 

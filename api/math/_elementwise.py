@@ -6,14 +6,14 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from edgewise.frontend import arithmetic, logic, probabilities
-from edgewise.frontend.array import Array, ArrayLike
-from edgewise.frontend.dispatch import traceable
-from edgewise.frontend.library import elementary, floats
-from edgewise.frontend.library.common import Known
-from edgewise.frontend.operands import as_shape, caller, floating, inexact, promoted, value
-from edgewise.frontend.slices import IndexedSlices
-from edgewise.frontend.tracer import Tracer
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.dispatch import traceable
+from edgewise.frontend.core.operands import as_shape, caller, floating, inexact, promoted, value
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.numpy.common import Known
+from edgewise.frontend.numpy.elementwise import arithmetic, elementary, floats, logic
+from edgewise.frontend.numpy.training import probabilities
+from edgewise.frontend.numpy.training.sparse_rows import IndexedSlices
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.ir.errors import ShapeError

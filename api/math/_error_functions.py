@@ -9,7 +9,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from edgewise.frontend.library.elementary import split_at
+from edgewise.frontend.numpy.elementwise.elementary import split_at
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.math._approximation import at_most, fitted, magnitude, polynomial

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from edgewise.frontend.library.elementary import split_at
+from edgewise.frontend.numpy.elementwise.elementary import split_at
 from edgewise.ir import ops
 from edgewise.ir.core import Value
 from edgewise.ir.ops.rules import check_axes

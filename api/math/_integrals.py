@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from edgewise.frontend.library.elementary import odd, split_at
+from edgewise.frontend.numpy.elementwise.elementary import odd, split_at
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.math._approximation import BERNOULLI, at_most, fitted, polynomial, power_series

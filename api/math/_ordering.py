@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from edgewise.frontend import logic, ordering, reductions
-from edgewise.frontend.array import Array, ArrayLike
-from edgewise.frontend.bounds import from_front
-from edgewise.frontend.dispatch import traceable
-from edgewise.frontend.indexing import take_along_axis
-from edgewise.frontend.layout import ravel
-from edgewise.frontend.library.common import Known, array, positions, require, with_rank
-from edgewise.frontend.operands import as_axis, caller, value
-from edgewise.frontend.tracer import Tracer
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.dispatch import traceable
+from edgewise.frontend.core.operands import as_axis, caller, value
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.numpy import ordering, reductions
+from edgewise.frontend.numpy.common import Known, array, positions, require, with_rank
+from edgewise.frontend.numpy.elementwise import logic
+from edgewise.frontend.numpy.indexing.bounds import from_front
+from edgewise.frontend.numpy.indexing.reading import take_along_axis
+from edgewise.frontend.numpy.layout import ravel
 from edgewise.ir import dtypes, ops
 from edgewise.ir.constraints import require_at_least
 from edgewise.ir.errors import DTypeError

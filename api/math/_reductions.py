@@ -7,14 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend import logic, probabilities, reductions
-from edgewise.frontend.array import Array, ArrayLike
-from edgewise.frontend.dispatch import traceable
-from edgewise.frontend.library import elementary, statistics
-from edgewise.frontend.library.common import Known, array, safe_sqrt
-from edgewise.frontend.library.floats import is_finite, widening
-from edgewise.frontend.norm_clipping import scaled_squares
-from edgewise.frontend.operands import (
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.dispatch import traceable
+from edgewise.frontend.core.operands import (
     as_axes,
     as_axis,
     broadcast_value,
@@ -23,8 +18,14 @@ from edgewise.frontend.operands import (
     reduced,
     value,
 )
-from edgewise.frontend.optimizer import hyperparameter
-from edgewise.frontend.tracer import Tracer
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.numpy import reductions, statistics
+from edgewise.frontend.numpy.common import Known, array, safe_sqrt
+from edgewise.frontend.numpy.elementwise import elementary, logic
+from edgewise.frontend.numpy.elementwise.floats import is_finite, widening
+from edgewise.frontend.numpy.training import probabilities
+from edgewise.frontend.numpy.training.norm_clipping import scaled_squares
+from edgewise.frontend.numpy.training.optimizer import hyperparameter
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.ir.ops.rules import check_dtype, pick, replaced, without

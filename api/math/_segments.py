@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.array import Array, ArrayLike
-from edgewise.frontend.bounds import as_index
-from edgewise.frontend.dispatch import named, traceable
-from edgewise.frontend.library.common import Known, array, known, require, with_rank
-from edgewise.frontend.operands import as_size, caller, floating, value
-from edgewise.frontend.reductions import accumulator_dtype
-from edgewise.frontend.slices import IndexedSlices, as_rows
-from edgewise.frontend.tracer import Tracer
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.dispatch import named, traceable
+from edgewise.frontend.core.operands import as_size, caller, floating, value
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.numpy.common import Known, array, known, require, with_rank
+from edgewise.frontend.numpy.indexing.bounds import as_index
+from edgewise.frontend.numpy.reductions import accumulator_dtype
+from edgewise.frontend.numpy.training.sparse_rows import IndexedSlices, as_rows
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.ir.dims import Dim

@@ -1,7 +1,7 @@
 """Layers as plain functions of their parameters, with activations and losses."""
 
-from edgewise.frontend.clipping import relu, relu6
-from edgewise.frontend.probabilities import log_softmax, sigmoid, softmax
+from edgewise.frontend.numpy.elementwise.clipping import relu, relu6
+from edgewise.frontend.numpy.training.probabilities import log_softmax, sigmoid, softmax
 from edgewise.nn._attention import attention, init_multi_head_attention, multi_head_attention
 from edgewise.nn._convolution import conv, conv_transpose, init_conv
 from edgewise.nn._linear import dense, embedding, init_dense, init_embedding

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from edgewise import random
-from edgewise.frontend.arithmetic import sqrt
-from edgewise.frontend.array import Array, ArrayLike
-from edgewise.frontend.creation import arange, full
-from edgewise.frontend.dispatch import traceable
-from edgewise.frontend.layout import broadcast_to, swapaxes
-from edgewise.frontend.logic import where
-from edgewise.frontend.operands import caller, common_dtype, operand
-from edgewise.frontend.operands import value as as_value
-from edgewise.frontend.probabilities import softmax
-from edgewise.frontend.reductions import any as any_of
-from edgewise.frontend.tracer import Tracer
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.dispatch import traceable
+from edgewise.frontend.core.operands import caller, common_dtype, operand
+from edgewise.frontend.core.operands import value as as_value
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.numpy.creation import arange, full
+from edgewise.frontend.numpy.elementwise.arithmetic import sqrt
+from edgewise.frontend.numpy.elementwise.logic import where
+from edgewise.frontend.numpy.layout import broadcast_to, swapaxes
+from edgewise.frontend.numpy.reductions import any as any_of
+from edgewise.frontend.numpy.training.probabilities import softmax
 from edgewise.ir import dtypes
 from edgewise.ir.constraints import require_equal
 from edgewise.ir.errors import DTypeError, ShapeError

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from edgewise.frontend.array import Array, ArrayLike
-from edgewise.frontend.dispatch import traceable
-from edgewise.frontend.operands import as_items, caller, common_dtype, value
-from edgewise.frontend.tracer import Tracer
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.dispatch import traceable
+from edgewise.frontend.core.operands import as_items, caller, common_dtype, value
+from edgewise.frontend.core.tracer import Tracer
 from edgewise.ir import ops
 from edgewise.ir.constraints import require_at_least, require_equal
 from edgewise.ir.core import Value

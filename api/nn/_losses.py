@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from edgewise.frontend.analysis import known_range
-from edgewise.frontend.array import Array, ArrayLike
-from edgewise.frontend.dispatch import traceable
-from edgewise.frontend.indexing import one_hot
-from edgewise.frontend.logic import where
-from edgewise.frontend.operands import as_axis, caller, value
-from edgewise.frontend.probabilities import as_logits, log_softmax
-from edgewise.frontend.tracer import Tracer
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.dispatch import traceable
+from edgewise.frontend.core.operands import as_axis, caller, value
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.numpy.elementwise.logic import where
+from edgewise.frontend.numpy.indexing.analysis import known_range
+from edgewise.frontend.numpy.indexing.reading import one_hot
+from edgewise.frontend.numpy.training.probabilities import as_logits, log_softmax
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.constraints import require_same_shape
 from edgewise.ir.core import Value

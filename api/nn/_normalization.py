@@ -5,15 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from edgewise import random
-from edgewise.frontend.arithmetic import sqrt
-from edgewise.frontend.array import Array, ArrayLike
-from edgewise.frontend.control import stop_gradient
-from edgewise.frontend.creation import ones, zeros
-from edgewise.frontend.dispatch import traceable
-from edgewise.frontend.logic import where
-from edgewise.frontend.operands import common_dtype, operand, value
-from edgewise.frontend.reductions import mean
-from edgewise.frontend.tracer import Tracer
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.control import stop_gradient
+from edgewise.frontend.core.dispatch import traceable
+from edgewise.frontend.core.operands import common_dtype, operand, value
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.numpy.creation import ones, zeros
+from edgewise.frontend.numpy.elementwise.arithmetic import sqrt
+from edgewise.frontend.numpy.elementwise.logic import where
+from edgewise.frontend.numpy.reductions import mean
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.constraints import require_at_least
 from edgewise.ir.errors import BoundsError, ShapeError

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from edgewise import random
-from edgewise.frontend.array import Array, ArrayLike
-from edgewise.frontend.operands import as_int, caller, value
-from edgewise.frontend.tracer import Tracer
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.operands import as_int, caller, value
+from edgewise.frontend.core.tracer import Tracer
 from edgewise.ir import dtypes
 from edgewise.ir.constraints import require_same_shape
 from edgewise.ir.dims import Dim

@@ -11,10 +11,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from edgewise.frontend.array import Array, ArrayLike
-from edgewise.frontend.dispatch import traceable
-from edgewise.frontend.operands import caller, value
-from edgewise.frontend.tracer import Tracer
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.dispatch import traceable
+from edgewise.frontend.core.operands import caller, value
+from edgewise.frontend.core.tracer import Tracer
 from edgewise.ir import dims, ops
 from edgewise.ir.core import Value
 from edgewise.ir.dims import Dim

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 
-from edgewise.frontend.arithmetic import exp, expm1, log1p, tanh
-from edgewise.frontend.array import Array, ArrayLike
-from edgewise.frontend.dispatch import traceable
-from edgewise.frontend.logic import where
-from edgewise.frontend.probabilities import sigmoid
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.dispatch import traceable
+from edgewise.frontend.numpy.elementwise.arithmetic import exp, expm1, log1p, tanh
+from edgewise.frontend.numpy.elementwise.logic import where
+from edgewise.frontend.numpy.training.probabilities import sigmoid
 from edgewise.math._error_functions import erf
 from edgewise.nn._parameters import flag, floats, widened
 

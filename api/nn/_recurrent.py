@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from edgewise.frontend.arithmetic import tanh
-from edgewise.frontend.array import Array, ArrayLike
-from edgewise.frontend.clipping import clip_by_value
-from edgewise.frontend.control import scan
-from edgewise.frontend.creation import zeros
-from edgewise.frontend.dispatch import traceable
-from edgewise.frontend.layout import swapaxes
-from edgewise.frontend.operands import common_dtype, operand
-from edgewise.frontend.probabilities import sigmoid
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.control import scan
+from edgewise.frontend.core.dispatch import traceable
+from edgewise.frontend.core.operands import common_dtype, operand
+from edgewise.frontend.numpy.creation import zeros
+from edgewise.frontend.numpy.elementwise.arithmetic import tanh
+from edgewise.frontend.numpy.elementwise.clipping import clip_by_value
+from edgewise.frontend.numpy.layout import swapaxes
+from edgewise.frontend.numpy.training.probabilities import sigmoid
 from edgewise.ir.errors import TraceError
 from edgewise.nn._parameters import Params, count, drawn, entries, flag, floats, plus_bias, shaped
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple, TypeAlias
 
-from edgewise.frontend.operands import as_items, caller
+from edgewise.frontend.core.operands import as_items, caller
 from edgewise.ir import dims
 from edgewise.ir.constraints import require_at_least
 from edgewise.ir.dims import Dim, Shape

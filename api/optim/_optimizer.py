@@ -7,16 +7,16 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Self
 
-from edgewise._eager import call_traced
-from edgewise._gradients import Linearization
-from edgewise.frontend import trees
-from edgewise.frontend.array import Array
-from edgewise.frontend.dispatch import traceable
-from edgewise.frontend.host import host_array
-from edgewise.frontend.operands import holds_arrays
-from edgewise.frontend.slices import IndexedSlices
-from edgewise.frontend.tracer import Tracer
-from edgewise.frontend.tracing import call_user, tracers_in
+from edgewise.driver.eager import call_traced
+from edgewise.driver.gradients import Linearization
+from edgewise.frontend.capture.tracing import call_user, tracers_in
+from edgewise.frontend.core import trees
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.dispatch import traceable
+from edgewise.frontend.core.host import host_array
+from edgewise.frontend.core.operands import holds_arrays
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.numpy.training.sparse_rows import IndexedSlices
 from edgewise.ir import dtypes, ops
 from edgewise.ir.errors import GradientError, TraceError
 from edgewise.ir.location import located, user_location
@@ -163,7 +163,7 @@ class Optimizer:
 
         Its updates have the learning rate and the sign in them, as those of `optax.adamax` do.
         """
-        from edgewise._jax.optimizers import to_optax
+        from edgewise.optim._optax import to_optax
 
         return to_optax(self)
 

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from edgewise.frontend import trees
-from edgewise.frontend.arithmetic import cos, floor, maximum, minimum
-from edgewise.frontend.array import Array, ArrayLike
-from edgewise.frontend.creation import astype
-from edgewise.frontend.dispatch import traceable
-from edgewise.frontend.logic import where
+from edgewise.frontend.core import trees
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.dispatch import traceable
+from edgewise.frontend.numpy.creation import astype
+from edgewise.frontend.numpy.elementwise.arithmetic import cos, floor, maximum, minimum
+from edgewise.frontend.numpy.elementwise.logic import where
 from edgewise.ir.errors import ParseError, ShapeError
 from edgewise.optim._settings import (
     NOT_NEGATIVE,

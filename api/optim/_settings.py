@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from edgewise._array import is_jax_array
-from edgewise.frontend.array import Array
-from edgewise.frontend.dispatch import bind
-from edgewise.frontend.host import host_array
+from edgewise.driver.array import is_jax_array
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.dispatch import bind
+from edgewise.frontend.core.host import host_array
 from edgewise.ir import dtypes
 from edgewise.ir.errors import GradientError, ParseError, ShapeError, TraceError
 from edgewise.ir.ops.rules import check_dtype

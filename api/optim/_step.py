@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from edgewise.frontend import trees
-from edgewise.frontend.bounds import from_front
-from edgewise.frontend.norm_clipping import clip_by_norm, global_limiter
-from edgewise.frontend.operands import value
-from edgewise.frontend.optimizer import hyperparameter
-from edgewise.frontend.slices import IndexedSlices, as_rows, sum_repeated
-from edgewise.frontend.tracer import Tracer
-from edgewise.frontend.tracing import call_user, tracers_in
-from edgewise.frontend.trees import Structure
+from edgewise.frontend.capture.tracing import call_user, tracers_in
+from edgewise.frontend.core import trees
+from edgewise.frontend.core.operands import value
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.core.trees import Structure
+from edgewise.frontend.numpy.indexing.bounds import from_front
+from edgewise.frontend.numpy.training.norm_clipping import clip_by_norm, global_limiter
+from edgewise.frontend.numpy.training.optimizer import hyperparameter
+from edgewise.frontend.numpy.training.sparse_rows import IndexedSlices, as_rows, sum_repeated
 from edgewise.ir import dtypes, ops
 from edgewise.ir.constraints import require_same_shape
 from edgewise.ir.core import Value

@@ -5,11 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from edgewise.frontend.array import Array, ArrayLike
-from edgewise.frontend.dispatch import traceable
-from edgewise.frontend.indexing import take
-from edgewise.frontend.library.floats import is_finite
-from edgewise.frontend.operands import (
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.dispatch import traceable
+from edgewise.frontend.core.operands import (
     as_axis,
     as_shape,
     as_size,
@@ -18,8 +16,10 @@ from edgewise.frontend.operands import (
     operand,
     value,
 )
-from edgewise.frontend.ordering import argmax, argsort
-from edgewise.frontend.tracer import Tracer
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.numpy.elementwise.floats import is_finite
+from edgewise.frontend.numpy.indexing.reading import take
+from edgewise.frontend.numpy.ordering import argmax, argsort
 from edgewise.ir import dtypes, ops
 from edgewise.ir.constraints import require_at_least
 from edgewise.ir.core import Value

@@ -6,14 +6,10 @@ numbers: as easy as 1, 2, 3", 2011). Each element encrypts its own position unde
 
 from __future__ import annotations
 
-from edgewise.frontend.array import Array, ArrayLike
-from edgewise.frontend.dispatch import traceable
-from edgewise.frontend.operands import (
-    as_size,
-    caller,
-    value,
-)
-from edgewise.frontend.tracer import Tracer
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.dispatch import traceable
+from edgewise.frontend.core.operands import as_size, caller, value
+from edgewise.frontend.core.tracer import Tracer
 from edgewise.ir import dtypes, ops
 from edgewise.ir.constraints import require_same_shape
 from edgewise.ir.core import Value

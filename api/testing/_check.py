@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from edgewise._program import Program
+from edgewise.driver.program import Program
 from edgewise.ir.core import Function
 from edgewise.ir.errors import BackendError, EdgewiseError, TraceError
 from edgewise.testing._compare import Arrays, Outcome, Tolerance

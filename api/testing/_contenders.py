@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from edgewise._backends import BACKENDS, Backend, Built, find_backend
-from edgewise._program import CompiledProgram, Program
+from edgewise.driver.backends import BACKENDS, Backend, Built, find_backend
+from edgewise.driver.program import CompiledProgram, Program
 from edgewise.ir.core import Function
 from edgewise.ir.errors import BackendError
 from edgewise.ir.printer import print_function
 from edgewise.ir.types import substitute
 from edgewise.passes.canonicalize import canonicalize
-from edgewise.passes.schedule import TARGETS, schedule
+from edgewise.passes.targets.cpu import TARGETS, schedule
 from edgewise.runtime import devices
 from edgewise.runtime.cache import BoundedCache
 from edgewise.testing._compare import Arrays, Outcome, outcome

@@ -11,7 +11,7 @@ from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.dims import Dim, Shape
 from edgewise.ir.errors import EdgewiseError
 from edgewise.ir.types import TensorType
-from edgewise.passes.specialize import names_of
+from edgewise.passes.transforms.specialize import names_of
 
 Names = Mapping[int, str]
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from edgewise._gradients import vjp
-from edgewise._jit import jit
-from edgewise._signature import Signature
-from edgewise.frontend import trees
-from edgewise.frontend.host import host_array
-from edgewise.frontend.operands import as_int
-from edgewise.frontend.tracer import Tracer
-from edgewise.frontend.tracing import flat_values
+from edgewise.driver.gradients import vjp
+from edgewise.driver.jit import jit
+from edgewise.driver.signature import Signature
+from edgewise.frontend.capture.tracing import flat_values
+from edgewise.frontend.core import trees
+from edgewise.frontend.core.host import host_array
+from edgewise.frontend.core.operands import as_int
+from edgewise.frontend.core.tracer import Tracer
 from edgewise.ir import dtypes
 from edgewise.ir.errors import DTypeError, GradientError
 from edgewise.testing._compare import check_magnitudes

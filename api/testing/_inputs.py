@@ -13,8 +13,8 @@ from edgewise.ir.core import Function
 from edgewise.ir.dtypes import DType
 from edgewise.ir.errors import EdgewiseError
 from edgewise.ir.types import TensorType, substitute
-from edgewise.passes import schedule
-from edgewise.passes.specialize import names_of, specialize
+from edgewise.passes.targets import cpu as schedule
+from edgewise.passes.transforms.specialize import names_of, specialize
 from edgewise.testing._compare import Arrays
 from edgewise.testing._stepping import ends_soon
 

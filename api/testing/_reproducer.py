@@ -8,7 +8,7 @@ import tempfile
 
 import numpy as np
 
-from edgewise._program import from_function
+from edgewise.driver.program import from_function
 from edgewise.ir.core import Function
 from edgewise.runtime.files import atomic_write
 from edgewise.testing._compare import Arrays, Tolerance

@@ -9,7 +9,7 @@ import numpy as np
 
 from edgewise.ir import dims
 from edgewise.ir.core import Function
-from edgewise.passes.specialize import names_of
+from edgewise.passes.transforms.specialize import names_of
 from edgewise.testing._compare import Arrays
 
 _SIZES_TRIED = 24

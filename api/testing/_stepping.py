@@ -11,7 +11,7 @@ from edgewise.ir import ops
 from edgewise.ir.core import Function, Op
 from edgewise.ir.interpreter import evaluate, sizes_for
 from edgewise.ir.types import TensorType
-from edgewise.passes.specialize import specialize
+from edgewise.passes.transforms.specialize import specialize
 from edgewise.testing._compare import Arrays, outcome
 
 MOST_TURNS = 2000

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from edgewise import _arguments
-from edgewise._program import CompiledProgram, Program, as_declared, trace
-from edgewise._spec import Spec
-from edgewise.frontend import trees
-from edgewise.frontend.array import Array
-from edgewise.frontend.dispatch import bind
-from edgewise.frontend.operands import PYTHON_DTYPES
+from edgewise.driver.arguments import read_argument
+from edgewise.driver.program import CompiledProgram, Program, as_declared, trace
+from edgewise.driver.spec import Spec
+from edgewise.frontend.core import trees
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.dispatch import bind
+from edgewise.frontend.core.operands import PYTHON_DTYPES
 from edgewise.ir import dims
 from edgewise.ir.core import Function
 from edgewise.ir.errors import TraceError
@@ -50,7 +50,7 @@ class Subject:
 
     def _array(self, leaf: Any, position: int) -> np.ndarray:
         param = self.function.params[position]
-        return np.array(_arguments.read(as_declared(leaf, param), param.name))
+        return np.array(read_argument(as_declared(leaf, param), param.name))
 
     def case(self, name: str, args: Sequence[Any]) -> Case:
         """Arguments of the wrong type are the caller's mistake, and no outcome to agree on."""

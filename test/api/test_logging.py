@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import edgewise as ew
-from edgewise._compile_log import WARN_AT
+from edgewise.driver.compile_log import WARN_AT
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 from table.cases import assert_close, leaves
 
 import edgewise as ew
-from edgewise import _backends
+from edgewise.driver import backends
 from edgewise.ir.printer import print_function
 
 BACKENDS = [
@@ -113,7 +113,7 @@ def test_sizes_that_meet_the_constraints(backend, rows):
 
 @pytest.mark.parametrize("shape", [(4096, 8), (2, 200_000), (3, 50)])
 def test_xla_gets_the_schedule_of_a_static_trace(monkeypatch, shape):
-    traces, modules, prepare = [], [], _backends.prepare
+    traces, modules, prepare = [], [], backends.prepare
 
     def select(x):
         traces.append(x.shape)
@@ -124,7 +124,7 @@ def test_xla_gets_the_schedule_of_a_static_trace(monkeypatch, shape):
         modules.append(prepared.function)
         return prepared
 
-    monkeypatch.setattr(_backends, "prepare", spy)
+    monkeypatch.setattr(backends, "prepare", spy)
     run, x = ew.trace(select, ew.Spec(("n", "m"), "float32")).compile("xla"), floats(*shape)
     np.testing.assert_array_equal(run(x)[0], x.argmax(1))
     run(x + 1)

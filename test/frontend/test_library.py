@@ -5,7 +5,7 @@ import pytest
 from table.cases import Case, all_records, assert_close, leaves
 
 import edgewise as ew
-from edgewise.frontend.dispatch import FUNCTIONS
+from edgewise.frontend.core.dispatch import FUNCTIONS
 
 FAMILIES = ("elementary", "statistics", "shapes", "products")
 LABELS = [label for label in all_records() if label.partition(":")[0] in FAMILIES]

@@ -10,8 +10,8 @@ import pytest
 from programs.agreement import assert_agrees, flat
 
 import edgewise as ew
-from edgewise.frontend import trees
-from edgewise.frontend.dispatch import FUNCTIONS
+from edgewise.frontend.core import trees
+from edgewise.frontend.core.dispatch import FUNCTIONS
 
 X = np.random.default_rng(2).standard_normal((4, 6))
 INDEX = np.array([2, 0, 2, -1])

@@ -15,14 +15,14 @@ from fuzz.moves import MOVES
 from fuzz.shrink import fault, shrink
 from tqdm import tqdm
 
+from edgewise.driver.pipeline import PASSES
 from edgewise.ir.core import OPS
 from edgewise.ir.parser import parse_function
 from edgewise.ir.printer import print_function
 from edgewise.passes.canonicalize import simplify
 from edgewise.passes.check_shapes import check_shapes
-from edgewise.passes.pipeline import PASSES
 from edgewise.passes.rewriter import RuleSet, recording
-from edgewise.passes.schedule import TARGETS
+from edgewise.passes.targets.cpu import TARGETS
 
 SLOW_SHARE = 50
 

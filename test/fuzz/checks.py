@@ -8,8 +8,9 @@ from fuzz.slopes import compare_slopes
 from oracles import assert_same, differences
 
 import edgewise as ew
-from edgewise import _backends
-from edgewise._program import CompiledProgram, from_function
+from edgewise.driver import backends
+from edgewise.driver.pipeline import PASSES, prepare
+from edgewise.driver.program import CompiledProgram, from_function
 from edgewise.ir import ops
 from edgewise.ir.interpreter import interpret, sizes_for
 from edgewise.ir.parser import parse_function
@@ -17,11 +18,10 @@ from edgewise.ir.printer import print_function
 from edgewise.ir.types import TensorType
 from edgewise.passes.canonicalize import canonicalize, simplify
 from edgewise.passes.check_shapes import check_shapes
-from edgewise.passes.digits import may_lose_digits
-from edgewise.passes.pipeline import PASSES, prepare
-from edgewise.passes.schedule import TARGETS
-from edgewise.passes.specialize import specialize
-from edgewise.passes.status import thread_status
+from edgewise.passes.legalize.expand_complex import may_lose_digits
+from edgewise.passes.legalize.thread_status import thread_status
+from edgewise.passes.targets.cpu import TARGETS
+from edgewise.passes.transforms.specialize import specialize
 
 
 def outcome(run):
@@ -162,7 +162,7 @@ def _agrees(case, backend, label, flushes_float16=False):
 
 def xla(case):
     sizes = sizes_for(case.function, [TensorType(x.shape, x.dtype) for x in case.args])
-    backend = _backends.find_backend("xla")
+    backend = backends.find_backend("xla")
     for target in _distinct_targets(specialize(case.function, sizes)):
         build = functools.partial(backend.build, target=target)
         _agrees(case, backend._replace(build=build), f"xla for {target}")
@@ -170,11 +170,11 @@ def xla(case):
 
 def stablehlo(case):
     if all(x.size <= 500 for x in case.args):  # It is an interpreter, and a slow one.
-        _agrees(case, _backends.find_backend("stablehlo"), "stablehlo")
+        _agrees(case, backends.find_backend("stablehlo"), "stablehlo")
 
 
 def iree(case):
-    _agrees(case, _backends.find_backend("iree"), "iree", flushes_float16=True)
+    _agrees(case, backends.find_backend("iree"), "iree", flushes_float16=True)
 
 
 INTERPRETED = [round_trip, passes, numerics, donation, gradient]

@@ -12,14 +12,14 @@ import numpy as np
 import oracles
 
 import edgewise as ew
-from edgewise.frontend.tracer import Tracer
-from edgewise.frontend.tracing import trace_flat
+from edgewise.frontend.capture.tracing import trace_flat
+from edgewise.frontend.core.tracer import Tracer
 from edgewise.ir import builder, dims
 from edgewise.ir.core import Function
 from edgewise.ir.types import TensorType, substitute
-from edgewise.passes.schedule import THRESHOLDS
-from edgewise.passes.schedule.running import FUSED
-from edgewise.passes.schedule.sorting import FEW
+from edgewise.passes.targets.cpu import THRESHOLDS
+from edgewise.passes.targets.cpu.running import FUSED
+from edgewise.passes.targets.cpu.sorting import FEW
 
 MOST_ELEMENTS = 60_000
 LENGTHS = [*THRESHOLDS, *THRESHOLDS, FEW, FUSED]

@@ -7,13 +7,13 @@ import numpy as np
 from oracles import COMPLEX, DTYPES, FLOATS, INTEGERS, ORDERED
 
 import edgewise as ew
-from edgewise.frontend import subscripts
-from edgewise.frontend.tracer import Tracer
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.numpy.indexing import subscripts
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import OPS
 from edgewise.ir.types import TensorType
-from edgewise.passes.schedule.sorting import FEW, MANY
-from edgewise.passes.schedule.tiling import FEWEST_ROWS, LARGE_BYTES
+from edgewise.passes.targets.cpu.sorting import FEW, MANY
+from edgewise.passes.targets.cpu.tiling import FEWEST_ROWS, LARGE_BYTES
 
 MOVES = []
 

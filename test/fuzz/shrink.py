@@ -12,7 +12,7 @@ from edgewise.ir import dims, interpreter
 from edgewise.ir.builder import Builder, copy_op, inline
 from edgewise.ir.types import TensorType
 from edgewise.passes.rewriter import remove_dead_code
-from edgewise.passes.specialize import specialize
+from edgewise.passes.transforms.specialize import specialize
 
 MOST_ATTEMPTS = 150
 

@@ -6,7 +6,7 @@ import edgewise as ew
 from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import Builder
 from edgewise.ir.interpreter import interpret
-from edgewise.passes.autodiff import linearize
+from edgewise.passes.transforms.autodiff import linearize
 
 STEP = 1e-6
 TOLERANCE = 1e-5

@@ -10,10 +10,10 @@ from fuzz.shrink import fault, shrink
 from oracles import assert_same, bfloat16, edge_values
 
 import edgewise as ew
+from edgewise.driver.pipeline import PASSES
 from edgewise.ir import ops
 from edgewise.ir.printer import print_function
 from edgewise.passes.canonicalize import simplify
-from edgewise.passes.pipeline import PASSES
 from edgewise.passes.rewriter import recording
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import edgewise as ew
-from edgewise.frontend.tracer import Tracer
+from edgewise.frontend.core.tracer import Tracer
 from edgewise.ir import ops
 from edgewise.ir.core import OPS
 from edgewise.testing import check_grads

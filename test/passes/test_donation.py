@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import edgewise as ew
-from edgewise.frontend import trees
+from edgewise.frontend.core import trees
 
 OPTIMIZERS = {
     "adamax": ew.optim.Adamax(0.1),
@@ -103,7 +103,7 @@ def test_own_step_with_swapped_and_chained_updates(jit):
 
 
 def test_a_checked_sparse_step_keeps_its_donation_and_selects_no_table():
-    from edgewise.passes.pipeline import prepare
+    from edgewise.driver.pipeline import prepare
 
     optimizer, table = ew.optim.Adamax(), ew.Spec((10**6, 4), "float32")
     state = ew.optim.AdamaxState(np.int64(0), table, table)

@@ -4,10 +4,10 @@ import pytest
 from table.cases import Case, all_records
 
 import edgewise as ew
+from edgewise.driver.pipeline import prepare
 from edgewise.ir import ops
 from edgewise.ir.interpreter import interpret
-from edgewise.passes.iree import adapt_to_iree
-from edgewise.passes.pipeline import prepare
+from edgewise.passes.targets.iree import adapt_to_iree
 
 CASES = [
     Case(label, r.dtypes[0]) for label, r in all_records().items() if label.startswith("core:")

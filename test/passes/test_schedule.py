@@ -8,10 +8,10 @@ from edgewise.ir import dtypes
 from edgewise.ir.interpreter import interpret
 from edgewise.passes.canonicalize import canonicalize
 from edgewise.passes.rewriter import recording
-from edgewise.passes.schedule import schedule
-from edgewise.passes.schedule.selection import LONG, SHORT, SMALL, VERY_LONG, _block_length
-from edgewise.passes.schedule.sorting import FEW, MANY
-from edgewise.passes.schedule.tiling import LARGE_BYTES
+from edgewise.passes.targets.cpu import schedule
+from edgewise.passes.targets.cpu.selection import LONG, SHORT, SMALL, VERY_LONG, _block_length
+from edgewise.passes.targets.cpu.sorting import FEW, MANY
+from edgewise.passes.targets.cpu.tiling import LARGE_BYTES
 
 TYPES = sorted(dtype.name for dtype in dtypes.ORDERED)
 

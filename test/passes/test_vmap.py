@@ -8,7 +8,7 @@ import pytest
 
 import edgewise as ew
 from edgewise.ir.core import OPS
-from edgewise.passes.vmap import rule_for
+from edgewise.passes.transforms.vmap import rule_for
 
 rng = np.random.default_rng(0)
 LANES = 5

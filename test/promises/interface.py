@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 import edgewise as ew
-from edgewise._array import DeviceArray
 from edgewise.cli import make_parser
-from edgewise.frontend.tracer import Tracer
-from edgewise.frontend.updates import Updater
+from edgewise.driver.array import DeviceArray
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.numpy.indexing.updates import Updater
 from edgewise.testing._report import Disagreement, Report, Row
 
 SNAPSHOT = Path(__file__).with_name("interface.txt")

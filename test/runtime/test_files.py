@@ -18,7 +18,7 @@ WRITERS = """
     from pathlib import Path
     import numpy as np
     import edgewise as ew
-    import edgewise.lowering.portable
+    import edgewise.lowering.stablehlo.portable
     from edgewise.cli import main
     from edgewise.runtime.disk_cache import DiskCache
 

@@ -9,7 +9,7 @@ from iree.compiler import tools
 from oracles import assert_same
 
 import edgewise as ew
-from edgewise import _portable_backends
+from edgewise.driver import portable_backends as _portable_backends
 from edgewise.runtime import iree
 
 

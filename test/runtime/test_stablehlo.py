@@ -7,7 +7,7 @@ import pytest
 from jaxlib.mlir import ir as mlir
 
 import edgewise as ew
-from edgewise.lowering import module
+from edgewise.lowering.stablehlo import module
 from edgewise.runtime import stablehlo
 
 ABORTS = """

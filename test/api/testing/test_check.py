@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 
 import edgewise as ew
-from edgewise import _backends
 from edgewise.cli import main
+from edgewise.driver import backends
 from edgewise.ir import ops
 from edgewise.ir.builder import Builder, copy_op, inline
-from edgewise.passes import schedule
 from edgewise.passes.rewriter import RuleSet
+from edgewise.passes.targets import cpu as schedule
 from edgewise.runtime.executable import Interpreted
 from edgewise.testing import check
 
@@ -34,10 +34,10 @@ def backend_with(monkeypatch):
 
     def add(change):
         def build(function, device, donated):
-            return _backends.Built(Interpreted(change(function)))
+            return backends.Built(Interpreted(change(function)))
 
-        backend = _backends.Backend("faulty", build, takes_named_dims=True)
-        monkeypatch.setitem(_backends.BACKENDS, "faulty", backend)
+        backend = backends.Backend("faulty", build, takes_named_dims=True)
+        monkeypatch.setitem(backends.BACKENDS, "faulty", backend)
 
     return add
 
@@ -356,8 +356,8 @@ def test_a_backend_that_cannot_run_is_listed_or_raises_if_named(backend_with, mo
     backend_with(missing)
     with pytest.raises(ew.BackendError, match="not installed"):
         check(np.negative, f32([1]), backends="faulty")
-    for name in set(_backends.BACKENDS) - {"faulty", "xla"}:
-        monkeypatch.delitem(_backends.BACKENDS, name) if name != "reference" else None
+    for name in set(backends.BACKENDS) - {"faulty", "xla"}:
+        monkeypatch.delitem(backends.BACKENDS, name) if name != "reference" else None
     assert "faulty did not run: it is not installed" in str(check(np.negative, f32([1])))
 
 

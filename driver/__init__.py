@@ -1,0 +1,1 @@
+"""Joins the stages: targets, compiling, `jit`, `Program`, device arrays and file formats."""

@@ -1,0 +1,311 @@
+"""Arrays that hold data, and how users' data becomes one."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from typing import Any
+
+import numpy as np
+
+from edgewise.frontend.core import trees
+from edgewise.frontend.core.array import Array, ArrayLike, UnmetRequest
+from edgewise.frontend.core.dispatch import FUNCTIONS
+from edgewise.frontend.core.host import host_array, refuse_jax_tracer
+from edgewise.frontend.core.operands import value
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.numpy.creation import astype, check_device
+from edgewise.frontend.numpy.data_dependent import nonzero
+from edgewise.frontend.numpy.indexing.subscripts import parse
+from edgewise.ir import builder, dtypes, ops
+from edgewise.ir.context import context
+from edgewise.ir.errors import BackendError, DTypeError, ShapeError
+from edgewise.ir.imports import if_imported, uninterrupted
+from edgewise.ir.types import TensorType
+from edgewise.runtime import devices
+from edgewise.runtime.devices import Device
+from edgewise.runtime.executable import Buffer
+from edgewise.runtime.memory import Lease
+
+
+class Placement:
+    """A type on a device. Equal ones are mostly one object, which makes a quick cache key."""
+
+    __slots__ = ("__weakref__", "device", "type")
+
+    def __init__(self, type: TensorType, device: Any) -> None:
+        """`device` is a Device, or a `Sharded` for an array that spans a mesh."""
+        self.type, self.device = type, device
+
+
+_placements: weakref.WeakValueDictionary[Any, Placement] = weakref.WeakValueDictionary()
+
+
+def placement(type: TensorType, device: Any) -> Placement:
+    return _placements.get((type, device)) or _placements.setdefault(
+        (type, device), Placement(type, device)
+    )
+
+
+SHARED = Lease(None, 0, None)
+"""Marks a buffer that another library also holds: it is never donated or reused."""
+
+
+class DeviceArray(Array):
+    """An Array with data. Its buffer is None once it has been donated."""
+
+    __slots__ = ("__weakref__", "_buffer", "_lease", "_placement")
+
+    def __init__(self, buffer: Buffer, where: Placement, lease: Lease | None = None) -> None:
+        self._buffer, self._placement, self._lease = buffer, where, lease
+
+    @property
+    def _type(self) -> TensorType:  # type: ignore[override]
+        return self._placement.type
+
+    @property
+    def device(self) -> str:
+        return str(self._placement.device)
+
+    @property
+    def sharding(self) -> Any:
+        """JAX's NamedSharding for an array that spans a mesh, and else None."""
+        return getattr(self._placement.device, "sharding", None)
+
+    def _live_buffer(self, name: str = "this array") -> Buffer:
+        if self._buffer is None:
+            raise BackendError(
+                f"{name}, {self._type}, was donated to an earlier call and holds no data",
+                "use the array that the call returned, or leave it out of donate_argnames",
+            )
+        return self._buffer
+
+    def _share(self) -> Buffer:
+        """The buffer, for another library to keep."""
+        if self._lease is not None:
+            self._lease.cancel()
+        self._lease = SHARED
+        return self._live_buffer()
+
+    def block_until_ready(self) -> Array:
+        """Waits until the data has been computed."""
+        buffer = self._buffer
+        try:
+            if type(buffer) is not np.ndarray:
+                buffer.block_until_ready()
+        except AttributeError:
+            self._live_buffer()
+        except RuntimeError as error:
+            raise _xla().explain(error) from None
+        return self
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        self.block_until_ready()
+        if self.sharding is not None and not self.sharding.is_fully_addressable:
+            _meshes().check_readable(self._buffer, self._type)
+        view = np.asarray(self._buffer)
+        view.flags.writeable = False
+        if self._lease not in (None, SHARED):
+            view = self._lease.held_by(view)
+        return np.array(view, dtype, copy=copy)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        if type(self._buffer) is np.ndarray:  # NumPy's export would let the taker write to it.
+            self._buffer = _xla().put(self._buffer, self._placement.device)
+        self.block_until_ready()  # If its call failed, this says why.
+        return self._share().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> Any:
+        return self._live_buffer().__dlpack_device__()
+
+    def item(self) -> Any:
+        """The only element, as a Python number."""
+        if self.size != 1:
+            raise ShapeError(f"{self._type} is not a single number", "index it, or use any or all")
+        return np.asarray(self).item()
+
+    def tolist(self) -> Any:
+        return np.asarray(self).tolist()
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item()) if digits is None else FUNCTIONS["round"](self, digits)
+
+    def __index__(self) -> int:
+        if self.ndim or self.dtype not in dtypes.INTEGER:
+            raise DTypeError(f"{self._type} is not an integer scalar", "index it, or convert it")
+        return int(self.item())
+
+    def __getitem__(self, index: Any) -> Array:
+        if (
+            type(index) is int
+            and context.builder is None
+            and self.ndim
+            and -len(self) <= index < len(self)
+        ):
+            index = np.array(index)  # As data, so that a loop over rows compiles once.
+        elif context.builder is None:
+            index = _without_masks(self._type, index)
+        return super().__getitem__(index)
+
+    def __repr__(self) -> str:
+        if self._buffer is None:
+            return f"Array(<donated>, {self._type})"
+        body = np.array2string(np.asarray(self), separator=", ", prefix="Array(")
+        shape = f", shape={self.shape}" if self.size == 0 or "..." in body else ""
+        where = "" if self.device == "cpu" else f", device={self.device!r}"
+        return f"Array({body}{shape}, dtype={self.dtype}{where})"
+
+    def __str__(self) -> str:
+        return repr(self) if self._buffer is None else str(np.asarray(self))
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else str(self)
+
+    def __reduce__(self) -> Any:
+        return asarray, (np.asarray(self),)
+
+    def __copy__(self, memo: Any = None) -> Array:
+        """A copy has memory of its own, so it outlives the donation of its original."""
+        return asarray(np.asarray(self), device=self.sharding or self.device)
+
+    __deepcopy__ = __copy__
+
+    def _unsupported(self, gap: Exception, function: Any, args: Any, kwargs: Any) -> Any:
+        """Data that exists can go to NumPy itself."""
+        leaves, structure = trees.flatten((args, kwargs))
+        if any(isinstance(leaf, Tracer) for leaf in leaves):
+            return super()._unsupported(gap, function, args, kwargs)
+        host = [np.asarray(leaf) if isinstance(leaf, Array) else leaf for leaf in leaves]
+        args, kwargs = trees.unflatten(structure, host)
+        return function(*args, **kwargs)
+
+
+def _without_masks(x: TensorType, index: Any) -> Any:
+    """The same subscript with the indices of each mask, whose number is known outside a trace."""
+
+    def is_mask(item: Any) -> bool:
+        return isinstance(item, Array | np.ndarray) and item.dtype == bool and item.ndim > 0
+
+    items = index if isinstance(index, tuple) else (index,)
+    if not any(map(is_mask, items)):
+        return index
+    with builder.Builder():
+        parse(x, index)  # Refuses a mask of the wrong shape.
+    return tuple(part for item in items for part in (nonzero(item) if is_mask(item) else [item]))
+
+
+@functools.cache
+def _xla() -> Any:
+    with uninterrupted():
+        from edgewise.runtime import xla
+
+    return xla
+
+
+def _meshes() -> Any:
+    from edgewise.runtime import mesh
+
+    return mesh
+
+
+def is_jax_array(x: Any) -> bool:
+    return (jax := if_imported("jax")) is not None and isinstance(x, jax.Array)
+
+
+def from_jax(x: Any, name: str) -> DeviceArray:
+    """Shares the buffer."""
+    refuse_jax_tracer(x, name)
+    if x.is_deleted():
+        raise BackendError(f"{name} is a deleted jax.Array", "pass one that was not donated")
+    type = TensorType(x.shape, dtypes.as_dtype(x.dtype))
+    if len(found := x.devices()) == 1:
+        return DeviceArray(x, placement(type, devices.device_of(*found)), SHARED)
+    _meshes().check_sharding(x.sharding, name)
+    return DeviceArray(x, placement(type, _meshes().Sharded(x.sharding)), SHARED)
+
+
+def whole_on_host(x: Any) -> Any:
+    """Gathers a sharded Array, from other processes too. Anything else is returned as it is."""
+    is_sharded = isinstance(x, DeviceArray) and x.sharding is not None
+    return _meshes().gathered(x._live_buffer()) if is_sharded else x
+
+
+def to_device(array: np.ndarray, device: Device) -> DeviceArray:
+    where = placement(TensorType(array.shape, array.dtype), device)
+    return DeviceArray(_xla().put(array, device), where)
+
+
+def _to_mesh(x: DeviceArray | np.ndarray, sharding: Any) -> DeviceArray:
+    type, meshes = TensorType(x.shape, x.dtype), _meshes()
+    meshes.layout_of(sharding, type, "x")
+    buffer = meshes.put(x._live_buffer() if isinstance(x, DeviceArray) else x, sharding, copy=True)
+    return DeviceArray(buffer, placement(type, meshes.Sharded(sharding)))
+
+
+def asarray(
+    x: ArrayLike, /, dtype: Any = None, *, device: Any = None, copy: bool | None = None
+) -> Array:
+    """`x` as an Array on a device, or on a mesh if `device` is a JAX NamedSharding.
+
+    Data from NumPy is copied, so it may change afterwards. `copy=True` copies an Array too, and
+    with `copy=False` the need for a copy is an error.
+    """
+    if copy is None:
+        return _as_array(x, dtype, device)
+    x = from_jax(x, "x") if is_jax_array(x) else x
+    result = _as_array(x, dtype, device)
+    is_same = result is x or (isinstance(x, Tracer) and x.dtype == result.dtype)
+    if not copy and not is_same:
+        raise UnmetRequest("asarray needs a copy for this", "leave out copy=False")
+    return FUNCTIONS["copy"](result) if copy and is_same else result
+
+
+def _as_array(x: ArrayLike, dtype: Any, device: Any) -> Array:
+    if context.builder is not None:
+        check_device(device)
+        return astype(x, dtype) if dtype is not None else Tracer(value(x))
+    if isinstance(x, Tracer):
+        raise builder.escaped(x._value)
+    dtype = None if dtype is None else dtypes.as_dtype(dtype)
+    if is_jax_array(x):
+        x = from_jax(x, "x")
+    if hasattr(device, "device_set"):
+        x, device = _to_mesh(x if isinstance(x, DeviceArray) else _read(x, dtype), device), None
+    target = None if device is None else devices.parse_device(device)
+    if not isinstance(x, DeviceArray) or target not in (None, x._placement.device):
+        x = to_device(_read(x, dtype), target or devices.default_device())
+    return x if dtype is None or dtype == x.dtype else astype(x, dtype)
+
+
+asarray.__module__ = "edgewise"  # Pickles hold this name, so it has to be the public one.
+
+
+def _read(x: Any, dtype: dtypes.DType | None) -> np.ndarray:
+    """The data on the host, already in `dtype` where that is exact or NumPy's meaning is ours."""
+    array = host_array(x, "x")
+    if dtype is None or array.dtype == dtype or array.dtype in dtypes.COMPLEX:
+        return array
+    is_python = isinstance(x, int | list | tuple)
+    if (
+        is_python
+        and dtype in dtypes.INTEGER
+        and all(type(n) in (int, bool) for n in trees.flatten(x)[0])
+    ):
+        try:
+            return np.array(x, dtype)
+        except OverflowError as error:
+            raise DTypeError(str(error), "use a wider type") from None
+    with np.errstate(all="ignore"):
+        return np.asarray(ops.convert.reference_rule(array, dtype=dtype))

@@ -1,0 +1,56 @@
+"""`from_dlpack`: arrays of other libraries, shared where that is safe."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from edgewise.driver.array import asarray, is_jax_array
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.host import refuse_masked
+from edgewise.ir.errors import BackendError, DTypeError
+
+_REFUSALS = (BufferError, RuntimeError, TypeError, ValueError)
+
+
+class ExchangeError(BackendError, BufferError):
+    """What the standard wants to be a BufferError: data that DLPack cannot hand over."""
+
+
+def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Array:
+    """An Array of any object with `__dlpack__`.
+
+    JAX's arrays cannot change, so they are shared. Others can, so they are copied, unless `copy`
+    is False: then they are shared or refused, and you must not write to them any more.
+    """
+    if not hasattr(x, "__dlpack__"):
+        raise DTypeError(f"a {type(x).__name__} does not support DLPack", "use asarray")
+    refuse_masked(x, "x")
+    if isinstance(x, Array) or is_jax_array(x):
+        return asarray(x, device=device, copy=copy)
+    view = x
+    with suppress(*_REFUSALS):  # NumPy has no bfloat16 here, and cannot read a GPU.
+        view = np.from_dlpack(x)
+    if isinstance(view, np.ndarray) and copy is not False:
+        return asarray(view, device=device)
+    if isinstance(view, np.ndarray) and not view.flags.c_contiguous:
+        raise _refusal(x, copy, "it is not contiguous")
+
+    import jax.dlpack
+
+    try:
+        with jax.enable_x64(True):
+            taken = jax.dlpack.from_dlpack(x, copy=False if copy is False else None)
+    except _REFUSALS as error:
+        raise _refusal(x, copy, str(error).partition("\n")[0]) from None
+    array: Any = asarray(taken, device=device, copy=copy is not False)
+    return array.block_until_ready()  # The copy has to be over before the owner can write again.
+
+
+def _refusal(x: Any, copy: bool | None, why: str) -> ExchangeError:
+    if copy is False:
+        hint = "only memory in C order that starts at a multiple of 64 bytes can be shared"
+        return ExchangeError(f"cannot take this {type(x).__name__} without a copy: {why}", hint)
+    return ExchangeError(f"cannot take this {type(x).__name__}: {why}", "pass a NumPy array")

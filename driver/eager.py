@@ -1,0 +1,159 @@
+"""Runs array functions and transformed functions outside a trace."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import os
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from edgewise.driver.arguments import is_static_leaf, key_of, read_argument
+from edgewise.driver.backends import find_backend
+from edgewise.driver.compiled import Entry, runner_for
+from edgewise.driver.jit import Jitted, signature_of
+from edgewise.driver.runner import Runner
+from edgewise.driver.signature import Signature
+from edgewise.frontend.core import trees
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.dispatch import Eager
+from edgewise.frontend.core.host import host_array
+from edgewise.frontend.core.operands import holds_arrays
+from edgewise.frontend.core.trees import Static, Structure
+from edgewise.ir import ops
+from edgewise.ir.builder import Builder, copy_op, inline
+from edgewise.ir.context import context
+from edgewise.ir.core import Function, Op, Value
+from edgewise.ir.errors import EdgewiseError, TraceError
+from edgewise.ir.location import user_location
+from edgewise.ir.printer import print_function
+from edgewise.runtime.cache import BoundedCache
+
+_by_program: BoundedCache[Runner] = BoundedCache(256)
+
+
+def call_traced(
+    fn: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    like: Callable[..., Any] | None = None,
+) -> Any:
+    """Calls `fn` in the current trace, or else traces it anew and runs that.
+
+    For functions that hold the user's own, whose closures may have changed since the last call.
+    It compiles only when the IR is new; arrays that were closed over enter as arguments.
+    `like` is the user's function, if `fn` takes the same arguments.
+    """
+    kwargs = kwargs or {}
+    if context.builder is not None:
+        return fn(*args, **kwargs)
+    signature = signature_of(like or fn)
+    signature.fn = fn
+    return _trace_and_run(signature, *signature.flatten(args, kwargs))
+
+
+def _trace_and_run(signature: Signature, leaves: list[Any], structure: Structure) -> Any:
+    arguments = list(map(read_argument, leaves, signature.leaf_names(structure)))
+    traced = signature.trace(structure, arguments)
+    function, constants = _lift_constants(traced.function)
+    arguments += constants
+    backend = find_backend(None)
+    text = print_function(function, locations=function.has_effect)
+    places = tuple(map(key_of, arguments)), os.environ.get("EDGEWISE_DEVICE")
+    key = hashlib.sha256(text.encode(errors="replace")).digest(), backend.name, places
+    runner = _by_program.get(key, lambda: runner_for(function, arguments, backend))
+    return Entry(runner, traced.results)(arguments)
+
+
+def _lift_constants(function: Function) -> tuple[Function, list[np.ndarray]]:
+    constants: list[np.ndarray] = []
+    with Builder() as builder:
+
+        def build(op: Op, operands: Sequence[Value]) -> Sequence[Value]:
+            if op.kind is not ops.constant or op.attrs["value"].ndim == 0:
+                return copy_op(op, operands)
+            constants.append(op.attrs["value"])
+            return [builder.param(op.result.type, "constant")]
+
+        args = [builder.param(param.type, param.name) for param in function.params]
+        return builder.finish(inline(function, args, build), function.name), constants
+
+
+def _is_data(leaf: Any) -> bool:
+    return isinstance(leaf, Array | np.ndarray) or (
+        hasattr(leaf, "__array__") and not isinstance(leaf, np.generic | type)
+    )
+
+
+def _as_numbers(name: str, leaf: Any) -> Any:
+    return host_array(leaf, f"argument {name}").tolist() if _is_data(leaf) else leaf
+
+
+class _ArraySignature(Signature):
+    """Traces what is annotated `ArrayLike`, and arrays elsewhere. All else is static."""
+
+    def _leaf(self, given: Any) -> Any:
+        return given if _is_data(given) else Static(given)
+
+    def flatten(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[list[Any], Structure]:
+        args = [self._sorted(self.name_at(i), x) for i, x in enumerate(args)]
+        kwargs = {name: self._sorted(name, x) for name, x in kwargs.items()}
+        return trees.flatten((tuple(args), kwargs), is_static=is_static_leaf)
+
+    def _sorted(self, name: str, given: Any) -> Any:
+        parameter = self.parameters.get(name.partition(".")[0])
+        annotation = str(parameter.annotation) if parameter else ""
+        if "ArrayLike" in annotation:
+            if "Sequence" in annotation and isinstance(given, list | tuple):
+                return [self._as_data(name, item) for item in given]
+            return self._as_data(name, given)
+        if "Known" in annotation:
+            given = trees.map_leaves(functools.partial(_as_numbers, name), given)
+        leaves, structure = trees.flatten(given)
+        return trees.unflatten(structure, map(self._leaf, leaves))
+
+    def _as_data(self, name: str, given: Any) -> Any:
+        if isinstance(given, list | tuple | range) and not holds_arrays(given):
+            return host_array(given, f"argument {name}")
+        return given
+
+
+class _ValueSignature(_ArraySignature):
+    """For a call that needs the values of an array: a mask, a shape, an axis or a slice's bound."""
+
+    def _leaf(self, given: Any) -> Any:
+        is_index = _is_data(given) and host_array(given).dtype.kind in "biu"
+        return Static(host_array(given)) if is_index else super()._leaf(given)
+
+
+@functools.cache
+def _jitted(function: Callable[..., Any], device: Any, *environment: str | None) -> Jitted:
+    return Jitted(_ArraySignature(function), device=device)
+
+
+def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    device = kwargs.get("device")
+    if device is not None:
+        device = device if isinstance(device, Hashable) else str(device)  # Refused by name.
+        kwargs = {**kwargs, "device": None}
+    jitted = _jitted(
+        function, device, os.environ.get("EDGEWISE_BACKEND"), os.environ.get("EDGEWISE_DEVICE")
+    )
+    if any(callable(x) and not isinstance(x, type) for x in (*args, *kwargs.values())):
+        return _trace_and_run(jitted._signature, *jitted._signature.flatten(args, kwargs))
+    try:
+        return jitted(*args, **kwargs)
+    except TraceError:
+        signature = _ValueSignature(function)
+    except EdgewiseError as error:
+        error.location = user_location()  # The executable remembers the line of its first call.
+        raise
+    return _trace_and_run(signature, *signature.flatten(args, kwargs))
+
+
+Eager.call = _call

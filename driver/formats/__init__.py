@@ -1,0 +1,1 @@
+"""The files that edgewise reads and writes."""

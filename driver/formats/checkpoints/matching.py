@@ -1,0 +1,86 @@
+"""Checks what a checkpoint holds against the `like` of `load`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from edgewise.driver.formats.checkpoints.nesting import (
+    DICTS,
+    child_path,
+    children_of,
+    is_namedtuple,
+)
+from edgewise.driver.spec import Spec
+from edgewise.frontend.core import trees
+from edgewise.ir import dtypes
+from edgewise.ir.errors import DTypeError, ShapeError
+from edgewise.ir.types import TensorType
+
+
+def nested_like(path: str, entries: dict[str, np.ndarray], like: Any) -> Any:
+    """Another tool's entries, placed where their names are paths in `like`."""
+    structure = trees.flatten(like)[1]
+    names = trees.leaf_names(structure)
+    Matcher(path).same_labels(entries, dict.fromkeys(names), "")
+    return trees.unflatten(structure, map(entries.__getitem__, names))
+
+
+class Matcher:
+    """A named dimension has one size throughout."""
+
+    def __init__(self, file: str) -> None:
+        self._file = file
+        self._sizes: dict[str, int] = {}
+
+    def _refuse(self, error: Any, path: str, fault: str) -> Exception:
+        return error(
+            f"{self._file}: {f'entry {path}' if path else 'the tree'} {fault}",
+            "pass a `like` that matches what was saved, or leave it out to see what that was",
+        )
+
+    def same_labels(self, saved: Mapping[Any, Any], like: Mapping[Any, Any], path: str) -> None:
+        for label in like:
+            if label not in saved:
+                raise self._refuse(ShapeError, child_path(path, label), "is missing")
+        for label in saved:
+            if label not in like:
+                raise self._refuse(ShapeError, child_path(path, label), "is not in like")
+
+    def fit(self, saved: Any, like: Any, path: str) -> Any:
+        """What was saved, in the containers of `like`."""
+        have, want = children_of(saved), children_of(like)
+        if have is not None and want is not None:
+            self.same_labels(have, want, path)
+            parts = [self.fit(have[key], want[key], child_path(path, key)) for key in want]
+            if isinstance(like, dict):
+                kind = type(like) if type(like) in DICTS.values() else dict
+                return kind(zip(want, parts, strict=True))
+            return type(like)(*parts) if is_namedtuple(like) else type(like)(parts)
+        if isinstance(saved, np.ndarray) and hasattr(like, "shape") and hasattr(like, "dtype"):
+            self._check_array(saved, like, path)
+        elif type(saved) is not type(like):
+            fault = f"is {_kind_of(saved)}, but like has {_kind_of(like)}"
+            raise self._refuse(DTypeError, path, fault)
+        return saved
+
+    def _check_array(self, saved: np.ndarray, like: Any, path: str) -> None:
+        spec = like if isinstance(like, Spec) else Spec(like.shape, like.dtype)
+        wanted = f"{dtypes.SHORT_NAMES[spec.dtype]}[{','.join(map(str, spec.shape))}]"
+        fault = f"is {TensorType(saved.shape, saved.dtype)}, but like has {wanted}"
+        if saved.dtype != spec.dtype:
+            raise self._refuse(DTypeError, path, fault)
+        sizes = [
+            self._sizes.setdefault(dim, size) if isinstance(dim, str) else dim
+            for dim, size in zip(spec.shape, saved.shape, strict=False)
+        ]
+        if len(spec.shape) != saved.ndim or any(
+            dim not in (None, size) for dim, size in zip(sizes, saved.shape, strict=True)
+        ):
+            raise self._refuse(ShapeError, path, fault)
+
+
+def _kind_of(node: Any) -> str:
+    return "an array" if hasattr(node, "shape") else f"a value of type {type(node).__name__}"

@@ -1,0 +1,105 @@
+"""A tree as named arrays, and JSON for its containers, numbers and strings."""
+
+from __future__ import annotations
+
+import collections
+from typing import Any
+
+import numpy as np
+
+from edgewise.driver.arguments import read_argument
+from edgewise.driver.array import is_jax_array, whole_on_host
+from edgewise.driver.formats.files import entry_name
+from edgewise.driver.formats.namedtuples import namedtuple_class
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.host import host_array
+from edgewise.ir import dtypes
+from edgewise.ir.errors import TraceError
+from edgewise.ir.ops.rules import within_limits
+from edgewise.ir.parser import MAX_NESTING
+
+Entries = dict[str, np.ndarray]
+
+DICTS = {"dict": dict, "ordered": collections.OrderedDict}
+_SEQUENCES = {"list": list, "tuple": tuple}
+_PLAIN = (type(None), bool, int, float, str)
+
+
+def child_path(path: str, label: Any) -> str:
+    return f"{path}.{label}" if path else str(label)
+
+
+def is_namedtuple(node: Any) -> bool:
+    return isinstance(node, tuple) and hasattr(node, "_fields")
+
+
+def children_of(node: Any) -> dict[Any, Any] | None:
+    if isinstance(node, dict):
+        return node
+    if is_namedtuple(node):
+        return dict(zip(node._fields, node, strict=True))
+    return dict(enumerate(node)) if type(node) in (list, tuple) else None
+
+
+def encode(node: Any, entries: Entries, path: str = "", depth: int = 0) -> list[Any]:
+    """The JSON. The arrays are added to `entries`."""
+    if depth > MAX_NESTING:
+        message = f"save cannot write a tree that holds itself or is nested over {MAX_NESTING} deep"
+        raise TraceError(message, "pass flatter containers")
+    if type(node) in _PLAIN:
+        return ["plain", node]
+    children = children_of(node)
+    if children is None:
+        return _encode_array(node, path or "array", entries)
+    if odd := [key for key in children if type(key) not in _PLAIN]:
+        raise TraceError(f"save cannot write the key {odd[0]!r}", "use strings or integers as keys")
+    parts = [encode(x, entries, child_path(path, key), depth + 1) for key, x in children.items()]
+    if is_namedtuple(node):
+        return ["namedtuple", parts, list(children), type(node).__name__]
+    if isinstance(node, dict):
+        return ["ordered" if type(node) is DICTS["ordered"] else "dict", parts, list(children)]
+    return [type(node).__name__, parts]
+
+
+def _encode_array(leaf: Any, path: str, entries: Entries) -> list[Any]:
+    leaf = read_argument(leaf, path) if isinstance(leaf, Array) or is_jax_array(leaf) else leaf
+    array = np.asarray(host_array(whole_on_host(leaf), f"entry {path}"), order="C")
+    within_limits(f"saving {path}", array.shape)
+    name = entry_name(path, entries)
+    if array.dtype in dtypes.COMPLEX:  # safetensors has no complex128.
+        entries[name] = np.stack([array.real, array.imag], axis=-1)
+        return ["complex", name]
+    entries[name] = array
+    return ["array", name]
+
+
+def decode(node: Any, entries: Entries, depth: int = 0) -> Any:
+    """Takes each array out of `entries`, so a file cannot ask for many copies of one.
+
+    Raises KeyError for an entry that is not there, and else ValueError.
+    """
+
+    def items(parts: list[Any]) -> list[Any]:
+        return [decode(part, entries, depth + 1) for part in parts]
+
+    if depth > MAX_NESTING:
+        raise ValueError(f"it is nested over {MAX_NESTING} deep")
+    match node:
+        case ["plain", plain] if type(plain) in _PLAIN:
+            return plain
+        case ["array", str(name)]:
+            return entries.pop(name)
+        case ["complex", str(name)] if _is_pairs(pairs := entries.pop(name)):
+            return pairs.view(dtypes.complex_like(pairs.dtype)).squeeze(-1)
+        case [str(kind), list(parts)] if kind in _SEQUENCES:
+            return _SEQUENCES[kind](items(parts))
+        case [str(kind), list(parts), list(keys)] if kind in DICTS:
+            if all(type(key) in _PLAIN for key in keys) and len(set(keys)) == len(keys):
+                return DICTS[kind](zip(keys, items(parts), strict=True))
+        case ["namedtuple", list(parts), list(fields), name] if len(fields) == len(parts):
+            return namedtuple_class(name, fields)(*items(parts))
+    raise ValueError(f"{node!r:.80} is no part of one")
+
+
+def _is_pairs(array: np.ndarray) -> bool:
+    return array.dtype in (dtypes.f32, dtypes.f64) and array.shape[-1:] == (2,)

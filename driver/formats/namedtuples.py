@@ -1,0 +1,30 @@
+"""The class of a namedtuple that a file names. Nothing of the user's is imported."""
+
+from __future__ import annotations
+
+import collections
+import functools
+from typing import Any
+
+from edgewise.frontend.numpy.training.sparse_rows import IndexedSlices
+
+
+def namedtuple_class(name: Any, fields: Any) -> type:
+    """edgewise's own class, or a new one with these fields. Raises ValueError."""
+    if type(fields) is not list or not all(type(word) is str for word in (name, *fields)):
+        raise ValueError("a namedtuple's name and fields must be strings")
+    return _class(name, tuple(fields))
+
+
+@functools.lru_cache(maxsize=256)
+def _class(name: str, fields: tuple[str, ...]) -> type:
+    from edgewise import optim  # It imports Program, and that the reader of exports.
+
+    known: Any
+    for known in (optim.AdamaxState, optim.AdamState, optim.SGDState, IndexedSlices):
+        if (known.__name__, known._fields) == (name, fields):
+            return known
+    try:
+        return collections.namedtuple(name, fields, rename=True)
+    except SyntaxError as error:  # Names that differ only until Python normalizes them.
+        raise ValueError(error) from None

@@ -1,0 +1,219 @@
+"""`grad`, `value_and_grad` and `vjp`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from edgewise.driver.eager import call_traced
+from edgewise.driver.numerics import call_checked
+from edgewise.driver.program import trace
+from edgewise.driver.signature import Signature
+from edgewise.frontend.capture.interception import adapted
+from edgewise.frontend.capture.tracing import Parameter, trace_flat, tracers_in
+from edgewise.frontend.core import trees
+from edgewise.frontend.core.operands import as_int, as_items, is_weak, operand, value
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.numpy.training.sparse_rows import IndexedSlices
+from edgewise.ir import dtypes, ops
+from edgewise.ir.context import context
+from edgewise.ir.core import Value
+from edgewise.ir.errors import DTypeError, GradientError, ShapeError
+from edgewise.ir.location import located, user_location
+from edgewise.ir.ops.rules import check_same_shape
+from edgewise.passes.transforms.activity import blocker
+from edgewise.passes.transforms.autodiff import Rows, linearize
+from edgewise.passes.transforms.check_numerics import is_gradient
+
+
+class Linearization:
+    """A function of nested primals, built in the current trace and ready to be pulled back."""
+
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        primals: Sequence[Any],
+        names: Sequence[str],
+        *,
+        has_aux: bool = False,
+        sparse: bool = False,
+    ) -> None:
+        leaves, self._structure = trees.flatten(tuple(primals))
+        assert self._structure is not None
+        self.names = [
+            leaf
+            for name, part in zip(names, self._structure[2], strict=True)
+            for leaf in trees.leaf_names(part, name)
+        ]
+        operands = [operand(leaf) for leaf in leaves]
+        self._inputs = [value(x) for x in operands]
+        for name, x in zip(self.names, self._inputs, strict=True):
+            if x.dtype not in dtypes.INEXACT:
+                raise DTypeError(
+                    f"there is no gradient for {name}, which is {x.type}",
+                    "convert it to a float type, or leave it out of what is differentiated",
+                )
+
+        def flat(*tracers: Tracer) -> tuple[Any, Any]:
+            result = adapted(fn)(*trees.unflatten(self._structure, tracers))
+            if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+                raise GradientError(
+                    "with has_aux, the function must return a pair", "return value, aux"
+                )
+            return tuple(result) if has_aux else (result, None)
+
+        parameters = map(
+            Parameter, self.names, (x.type for x in self._inputs), map(is_weak, operands)
+        )
+        self._function, structure, captured = trace_flat(flat, parameters, nested=True)
+        wanted = range(len(leaves))
+        self._results, self._pullback = linearize(
+            self._function, [*self._inputs, *captured], wanted, wanted if sparse else ()
+        )
+        self.output, self.aux = tracers_in(structure, self._results)
+        self._outputs, self._output_structure = trees.flatten(self.output)
+
+    def pull_back(self, cotangent: Any, *, strict: bool = False, zeros: bool = True) -> Any:
+        """The primals' gradients. One with no differentiable path is zeros, or else None."""
+        pull = functools.partial(self._pull_back, cotangent, strict, zeros)
+        if any(op.location and op.location.checked for op in self._function.walk()):
+            return call_checked(pull, lambda place: place.checked and is_gradient(place))
+        return pull()
+
+    def _pull_back(self, cotangent: Any, strict: bool, zeros: bool) -> Any:
+        given = trees.leaves_like(self._output_structure, cotangent, "the cotangent")
+        seeds: list[Value | None] = [None] * len(self._results)
+        for i, (g, y) in enumerate(zip(given, self._outputs, strict=True)):
+            if g is not None and y.dtype in dtypes.INEXACT:
+                seeds[i] = seed = value(g, y.dtype)
+                check_same_shape("the cotangent", y._type, seed.type)
+        gradients: list[Any] = []
+        for i, (x, g) in enumerate(zip(self._inputs, self._pullback(seeds), strict=False)):
+            if g is None and strict:
+                raise self.no_path(i)
+            if isinstance(g, Rows):
+                gradients.append(IndexedSlices(Tracer(g.values), Tracer(g.indices)))
+            else:
+                gradients.append(
+                    Tracer(g) if g is not None else Tracer(ops.zeros_like(x)) if zeros else None
+                )
+        return trees.unflatten(self._structure, gradients)
+
+    def of_scalar(self, *, strict: bool = False, zeros: bool = True) -> Any:
+        """The gradients of an output that is one float."""
+        y = self.output
+        if not isinstance(y, Tracer) or y.ndim:
+            what = y._type if isinstance(y, Tracer) else trees.describe(self._output_structure)
+            raise ShapeError(
+                f"a gradient needs a scalar result, but the function returns {what}",
+                "sum it, return the rest with has_aux=True, or use vjp",
+            )
+        if y.dtype in dtypes.COMPLEX:
+            raise DTypeError(
+                f"a gradient needs a real result, but has {y._type}", "take real or abs"
+            )
+        return self.pull_back(1, strict=strict, zeros=zeros)
+
+    def no_path(self, leaf: int) -> GradientError:
+        name = self.names[leaf]
+        op = blocker(self._function, leaf, self._function.results[: len(self._outputs)])
+        if op is None:
+            return GradientError(
+                f"{name} has no gradient: the result does not use it", "use it, or leave out strict"
+            )
+        called = (op.location and op.location.origin) or op.kind.name
+        return GradientError(
+            f"{name} has no gradient: {called} blocks it",
+            "use a smooth function there, or leave out strict to get zeros",
+            op.location,
+        )
+
+
+def value_and_grad(
+    fn: Callable[..., Any],
+    argnums: int | Sequence[int] = 0,
+    *,
+    has_aux: bool = False,
+    strict: bool = False,
+    sparse: bool = False,
+) -> Callable[..., Any]:
+    """Like `grad`, but gives `(value, gradient)`, or `((value, aux), gradient)`."""
+    signature = Signature(fn)
+    numbers = [as_int(number, "argnums") for number in as_items(argnums)]
+
+    @functools.wraps(fn, updated=())
+    def differentiated(*args: Any, **kwargs: Any) -> Any:
+        positions = [n % len(args) for n in numbers if -len(args) <= n < len(args)]
+        if len(set(positions)) != len(numbers):
+            raise GradientError(
+                f"argnums is {argnums}, but {signature.name} has {len(args)} arguments",
+                "pass each argument to differentiate by position, and name it once",
+            )
+
+        def traced(*args: Any, **kwargs: Any) -> Any:
+            def of_chosen(*chosen: Any) -> Any:
+                replacements = dict(zip(positions, chosen, strict=True))
+                return adapted(fn)(*(replacements.get(i, x) for i, x in enumerate(args)), **kwargs)
+
+            primals, names = [args[i] for i in positions], [signature.name_at(i) for i in positions]
+            with located(user_location("grad")):
+                linear = Linearization(of_chosen, primals, names, has_aux=has_aux, sparse=sparse)
+                gradients = linear.of_scalar(strict=strict)
+            output = (linear.output, linear.aux) if has_aux else linear.output
+            return output, gradients if isinstance(argnums, Sequence) else gradients[0]
+
+        return call_traced(traced, args, kwargs, like=fn)
+
+    return differentiated
+
+
+def grad(
+    fn: Callable[..., Any],
+    argnums: int | Sequence[int] = 0,
+    *,
+    has_aux: bool = False,
+    strict: bool = False,
+    sparse: bool = False,
+) -> Callable[..., Any]:
+    """The gradient of a scalar function for the arguments at `argnums`, nested as they are.
+
+    With `has_aux`, `fn` returns `(value, aux)` and this `(gradient, aux)`. An argument with no
+    differentiable path gets zeros or, with `strict`, a GradientError that names what blocks it.
+    With `sparse`, an array that is only read by rows gets `IndexedSlices`.
+    """
+    both = value_and_grad(fn, argnums, has_aux=has_aux, strict=strict, sparse=sparse)
+
+    @functools.wraps(fn, updated=())
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        output, gradients = both(*args, **kwargs)
+        return (gradients, output[1]) if has_aux else gradients
+
+    return gradient
+
+
+def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
+    """`(out, pullback)`, and `aux` third if `fn` returns `(out, aux)`.
+
+    `pullback(cotangent)` gives a tuple with the cotangent of each primal.
+    """
+    signature = Signature(fn)
+    names = [signature.name_at(i) for i in range(len(primals))]
+    if context.builder is not None:
+        with located(user_location("vjp")):
+            linear = Linearization(fn, primals, names, has_aux=has_aux)
+        return (linear.output, linear.pull_back, *([linear.aux] if has_aux else []))
+
+    # The forward program is kept, so later changes to the primals or the closure do not matter.
+    primals = trees.map_leaves(lambda x: x.copy() if isinstance(x, np.ndarray) else x, primals)
+    forward = trace(fn, *primals).compile()
+
+    def backward(primals: Any, cotangent: Any) -> Any:
+        return vjp(forward, *primals, has_aux=has_aux)[1](cotangent)
+
+    output, *aux = call_traced(
+        lambda *xs: vjp(forward, *xs, has_aux=has_aux)[::2], primals, like=fn
+    )
+    return (output, lambda cotangent: call_traced(backward, (primals, cotangent)), *aux)

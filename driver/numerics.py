@@ -1,0 +1,36 @@
+"""`check_numerics`, as a wrapper that puts its checks into whatever trace calls it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from edgewise.frontend.capture.interception import adapted
+from edgewise.frontend.capture.tracing import trace_flat, tracers_in
+from edgewise.ir.context import context
+from edgewise.ir.errors import DTypeError
+from edgewise.passes.transforms.check_numerics import Wanted, build_checked, is_gradient
+from edgewise.passes.transforms.masks import masked_in
+
+
+def call_checked(fn: Callable[[], Any], wanted: Wanted) -> Any:
+    """Calls `fn` in the current trace, and checks the ops whose locations are `wanted`."""
+    function, structure, captured = trace_flat(fn, [], nested=True)
+    masked = masked_in(context.builder)
+    flags = [x in masked for x in captured]
+    return tracers_in(structure, build_checked(function, captured, flags, wanted))
+
+
+def checking(fn: Callable[..., Any], mode: bool | str) -> Callable[..., Any]:
+    if mode is False:
+        return fn
+    if mode is not True and not (isinstance(mode, str) and mode == "gradients"):
+        raise DTypeError(f"check_numerics cannot be {mode!r}", 'use True, False or "gradients"')
+    wanted: Wanted = (lambda _: True) if mode is True else is_gradient
+
+    @functools.wraps(fn, updated=())
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        return call_checked(lambda: adapted(fn)(*args, **kwargs), wanted)
+
+    return checked

@@ -1,0 +1,209 @@
+"""`Program`: a traced function, which can be printed, lowered and compiled."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from edgewise.driver.arguments import Argument, key_of, read_argument, type_of
+from edgewise.driver.backends import Backend, choose_device, find_backend
+from edgewise.driver.compiled import Compiled, Entry, runner_for
+from edgewise.driver.formats import export
+from edgewise.driver.jit import signature_of
+from edgewise.driver.pipeline import prepare
+from edgewise.driver.spec import Spec, types_of
+from edgewise.frontend.capture.tracing import tracers_in
+from edgewise.frontend.core import trees
+from edgewise.frontend.core.host import host_array
+from edgewise.frontend.core.operands import PYTHON_DTYPES, holds_arrays, kind_rank, value
+from edgewise.frontend.core.trees import Structure
+from edgewise.ir.builder import inline
+from edgewise.ir.core import Function
+from edgewise.ir.errors import DTypeError, ParseError, TraceError
+from edgewise.ir.interpreter import sizes_for
+from edgewise.ir.parser import parse_function
+from edgewise.ir.printer import print_function
+from edgewise.ir.types import TensorType
+from edgewise.passes.check_shapes import check_shapes
+from edgewise.passes.transforms.specialize import specialize
+
+
+class Program:
+    """A function in edgewise's IR, with the nesting of its arguments and results.
+
+    `trace`, `parse` and `load_program` make one. `str(program)` is its IR text.
+    """
+
+    def __init__(
+        self, function: Function, arguments: Mapping[str, Structure], results: Structure
+    ) -> None:
+        self._function = function
+        self._arguments = arguments
+        self._results = results
+
+    def __str__(self) -> str:
+        return print_function(self._function)
+
+    def __repr__(self) -> str:
+        params = ", ".join(f"{x.name}: {x.type}" for x in self._function.params)
+        return f"<Program {self._function.name}({params})>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TraceError("a Program cannot be pickled", "use program.save and load_program")
+
+    def __copy__(self, memo: Any = None) -> Program:
+        return self  # It never changes.
+
+    __deepcopy__ = __copy__
+
+    def _repr_html_(self) -> str | None:
+        from edgewise.driver.dumps.page import for_notebook
+
+        return for_notebook(self._function)
+
+    def stablehlo(self, target: str = "portable") -> str:
+        """The StableHLO module, as text, for "portable", "cpu" or "gpu"."""
+        from edgewise.lowering.stablehlo.module import lower, to_text
+
+        return to_text(lower(prepare(self._function, target).function))
+
+    def compile(self, backend: str | None = None, device: str | None = None) -> Callable[..., Any]:
+        """A function that runs the program. Static arguments may be left out of its calls."""
+        return CompiledProgram(self, find_backend(backend), device)
+
+    def save(self, path: str | os.PathLike[str], target: str = "portable") -> None:
+        """Writes an `.ewx` file for `load_program`. If that fails, an existing file stays whole.
+
+        A path that ends in `.mlir` gets StableHLO text instead, for use without edgewise, and a
+        manifest beside it that ends in `.json`. With `target="iree"`, the StableHLO in either file
+        avoids what IREE lacks or gets wrong.
+        """
+        export.save(path, export.Contents(self._function, self._arguments, self._results), target)
+
+    def _leaves(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+        every = list(self._arguments)
+        needed = [
+            name
+            for name, part in self._arguments.items()
+            if part is None or part[0] is not trees.Static
+        ]
+        order = (
+            needed if len(args) <= len([name for name in needed if name not in kwargs]) else every
+        )
+        given = {**dict(zip(order, args, strict=False)), **kwargs}
+        if len(given) != len(args) + len(kwargs) or not set(needed) <= given.keys() <= set(every):
+            raise TraceError(
+                f"{self._function.name} takes the arguments ({', '.join(needed)}), "
+                f"but is given {len(args)} by position and {len(kwargs)} by name",
+                "pass each of them once",
+            )
+        return [
+            leaf
+            for name, part in self._arguments.items()
+            if name in given
+            for leaf in trees.leaves_like(part, given[name], f"argument {name}")
+        ]
+
+
+class CompiledProgram(Compiled):
+    def __init__(self, program: Program, backend: Backend, device: str | None) -> None:
+        super().__init__()
+        choose_device(backend, device, None)
+        self.__name__ = program._function.name
+        self._program, self._function = program, program._function
+        self._backend, self._device = backend, device
+        if backend.takes_named_dims:
+            build_once = functools.cache(
+                lambda device: backend.build(program._function, device, ())
+            )
+            self._backend = backend._replace(build=lambda _, device, donated: build_once(device))
+
+    def _declared(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterable[Any]:
+        params = self._function.params
+        return zip(
+            map(as_declared, self._program._leaves(args, kwargs), params), params, strict=True
+        )
+
+    def _specialized(self, types: Iterable[TensorType]) -> Function:
+        return specialize(self._function, sizes_for(self._function, list(types)))
+
+    def _inline(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        values = [value(leaf, _weak_target(leaf, x)) for leaf, x in self._declared(args, kwargs)]
+        results = inline(self._specialized(x.type for x in values), values)
+        return tracers_in(self._program._results, results)
+
+    def _prepare(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Entry, list[Argument]]:
+        leaves = [read_argument(leaf, x.name) for leaf, x in self._declared(args, kwargs)]
+
+        def make() -> Entry:
+            function = self._specialized(map(type_of, leaves))
+            runner = runner_for(function, leaves, self._backend, self._device)
+            return Entry(runner, self._program._results)
+
+        return self._entries.get(tuple(map(key_of, leaves)), make), leaves
+
+
+def _weak_target(leaf: Any, param: Any) -> Any:
+    fits = getattr(leaf, "_weak", False) and kind_rank(leaf.dtype) <= kind_rank(param.dtype)
+    return param.dtype if fits else None
+
+
+def as_declared(leaf: Any, param: Any) -> Any:
+    """Python's numbers, and lists of them, take the parameter's type if it is of their kind."""
+    is_python = type(leaf) in PYTHON_DTYPES or (
+        isinstance(leaf, list | tuple) and not holds_arrays(leaf)
+    )
+    if not is_python:
+        return leaf
+    array = host_array(leaf, f"argument {param.name}")
+    # A bool is more likely a static flag in the wrong place than a number.
+    if type(leaf) is bool or (array.size and kind_rank(array.dtype) > kind_rank(param.dtype)):
+        return array
+    try:
+        return np.array(leaf, param.dtype)
+    except OverflowError as error:
+        raise DTypeError(f"argument {param.name}: {error}", f"it must be {param.type}") from None
+
+
+def trace(
+    fn: Callable[..., Any], *args: Any, static_argnames: str | Iterable[str] = (), **kwargs: Any
+) -> Program:
+    """Traces `fn` on Specs, arrays or numbers, which all become the program's arguments.
+
+    Arrays that `fn` closes over are embedded. A jitted function keeps its static arguments.
+    """
+    signature = signature_of(fn, static_argnames)
+    # The program takes its arguments by position too, so they go in the function's order.
+    kwargs = {name: kwargs[name] for name in (*signature.parameters, *kwargs) if name in kwargs}
+    leaves, structure = signature.flatten(args, kwargs)
+    named = list(zip(leaves, signature.leaf_names(structure), strict=True))
+    specs = [(leaf, name) for leaf, name in named if isinstance(leaf, Spec)]
+    declared = iter(types_of([spec for spec, _ in specs], [name for _, name in specs]))
+    given = [next(declared) if isinstance(x, Spec) else read_argument(x, n) for x, n in named]
+    traced = signature.trace(structure, given)
+    return Program(traced.function, dict(signature.arguments(structure)), traced.results)
+
+
+def from_function(function: Function) -> Program:
+    """A program with one flat argument for each parameter, and one result or a tuple of them."""
+    count = len(function.results)
+    results: Structure = None if count == 1 else (tuple, None, (None,) * count)
+    return Program(check_shapes(function), dict.fromkeys(x.name for x in function.params), results)
+
+
+def parse(text: str) -> Program:
+    """Reads and checks IR text, as `str(program)` gives it."""
+    if not isinstance(text, str):
+        raise ParseError(f"parse needs text, but has {type(text).__name__}", "read the file first")
+    return from_function(parse_function(text))
+
+
+def load_program(path: str | os.PathLike[str]) -> Program:
+    """Reads what `Program.save` wrote. It runs no code from the file, and needs no source."""
+    return Program(*export.load(path))

@@ -1,0 +1,118 @@
+"""`vmap`: a function of one example, applied to many."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from edgewise.driver.eager import call_traced
+from edgewise.driver.signature import Signature
+from edgewise.frontend.capture.tracing import Parameter, trace_flat, tracers_in
+from edgewise.frontend.core import trees
+from edgewise.frontend.core.operands import as_axis, value
+from edgewise.frontend.core.trees import Structure
+from edgewise.ir.constraints import require_equal
+from edgewise.ir.core import Value
+from edgewise.ir.dims import Dim
+from edgewise.ir.errors import ShapeError, TraceError
+from edgewise.ir.location import located, user_location
+from edgewise.passes.transforms.vmap import Lanes, moved
+
+
+def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
+    """`fn` for each position along an axis of its arguments, with the results stacked.
+
+    `in_axes` is an axis for all arguments, or a tuple with an entry for each positional one: an
+    axis, None for an argument that all positions share, or a container of those, nested as the
+    argument is. Keyword arguments are mapped along axis 0. `out_axes` places the new axis in the
+    results in the same way.
+    """
+    signature = Signature(fn)
+
+    def traced(*args: Any, **kwargs: Any) -> Any:
+        leaves, structure = trees.flatten((args, kwargs))
+        assert structure is not None
+        positional, keywords = structure[2]
+        with located(user_location("vmap")):
+            axes = _for_each_leaf(in_axes, positional, "in_axes")
+            axes += _for_each_leaf(0, keywords, "in_axes")
+            names = signature.leaf_names(structure)
+            mapped = {
+                i: _lanes_first(names[i], leaves[i], axis)
+                for i, axis in enumerate(axes)
+                if axis is not None
+            }
+            lanes = Lanes(_common_size({names[i]: x for i, x in mapped.items()}))
+
+            def one_lane(*rows: Any) -> Any:
+                chosen = dict(enumerate(leaves)) | dict(zip(mapped, rows, strict=True))
+                return signature.flat_function(structure)(*chosen.values())
+
+            rows = [Parameter(names[i], x.type.with_shape(x.shape[1:])) for i, x in mapped.items()]
+            function, returned, captured = trace_flat(one_lane, rows, nested=True)
+            results = lanes.run(function, [*mapped.values(), *captured])
+            places = _for_each_leaf(out_axes, returned, "out_axes")
+            stacked = map(functools.partial(_placed, lanes), results, function.results, places)
+            return tracers_in(returned, list(stacked))
+
+    @functools.wraps(fn, updated=())
+    def vectorized(*args: Any, **kwargs: Any) -> Any:
+        return call_traced(traced, args, kwargs, like=fn)
+
+    return vectorized
+
+
+def _for_each_leaf(axes: Any, structure: Structure, name: str) -> list[Any]:
+    """An axis or None stands for all the leaves below it."""
+    if not isinstance(axes, tuple | list | dict):
+        return [axes] * len(trees.leaf_names(structure))
+    keys, children = structure[1:] if structure and structure[0] is not trees.Static else (0, ())
+    if structure and hasattr(structure[0], "_fields") and hasattr(axes, "_fields"):
+        keys, axes = structure[0]._fields, dict(zip(axes._fields, axes, strict=True))
+    if isinstance(axes, dict) and isinstance(keys, tuple) and axes.keys() == set(keys):
+        parts: Sequence[Any] = [axes[key] for key in keys]
+    elif not isinstance(axes, dict) and keys is None and len(axes) == len(children):
+        parts = axes
+    else:
+        raise TraceError(
+            f"{name} has {axes!r} for {trees.describe(structure)}",
+            "give one axis, or one entry for each item",
+        )
+    pairs = zip(parts, children, strict=True)
+    return [axis for part, child in pairs for axis in _for_each_leaf(part, child, name)]
+
+
+def _lanes_first(name: str, leaf: Any, axis: Any) -> Value:
+    x = value(leaf)
+    if x.rank == 0:
+        raise ShapeError(
+            f"vmap cannot map over {name}, which is {x.type}", "give it None in in_axes"
+        )
+    return moved(x, as_axis(x, axis), 0)
+
+
+def _common_size(mapped: dict[str, Value]) -> Dim:
+    if not mapped:
+        raise ShapeError("vmap has no array to map over", "give one an axis in in_axes")
+
+    def complaint() -> ShapeError:
+        sizes = ", ".join(f"{x.shape[0]} in {name}" for name, x in mapped.items())
+        return ShapeError(f"vmap needs one size to map over, but has {sizes}", "check in_axes")
+
+    first, *others = (x.shape[0] for x in mapped.values())
+    for size in others:
+        require_equal(first, size, complaint)
+    return first
+
+
+def _placed(lanes: Lanes, x: Value, like: Value, axis: Any) -> Value:
+    if axis is not None:
+        x = lanes.each(x, like)
+        return moved(x, 0, as_axis(x, axis))
+    if x.rank > like.rank:
+        raise ShapeError(
+            f"out_axes is None for a result, {like.type}, that depends on a mapped argument",
+            "give it an axis",
+        )
+    return x

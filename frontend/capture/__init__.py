@@ -1,0 +1,1 @@
+"""Reads the user's Python: runs it on tracers, with hooks where NumPy offers none."""

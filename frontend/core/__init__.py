@@ -1,0 +1,1 @@
+"""What every array function stands on: the tracer, promotion, containers and control flow."""

@@ -1,0 +1,254 @@
+"""The operators and methods that traced and real arrays share. Each calls an array function."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from edgewise.frontend.core import numpy_protocol
+from edgewise.frontend.core.dispatch import FUNCTIONS
+from edgewise.ir.context import context
+from edgewise.ir.dims import Symbolic
+from edgewise.ir.dtypes import DType
+from edgewise.ir.errors import BackendError, TraceError
+from edgewise.ir.types import TensorType
+
+if TYPE_CHECKING:
+    from edgewise.frontend.numpy.indexing.updates import Updater
+
+ArrayLike: TypeAlias = Any
+"""An Array, a NumPy array, a Python number, or nested lists of those."""
+
+
+API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+
+
+class UnmetRequest(BackendError, ValueError):
+    """What the array API standard wants to be a ValueError: a copy that is forbidden, say."""
+
+
+def _is_weak(x: Any) -> bool:
+    return x._weak if isinstance(x, Array) else type(x) in (bool, int, float, complex, Symbolic)
+
+
+def _is_bool(x: Any) -> bool:
+    return x.dtype.kind == "b" if isinstance(x, Array) else type(x) is bool
+
+
+_KEEPING_BOOLS = ("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_invert")
+
+
+def _operator(name: str, reflected: bool = False) -> Any:
+    def method(*operands: Any) -> Any:
+        if any(x is None or isinstance(x, str) for x in operands):
+            return NotImplemented
+        # Python's operators on Python's numbers give Python's numbers, and True + True is 2.
+        in_python = all(map(_is_weak, operands))
+        if in_python and name not in _KEEPING_BOOLS and all(map(_is_bool, operands)):
+            operands = (operands[0] + 0, *operands[1:])
+        result = FUNCTIONS[name](*(operands[::-1] if reflected else operands))
+        if in_python:
+            result._weak = True
+        return result
+
+    return method
+
+
+def _operators(name: str) -> tuple[Any, Any]:
+    return _operator(name), _operator(name, reflected=True)
+
+
+def _method(name: str) -> Any:
+    def method(self: Array, *args: Any, **kwargs: Any) -> Any:
+        return self.__array_function__(getattr(np, name), (), (self, *args), kwargs)
+
+    method.__name__, method.__doc__ = name, f"`numpy.{name}` of this array."
+    return method
+
+
+def _one_or_many(sizes: tuple[Any, ...]) -> Any:
+    return sizes[0] if len(sizes) == 1 else sizes
+
+
+class Array:
+    """An immutable array: on a device, or standing for one while a function is traced."""
+
+    __slots__ = ()
+    __array_priority__ = 100
+    __hash__ = None  # type: ignore[assignment]
+
+    _type: TensorType
+    _weak: bool = False
+
+    def __init__(self, *_: Any, **__: Any) -> None:
+        raise TraceError("Array cannot be called", "make one with edgewise.asarray")
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return self._type.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._type.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self._type.shape)
+
+    @property
+    def size(self) -> Any:
+        return self._type.size
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> Any:
+        return self.size * self.itemsize
+
+    @property
+    def device(self) -> str | None:
+        """Where the data is. While tracing, that is not decided yet, and this is None."""
+        return None
+
+    @property
+    def T(self) -> Array:
+        return self.transpose()
+
+    @property
+    def mT(self) -> Array:
+        return FUNCTIONS["matrix_transpose"](self)
+
+    @property
+    def real(self) -> Array:
+        return FUNCTIONS["real"](self)
+
+    @property
+    def imag(self) -> Array:
+        return FUNCTIONS["imag"](self)
+
+    @property
+    def at(self) -> Updater:
+        """`x.at[index].set(values)`, `.add`, `.min` and `.max` give an updated copy."""
+        from edgewise.frontend.numpy.indexing.updates import Updater
+
+        return Updater(self)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TraceError(f"{self._type} has no length", "use it as a single number")
+        return int(self.shape[0])
+
+    def __iter__(self) -> Iterator[Array]:
+        return (self[i] for i in range(len(self)))
+
+    def __getitem__(self, index: Any) -> Array:
+        return FUNCTIONS["_index"](self, index)
+
+    def __setitem__(self, index: Any, values: ArrayLike) -> None:
+        raise TraceError("an Array cannot be changed", "write x = x.at[index].set(values)")
+
+    def __contains__(self, item: ArrayLike) -> bool:
+        return bool(FUNCTIONS["any"](self == item))
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
+        """The `edgewise` module, which follows the Python array API standard."""
+        if api_version not in (None, *API_VERSIONS):
+            raise UnmetRequest(
+                f"there is no array API version {api_version!r}", f"use {API_VERSIONS[-1]!r}"
+            )
+        return sys.modules["edgewise"]
+
+    def to_device(self, device: str | None, /, *, stream: None = None) -> Array:
+        """The same elements on a device."""
+        if stream is not None:
+            raise UnmetRequest("to_device cannot use a stream", "leave that argument out")
+        return self.__array_namespace__().asarray(self, device=device)
+
+    def astype(self, dtype: Any, *, copy: bool = True, **options: Any) -> Array:
+        numpy_protocol.check_harmless("ndarray.astype", options)
+        return FUNCTIONS["astype"](self, dtype, copy=copy)
+
+    def view(self, dtype: Any = None) -> Array:
+        """The same bytes, read as another type."""
+        return FUNCTIONS["_view"](self, self.dtype if dtype is None else dtype)
+
+    def compress(self, condition: ArrayLike, axis: int | None = None) -> Array:
+        return self.__array_function__(np.compress, (), (condition, self, axis), {})
+
+    def reshape(self, *shape: Any, **options: Any) -> Array:
+        return self.__array_function__(np.reshape, (), (self, _one_or_many(shape)), options)
+
+    def transpose(self, *axes: Any) -> Array:
+        return FUNCTIONS["transpose"](self, _one_or_many(axes) if axes else None)
+
+    def clip(
+        self, min: ArrayLike = None, max: ArrayLike = None, out: Any = None, **options: Any
+    ) -> Array:
+        return self.__array_function__(np.clip, (), (self, min, max, out), options)
+
+    def conj(self) -> Array:
+        return FUNCTIONS["conj"](self)
+
+    all, any, argmax, argmin = map(_method, ["all", "any", "argmax", "argmin"])
+    max, min, mean, sum = map(_method, ["max", "min", "mean", "sum"])
+    argsort, copy, round, take = map(_method, ["argsort", "copy", "round", "take"])
+    ravel, squeeze, swapaxes = map(_method, ["ravel", "squeeze", "swapaxes"])
+    prod, std, var, cumsum, cumprod = map(_method, ["prod", "std", "var", "cumsum", "cumprod"])
+    dot, trace, diagonal, repeat = map(_method, ["dot", "trace", "diagonal", "repeat"])
+    argpartition, searchsorted = map(_method, ["argpartition", "searchsorted"])
+    choose, nonzero = map(_method, ["choose", "nonzero"])
+    flatten, conjugate = ravel, conj
+
+    __add__, __radd__ = _operators("add")
+    __sub__, __rsub__ = _operators("subtract")
+    __mul__, __rmul__ = _operators("multiply")
+    __truediv__, __rtruediv__ = _operators("divide")
+    __floordiv__, __rfloordiv__ = _operators("floor_divide")
+    __mod__, __rmod__ = _operators("remainder")
+    __pow__, __rpow__ = _operators("pow")
+    __matmul__, __rmatmul__ = _operators("matmul")
+    __and__, __rand__ = _operators("bitwise_and")
+    __or__, __ror__ = _operators("bitwise_or")
+    __xor__, __rxor__ = _operators("bitwise_xor")
+    __lshift__, __rlshift__ = _operators("bitwise_left_shift")
+    __rshift__, __rrshift__ = _operators("bitwise_right_shift")
+    __lt__, __le__ = _operator("less"), _operator("less_equal")
+    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
+    __eq__, __ne__ = _operator("equal"), _operator("not_equal")
+    __neg__, __pos__ = _operator("negative"), _operator("positive")
+    __abs__, __invert__ = _operator("abs"), _operator("bitwise_invert")
+
+    def __divmod__(self, other: ArrayLike) -> tuple[Array, Array]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: ArrayLike) -> tuple[Array, Array]:
+        return other // self, other % self
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        try:
+            call = numpy_protocol.translate_ufunc(ufunc, method, inputs, options)
+        except numpy_protocol.Unsupported as gap:
+            return self._unsupported(gap, getattr(ufunc, method), inputs, options)
+        return call()
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        try:
+            call = numpy_protocol.translate_function(function, args, kwargs)
+        except numpy_protocol.Unsupported as gap:
+            return self._unsupported(gap, function, args, kwargs)
+        try:
+            return call()
+        except TraceError as error:
+            if context.builder is not None:
+                raise
+            refusal = numpy_protocol.Unsupported(error.message, error.hint)
+            return self._unsupported(refusal, function, args, kwargs)
+
+    def _unsupported(self, gap: Exception, function: Any, args: Any, kwargs: Any) -> Any:
+        """Answers a NumPy call that has no array function."""
+        raise TraceError(*gap.args) from None

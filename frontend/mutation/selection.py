@@ -1,0 +1,216 @@
+"""`x[mask]` for a traced mask. Its length depends on the data, so it never becomes an array.
+
+It is kept as all of x beside the mask. That is enough for elementwise arithmetic, for reductions,
+and for assigning it back under the same mask.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from edgewise.frontend.core.array import ArrayLike
+from edgewise.frontend.core.dispatch import bind
+from edgewise.frontend.core.operands import as_axes, as_axis, common_shape, floating, operand, value
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.numpy.indexing.analysis import computed_alike
+from edgewise.ir import dims, dtypes, ops
+from edgewise.ir.core import Value
+from edgewise.ir.errors import TraceError
+from edgewise.ir.location import located, user_location
+
+_ELEMENTWISE = {np.clip, np.where, np.round, np.nan_to_num, np.real, np.imag, np.copy, np.sinc}
+_REDUCTIONS = {"sum", "prod", "any", "all", "max", "min", "mean", "var", "std"}
+_QUANTILES = {"median", "quantile", "percentile"}
+
+
+def gated(x: ArrayLike, mask: ArrayLike) -> Any:
+    """x, with no gradient where the mask is off: what is computed there may well be NaN."""
+    if not isinstance(x, Tracer) or x._weak or x.dtype not in dtypes.INEXACT:
+        return x
+    shape = common_shape([x, operand(mask)])
+    v = value(x, shape=shape)
+    return Tracer(ops.select(value(mask, dtypes.bool_, shape), v, ops.stop_gradient(v)))
+
+
+def refuse_mask() -> NoReturn:
+    raise TraceError(
+        "indexing with a traced mask gives a shape that depends on the data",
+        "keep the shape: where(mask, x, fill). x[mask] can only be computed with elementwise, "
+        "reduced by sum, mean, max and the like, or assigned under the same mask",
+    )
+
+
+def _method(name: str) -> Any:
+    return lambda self, *args, **kwargs: getattr(np, name)(self, *args, **kwargs)
+
+
+class Selection(NDArrayOperatorsMixin):
+    """The `rows` that a mask keeps, along the axis that has `trailing` axes after it."""
+
+    def __init__(
+        self, rows: Any, mask: Value, trailing: int, explain: Callable[[], NoReturn] = refuse_mask
+    ) -> None:
+        self._held, self._mask, self._trailing = rows, mask, trailing
+        self._explain = explain
+        """Raises the error for what a selection cannot do."""
+
+    @property
+    def _rows(self) -> Any:
+        return self._held
+
+    def _store(self, rows: Any) -> None:
+        self._held = rows
+
+    def _with(self, rows: Any) -> Selection:
+        return Selection(rows, self._mask, self._trailing, self._explain)
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        self._explain()
+
+    @property
+    def dtype(self) -> dtypes.DType:
+        return self._rows.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self._rows.ndim
+
+    @property
+    def size(self) -> Any:
+        return self._count(range(self.ndim))
+
+    @property
+    def length(self) -> Any:
+        """What `len` gives."""
+        return self._count([]) if self.ndim == self._trailing + 1 else self._rows.shape[0]
+
+    def _kept(self) -> Any:
+        return Tracer(ops.reshaped(self._mask, [self._mask.type.size] + [1] * self._trailing))
+
+    def _count(self, axes: Sequence[int]) -> Any:
+        mine = self.ndim - self._trailing - 1
+        others = dims.product([self._rows.shape[axis] for axis in axes if axis != mine])
+        return self._kept().sum().item() * others
+
+    def _aligned(self, x: Any) -> Any:
+        """An operand as it lines up with all the rows."""
+        if isinstance(x, Selection):
+            if x._trailing != self._trailing or not computed_alike(x._mask, self._mask):
+                self._refuse()
+            x = x._rows
+        elif x is not None and np.ndim(x) > self._trailing and np.shape(x)[~self._trailing] != 1:
+            self._refuse()
+        return gated(x, self._kept())
+
+    def _mapped(self, fn: Callable[..., Any], args: Sequence[Any], kwargs: Any) -> Selection:
+        rows = fn(*map(self._aligned, args), **{k: self._aligned(x) for k, x in kwargs.items()})
+        return self._with(rows)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        (out,) = options.pop("out", [None]) if ufunc.nout == 1 else self._refuse()
+        if method != "__call__" or ufunc.signature or options:
+            self._refuse()
+        result = self._mapped(ufunc, inputs, {})
+        if out is None:
+            return result
+        if not isinstance(out, Selection):
+            self._refuse()
+        rows = out._rows.copy()
+        np.copyto(rows, out._aligned(result))
+        out._store(rows)
+        return out
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        name = {"amax": "max", "amin": "min"}.get(function.__name__, function.__name__)
+        if function in _ELEMENTWISE and "out" not in kwargs and (args[1:] or name != "where"):
+            return self._mapped(function, args, kwargs)
+        if function is np.count_nonzero:
+            return self.astype(bool).sum(*args[1:], **kwargs)
+        if (
+            name not in _REDUCTIONS | _QUANTILES | {"argmax", "argmin"}
+            or not args
+            or args[0] is not self
+        ):
+            self._refuse()
+        if name in _QUANTILES:
+            return self._quantile(name, args[1:], kwargs)
+        if name.startswith("arg"):
+            return self._position(name, **bind(_position_options, args[1:], kwargs))
+        options = bind(_reduction_options, args[1:], kwargs)
+        return self._reduced(name, **options)
+
+    def _quantile(self, name: str, args: Any, kwargs: Any) -> Any:
+        """The dropped elements become NaN, which the `nan` form of the function skips."""
+        bound = bind(_quantile_options, (None, *args) if name == "median" else args, kwargs)
+        q = bound.pop("q")
+        has_nan = self._mapped(np.isnan, [self], {})._reduced("any", **bound)
+        sparse = np.where(self._kept(), self._aligned(self), np.nan)
+        found = getattr(np, f"nan{name}")(sparse, *[q] * (name != "median"), **bound)
+        return np.where(has_nan, np.nan, found)[()]
+
+    def _position(self, name: str, axis: int | None = None, keepdims: bool = False) -> Any:
+        """The kept rows move to the front. Copies of the first fill the rest, and lose the tie."""
+        mine, kept = self.ndim - self._trailing - 1, Tracer(self._mask).ravel()
+        if mine != (0 if axis is None else as_axis(self._rows._value, axis)):
+            self._refuse()
+        self._require_some(name)
+        order = np.argsort(~kept)
+        packed = np.take(self._rows, np.where(kept[order], order, order[0]), mine)
+        return getattr(np, name)(packed, axis, keepdims=keepdims)
+
+    def _require_some(self, name: str) -> None:
+        with located(user_location(name)):
+            message = f"{name} cannot reduce x[mask]: the mask keeps nothing"
+            ops.check.many(value(self._kept().any()), error="ShapeError", message=message)
+
+    def _reduced(self, name: str, axis: Any = None, keepdims: bool = False, ddof: int = 0) -> Any:
+        rows, kept = self._rows, self._kept()
+        axes = tuple(a % self.ndim for a in as_axes(rows._value, axis))
+        if self.ndim - self._trailing - 1 not in axes:
+            self._refuse()
+        if name in ("mean", "var", "std"):
+            dtype = floating(rows.dtype)
+            wide = self.astype(dtypes.widened(dtype))
+            if name != "mean":
+                wide = abs(wide - wide._reduced("mean", axes, True)) ** 2
+                dtype = dtypes.real_part(dtype)
+            count = np.maximum(self._count(axes) - ddof, 0).item()
+            mean = wide._reduced("sum", axes, keepdims) / count
+            return (np.sqrt(mean) if name == "std" else mean).astype(dtype)
+        filler: Any = np.array(name in ("prod", "all"), rows.dtype)
+        if name in ("max", "min"):
+            self._require_some(name)
+            filler = np.array(dtypes.limits(rows.dtype)[name == "min"], rows.dtype)
+        return getattr(np, name)(np.where(kept, rows, filler), axes, keepdims=keepdims)
+
+    def astype(self, dtype: Any) -> Selection:
+        return self._with(self._rows.astype(dtype))
+
+    sum, prod, any, all, max, min = map(_method, ["sum", "prod", "any", "all", "max", "min"])
+    mean, var, std, clip, round, copy = map(
+        _method, ["mean", "var", "std", "clip", "round", "copy"]
+    )
+    argmax, argmin = map(_method, ["argmax", "argmin"])
+    shape = property(_refuse)
+    __array__ = __len__ = __iter__ = __getitem__ = __setitem__ = __bool__ = _refuse
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if not name.startswith("_") and hasattr(np.ndarray, name):
+            self._refuse()
+        raise AttributeError(name)
+
+
+def _reduction_options(axis: Any = None, *, keepdims: bool = False, ddof: int = 0) -> None:
+    """What a reduction of `x[mask]` takes."""
+
+
+def _position_options(axis: int | None = None, *, keepdims: bool = False) -> None:
+    """What `argmax` of `x[mask]` takes."""
+
+
+def _quantile_options(q: Any, axis: Any = None, *, keepdims: bool = False) -> None:
+    """What a quantile of `x[mask]` takes."""

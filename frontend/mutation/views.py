@@ -1,0 +1,193 @@
+"""How a change reaches all the traced arrays that share memory.
+
+A view remembers the ops that made it from its parent. To read it after the parent has changed, they
+are built again; to write to it, they are undone one by one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from edgewise.frontend.core.operands import value
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.mutation import buffers
+from edgewise.frontend.numpy.indexing.subscripts import Range, Subscript
+from edgewise.frontend.numpy.indexing.updates import write
+from edgewise.ir import builder, ops
+from edgewise.ir.context import context
+from edgewise.ir.core import Op, Value
+from edgewise.ir.errors import TraceError
+from edgewise.ir.ops.layout import steps
+from edgewise.ir.ops.rules import inverse
+
+
+class View:
+    """Elements of `parent`, picked by `path`. Without a path, NumPy may have made a copy.
+
+    Views of views can be thousands deep, so nothing here recurses, and a read asks only the owner
+    of the memory whether it has changed.
+    """
+
+    def __init__(self, parent: Tracer, base: Value, path: Sequence[Op] | None, index: Any) -> None:
+        self.parent, self.path = parent, path
+        self.index = index
+        """The subscript that made it, if one did."""
+        self._agree_with(base)
+
+    def _agree_with(self, base: Value) -> None:
+        """Notes what the parent, which is up to date, and the owner hold now."""
+        above = self.parent._view
+        self.base = base
+        self._owner: Tracer = above._owner if isinstance(above, View) else self.parent
+        self._owned: Value = above._owned if isinstance(above, View) else base
+
+    def _is_current(self, x: Tracer) -> bool:
+        if isinstance(self._owner._view, _Doubtful) or self._owner._value is not self._owned:
+            return False
+        return self.path is None or builder.current().sees(x._held)
+
+    def read(self, x: Tracer) -> Value:
+        if context.builder is None:
+            return x._held
+        stale = []
+        while isinstance(view := x._view, View) and not view._is_current(x):
+            stale.append((x, view))
+            x = view.parent
+        now = x._held if isinstance(view, View) else x._value
+        for x, view in reversed(stale):
+            if view.path is None and now is not view.base:
+                raise _in_doubt("the array that it came from has changed since")
+            if view.path is not None and not (now is view.base and context.builder.sees(x._held)):
+                x._held = view._stages(now)[-1]
+            view._agree_with(now)
+            now = x._held
+        return now
+
+    def write(self, x: Tracer, new: Value) -> None:
+        if self.path is None:
+            owner = _owner(x)
+            store(owner, owner._held)  # Refuses, if the owner may not change.
+            owner._view, x._view, x._held = _Doubtful(), None, new
+            return
+        written = []
+        while isinstance(view := x._view, View) and view.path is not None:
+            written.append((x, view, new))
+            x = view.parent
+            stages = view._stages(x._value)
+            for op, before in zip(reversed(view.path), reversed(stages[:-1]), strict=True):
+                new = _undo(op, before, new, is_subscript=view.index is not None)
+        store(x, new)
+        for x, view, new in reversed(written):
+            x._held = new
+            view._agree_with(view.parent._value)
+
+    def _stages(self, start: Value) -> list[Value]:
+        stages = [start]
+        for op in self.path or ():
+            stages += builder.copy_op(op, [stages[-1], *op.operands[1:]])
+        return stages
+
+
+class _Doubtful:
+    """An array that a write may or may not have reached."""
+
+    def __init__(self) -> None:
+        self._where = context.location
+
+    def read(self, x: Tracer, *_: Value) -> NoReturn:
+        raise _in_doubt(f"its reshaped form was changed at {self._where}")
+
+    write = read
+
+
+class _OnHost:
+    """A NumPy array, which NumPy itself may still change."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self._array = array
+
+    def read(self, x: Tracer) -> Value:
+        now = value(self._array)
+        if now.rank:
+            return now
+        # A scalar becomes a new constant each time, which its views would take for a change.
+        new, old = (np.asarray(ops.constant_value(y)).tobytes() for y in (now, x._held))
+        return x._held if new == old else now
+
+    def write(self, x: Tracer, new: Value) -> NoReturn:
+        buffers.demand_traced(self._array)
+
+
+def _in_doubt(reason: str) -> TraceError:
+    return TraceError(
+        f"cannot use this array: {reason}, and whether NumPy shares the two depends on their "
+        "order in memory",
+        "call .copy() after the reshape to part them, or before it to share them",
+    )
+
+
+def _owner(x: Tracer) -> Tracer:
+    while isinstance(x._view, View):
+        x = x._view.parent
+    return x
+
+
+def on_host(array: np.ndarray) -> Tracer:
+    x = Tracer(value(array))
+    x._view, x._is_scalar, x._contiguous = _OnHost(array), False, array.flags.c_contiguous
+    return x
+
+
+def is_part(x: Any, parent: Tracer, index: Any) -> bool:
+    """Whether x is the view that this very subscript made of `parent`."""
+    view = x._view if isinstance(x, Tracer) else None
+    return isinstance(view, View) and view.parent is parent and view.index is index is not None
+
+
+def store(x: Tracer, new: Value) -> None:
+    """Makes x, and all that shares its memory, hold new elements of the same type."""
+    if x._view is not None:
+        x._view.write(x, new)
+    elif x._is_scalar:
+        raise TraceError(f"cannot write into the scalar {x._type}", "assign to its name instead")
+    elif x._lent:
+        raise TraceError(
+            f"cannot write into {x._lent}: the caller's arrays never change",
+            "copy it first, with x = x.copy(), or write x = x + y for x += y",
+        )
+    elif x._home is not context.builder:
+        raise TraceError(
+            "cannot write into an array from outside this loop, branch or transformed function",
+            "copy it first, or pass it in the carry, and return the new array",
+        )
+    else:
+        x._held = new
+
+
+def _undo(op: Op, before: Value, after: Value, *, is_subscript: bool) -> Value:
+    """The operand that would make `op` give `after`, and is `before` where it does not look."""
+    if op.kind is ops.reshape:
+        return ops.reshaped(after, before.shape)
+    if op.kind is ops.transpose:
+        return ops.transposed(after, inverse(op.attrs["axes"]))
+    if op.kind is ops.reverse:
+        return ops.reverse(after, **op.attrs)
+    if op.kind is ops.slice_:
+        ranges = map(Range, op.attrs["start"], after.shape, steps(op.attrs["step"], after.rank))
+        return write(before, Subscript(dict(enumerate(ranges)), {}, 0, after.shape), after)
+    if op.kind is ops.gather and is_subscript:
+        return ops.scatter(before, after, *op.operands[1:], **op.attrs, unique=True)
+    if op.kind is ops.bitcast:
+        return ops.bitcast(after, dtype=before.dtype)
+    if op.kind is ops.real:
+        return ops.complex_(after, ops.imag(before))
+    if op.kind is ops.imag:
+        return ops.complex_(ops.real(before), after)
+    raise TraceError(
+        "cannot write into a broadcast, a diagonal, sliding windows or a view of another width"
+        ": they are read-only",
+        "copy it first, with x = x.copy()",
+    )

@@ -1,0 +1,183 @@
+"""Counting elements into bins."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.dispatch import alias, array_function, traceable
+from edgewise.frontend.core.operands import (
+    as_int,
+    as_size,
+    caller,
+    common_dtype,
+    floating,
+    operand,
+    value,
+)
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.numpy import reductions
+from edgewise.frontend.numpy.common import array, concrete_if_known, constant, require, with_rank
+from edgewise.frontend.numpy.cumulative import diff
+from edgewise.frontend.numpy.elementwise.logic import isfinite, where
+from edgewise.frontend.numpy.grids import linspace
+from edgewise.frontend.numpy.joining import unstack
+from edgewise.frontend.numpy.layout import ravel
+from edgewise.frontend.numpy.searching import searchsorted
+from edgewise.ir import dims, dtypes, ops
+from edgewise.ir.context import context
+from edgewise.ir.dims import Dim
+from edgewise.ir.errors import ShapeError, TraceError
+from edgewise.ir.ops.rules import check_dtype, check_same_shape
+
+
+def _tally(index: Array, weights: ArrayLike, size: Dim) -> Array:
+    """The count or weight at each position. Indices out of range are left out."""
+    at = value(index, dtypes.i64)
+    amounts = ops.splat(1, at.type) if weights is None else value(weights)
+    check_same_shape(caller(), at.type, amounts.type)
+    nothing = ops.splat(0, amounts.type.with_shape((size,)))
+    return Tracer(ops.scatter(nothing, amounts, at, axes=(0,), combine="add"))
+
+
+@traceable
+def _bincount(x: ArrayLike, weights: ArrayLike, length: Any) -> Array:
+    index = value(with_rank(x, "its operand", 1))
+    check_dtype("bincount", index.type, dtypes.BOOL | dtypes.INTEGER)
+    index = ops.cast(index, dtypes.i64)
+    ops.check.many(
+        ops.in_range([index], (length,)),
+        index,
+        ops.size_like(length, index.type),
+        error="BoundsError",
+        message="bincount cannot count {0} in {1} bins",
+        hint="values may not be negative, and in a compiled function minlength must cover them all",
+    )
+    return _tally(Tracer(index), None if weights is None else array(weights, dtypes.f64), length)
+
+
+def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> Array:
+    """How often each integer occurs. In a trace, `minlength` is the length of the result."""
+    length = as_size(minlength, "minlength")
+    held = constant(x)
+    if held is not None and held.size:
+        length = dims.maximum(length, int(held.max()) + 1)
+    elif length == 0 and held is None and context.builder is not None:
+        raise TraceError(
+            "bincount without minlength gives a shape that depends on the data",
+            "write bincount(x, minlength=n), where n is above every value",
+        )
+    return _bincount(x, weights, length)
+
+
+def _extent(x: Array) -> tuple[Array, Array]:
+    """The least and the greatest element, or 0 and 1 if there is none."""
+    check_dtype(caller(), x._type, dtypes.ORDERED)
+    lowest, highest = dtypes.limits(x.dtype)
+    low, high = reductions.min(x, initial=highest), reductions.max(x, initial=lowest)
+    is_empty = array(x.size) == 0
+    return where(is_empty, False, low), where(is_empty, True, high)
+
+
+def _edges(x: Array, bins: Any, limits: Any, least: Any = None) -> Array:
+    """The given edges, or else evenly spaced ones, in x's float type or `least`."""
+    if isinstance(bins, str):
+        raise TraceError(
+            f"{caller()} with bins={bins!r} gives a shape that depends on the data",
+            "give the number of bins, or their edges",
+        )
+    if value(bins).rank:
+        edges, line = with_rank(bins, "bins", 1), concrete_if_known(bins)
+        require(line[1:] >= line[:-1], "ShapeError", f"{caller()}'s edges fall", "sort them")
+        return edges
+    if (count := as_int(bins, "bins")) < 1:
+        raise ShapeError(f"{caller()} cannot use {count} bins", "use at least one")
+    if limits is None:
+        limits = _extent(x)
+    low, high = limits
+    dtype = floating(common_dtype(map(operand, (x, low, high))))
+    bad_range = "NumericsError", f"{caller()}'s range is reversed or not finite", "pass another"
+    if constant(low) is not None and constant(high) is not None and not isinstance(low, Tracer):
+        require(np.isfinite([low, high]).all() and low <= high, *bad_range)
+        margin = 0.5 * bool(low == high)
+        return array(np.linspace(low - margin, high + margin, count + 1), least or dtype)
+    low, high = array(low, dtype), array(high, dtype)
+    require(isfinite(low) & isfinite(high) & (low <= high), *bad_range)
+    margin = array(low == high, dtype) * 0.5
+    return linspace(low - margin, high + margin, count + 1, dtype=least or dtype)
+
+
+def _counts(columns: Sequence[Array], edges: Sequence[Array], weights: Any, density: Any) -> Array:
+    flat, inside, shape = array(0), array(True), tuple(line.size - 1 for line in edges)
+    for x, line, size in zip(columns, edges, shape, strict=True):
+        check_same_shape(caller(), columns[0]._type, x._type)
+        flat = flat * size + searchsorted(line[1:-1], x, "right")
+        inside = inside & (x >= line[0]) & (x <= line[-1])
+    counts = _tally(where(inside, flat, -1), weights, dims.product(shape)).reshape(shape)
+    if not density:
+        return counts
+    total = reductions.sum(counts)
+    for axis, line in enumerate(edges):
+        counts = counts / array(diff(line), dtypes.f64)[(...,) + (None,) * (len(edges) - 1 - axis)]
+    return counts / total
+
+
+@array_function
+def histogram_bin_edges(a: ArrayLike, bins: Any = 10, range: Any = None) -> Array:
+    """The edges that `histogram` uses."""
+    return _edges(array(a), bins, range)
+
+
+@array_function
+def histogram(
+    a: ArrayLike, bins: Any = 10, range: Any = None, density: Any = None, weights: ArrayLike = None
+) -> tuple[Array, Array]:
+    """The count in each bin, and the edges. Only the last bin includes its upper edge."""
+    edges = _edges(array(a), bins, range)
+    return _counts([ravel(a)], [edges], None if weights is None else ravel(weights), density), edges
+
+
+@array_function
+def histogramdd(
+    sample: Sequence[ArrayLike],
+    bins: Any = 10,
+    range: Any = None,
+    density: Any = None,
+    weights: ArrayLike = None,
+) -> tuple[Array, list[Array]]:
+    """`histogram` of the rows of a matrix, or of points given by a list of coordinate vectors."""
+    if isinstance(sample, list | tuple):
+        columns = [with_rank(x, "each coordinate", 1) for x in sample]
+    else:
+        points = with_rank(sample, "the sample", 1, 2)
+        columns = [points] if points.ndim == 1 else list(unstack(points, axis=1))
+    each = bins if isinstance(bins, list | tuple | np.ndarray) else [bins] * len(columns)
+    limits = [None] * len(columns) if range is None else range
+    if not len(each) == len(limits) == len(columns):
+        raise ShapeError(f"{caller()} has {len(columns)} axes", "give bins and range for each")
+    edges = [
+        _edges(x, count, pair, None if pair is None else dtypes.f64)
+        for x, count, pair in zip(columns, each, limits, strict=True)
+    ]
+    return array(_counts(columns, edges, weights, density), dtypes.f64), edges
+
+
+@array_function
+def histogram2d(
+    x: ArrayLike,
+    y: ArrayLike,
+    bins: Any = 10,
+    range: Any = None,
+    density: Any = None,
+    weights: ArrayLike = None,
+) -> tuple[Array, ...]:
+    """`histogramdd` of the points (x, y): the counts, then the edges on each axis."""
+    is_pair = isinstance(bins, list | tuple | np.ndarray) and len(bins) == 2
+    counts, edges = histogramdd([x, y], bins if is_pair else [bins] * 2, range, density, weights)
+    return counts, *edges
+
+
+alias(bincount, "bincount")

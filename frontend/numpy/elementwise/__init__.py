@@ -1,0 +1,1 @@
+"""Array functions that work element by element."""

@@ -1,0 +1,1 @@
+"""Subscripts: reading them, checking their bounds, and reading or updating through them."""

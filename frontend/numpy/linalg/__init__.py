@@ -1,0 +1,1 @@
+"""Products, matrices, norms and linear systems."""

@@ -1,0 +1,213 @@
+"""Linear systems, determinants and polynomial fits. Each is a loop over columns, for small sizes.
+
+Where NumPy raises LinAlgError, these raise NumericsError at the call.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.control import scan
+from edgewise.frontend.core.operands import as_int, caller, floating, promote_types, value
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.numpy.common import array, numpy_function, positions, require, with_rank
+from edgewise.frontend.numpy.indexing.reading import picked
+from edgewise.ir import dtypes, ops
+from edgewise.ir.constraints import require_at_least, require_equal
+from edgewise.ir.errors import ShapeError
+from edgewise.ir.ops.rules import check_dtype
+
+
+class SlogdetResult(NamedTuple):
+    sign: Array
+    logabsdet: Array
+
+
+def _operand(a: ArrayLike) -> Any:
+    x = array(a)
+    check_dtype(caller(), x._type, dtypes.ALL - {dtypes.f16, dtypes.bf16})
+    return x.astype(floating(x.dtype))
+
+
+def _square(a: ArrayLike) -> Any:
+    def complaint() -> ShapeError:
+        return ShapeError(
+            f"{caller()} needs square matrices, but has {x._type}", "make the last two sizes equal"
+        )
+
+    x = _operand(a)
+    require_at_least(x.ndim, 2, complaint)
+    require_equal(x.shape[-2], x.shape[-1], complaint)
+    return x
+
+
+def _at(x: Any, k: Any, axis: int) -> Any:
+    """Row or column k, with its axis kept."""
+    return Tracer(picked(value(x), k[None], x.ndim + axis))
+
+
+def _each_column(step: Any, start: Any, n: Any, *, reverse: bool = False) -> Any:
+    return scan(lambda x, k: (step(x, k), None), start, positions(n), reverse=reverse)[0]
+
+
+def _zero_column_last(x: Any, sign: Any, k: Any) -> tuple[Any, Any]:
+    """Swaps column k with the last one if it has no pivot.
+
+    A pivot of 0 eliminates nothing, which gives the right determinant but loses the slopes of the
+    elements below it. The last pivot has none below it.
+    """
+    columns: Any = positions(x.shape[-1])
+    end = np.zeros_like(k) + (x.shape[-1] - 1)
+    column, last = _at(x, k, -1), _at(x, end, -1)
+    moves = np.all((columns[:, None] < k) | (column == 0), -2, keepdims=True) & (k < end)
+    x = np.where(moves & (columns == k), last, np.where(moves & (columns == end), column, x))
+    return x, np.where(moves[..., 0, 0], -sign, sign)
+
+
+def _eliminated(matrix: Any, *, swap_columns: bool = False) -> tuple[Any, Any]:
+    """Upper triangular by Gauss's elimination with row swaps, and the sign of those swaps."""
+    rows: Any = positions(matrix.shape[-2])[:, None]
+
+    def step(state: tuple[Any, Any], k: Any) -> tuple[Any, Any]:
+        x, sign = _zero_column_last(*state, k) if swap_columns else state
+        sizes = np.where(rows < k, -1, abs(_at(x, k, -1)))
+        # One more row, which never wins, lets a named size be 0.
+        sizes = np.pad(sizes, [(0, 0)] * (x.ndim - 2) + [(0, 1), (0, 0)], constant_values=-1)
+        best = np.argmax(sizes, -2, keepdims=True)
+        chosen: Any = Tracer(ops.take_along(value(x), value(best, shape=_at(x, k, -2).shape), -2))
+        x = np.where(rows == k, chosen, np.where(rows == best, _at(x, k, -2), x))
+        pivot = _at(chosen, k, -1)
+        factors = _at(x, k, -1) / np.where(pivot == 0, 1, pivot)
+        x = np.where(rows > k, x - factors * chosen, x)
+        return x, np.where(best[..., 0, 0] == k, sign, -sign)
+
+    return _each_column(step, (matrix, np.ones_like(matrix, shape=matrix.shape[:-2])), rows.size)
+
+
+def _solved(a: Any, b: Any) -> Any:
+    n = a.shape[-1]
+    upper, _ = _eliminated(np.concatenate([a, b], -1))
+    require(
+        _diagonal(upper[..., :n]) != 0,
+        "NumericsError",
+        f"{caller()} is given a singular matrix",
+        "add a small multiple of the identity to it",
+    )
+    rows: Any = positions(n)[:, None]
+
+    def substitute(x: Any, k: Any) -> Any:
+        column = _at(upper, k, -1)
+        unknown = _at(x, k, -2) / _at(column, k, -2)
+        return np.where(rows < k, x - column * unknown, np.where(rows == k, unknown, x))
+
+    return _each_column(substitute, upper[..., n:], n, reverse=True)
+
+
+def _diagonal(x: Any) -> Any:
+    return np.diagonal(x, 0, -2, -1)
+
+
+@numpy_function("linalg.solve")
+def solve(a: ArrayLike, b: ArrayLike) -> Array:
+    """The x for which `a @ x` is b, which is one vector or a stack of matrices."""
+
+    def complaint() -> ShapeError:
+        return ShapeError(
+            f"solve cannot pair {matrix._type} with {given._type}", "give b a row for each of a's"
+        )
+
+    matrix, given = _square(a), _operand(b)
+    require_at_least(given.ndim, 1, complaint)
+    right = given[:, None] if given.ndim == 1 else given
+    require_equal(matrix.shape[-1], right.shape[-2], complaint)
+    stack = np.broadcast_arrays(*(np.zeros_like(x, shape=x.shape[:-2]) for x in (matrix, right)))[0]
+    x = _solved(*(np.broadcast_to(y, (*stack.shape, *y.shape[-2:])) for y in (matrix, right)))
+    return x[..., 0] if given.ndim == 1 else x
+
+
+@numpy_function("linalg.inv")
+def inv(a: ArrayLike) -> Array:
+    """The inverse of each matrix."""
+    x = _square(a)
+    rows: Any = positions(x.shape[-1])
+    return _solved(x, np.broadcast_to(rows[:, None] == rows, x.shape))
+
+
+@numpy_function("linalg.det")
+def det(a: ArrayLike) -> Array:
+    """The determinant of each matrix."""
+    upper, sign = _eliminated(_square(a), swap_columns=True)
+    return sign * np.prod(_diagonal(upper), -1)
+
+
+@numpy_function("linalg.slogdet")
+def slogdet(a: ArrayLike) -> SlogdetResult:
+    """The determinant's sign, and the logarithm of its size."""
+    upper, sign = _eliminated(_square(a))
+    pivots = _diagonal(upper)
+    return SlogdetResult(sign * np.prod(np.sign(pivots), -1), np.log(abs(pivots)).sum(-1))
+
+
+@numpy_function("linalg.cholesky")
+def cholesky(a: ArrayLike, /, *, upper: bool = False) -> Array:
+    """The lower triangular L for which `L @ L.conj().mT` is a. It reads just that triangle."""
+    x = _square(a)
+    columns: Any = positions(x.shape[-1])
+    rows = columns[:, None]
+
+    def step(x: Any, k: Any) -> Any:
+        column = np.where(rows < k, 0, _at(x, k, -1))
+        pivot = _at(column, k, -2).real
+        require(
+            ~(pivot <= 0),
+            "NumericsError",
+            "cholesky is given a matrix that is not positive definite",
+            "add a small multiple of the identity to it",
+        )
+        column = np.where(rows == k, pivot, column) / np.sqrt(pivot)
+        rest = np.where(columns > k, x - column * column.conj().mT, x)  # type: ignore[attr-defined]
+        return np.where(columns == k, column, rest)
+
+    lower = _each_column(step, x.conj().mT if upper else x, x.shape[-1])
+    return lower.conj().mT if upper else lower
+
+
+@numpy_function("polyfit")
+def polyfit(x: ArrayLike, y: ArrayLike, deg: int, *, w: ArrayLike = None) -> Array:
+    """The least-squares polynomial, highest power first. Too few distinct x are an error."""
+    points: Any = with_rank(x, "x", 1)
+    targets: Any = with_rank(y, "y", 1, 2)
+    degree = as_int(deg, "deg")
+
+    def complaint() -> ShapeError:
+        return ShapeError(
+            f"polyfit cannot fit degree {degree} to {points._type} and {targets._type}",
+            "give a y for each x, and a degree from 0 to one below their number",
+        )
+
+    require_equal(points.shape[0], targets.shape[0], complaint)
+    require_at_least(degree, 0, complaint)
+    require_at_least(points.shape[0], degree + 1, complaint)
+    dtype = promote_types(promote_types(points.dtype, targets.dtype), dtypes.f64)
+    powers: Any = np.stack([points.astype(dtype) ** k for k in range(degree, -1, -1)], -1)
+    sides = (targets[:, None] if targets.ndim == 1 else targets).astype(floating(targets.dtype))
+    if w is not None:
+        weights = with_rank(w, "w", 1)[:, None]
+        powers, sides = powers * weights, (sides * weights).astype(sides.dtype)
+    rest: Any = np.concatenate([powers, sides], 1)
+    noise = np.linalg.norm(rest, axis=0) * points.size * np.finfo(dtype).eps
+    # Gram-Schmidt on the targets too is stable, where the normal equations would not be.
+    rows = []
+    for k in range(degree + 1):
+        length = np.linalg.norm(rest[:, k])
+        message = f"polyfit has too few distinct points for degree {degree}"
+        require(~(length <= noise[k]), "NumericsError", message, "use a lower degree")
+        unit = rest[:, k] / length
+        rows.append(unit.conj() @ rest)
+        rest = rest - unit[:, None] * rows[-1]
+    triangle: Any = np.stack(rows)
+    found = _solved(np.triu(triangle[:, : degree + 1]), triangle[:, degree + 1 :])
+    return found[:, 0] if targets.ndim == 1 else found

@@ -1,0 +1,160 @@
+"""Looking values up in sorted arrays, and ordering by several keys or only in part."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.dispatch import array_function
+from edgewise.frontend.core.operands import along_or_flat, as_int, promote_types, value
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.numpy import reductions
+from edgewise.frontend.numpy.common import array, concrete_if_known, constant, require, with_rank
+from edgewise.frontend.numpy.elementwise.logic import isnan, where
+from edgewise.frontend.numpy.indexing.bounds import require_in_range
+from edgewise.frontend.numpy.indexing.reading import picked, take, take_along_axis
+from edgewise.frontend.numpy.layout import concat, ravel
+from edgewise.frontend.numpy.ordering import argsort, sort
+from edgewise.ir import dims, dtypes, ops
+from edgewise.ir.constraints import require_at_least, require_equal
+from edgewise.ir.core import Value
+from edgewise.ir.errors import ShapeError
+from edgewise.ir.ops.rules import check_choice, check_dtype
+
+_FEW = 16
+"""Up to this many entries, comparing with all of them beats a search."""
+
+
+def _below(a: Value, b: Value) -> Value:
+    """`a < b` in the order of `sort`, where NaN is last."""
+    return (a < b) | (ops.is_nan(b) & ~ops.is_nan(a))
+
+
+@array_function
+def searchsorted(
+    x1: ArrayLike, x2: ArrayLike, /, side: str = "left", sorter: ArrayLike = None
+) -> Array:
+    """Where each element of x2 would go in the ascending vector x1: before its equals, or after."""
+    check_choice("searchsorted", "side", side, ["left", "right"])
+    entries = with_rank(x1, "the sorted array", 1)
+    dtype = promote_types(entries.dtype, value(x2).dtype)
+    table = value(entries if sorter is None else take(entries, sorter), dtype)
+    check_dtype("searchsorted", table.type, dtypes.ORDERED)
+    keys, size = value(array(x2), dtype), table.shape[0]
+
+    def is_passed(entry: Value, key: Value) -> Value:
+        return _below(entry, key) if side == "left" else ~_below(key, entry)
+
+    if dims.at_least(_FEW, size):
+        shape = (size, *keys.shape)
+        passed = is_passed(ops.spread(table, shape, [0]), ops.unreduce(keys, shape, [0]))
+        return reductions.sum(Tracer(passed), 0)
+
+    def halve(width: Value, low: Value) -> list[Value]:
+        """The answer is at least `low`, and below `low + width`."""
+        half = width >> 1
+        middle = low + ops.spread(half, low.shape)
+        passed = is_passed(picked(table, Tracer(middle - 1)), keys)
+        return [width - half, ops.select(passed, middle, low)]
+
+    start = [value(size + 1), value(0, dtypes.i64, keys.shape)]
+    return Tracer(ops.build_while(lambda width, _: width > 1, halve, start)[1])
+
+
+@array_function
+def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
+    """The bin of each element, for edges that rise or fall."""
+    edges, line = with_rank(bins, "bins", 1), concrete_if_known(bins)
+    rises, falls = (line[1:] >= line[:-1]).all(), (line[1:] <= line[:-1]).all()
+    require(rises | falls, "NumericsError", "digitize's bins neither rise nor fall", "sort them")
+    found = searchsorted(where(rises, edges, edges[::-1]), x, "left" if right else "right")
+    return where(rises, found, edges.shape[0] - found)
+
+
+@array_function
+def isin(x1: ArrayLike, x2: ArrayLike, /, *, invert: bool = False) -> Array:
+    """Whether each element of x1 is among those of x2."""
+    keys, members = array(x1), ravel(x2)
+    if dims.at_least(_FEW, members.size) or {keys.dtype, members.dtype} & dtypes.COMPLEX:
+        found = reductions.any(keys[..., None] == members, -1)
+    else:
+        ordered = sort(members)
+        at = searchsorted(ordered, keys)
+        found = (Tracer(picked(value(ordered), at)) == keys) & (at < members.size)
+    return ~found if invert else found
+
+
+@array_function
+def interp(
+    x: ArrayLike,
+    xp: ArrayLike,
+    fp: ArrayLike,
+    left: ArrayLike = None,
+    right: ArrayLike = None,
+    period: ArrayLike = None,
+) -> Array:
+    """Linear interpolation between the points (xp, fp), where xp rises."""
+    x, xp, fp = (
+        array(x, dtypes.f64),
+        array(with_rank(xp, "xp", 1), dtypes.f64),
+        with_rank(fp, "fp", 1),
+    )
+    fp, types = array(fp, promote_types(fp.dtype, dtypes.f64)), (xp._type, fp._type)
+
+    def complaint() -> ShapeError:
+        message = f"interp cannot pair {types[0]} with {types[1]}"
+        return ShapeError(message, "give xp and fp the same length, of at least 1")
+
+    require_equal(xp.size, fp.size, complaint)
+    require_at_least(xp.size, 1, complaint)
+    if period is not None:
+        period, left, right = abs(period), None, None
+        x, order = x % period, argsort(xp % period)
+        xp, fp = take(xp % period, order), take(fp, order)
+        xp, fp = concat([xp[-1:] - period, xp, xp[:1] + period]), concat([fp[-1:], fp, fp[:1]])
+    after = searchsorted(xp, x, "right")
+    x0, x1, f0, f1 = (Tracer(picked(value(v), i)) for v in (xp, fp) for i in (after - 1, after))
+    is_between = x1 > x0
+    line = (f1 - f0) / where(is_between, x1 - x0, 1) * where(is_between, x - x0, 0) + f0
+    # An infinite sample makes NaN of the line, even where it has no weight.
+    result = where(isnan(line) & ((x == x0) | (f0 == f1)), f0, line)
+    result = result if left is None else where(x < xp[0], left, result)
+    result = result if right is None else where(x > xp[-1], right, result)
+    return where(isnan(x), np.nan, result)
+
+
+def _check_kth(a: ArrayLike, kth: ArrayLike, axis: int | None) -> None:
+    v, axis = along_or_flat(a, axis)
+    held = constant(kth)
+    for k in () if held is None else held.flat:
+        require_in_range(as_int(k, "kth"), v.shape[axis], axis)
+
+
+@array_function
+def partition(a: ArrayLike, kth: Any, axis: int | None = -1) -> Array:
+    """A full `sort`, which is one of the orders that NumPy's `partition` may give."""
+    _check_kth(a, kth, axis)
+    return sort(a, axis)
+
+
+@array_function
+def argpartition(a: ArrayLike, kth: Any, axis: int | None = -1) -> Array:
+    """A full `argsort`. See `partition`."""
+    _check_kth(a, kth, axis)
+    return argsort(a, axis)
+
+
+@array_function
+def lexsort(keys: Sequence[ArrayLike], axis: int = -1) -> Array:
+    """The order by the last key, with ties decided by the one before it, and so on."""
+    columns = list(map(array, keys))
+    if not columns or any(column.ndim != columns[0].ndim for column in columns):
+        raise ShapeError("lexsort has no keys, or keys of several ranks", "pass keys of one shape")
+    order = argsort(columns[0], axis)
+    for column in columns[1:]:
+        key = take_along_axis(column, order, axis)
+        order = Tracer(ops.sort.many(value(key), value(order), axis=axis)[1])
+    return order

@@ -1,0 +1,100 @@
+"""Convolution and polynomials."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.dispatch import array_function
+from edgewise.frontend.core.operands import as_size, caller, promote_types, value
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.numpy.common import array, positions, with_rank
+from edgewise.frontend.numpy.cumulative import cumprod
+from edgewise.frontend.numpy.elementwise.logic import where
+from edgewise.frontend.numpy.indexing.reading import picked
+from edgewise.frontend.numpy.layout import flip
+from edgewise.frontend.numpy.reductions import sum
+from edgewise.ir import dims, dtypes, ops
+from edgewise.ir.constraints import require_at_least
+from edgewise.ir.core import Value
+from edgewise.ir.errors import ShapeError
+from edgewise.ir.ops.rules import check_choice
+
+_UNROLLED = 32
+"""Up to this many taps or coefficients, each gets ops of its own, which fuse into one loop."""
+
+
+def _convolved(a: ArrayLike, v: ArrayLike, mode: str, *, correlating: bool) -> Array:
+    check_choice(caller(), "mode", mode, ["full", "same", "valid"])
+    signal, kernel = (with_rank(x, "each operand", 0, 1).reshape(-1) for x in (a, v))
+    dtype = promote_types(signal.dtype, kernel.dtype)
+    signal, kernel = (array(x, dtypes.widened(dtype)) for x in (signal, kernel))
+    kernel = flip(kernel.conj()) if correlating else kernel
+    n, m = signal.size, kernel.size
+    short, long = dims.minimum(n, m), dims.maximum(n, m)
+    require_at_least(short, 1, lambda: ShapeError("nothing to convolve", "pass nonempty vectors"))
+    # Where the centre falls between two elements, NumPy's choice depends on which is longer.
+    leans = dims.minimum(m - short, 1) if correlating else 0
+    first, length = {
+        "full": (0, n + m - 1),
+        "same": ((short - 1 + leans) // 2, long),
+        "valid": (short - 1, long - short + 1),
+    }[mode]
+    if dims.at_least(m, n + 1):
+        signal, kernel, n, m = kernel, signal, m, n
+
+    def product(samples: Array, taps: Array, source: Array) -> Array:
+        """Outside the signal there is no term at all, so an infinite tap does no harm there."""
+        return where((source >= 0) & (source < n), samples * taps, False)
+
+    if not isinstance(m, int) or m > _UNROLLED:
+        source = positions(length)[:, None] + first - positions(m)
+        terms = product(Tracer(picked(value(signal), source)), kernel, source)
+        return array(sum(terms, 1, dtype=signal.dtype), dtype)
+    zero, total = value(0, signal.dtype), None
+    padded = ops.pad(value(signal), zero, start=(m - 1,), shape=(n + 2 * (m - 1),))
+    for tap in range(m):
+        samples = Tracer(ops.slice_axis(padded, 0, first + m - 1 - tap, length))
+        term = product(samples, kernel[tap], positions(length) + (first - tap))
+        total = term if total is None else total + term
+    return array(total, dtype)
+
+
+@array_function
+def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> Array:
+    """The convolution of two vectors: all of it, its middle, or where they overlap fully."""
+    return _convolved(a, v, mode, correlating=False)
+
+
+@array_function
+def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
+    """`convolve` with v reversed and conjugated."""
+    return _convolved(a, v, mode, correlating=True)
+
+
+@array_function
+def polyval(p: ArrayLike, x: ArrayLike) -> Array:
+    """A polynomial by Horner's rule. The coefficients start at the highest power."""
+    coefficients = with_rank(p, "the coefficients", 1)
+    dtype = promote_types(coefficients.dtype, value(x).dtype)
+    row, point = value(coefficients, dtype), value(x, dtype)
+
+    def step(total: Value, coefficient: Value) -> list[Value]:
+        return [value(Tracer(total) * Tracer(point) + Tracer(coefficient))]
+
+    state = [ops.zeros_like(point)]
+    if not isinstance(coefficients.size, int) or coefficients.size > _UNROLLED:
+        return Tracer(ops.build_scan(step, state, [row], row.shape[0])[0])
+    for coefficient in Tracer(row):
+        state = step(*state, value(coefficient))  # type: ignore[call-arg]
+    return Tracer(state[0])
+
+
+@array_function
+def vander(x: ArrayLike, N: Any = None, increasing: bool = False) -> Array:
+    """N powers of each element, in a row."""
+    column = with_rank(x, "its operand", 1)[:, None]
+    count = column.shape[0] if N is None else as_size(N, "N")
+    factors = where(positions(count) == 0, 1, column)
+    powers = cumprod(factors, 1, promote_types(column.dtype, dtypes.i64))
+    return powers if increasing else flip(powers, 1)

@@ -1,0 +1,213 @@
+"""Spreads, weighted means and covariances, and the reductions that skip NaN."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.dispatch import array_function, named
+from edgewise.frontend.core.operands import Axis, as_axes, caller, floating, promote_types, value
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.numpy import reductions
+from edgewise.frontend.numpy.common import array, require, safe_sqrt, squared_magnitude, with_rank
+from edgewise.frontend.numpy.elementwise import logic
+from edgewise.frontend.numpy.elementwise.arithmetic import conj, maximum, sqrt
+from edgewise.frontend.numpy.elementwise.clipping import clip
+from edgewise.frontend.numpy.layout import broadcast_to, concat, squeeze
+from edgewise.frontend.numpy.linalg.matrices import diagonal
+from edgewise.frontend.numpy.reductions import count_of, mean, sum
+from edgewise.ir import dtypes, ops
+from edgewise.ir.constraints import require_same_shape
+from edgewise.ir.dtypes import as_dtype
+from edgewise.ir.errors import ShapeError, TraceError
+from edgewise.ir.ops.rules import inverse, pick
+
+
+def _spread(name: str, doc: str, *, root: bool = False, skips_nan: bool = False) -> Any:
+    def function(
+        x: ArrayLike,
+        /,
+        axis: Axis = None,
+        *,
+        correction: float = 0.0,
+        keepdims: bool = False,
+        ddof: float = 0,
+        dtype: Any = None,
+        where: ArrayLike = None,
+        mean: ArrayLike = None,
+    ) -> Array:
+        if ddof and correction:
+            raise TraceError(f"{name} is given ddof and correction", "they are one; pass either")
+        result = floating(value(x).dtype if dtype is None else as_dtype(dtype))
+        may_skip = skips_nan and value(x).dtype in dtypes.INEXACT
+        x = array(x, dtypes.widened(promote_types(result, value(x).dtype)))
+        mask = _numbers(x, where) if may_skip else where
+        centre = reductions.mean(x, axis, keepdims=True, where=mask) if mean is None else mean
+        deviations = x - centre if mask is None else logic.where(mask, x - centre, 0)
+        total = sum(Tracer(squared_magnitude(value(deviations))), axis, keepdims=keepdims)
+        free = array(count_of(x, axis, keepdims, mask), total.dtype) - (ddof or correction)
+        variance = total / (logic.where(free > 0, free, np.nan) if may_skip else maximum(free, 0))
+        spread = Tracer(safe_sqrt(value(variance))) if root else variance
+        return array(spread, dtypes.real_part(result) if dtype is None else dtype)
+
+    return array_function(named(function, name, doc))
+
+
+var = _spread("var", "The variance: squared deviations over n - correction, in two passes.")
+std = _spread("std", "The standard deviation. Where it is 0, so is its gradient.", root=True)
+_spread("nanvar", "`var` that skips NaN.", skips_nan=True)
+_spread("nanstd", "`std` that skips NaN.", root=True, skips_nan=True)
+
+
+def _numbers(x: ArrayLike, where: ArrayLike) -> Array:
+    is_number = ~logic.isnan(x)
+    return is_number if where is None else logic.logical_and(is_number, where)
+
+
+def _total_of_numbers(total: Any) -> None:
+    def function(
+        a: ArrayLike,
+        axis: Axis = None,
+        dtype: Any = None,
+        *,
+        keepdims: bool = False,
+        initial: ArrayLike = None,
+        where: ArrayLike = None,
+    ) -> Array:
+        mask = _numbers(a, where)
+        return total(a, axis, dtype=dtype, keepdims=keepdims, initial=initial, where=mask)
+
+    array_function(named(function, f"nan{total.__name__}", f"`{total.__name__}` that skips NaN."))
+
+
+def _extreme_of_numbers(extreme: Any) -> None:
+    def function(
+        a: ArrayLike,
+        axis: Axis = None,
+        *,
+        keepdims: bool = False,
+        initial: ArrayLike = None,
+        where: ArrayLike = None,
+    ) -> Array:
+        a = array(a)
+        if a.dtype not in dtypes.FLOAT:
+            return extreme(a, axis, keepdims=keepdims, initial=initial, where=where)
+        filled = logic.where(logic.isnan(a), dtypes.limits(a.dtype)[extreme is reductions.min], a)
+        found = extreme(filled, axis, keepdims=keepdims, initial=initial, where=where)
+        if initial is not None:
+            return found
+        return logic.where(reductions.all(logic.isnan(a), axis, keepdims=keepdims), np.nan, found)
+
+    array_function(
+        named(
+            function,
+            f"nan{extreme.__name__}",
+            f"`{extreme.__name__}` that skips NaN, unless a slice holds nothing else.",
+        )
+    )
+
+
+_total_of_numbers(reductions.sum)
+_total_of_numbers(reductions.prod)
+_extreme_of_numbers(reductions.max)
+_extreme_of_numbers(reductions.min)
+
+
+@array_function
+def nanmean(
+    a: ArrayLike,
+    axis: Axis = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    where: ArrayLike = None,
+) -> Array:
+    """`mean` that skips NaN."""
+    return mean(a, axis, dtype=dtype, keepdims=keepdims, where=_numbers(a, where))
+
+
+@array_function
+def ptp(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Array:
+    """The largest element less the smallest."""
+    return reductions.max(a, axis, keepdims=keepdims) - reductions.min(a, axis, keepdims=keepdims)
+
+
+@array_function
+def average(
+    a: ArrayLike,
+    axis: Axis = None,
+    weights: ArrayLike = None,
+    returned: bool = False,
+    *,
+    keepdims: bool = False,
+) -> Any:
+    """The weighted mean and, if `returned`, the sum of the weights, which may not be 0."""
+    v = value(a)
+    if weights is None:
+        result, total = mean(a, axis, keepdims=keepdims), count_of(a, axis, keepdims, None)
+    else:
+        w, axes = value(weights), [each % v.rank for each in as_axes(v, axis)]
+        along = range(v.rank) if w.rank == v.rank else axes
+        require_same_shape(
+            w.shape,
+            pick(v.shape, along),
+            lambda: ShapeError(
+                f"average cannot weigh {v.type} by {w.type} along axis {axis}",
+                "give the weights the shape of the array, or of the axes that are averaged",
+            ),
+        )
+        w = ops.spread(ops.transposed(w, inverse(along)), v.shape, sorted(along))
+        dtype = promote_types(floating(v.dtype), w.dtype)
+        wide = array(Tracer(w), dtypes.widened(dtype))
+        total = sum(wide, axis, keepdims=keepdims)
+        require(total != 0, "NumericsError", "average's weights sum to 0", "use other weights")
+        result = array(sum(Tracer(v) * wide, axis, keepdims=keepdims) / total, dtype)
+    return (result, broadcast_to(array(total, result.dtype), result.shape)) if returned else result
+
+
+@array_function
+def cov(
+    m: ArrayLike,
+    y: ArrayLike = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: int | None = None,
+    fweights: ArrayLike = None,
+    aweights: ArrayLike = None,
+    *,
+    dtype: Any = None,
+) -> Array:
+    """The covariances of variables that are rows, or columns without `rowvar`."""
+
+    def rows(x: ArrayLike) -> Array:
+        x = with_rank(x, "the observations", 1, 2)
+        return x[None] if x.ndim == 1 else x if rowvar else x.T
+
+    data = concat([rows(x) for x in (m, y) if x is not None])
+    data = array(data, promote_types(data.dtype, dtypes.f64) if dtype is None else dtype)
+    ddof = int(not bias) if ddof is None else ddof
+    given = [array(w, dtypes.f64) for w in (fweights, aweights) if w is not None]
+    for w in given:
+        require(w >= 0, "NumericsError", f"{caller()} has a negative weight", "use 0 or more")
+    weights = (given[0] if len(given) == 1 else given[0] * given[1]) if given else None
+    centre, total = average(data, 1, weights, returned=True, keepdims=True)
+    deviations, count = data - centre, total.real[0]
+    lost = ddof if aweights is None else ddof * sum(weights * given[-1]) / count
+    products = deviations @ conj(deviations if weights is None else deviations * weights).T
+    single = (0, 1) if products.shape[0] == 1 else ()
+    return array(squeeze(products / maximum(count - lost, 0), single), data.dtype)
+
+
+@array_function
+def corrcoef(x: ArrayLike, y: ArrayLike = None, rowvar: bool = True, *, dtype: Any = None) -> Array:
+    """Pearson's correlation coefficients. See `cov`."""
+    c = cov(x, y, rowvar, dtype=dtype)
+    if c.ndim == 0:
+        return c / c
+    deviation = sqrt(diagonal(c).real)
+    c = c / deviation[:, None] / deviation
+    if c.dtype in dtypes.COMPLEX:
+        return Tracer(ops.complex_(*(value(clip(part, -1, 1)) for part in (c.real, c.imag))))
+    return clip(c, -1, 1)

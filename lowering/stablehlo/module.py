@@ -1,0 +1,70 @@
+"""Builds and verifies the StableHLO module of a prepared function."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Mapping
+from typing import Any
+
+from jaxlib.mlir import ir as mlir
+from jaxlib.mlir._mlir_libs import _jax_mlir_ext
+from jaxlib.mlir.dialects import func, stablehlo
+
+import edgewise.lowering.stablehlo.convolution
+import edgewise.lowering.stablehlo.indexing
+import edgewise.lowering.stablehlo.rules
+import edgewise.lowering.stablehlo.sharding  # noqa: F401  (they register their rules)
+from edgewise.ir.core import Function
+from edgewise.ir.errors import BackendError
+from edgewise.lowering.stablehlo.emitter import Emitter
+
+_DIALECTS = mlir.DialectRegistry()
+_jax_mlir_ext.register_dialects(_DIALECTS)
+
+
+def new_context() -> Any:
+    context = mlir.Context()
+    context.enable_multithreading(False)
+    context.append_dialect_registry(_DIALECTS)
+    context.load_all_available_dialects()
+    stablehlo.register_dialect(context)
+    return context
+
+
+def lower(function: Function, aliases: Mapping[int, int] | None = None, context: Any = None) -> Any:
+    """A module whose `main` is the function. `aliases` maps donated parameters to results."""
+    with context or new_context(), mlir.Location.unknown():
+        module, emit = mlir.Module.create(), Emitter()
+        name = function.name.encode("ascii", "replace").decode()
+        module.operation.attributes["sym_name"] = mlir.StringAttr.get(name or "main")
+        inputs = [emit.type(type) for type in function.param_types]
+        outputs = [emit.type(type) for type in function.result_types]
+        main = func.FuncOp("main", (inputs, outputs), ip=mlir.InsertionPoint(module.body))
+        if aliases:
+            main.arg_attrs = [_argument_attributes(aliases.get(i)) for i in range(len(inputs))]
+        with mlir.InsertionPoint(main.add_entry_block()):
+            emit.bind_sizes(function, main.arguments)
+            func.ReturnOp(emit.inline(function, list(main.arguments)))
+        try:
+            module.operation.verify()
+        except mlir.MLIRError as error:
+            message = f"edgewise built invalid StableHLO: {error}"
+            raise BackendError(message, "this is a bug in edgewise; please report it") from None
+    return module
+
+
+def _argument_attributes(result: int | None) -> Any:
+    if result is None:
+        return mlir.DictAttr.get({})
+    position = mlir.IntegerAttr.get(mlir.IntegerType.get_signless(32), result)
+    return mlir.DictAttr.get({"tf.aliasing_output": position})
+
+
+def to_text(module: Any, locations: bool = True) -> str:
+    return str(module.operation.get_asm(enable_debug_info=locations, use_local_scope=True))
+
+
+def to_bytecode(module: Any) -> bytes:
+    buffer = io.BytesIO()
+    module.operation.write_bytecode(buffer)
+    return buffer.getvalue()

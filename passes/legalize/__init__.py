@@ -1,0 +1,1 @@
+"""Makes a function fit to be lowered, for any target."""

@@ -1,0 +1,1 @@
+"""The schedules and workarounds of single backends. `driver/targets.py` says who runs which."""

@@ -1,0 +1,1 @@
+"""What users ask for: derivatives, vmap, numerics checks, specializing and sharding."""
