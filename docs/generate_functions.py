@@ -8,7 +8,7 @@ import numpy as np
 
 import edgewise as ew
 from edgewise.frontend.core import numpy_protocol
-from edgewise.frontend.core.dispatch import FUNCTIONS
+from edgewise.frontend.core.table import table
 from edgewise.frontend.mutation import conversions, writes
 
 HEAD = """\
@@ -40,8 +40,8 @@ def module_section(module):
 
 
 def traces(function):
-    tables = writes.WRITERS, numpy_protocol.METADATA, conversions.TRACED_FORMS
-    return numpy_protocol.name_of(function) in FUNCTIONS or any(function in t for t in tables)
+    tables = table.functions, writes.WRITERS, numpy_protocol.METADATA, conversions.TRACED_FORMS
+    return any(function in t for t in tables)
 
 
 def numpy_functions():
@@ -55,11 +55,8 @@ def numpy_functions():
 
 
 def ufunc_methods():
-    return [
-        path
-        for path in sorted(FUNCTIONS)
-        if "." in path and isinstance(vars(np).get(path.partition(".")[0]), np.ufunc)
-    ]
+    methods = [x for x in table.functions if isinstance(getattr(x, "__self__", None), np.ufunc)]
+    return sorted(f"{method.__self__.__name__}.{method.__name__}" for method in methods)
 
 
 def numpy_section():

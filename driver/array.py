@@ -9,13 +9,16 @@ from typing import Any
 import numpy as np
 
 from edgewise.frontend.core import trees
-from edgewise.frontend.core.array import Array, ArrayLike, UnmetRequest
-from edgewise.frontend.core.dispatch import FUNCTIONS
+from edgewise.frontend.core.array import Array, UnmetRequest
+from edgewise.frontend.core.declarations import ArrayLike
 from edgewise.frontend.core.host import host_array, refuse_jax_tracer
 from edgewise.frontend.core.operands import value
 from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.mutation.tracer import MutableTracer
+from edgewise.frontend.numpy import creation
 from edgewise.frontend.numpy.creation import astype, check_device
 from edgewise.frontend.numpy.data_dependent import nonzero
+from edgewise.frontend.numpy.elementwise import arithmetic
 from edgewise.frontend.numpy.indexing.subscripts import parse
 from edgewise.ir import builder, dtypes, ops
 from edgewise.ir.context import context
@@ -140,7 +143,7 @@ class DeviceArray(Array):
         return complex(self.item())
 
     def __round__(self, digits: int | None = None) -> Any:
-        return round(self.item()) if digits is None else FUNCTIONS["round"](self, digits)
+        return round(self.item()) if digits is None else arithmetic.round(self, digits)
 
     def __index__(self) -> int:
         if self.ndim or self.dtype not in dtypes.INTEGER:
@@ -269,13 +272,13 @@ def asarray(
     is_same = result is x or (isinstance(x, Tracer) and x.dtype == result.dtype)
     if not copy and not is_same:
         raise UnmetRequest("asarray needs a copy for this", "leave out copy=False")
-    return FUNCTIONS["copy"](result) if copy and is_same else result
+    return creation.copy(result) if copy and is_same else result
 
 
 def _as_array(x: ArrayLike, dtype: Any, device: Any) -> Array:
     if context.builder is not None:
         check_device(device)
-        return astype(x, dtype) if dtype is not None else Tracer(value(x))
+        return astype(x, dtype) if dtype is not None else MutableTracer(value(x))
     if isinstance(x, Tracer):
         raise builder.escaped(x._value)
     dtype = None if dtype is None else dtypes.as_dtype(dtype)

@@ -2,95 +2,120 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from edgewise.driver.compile_log import stage
-from edgewise.driver.pipeline import prepare
-from edgewise.driver.portable_backends import build_iree, build_stablehlo
+from edgewise.driver.pipeline import Convention
+from edgewise.driver.targets import INTERPRETER, IREE, Target, compile_for, fastest, find_target
 from edgewise.ir.core import Function
 from edgewise.ir.errors import BackendError
-from edgewise.passes.legalize.donation import add_spare_buffers
-from edgewise.passes.legalize.thread_status import Failure
-from edgewise.passes.targets.cpu.bfloat16_as_bits import take_bfloat16_as_bits
+from edgewise.ir.types import TensorType
+from edgewise.passes.legalize.thread_status import STATUS, Failure
 from edgewise.runtime import devices, memory
 from edgewise.runtime.devices import CPU, Device
 from edgewise.runtime.executable import Executable, Interpreted
+from edgewise.runtime.iree import IreeExecutable
 
 
 class Built(NamedTuple):
     executable: Executable
     failures: Sequence[Failure] = ()
-    """If there are any, the last result is the status."""
     aliases: Mapping[int, int] = {}
-    """The result that takes over each donated argument's memory."""
     recycled: Sequence[int] = ()
-    """Results that are written into spare buffers, which follow the arguments."""
+    """The results that are written into spare buffers. `Module` tells of the other fields."""
 
 
 class Backend(NamedTuple):
     name: str
-    build: Callable[[Function, Device, Collection[int]], Built]
+    build: Callable[[Function, Target | None, Device, Collection[int]], Built]
     takes_named_dims: bool
     """Whether one executable serves all sizes. Otherwise it is given a specialized function."""
-    runs_on_gpu: bool = False
+    has_devices: bool = False
+    """Whether it runs on GPUs and meshes too."""
+    target: Target | None = None
+    """The one that the user asked for."""
 
 
 def _build_xla(
-    function: Function, device: Device, donated: Collection[int], target: str | None = None
+    function: Function, target: Target | None, device: Device, donated: Collection[int]
 ) -> Built:
-    from edgewise.lowering.stablehlo.module import lower, to_bytecode
     from edgewise.runtime import xla
 
-    params = function.param_types
-    with stage("passes"):
-        if device.kind == "cpu" and xla.WIDENS_BFLOAT16 and not donated:
-            function = take_bfloat16_as_bits(function)
-        function, failures, aliases = prepare(function, target or device.kind, donated)
-    recycled = [
-        position
-        for position, type in enumerate(function.result_types)
-        if device.kind == "cpu"
-        and memory.SMALLEST_KEPT <= type.nbytes <= memory.results.limit
-        and position not in aliases.values()
-    ]
-    function, spares = add_spare_buffers(function, recycled)
-    with stage("lowering"):
-        module = to_bytecode(lower(function, aliases | spares))
+    def recycles(type: TensorType) -> bool:
+        return device.kind == "cpu" and memory.SMALLEST_KEPT <= type.nbytes <= memory.results.limit
+
+    as_bits = device.kind == "cpu" and xla.WIDENS_BFLOAT16 and not donated
+    convention = Convention(donated, bfloat16_as_bits=as_bits, recycles=recycles)
+    module = compile_for(function, target or fastest("xla", device.kind), convention)
+    bytecode, results = module.bytecode(), module.function.result_types
     with stage("XLA"):
-        loaded = xla.compile_module(module, device, xla.survives_wide_vectors(function))
-    executable = xla.XlaExecutable(loaded, device, params, function.result_types, aliases)
-    return Built(executable, failures, aliases, recycled)
+        loaded = xla.compile_module(bytecode, device, xla.survives_wide_vectors(module.function))
+    executable = xla.XlaExecutable(loaded, device, function.param_types, results, module.aliases)
+    return Built(executable, module.failures, module.aliases, list(module.spares.values()))
 
 
-def _build_reference(function: Function, device: Device, donated: Collection[int]) -> Built:
-    return Built(Interpreted(function))
+def _build_iree(function: Function, target: Target | None, *_: Any) -> Built:
+    module = compile_for(function, target or IREE, Convention(plain_types=True))
+
+    def text_of(part: Function) -> str:
+        return dataclasses.replace(module, function=part).text()
+
+    results = function.result_types + [STATUS] * bool(module.failures)
+    return Built(IreeExecutable(module.function, text_of, results), module.failures)
+
+
+def _build_stablehlo(function: Function, target: Target | None, *_: Any) -> Built:
+    from edgewise.runtime.stablehlo import InterpretedModule
+
+    module = compile_for(function, target or INTERPRETER, Convention(plain_types=True))
+    results = function.result_types + [STATUS] * bool(module.failures)
+    return Built(InterpretedModule(module.bytecode(), module.function, results), module.failures)
 
 
 BACKENDS = {
     backend.name: backend
     for backend in [
-        Backend("xla", _build_xla, takes_named_dims=False, runs_on_gpu=True),
-        Backend("reference", _build_reference, takes_named_dims=True),
-        Backend("iree", lambda f, *_: Built(*build_iree(f)), takes_named_dims=True),
-        Backend("stablehlo", lambda f, *_: Built(*build_stablehlo(f)), takes_named_dims=True),
+        Backend("xla", _build_xla, takes_named_dims=False, has_devices=True),
+        Backend(
+            "reference", lambda function, *_: Built(Interpreted(function)), takes_named_dims=True
+        ),
+        Backend("iree", _build_iree, takes_named_dims=True),
+        Backend("stablehlo", _build_stablehlo, takes_named_dims=True),
     ]
 }
 
 
-def find_backend(name: str | None) -> Backend:
-    name = name or os.environ.get("EDGEWISE_BACKEND") or "xla"
+def find_backend(name: str | None, target: str | None = None) -> Backend:
+    """A target brings its backend along. What the caller names counts before the environment."""
+    asked = target if target is not None else os.environ.get("EDGEWISE_TARGET") or None
+    chosen = None if asked is None else find_target(asked)
+    if chosen and target is None and name and name != chosen.backend:
+        chosen = None
+    name = name or (target is None and os.environ.get("EDGEWISE_BACKEND")) or None
+    name = name or (chosen.backend if chosen else "xla")
     if not isinstance(name, str) or name not in BACKENDS:
         raise BackendError(f"there is no backend {name!r}", f"use one of {', '.join(BACKENDS)}")
-    return BACKENDS[name]
+    if chosen and chosen.backend != name:
+        message = f"the {name} backend cannot run the target {chosen.name}"
+        raise BackendError(message, f'use backend="{chosen.backend}", or name no target')
+    return BACKENDS[name]._replace(target=chosen)
+
+
+def check_runs_on(target: Target | None, kind: str) -> None:
+    if target is not None and kind not in target.devices:
+        message = f"the target {target.name} cannot run on a {kind.upper()}"
+        raise BackendError(message, 'use device="cpu", or name no target')
 
 
 def choose_device(backend: Backend, requested: str | None, of_arguments: Device | None) -> Device:
     """The device asked for, or else the arguments', or else the default."""
     device = None if requested is None else devices.parse_device(requested)
-    if backend.runs_on_gpu:
+    if backend.has_devices:
         device = device or of_arguments or devices.default_device()
+        check_runs_on(backend.target, device.kind)
         devices.handle(device)
         return device
     if device not in (None, CPU):

@@ -27,13 +27,13 @@ def runner_for(
     donated: Collection[int] = (),
 ) -> Runner:
     """Compiles for the device that is asked for, or else for where the arguments are."""
-    if backend.name == "xla" and not device and any_sharded(arguments):
+    if backend.has_devices and not device and any_sharded(arguments):
         from edgewise.driver.sharding import MeshRunner
 
-        return MeshRunner(function, arguments, donated)
+        return MeshRunner(function, backend.target, arguments, donated)
     chosen = choose_device(backend, device, shared_device(arguments))
     names = [param.name for param in function.params]
-    built = backend.build(function, chosen, donated)
+    built = backend.build(function, backend.target, chosen, donated)
     return Runner(built, chosen, names, function.result_types, donated)
 
 

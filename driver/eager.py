@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import os
+import typing
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
@@ -18,12 +19,14 @@ from edgewise.driver.runner import Runner
 from edgewise.driver.signature import Signature
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.dispatch import Eager
+from edgewise.frontend.core.declarations import Role
 from edgewise.frontend.core.host import host_array
 from edgewise.frontend.core.operands import holds_arrays
+from edgewise.frontend.core.table import Arguments
 from edgewise.frontend.core.trees import Static, Structure
 from edgewise.ir import ops
 from edgewise.ir.builder import Builder, copy_op, inline
+from edgewise.ir.calls import inline_calls
 from edgewise.ir.context import context
 from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.errors import EdgewiseError, TraceError
@@ -31,6 +34,7 @@ from edgewise.ir.location import user_location
 from edgewise.ir.printer import print_function
 from edgewise.runtime.cache import BoundedCache
 
+_SETTINGS = ("EDGEWISE_BACKEND", "EDGEWISE_DEVICE", "EDGEWISE_TARGET")
 _by_program: BoundedCache[Runner] = BoundedCache(256)
 
 
@@ -58,12 +62,12 @@ def call_traced(
 def _trace_and_run(signature: Signature, leaves: list[Any], structure: Structure) -> Any:
     arguments = list(map(read_argument, leaves, signature.leaf_names(structure)))
     traced = signature.trace(structure, arguments)
-    function, constants = _lift_constants(traced.function)
+    function, constants = _lift_constants(inline_calls(traced.function))
     arguments += constants
     backend = find_backend(None)
     text = print_function(function, locations=function.has_effect)
-    places = tuple(map(key_of, arguments)), os.environ.get("EDGEWISE_DEVICE")
-    key = hashlib.sha256(text.encode(errors="replace")).digest(), backend.name, places
+    places = tuple(map(key_of, arguments)), *map(os.environ.get, _SETTINGS)
+    key = hashlib.sha256(text.encode(errors="replace")).digest(), places
     runner = _by_program.get(key, lambda: runner_for(function, arguments, backend))
     return Entry(runner, traced.results)(arguments)
 
@@ -92,6 +96,17 @@ def _as_numbers(name: str, leaf: Any) -> Any:
     return host_array(leaf, f"argument {name}").tolist() if _is_data(leaf) else leaf
 
 
+@functools.cache
+def _roles(function: Callable[..., Any]) -> dict[str, tuple[Role, bool]]:
+    """Each parameter's role, and whether it takes a sequence of such arguments."""
+    return {
+        name: (role, typing.get_origin(hint) is Sequence)
+        for name, hint in typing.get_type_hints(function, include_extras=True).items()
+        for part in (hint, *typing.get_args(hint))
+        for role in getattr(part, "__metadata__", ())
+    }
+
+
 class _ArraySignature(Signature):
     """Traces what is annotated `ArrayLike`, and arrays elsewhere. All else is static."""
 
@@ -106,13 +121,12 @@ class _ArraySignature(Signature):
         return trees.flatten((tuple(args), kwargs), is_static=is_static_leaf)
 
     def _sorted(self, name: str, given: Any) -> Any:
-        parameter = self.parameters.get(name.partition(".")[0])
-        annotation = str(parameter.annotation) if parameter else ""
-        if "ArrayLike" in annotation:
-            if "Sequence" in annotation and isinstance(given, list | tuple):
+        role, takes_many = _roles(self.fn).get(name.partition(".")[0], (None, False))
+        if role is Role.DATA:
+            if takes_many and isinstance(given, list | tuple):
                 return [self._as_data(name, item) for item in given]
             return self._as_data(name, given)
-        if "Known" in annotation:
+        if role is Role.KNOWN:
             given = trees.map_leaves(functools.partial(_as_numbers, name), given)
         leaves, structure = trees.flatten(given)
         return trees.unflatten(structure, map(self._leaf, leaves))
@@ -133,17 +147,17 @@ class _ValueSignature(_ArraySignature):
 
 @functools.cache
 def _jitted(function: Callable[..., Any], device: Any, *environment: str | None) -> Jitted:
-    return Jitted(_ArraySignature(function), device=device)
+    return Jitted(_ArraySignature(function), device=device, warns=False)
 
 
-def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def evaluate(function: Callable[..., Any], arguments: Arguments) -> Any:
+    """An array function's call, outside a trace."""
+    args, kwargs = arguments
     device = kwargs.get("device")
     if device is not None:
         device = device if isinstance(device, Hashable) else str(device)  # Refused by name.
         kwargs = {**kwargs, "device": None}
-    jitted = _jitted(
-        function, device, os.environ.get("EDGEWISE_BACKEND"), os.environ.get("EDGEWISE_DEVICE")
-    )
+    jitted = _jitted(function, device, *map(os.environ.get, _SETTINGS))
     if any(callable(x) and not isinstance(x, type) for x in (*args, *kwargs.values())):
         return _trace_and_run(jitted._signature, *jitted._signature.flatten(args, kwargs))
     try:
@@ -154,6 +168,3 @@ def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
         error.location = user_location()  # The executable remembers the line of its first call.
         raise
     return _trace_and_run(signature, *signature.flatten(args, kwargs))
-
-
-Eager.call = _call

@@ -13,20 +13,22 @@ from edgewise.driver.numerics import call_checked
 from edgewise.driver.program import trace
 from edgewise.driver.signature import Signature
 from edgewise.frontend.capture.interception import adapted
-from edgewise.frontend.capture.tracing import Parameter, trace_flat, tracers_in
+from edgewise.frontend.capture.tracing import Parameter, trace_flat
 from edgewise.frontend.core import trees
+from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.operands import as_int, as_items, is_weak, operand, value
 from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.core.user_code import tracers_in
+from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.frontend.numpy.training.sparse_rows import IndexedSlices
 from edgewise.ir import dtypes, ops
+from edgewise.ir.calls import Call, is_checked
 from edgewise.ir.context import context
 from edgewise.ir.core import Value
 from edgewise.ir.errors import DTypeError, GradientError, ShapeError
-from edgewise.ir.location import located, user_location
 from edgewise.ir.ops.rules import check_same_shape
 from edgewise.passes.transforms.activity import blocker
 from edgewise.passes.transforms.autodiff import Rows, linearize
-from edgewise.passes.transforms.check_numerics import is_gradient
 
 
 class Linearization:
@@ -42,10 +44,9 @@ class Linearization:
         sparse: bool = False,
     ) -> None:
         leaves, self._structure = trees.flatten(tuple(primals))
-        assert self._structure is not None
         self.names = [
             leaf
-            for name, part in zip(names, self._structure[2], strict=True)
+            for name, part in zip(names, trees.branches(self._structure).values(), strict=True)
             for leaf in trees.leaf_names(part, name)
         ]
         operands = [operand(leaf) for leaf in leaves]
@@ -79,8 +80,8 @@ class Linearization:
     def pull_back(self, cotangent: Any, *, strict: bool = False, zeros: bool = True) -> Any:
         """The primals' gradients. One with no differentiable path is zeros, or else None."""
         pull = functools.partial(self._pull_back, cotangent, strict, zeros)
-        if any(op.location and op.location.checked for op in self._function.walk()):
-            return call_checked(pull, lambda place: place.checked and is_gradient(place))
+        if is_checked(self._function):
+            return call_checked(pull, lambda call: call.checked and call.gradient)
         return pull()
 
     def _pull_back(self, cotangent: Any, strict: bool, zeros: bool) -> Any:
@@ -95,11 +96,11 @@ class Linearization:
             if g is None and strict:
                 raise self.no_path(i)
             if isinstance(g, Rows):
-                gradients.append(IndexedSlices(Tracer(g.values), Tracer(g.indices)))
+                gradients.append(IndexedSlices(*map(MutableTracer, g)))
+            elif g is not None or zeros:
+                gradients.append(MutableTracer(ops.zeros_like(x) if g is None else g))
             else:
-                gradients.append(
-                    Tracer(g) if g is not None else Tracer(ops.zeros_like(x)) if zeros else None
-                )
+                gradients.append(None)
         return trees.unflatten(self._structure, gradients)
 
     def of_scalar(self, *, strict: bool = False, zeros: bool = True) -> Any:
@@ -119,14 +120,13 @@ class Linearization:
 
     def no_path(self, leaf: int) -> GradientError:
         name = self.names[leaf]
-        op = blocker(self._function, leaf, self._function.results[: len(self._outputs)])
+        op = blocker(self._function, leaf, len(self._outputs))
         if op is None:
             return GradientError(
                 f"{name} has no gradient: the result does not use it", "use it, or leave out strict"
             )
-        called = (op.location and op.location.origin) or op.kind.name
         return GradientError(
-            f"{name} has no gradient: {called} blocks it",
+            f"{name} has no gradient: {Call.of(op).name} blocks it",
             "use a smooth function there, or leave out strict to get zeros",
             op.location,
         )
@@ -159,7 +159,7 @@ def value_and_grad(
                 return adapted(fn)(*(replacements.get(i, x) for i, x in enumerate(args)), **kwargs)
 
             primals, names = [args[i] for i in positions], [signature.name_at(i) for i in positions]
-            with located(user_location("grad")):
+            with on_behalf_of("grad"):
                 linear = Linearization(of_chosen, primals, names, has_aux=has_aux, sparse=sparse)
                 gradients = linear.of_scalar(strict=strict)
             output = (linear.output, linear.aux) if has_aux else linear.output
@@ -202,7 +202,7 @@ def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
     signature = Signature(fn)
     names = [signature.name_at(i) for i in range(len(primals))]
     if context.builder is not None:
-        with located(user_location("vjp")):
+        with on_behalf_of("vjp"):
             linear = Linearization(fn, primals, names, has_aux=has_aux)
         return (linear.output, linear.pull_back, *([linear.aux] if has_aux else []))
 

@@ -20,8 +20,8 @@ from edgewise.frontend.capture.interception import adapted
 from edgewise.frontend.capture.tracing import Traced
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.operands import value
-from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.core.trees import Structure
+from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.ir.errors import BackendError, TraceError
 from edgewise.runtime.devices import parse_device
 
@@ -36,7 +36,9 @@ class Jitted(Compiled):
         backend: str | None = None,
         device: str | None = None,
         *,
+        target: str | None = None,
         shardings: tuple[Any, Any] = (None, None),
+        warns: bool = True,
     ) -> None:
         super().__init__()
         functools.update_wrapper(self, signature.fn, updated=())
@@ -44,10 +46,12 @@ class Jitted(Compiled):
         self._donated = signature.checked_names(donate_argnames, "donate_argnames")
         if both := self._donated & signature.static:
             raise TraceError(f"{min(both)} is both static and donated", "only arrays are donated")
-        self._backend = backend and find_backend(backend).name
+        if backend or target is not None:
+            find_backend(backend, target)
+        self._backend, self._target = backend, target
         self._device = None if device is None else str(parse_device(device))
         self._shardings = shardings
-        self._log = CompileLog(signature.name, warns=type(signature) is Signature)
+        self._log = CompileLog(signature.name, warns)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -57,7 +61,7 @@ class Jitted(Compiled):
         leaves, structure = self._signature.flatten(args, kwargs)
         if any(isinstance(x, np.ndarray) for x in leaves):
             leaves = [
-                Tracer(value(x), lent="an argument") if isinstance(x, np.ndarray) else x
+                MutableTracer(value(x), lent="an argument") if isinstance(x, np.ndarray) else x
                 for x in leaves
             ]
             args, kwargs = trees.unflatten(structure, leaves)
@@ -78,19 +82,19 @@ class Jitted(Compiled):
         return self._entries.get((structure, keys), make), leaves
 
     def _compile(self, traced: Traced, structure: Structure, leaves: list[Argument]) -> Runner:
-        function, backend = traced.function, find_backend(self._backend)
+        function, backend = traced.function, find_backend(self._backend, self._target)
         names = [param.name for param in function.params]
         donated = [i for i, name in enumerate(names) if name.partition(".")[0] in self._donated]
         if not trees.flatten(self._shardings)[0]:
             return runner_for(function, leaves, backend, self._device, donated)
-        if backend.name != "xla" or self._device:
+        if not backend.has_devices or self._device:
             message = f"shardings cannot be used with {self._device or backend.name}"
             raise BackendError(message, "leave backend and device out: the mesh names the devices")
         from edgewise.driver import sharding
 
         asked = sharding.per_argument(self._shardings[0], self._signature, structure)
         wanted = sharding.per_leaf(self._shardings[1], traced.results, "out_shardings")
-        return sharding.MeshRunner(function, leaves, donated, asked, wanted)
+        return sharding.MeshRunner(function, backend.target, leaves, donated, asked, wanted)
 
 
 def signature_of(fn: Callable[..., Any], static_argnames: str | Iterable[str] = ()) -> Signature:
@@ -111,6 +115,7 @@ def jit(
     check_numerics: bool | str = False,
     in_shardings: Any = None,
     out_shardings: Any = None,
+    target: str | None = None,
 ) -> Any:
     """Compiles `fn` for each combination of argument types that it is called with.
 
@@ -122,6 +127,7 @@ def jit(
     Arrays in `donate_argnames` give their memory to the results, and are empty after a call that
     succeeds. `backend` and `device` default to EDGEWISE_BACKEND and EDGEWISE_DEVICE, or else to
     "xla" and a GPU if there is one; Arrays that are all on one device keep the call there.
+    `target` defaults to EDGEWISE_TARGET, or else to the fastest one for the device.
 
     With `check_numerics`, the first op that reads or yields NaN or an infinity, other than a
     literal one, raises NumericsError. With "gradients", only gradient ops are checked.
@@ -134,6 +140,8 @@ def jit(
     def decorate(fn: Callable[..., Any]) -> Jitted:
         signature, shardings = Signature(fn, static_argnames), (in_shardings, out_shardings)
         signature.fn = checking(fn, check_numerics)
-        return Jitted(signature, donate_argnames, backend, device, shardings=shardings)
+        return Jitted(
+            signature, donate_argnames, backend, device, target=target, shardings=shardings
+        )
 
     return decorate if fn is None else decorate(fn)

@@ -7,15 +7,16 @@ from collections.abc import Callable
 from typing import Any
 
 from edgewise.frontend.capture.interception import adapted
-from edgewise.frontend.capture.tracing import trace_flat, tracers_in
+from edgewise.frontend.capture.tracing import trace_flat
+from edgewise.frontend.core.user_code import tracers_in
 from edgewise.ir.context import context
 from edgewise.ir.errors import DTypeError
-from edgewise.passes.transforms.check_numerics import Wanted, build_checked, is_gradient
+from edgewise.passes.transforms.check_numerics import Wanted, build_checked
 from edgewise.passes.transforms.masks import masked_in
 
 
 def call_checked(fn: Callable[[], Any], wanted: Wanted) -> Any:
-    """Calls `fn` in the current trace, and checks the ops whose locations are `wanted`."""
+    """Calls `fn` in the current trace, and checks the calls in it that are `wanted`."""
     function, structure, captured = trace_flat(fn, [], nested=True)
     masked = masked_in(context.builder)
     flags = [x in masked for x in captured]
@@ -27,7 +28,7 @@ def checking(fn: Callable[..., Any], mode: bool | str) -> Callable[..., Any]:
         return fn
     if mode is not True and not (isinstance(mode, str) and mode == "gradients"):
         raise DTypeError(f"check_numerics cannot be {mode!r}", 'use True, False or "gradients"')
-    wanted: Wanted = (lambda _: True) if mode is True else is_gradient
+    wanted: Wanted = (lambda _: True) if mode is True else lambda call: call.gradient
 
     @functools.wraps(fn, updated=())
     def checked(*args: Any, **kwargs: Any) -> Any:

@@ -1,58 +1,158 @@
-"""The passes by name, and the order in which a program goes through them."""
+"""A module on its way through a target's passes, and the passes that see more than its function."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection
-from typing import NamedTuple
+import io
+import itertools
+import operator
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-import edgewise.passes.legalize.convolution  # noqa: F401  (it adds rules to decompose)
+from edgewise.driver.compile_log import stage
 from edgewise.ir.core import Function
-from edgewise.passes.canonicalize import canonicalize, simplify
-from edgewise.passes.check_shapes import check_shapes
-from edgewise.passes.legalize.decompose import decompose
-from edgewise.passes.legalize.donation import keep_on_failure, pair_donations
-from edgewise.passes.legalize.expand_complex import keep_digits
-from edgewise.passes.legalize.guard_empty_axes import guard_empty_axes
-from edgewise.passes.legalize.harden import harden
+from edgewise.ir.ops.rules import Axes
+from edgewise.ir.types import TensorType
+from edgewise.passes.canonicalize import canonicalize
+from edgewise.passes.canonicalize.simplify import simplify
+from edgewise.passes.legalize.donation import add_spare_buffers, keep_on_failure, pair_donations
 from edgewise.passes.legalize.thread_status import Failure, thread_status
-from edgewise.passes.targets.cpu import TARGETS, schedule
-from edgewise.passes.transforms.check_numerics import check_numerics
-
-PASSES: dict[str, Callable[[Function], Function]] = {
-    "check-shapes": check_shapes,
-    "check-numerics": check_numerics,
-    "canonicalize": canonicalize,
-    **{f"schedule-{target}": functools.partial(schedule, target=target) for target in TARGETS},
-    "decompose": decompose,
-    "thread-status": lambda function: thread_status(function)[0],
-    "guard-empty-axes": guard_empty_axes,
-    "keep-digits": keep_digits,
-    "harden": harden,
-}
+from edgewise.passes.rewriter import RuleSet
+from edgewise.passes.transforms.sharding.layouts import Layout, propagate, whole
+from edgewise.passes.transforms.sharding.selection import select_per_shard
 
 
-class Prepared(NamedTuple):
-    """A function that can be lowered, and what a caller must know to run it."""
+class Mesh(NamedTuple):
+    sizes: Axes
+    params: Sequence[Layout]
+    results: Sequence[Layout | None]
+    """None for one that may be sharded as it comes."""
+
+
+class Convention(NamedTuple):
+    """How a module will be called. By default, just as its function is."""
+
+    donated: Collection[int] = ()
+    bfloat16_as_bits: bool = False
+    plain_types: bool = False
+    recycles: Callable[[TensorType], bool] = lambda type: False
+    """Whether a result of this type is written into a spare buffer."""
+    mesh: Mesh | None = None
+    standalone: bool = False
+    """Whether the module checks its own sizes, for a caller without edgewise."""
+
+
+@dataclass
+class Module:
+    """A function, and what a caller must know to run it."""
 
     function: Function
-    failures: list[Failure]
+    convention: Convention
+    lowering: Callable[[Module, Any], Any]
+    failures: Sequence[Failure] = ()
     """If there are any, the last result is the status."""
-    aliases: dict[int, int]
+    aliases: Mapping[int, int] = field(default_factory=dict)
     """The result that takes over each donated parameter's memory."""
+    spares: Mapping[int, int] = field(default_factory=dict)
+    """The same for the spare buffers, which follow the arguments."""
+    layouts: Sequence[Layout] = ()
+    """On a mesh, how each result is sharded."""
+    simplified: Function | None = None
+    """The function when it was last in its simplest form."""
+
+    def mlir(self, context: Any = None) -> Any:
+        """Lowers it, in a new MLIR context unless one is given."""
+        with stage("lowering"):
+            return self.lowering(self, context)
+
+    def text(self, locations: bool = True) -> str:
+        return str(self.mlir().operation.get_asm(enable_debug_info=locations, use_local_scope=True))
+
+    def bytecode(self) -> bytes:
+        self.mlir().operation.write_bytecode(buffer := io.BytesIO())
+        return buffer.getvalue()
 
 
-def prepare(function: Function, target: str, donated: Collection[int] = ()) -> Prepared:
-    """Schedules come before `decompose`, as they need to know an argmax when they see one.
+class Pass(NamedTuple):
+    name: str
+    run: Callable[[Module], None]
+    when: Callable[[Module], bool] = lambda module: True
+    parts: Sequence[Pass] = ()
 
-    `donated` holds positions of parameters, or a dict that has paired them with results already.
-    """
-    function = canonical = canonicalize(function)
-    aliases = donated if isinstance(donated, dict) else pair_donations(function, donated)
-    function, failures = thread_status(decompose(schedule(function, target)))
-    if failures and aliases:
-        function = keep_on_failure(function, aliases)
-    function = keep_digits(guard_empty_axes(function))
-    return Prepared(
-        harden(function if function is canonical else simplify(function)), failures, aliases
-    )
+
+def rewrite(
+    name: str, run: Callable[[Function], Function], when: Callable[[Module], bool] = bool
+) -> Pass:
+    """A pass from a function to a function."""
+
+    def on_module(module: Module) -> None:
+        module.function = run(module.function)
+
+    return Pass(name, on_module, when)
+
+
+def one_sweep(passes: Mapping[str, RuleSet]) -> Pass:
+    """Passes that share one walk over the function. None sees what another builds."""
+    joined = rewrite("+".join(passes), functools.reduce(operator.or_, passes.values()))
+    return joined._replace(parts=list(itertools.starmap(rewrite, passes.items())))
+
+
+def schedule(name: str, run: Callable[[Function], Function] = lambda function: function) -> Pass:
+    """On a mesh, each device runs the schedule on its own shard, and XLA partitions the rest."""
+
+    def on_module(module: Module) -> None:
+        function, mesh = module.function, module.convention.mesh
+        if mesh is None:
+            module.function = run(function)
+            return
+        found = propagate(function, mesh.sizes, mesh.params)
+        module.layouts = [
+            wanted or found[x] or whole(x)
+            for x, wanted in zip(function.results, mesh.results, strict=True)
+        ]
+        # Memory can be handed on only between arrays that are sharded alike.
+        pairs = module.aliases.items()
+        module.aliases = {p: r for p, r in pairs if mesh.params[p] == module.layouts[r]}
+        module.function = canonicalize(select_per_shard(function, mesh.sizes, found, run))
+
+    return Pass(name, on_module)
+
+
+def canonicalize_module(module: Module) -> None:
+    """Donations are paired here, while an Adamax step still shows which array it updates."""
+    module.function = module.simplified = canonicalize(module.function)
+    module.aliases = pair_donations(module.function, module.convention.donated)
+
+
+def simplify_module(module: Module) -> None:
+    if module.function is not module.simplified:
+        module.function = module.simplified = simplify(module.function)
+
+
+def add_status(module: Module) -> None:
+    module.function, module.failures = thread_status(module.function)
+    if module.failures and module.convention.mesh:
+        module.layouts = [*module.layouts, ((),)]  # Every device gets it, so every process raises.
+    if module.failures and module.aliases:
+        module.function = keep_on_failure(module.function, module.aliases)
+
+
+def add_spares(module: Module) -> None:
+    recycled = [
+        position
+        for position, type in enumerate(module.function.result_types)
+        if module.convention.recycles(type) and position not in module.aliases.values()
+    ]
+    module.function, module.spares = add_spare_buffers(module.function, recycled)
+
+
+def to_stablehlo(module: Module, context: Any) -> Any:
+    from edgewise.lowering.stablehlo import lower, portable, sharding  # It loads jaxlib.
+
+    lowered = lower(module.function, {**module.aliases, **module.spares}, context)
+    if mesh := module.convention.mesh:
+        sharding.annotate(lowered, mesh.sizes, mesh.params, module.layouts)
+    if module.convention.standalone:
+        portable.assert_sizes(lowered, module.function)
+    return lowered

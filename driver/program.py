@@ -12,15 +12,17 @@ import numpy as np
 from edgewise.driver.arguments import Argument, key_of, read_argument, type_of
 from edgewise.driver.backends import Backend, choose_device, find_backend
 from edgewise.driver.compiled import Compiled, Entry, runner_for
+from edgewise.driver.dumps.page import for_notebook
 from edgewise.driver.formats import export
+from edgewise.driver.formats.export.manifest import Contents
 from edgewise.driver.jit import signature_of
-from edgewise.driver.pipeline import prepare
 from edgewise.driver.spec import Spec, types_of
-from edgewise.frontend.capture.tracing import tracers_in
+from edgewise.driver.targets import compile_for, find_target
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.host import host_array
 from edgewise.frontend.core.operands import PYTHON_DTYPES, holds_arrays, kind_rank, value
 from edgewise.frontend.core.trees import Structure
+from edgewise.frontend.core.user_code import tracers_in
 from edgewise.ir.builder import inline
 from edgewise.ir.core import Function
 from edgewise.ir.errors import DTypeError, ParseError, TraceError
@@ -61,19 +63,17 @@ class Program:
     __deepcopy__ = __copy__
 
     def _repr_html_(self) -> str | None:
-        from edgewise.driver.dumps.page import for_notebook
-
         return for_notebook(self._function)
 
     def stablehlo(self, target: str = "portable") -> str:
-        """The StableHLO module, as text, for "portable", "cpu" or "gpu"."""
-        from edgewise.lowering.stablehlo.module import lower, to_text
+        """The StableHLO module for a target, such as "portable", "cpu" or "gpu", as text."""
+        return compile_for(self._function, find_target(target)).text()
 
-        return to_text(lower(prepare(self._function, target).function))
-
-    def compile(self, backend: str | None = None, device: str | None = None) -> Callable[..., Any]:
+    def compile(
+        self, backend: str | None = None, device: str | None = None, *, target: str | None = None
+    ) -> Callable[..., Any]:
         """A function that runs the program. Static arguments may be left out of its calls."""
-        return CompiledProgram(self, find_backend(backend), device)
+        return CompiledProgram(self, find_backend(backend, target), device)
 
     def save(self, path: str | os.PathLike[str], target: str = "portable") -> None:
         """Writes an `.ewx` file for `load_program`. If that fails, an existing file stays whole.
@@ -82,15 +82,13 @@ class Program:
         manifest beside it that ends in `.json`. With `target="iree"`, the StableHLO in either file
         avoids what IREE lacks or gets wrong.
         """
-        export.save(path, export.Contents(self._function, self._arguments, self._results), target)
+        export.save(
+            path, Contents(self._function, self._arguments, self._results), find_target(target)
+        )
 
     def _leaves(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         every = list(self._arguments)
-        needed = [
-            name
-            for name, part in self._arguments.items()
-            if part is None or part[0] is not trees.Static
-        ]
+        needed = [name for name, part in self._arguments.items() if not trees.is_static(part)]
         order = (
             needed if len(args) <= len([name for name in needed if name not in kwargs]) else every
         )
@@ -118,9 +116,11 @@ class CompiledProgram(Compiled):
         self._backend, self._device = backend, device
         if backend.takes_named_dims:
             build_once = functools.cache(
-                lambda device: backend.build(program._function, device, ())
+                lambda device: backend.build(program._function, backend.target, device, ())
             )
-            self._backend = backend._replace(build=lambda _, device, donated: build_once(device))
+            self._backend = backend._replace(
+                build=lambda _, __, device, donated: build_once(device)
+            )
 
     def _declared(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterable[Any]:
         params = self._function.params
@@ -193,7 +193,7 @@ def trace(
 def from_function(function: Function) -> Program:
     """A program with one flat argument for each parameter, and one result or a tuple of them."""
     count = len(function.results)
-    results: Structure = None if count == 1 else (tuple, None, (None,) * count)
+    results: Structure = None if count == 1 else trees.sequence_of([None] * count, tuple)
     return Program(check_shapes(function), dict.fromkeys(x.name for x in function.params), results)
 
 

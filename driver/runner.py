@@ -14,6 +14,7 @@ from edgewise.driver.array import SHARED, DeviceArray, _xla, placement
 from edgewise.driver.backends import Built
 from edgewise.frontend.core.host import host_array
 from edgewise.ir.types import TensorType
+from edgewise.passes.legalize.thread_status import STATUS
 from edgewise.runtime import memory
 from edgewise.runtime.devices import Device
 from edgewise.runtime.executable import Buffer
@@ -58,7 +59,7 @@ class Runner:
             # Those have the old values if a check failed, so even an interrupt loses nothing.
             for p in given_up.keys() & aliases.keys():
                 given_up[p]._buffer = outputs[aliases[p]]
-            status = placement(TensorType((3,), np.dtype(np.int64)), device)
+            status = placement(STATUS, device)
             code, *details = DeviceArray(outputs[-1], status).tolist()
             if code:
                 raise failures[code - 1].exception(details)

@@ -7,30 +7,24 @@ from typing import Any
 
 from edgewise.driver.arguments import Argument
 from edgewise.driver.array import DeviceArray, placement
-from edgewise.driver.backends import Built
+from edgewise.driver.backends import Built, check_runs_on
 from edgewise.driver.compile_log import stage
-from edgewise.driver.pipeline import prepare
+from edgewise.driver.pipeline import Convention, Mesh
 from edgewise.driver.runner import Runner
 from edgewise.driver.signature import Signature
+from edgewise.driver.targets import Target, compile_for, fastest
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.trees import Structure
 from edgewise.ir.core import Function
 from edgewise.ir.errors import BackendError, TraceError
-from edgewise.lowering.stablehlo.module import lower, to_bytecode
-from edgewise.lowering.stablehlo.sharding import annotate
-from edgewise.passes.canonicalize import canonicalize
-from edgewise.passes.legalize.donation import pair_donations
-from edgewise.passes.transforms.sharding.layouts import propagate, whole
-from edgewise.passes.transforms.sharding.selection import select_per_shard
+from edgewise.passes.transforms.sharding.layouts import whole
 from edgewise.runtime import mesh as meshes
 from edgewise.runtime.executable import Buffer
 
 
 def per_leaf(given: Any, structure: Structure, name: str) -> list[Any]:
     """A sharding or None for each leaf. One that stands for a container applies to all in it."""
-    return trees.spread_over(
-        structure, given, name, lambda x: not isinstance(x, tuple | list | dict)
-    )
+    return trees.spread_over(structure, given, name, lambda x: not trees.is_container(x))
 
 
 def per_argument(given: Any, signature: Signature, structure: Structure) -> list[Any]:
@@ -82,6 +76,7 @@ class MeshRunner(Runner):
     def __init__(
         self,
         function: Function,
+        target: Target | None,
         arguments: Sequence[Argument],
         donated: Collection[int] = (),
         asked: Sequence[Any] = (),
@@ -95,41 +90,30 @@ class MeshRunner(Runner):
         mesh = _common_mesh(
             list(zip([*names, *names, *labels], [*own, *asked, *wanted], strict=True))
         )
-        sizes, target = (
-            mesh.devices.shape,
-            "cpu" if mesh.devices.flat[0].platform == "cpu" else "gpu",
-        )
-
-        with stage("passes"):
-            function = canonicalize(function)
-            params = [
-                whole(x) if sharding is None else meshes.layout_of(sharding, x.type, x.name)
-                for x, sharding in zip(function.params, asked, strict=True)
-            ]
-            layouts = propagate(function, sizes, params)
-            results = [
-                layouts[x] or whole(x)
-                if sharding is None
-                else meshes.layout_of(sharding, x.type, label)
-                for x, sharding, label in zip(function.results, wanted, labels, strict=True)
-            ]
-            # Memory can be handed on only between arrays that are cut alike.
-            pairs = pair_donations(function, donated)
-            pairs = {p: r for p, r in pairs.items() if params[p] == results[r]}
-            function = select_per_shard(function, sizes, layouts, target)
-            prepared, failures, aliases = prepare(function, "portable", pairs)
-        # Every device gets the whole status, so every process raises.
-        every_result = results + [((),)] * bool(failures)
-        with stage("lowering"):
-            module = lower(prepared, aliases)
-            annotate(module, sizes, params, every_result)
+        params = [
+            whole(x) if sharding is None else meshes.layout_of(sharding, x.type, x.name)
+            for x, sharding in zip(function.params, asked, strict=True)
+        ]
+        results = [
+            None if sharding is None else meshes.layout_of(sharding, x.type, label)
+            for x, sharding, label in zip(function.results, wanted, labels, strict=True)
+        ]
+        kind = "cpu" if mesh.devices.flat[0].platform == "cpu" else "gpu"
+        check_runs_on(target, kind)
+        convention = Convention(donated, mesh=Mesh(mesh.devices.shape, params, results))
+        module = compile_for(function, target or fastest("xla", kind), convention)
         inputs, outputs = (
-            [meshes.sharding_for(mesh, x) for x in side] for side in (params, every_result)
+            [meshes.sharding_for(mesh, x) for x in side] for side in (params, module.layouts)
+        )
+        bytecode, typed = (
+            module.bytecode(),
+            list(zip(module.function.result_types, outputs, strict=True)),
         )
         with stage("XLA"):
-            typed = list(zip(prepared.result_types, outputs, strict=True))
-            executable = meshes.MeshExecutable(to_bytecode(module), mesh, inputs, typed)
-        super().__init__(Built(executable, failures, aliases), None, names, [], donated)
+            executable = meshes.MeshExecutable(bytecode, mesh, inputs, typed)
+        super().__init__(
+            Built(executable, module.failures, module.aliases), None, names, [], donated
+        )
         self._results = [
             placement(type, meshes.Sharded(sharding)) for type, sharding in typed[: len(results)]
         ]

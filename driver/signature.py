@@ -87,10 +87,8 @@ class Signature:
 
     def arguments(self, structure: Structure) -> list[tuple[str, Structure]]:
         """The name and the structure of each argument of a flattened call."""
-        positional, keywords = structure[2]  # type: ignore[index]
-        assert positional is not None and keywords is not None
-        named = [(self.name_at(i), part) for i, part in enumerate(positional[2])]
-        return named + list(zip(keywords[1], keywords[2], strict=True))
+        positional, keywords = map(trees.branches, trees.branches(structure).values())
+        return [*((self.name_at(i), part) for i, part in positional.items()), *keywords.items()]
 
     def leaf_names(self, structure: Structure) -> list[str]:
         return [
@@ -101,18 +99,12 @@ class Signature:
 
     def describe(self, structure: Structure, leaves: Sequence[Any]) -> dict[str, str]:
         """What a flattened call is compiled for, in words, by the path of each part."""
-        described = dict(
-            zip(self.leaf_names(structure), map(describe_argument, leaves), strict=True)
-        )
-        pending = self.arguments(structure)
-        while pending:
-            name, part = pending.pop()
-            if part is not None and part[0] is Static:
-                described[name] = reprlib.repr(part[1].value)
-            elif part is not None:
-                shallow = part[0], part[1], (None,) * len(part[2])
-                pending += zip(trees.leaf_names(shallow, name), part[2], strict=True)
-        return described
+        arrays = map(describe_argument, leaves)
+        return {
+            path: next(arrays) if part is None else reprlib.repr(trees.unflatten(part, ()))
+            for name, argument in self.arguments(structure)
+            for path, part in trees.parts(argument, name)
+        }
 
     def trace(self, structure: Structure, leaves: Sequence[Any]) -> Traced:
         """Traces a flattened call. A leaf is an argument, or a TensorType that stands for one."""

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from edgewise.driver.eager import call_traced
 from edgewise.driver.signature import Signature
-from edgewise.frontend.capture.tracing import Parameter, trace_flat, tracers_in
+from edgewise.frontend.capture.tracing import Parameter, trace_flat
 from edgewise.frontend.core import trees
+from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.operands import as_axis, value
 from edgewise.frontend.core.trees import Structure
+from edgewise.frontend.core.user_code import tracers_in
 from edgewise.ir.constraints import require_equal
 from edgewise.ir.core import Value
 from edgewise.ir.dims import Dim
 from edgewise.ir.errors import ShapeError, TraceError
-from edgewise.ir.location import located, user_location
 from edgewise.passes.transforms.vmap import Lanes, moved
 
 
@@ -32,9 +33,8 @@ def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callabl
 
     def traced(*args: Any, **kwargs: Any) -> Any:
         leaves, structure = trees.flatten((args, kwargs))
-        assert structure is not None
-        positional, keywords = structure[2]
-        with located(user_location("vmap")):
+        positional, keywords = trees.branches(structure).values()
+        with on_behalf_of("vmap"):
             axes = _for_each_leaf(in_axes, positional, "in_axes")
             axes += _for_each_leaf(0, keywords, "in_axes")
             names = signature.leaf_names(structure)
@@ -65,22 +65,10 @@ def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callabl
 
 def _for_each_leaf(axes: Any, structure: Structure, name: str) -> list[Any]:
     """An axis or None stands for all the leaves below it."""
-    if not isinstance(axes, tuple | list | dict):
-        return [axes] * len(trees.leaf_names(structure))
-    keys, children = structure[1:] if structure and structure[0] is not trees.Static else (0, ())
-    if structure and hasattr(structure[0], "_fields") and hasattr(axes, "_fields"):
-        keys, axes = structure[0]._fields, dict(zip(axes._fields, axes, strict=True))
-    if isinstance(axes, dict) and isinstance(keys, tuple) and axes.keys() == set(keys):
-        parts: Sequence[Any] = [axes[key] for key in keys]
-    elif not isinstance(axes, dict) and keys is None and len(axes) == len(children):
-        parts = axes
-    else:
-        raise TraceError(
-            f"{name} has {axes!r} for {trees.describe(structure)}",
-            "give one axis, or one entry for each item",
-        )
-    pairs = zip(parts, children, strict=True)
-    return [axis for part, child in pairs for axis in _for_each_leaf(part, child, name)]
+    found = trees.spread_over(structure, axes, name, lambda x: not trees.is_container(x))
+    if nested := list(filter(trees.is_container, found)):
+        raise TraceError(f"{name} has {nested[0]!r} for an array", "give one axis, or None")
+    return found
 
 
 def _lanes_first(name: str, leaf: Any, axis: Any) -> Value:

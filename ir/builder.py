@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Self
 
+from edgewise.ir.calls import Call, close_calls, is_call
 from edgewise.ir.constraints import Constraint
 from edgewise.ir.context import context
 from edgewise.ir.core import Function, Op, Value
+from edgewise.ir.dims import Symbolic
 from edgewise.ir.errors import TraceError
 from edgewise.ir.location import located
 from edgewise.ir.types import TensorType
@@ -37,6 +40,9 @@ class Builder:
         self.ops: list[Op] = []
         self.captures: dict[Value, Value] = {}
         self.constraints: dict[Constraint, None] = parent.constraints if parent else {}
+        self._call: Call | None = None
+        self._tags: dict[Op, Call] = {}
+        self._in_call: bool = parent is not None and parent._in_call
 
     def __enter__(self) -> Self:
         self._outer, context.builder = context.builder, self
@@ -58,7 +64,26 @@ class Builder:
 
     def insert(self, op: Op) -> tuple[Value, ...]:
         self.ops.append(op)
+        if self._call is not None:
+            self._tags[op] = self._call
         return op.results
+
+    @contextmanager
+    def calling(self, call: Call | None) -> Iterator[None]:
+        """Makes the ops of a block one `call`. Within another call, they are just part of that."""
+        if call is None or self._in_call:
+            yield
+            return
+        self._call, self._in_call = call, True
+        try:
+            yield
+        finally:
+            self._call, self._in_call = None, False
+
+    def size_as_number(self, size: Symbolic) -> Any:
+        """What stands for a size in arithmetic that does not give a size. A trace has one."""
+        assert self.parent is not None, "passes compute with `ops.dim`"
+        return self.parent.size_as_number(size)
 
     def local(self, value: Value) -> Value:
         """The value as this function sees it, captured if it comes from an enclosing one."""
@@ -77,7 +102,8 @@ class Builder:
         returned = tuple(map(self.local, results))
         params = (*self.params, *self.captures.values())
         constraints = () if self.parent else tuple(self.constraints)
-        return Function(name, params, tuple(self.ops), returned, constraints)
+        ops = close_calls(self.ops, self._tags, returned) if self._tags else tuple(self.ops)
+        return Function(name, params, ops, returned, constraints)
 
 
 def escaped(value: Value) -> TraceError:
@@ -109,7 +135,10 @@ def region(
 
 
 def copy_op(op: Op, operands: Sequence[Value]) -> Sequence[Value]:
-    return current().emit(op.kind, operands, op.attrs)
+    if not is_call(op):
+        return current().emit(op.kind, operands, op.attrs)
+    with current().calling(Call.of(op)):
+        return inline(op.attrs["body"], operands)
 
 
 def inline(

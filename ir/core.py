@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +19,19 @@ if TYPE_CHECKING:
 
 OPS: dict[str, OpDef] = {}
 """Every op's record, by its name in IR text."""
+
+
+class Trait(enum.Flag):
+    """What a record declares of its op. Passes ask for a trait, and keep no list of ops."""
+
+    NONE = 0
+    ELEMENTWISE = enum.auto()
+    EFFECT = enum.auto()  # No pass removes or reorders it.
+    OPAQUE = enum.auto()  # It is never folded into a constant.
+    MOVES = enum.auto()  # It only rearranges, repeats or drops its operand's elements.
+    CONVERTS = enum.auto()  # It only changes the element type.
+    ALONG_AXES = enum.auto()  # It treats alike all axes but its `axes` or `axis`.
+    SELECTS = enum.auto()  # It finds the best elements along those axes.
 
 
 def _operator(name: str, reflected: bool = False) -> Any:
@@ -102,6 +116,11 @@ class Op:
     @property
     def regions(self) -> dict[str, Function]:
         return {name: self.attrs[name] for name in self.kind.region_names}
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """Those that it works along, for an op with the trait ALONG_AXES."""
+        return self.attrs["axes"] if "axes" in self.attrs else (self.attrs["axis"],)
 
     @property
     def has_effect(self) -> bool:

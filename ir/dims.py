@@ -15,7 +15,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, ClassVar, NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -67,7 +67,7 @@ def _operator(on_sizes: Any, on_values: Any, reflected: bool = False) -> Any:
         if on_sizes and _is_size(other):
             mine, theirs, apply = self, _as_dim(other), on_sizes
         else:
-            mine, theirs, apply = Symbolic.as_value(self), other, on_values
+            mine, theirs, apply = self.as_number(), other, on_values
         return apply(theirs, mine) if reflected else apply(mine, theirs)
 
     return method
@@ -156,12 +156,16 @@ class Symbolic:
     __slots__ = ("_text", "terms")
     __array_priority__ = 1000
 
-    as_value: ClassVar[Callable[[Symbolic], Any]]
-    """Turns a size into a traced number, for arithmetic that is not on sizes. The frontend's."""
-
     def __init__(self, terms: tuple[tuple[Product, int], ...]) -> None:
         self.terms = terms
         self._text = ""
+
+    def as_number(self) -> Any:
+        """A traced number, for arithmetic that is not on sizes."""
+        if context.builder is None:
+            message = f"the size {self} has a value only in a trace"
+            raise TraceError(message, "use it inside the function")
+        return context.builder.size_as_number(self)
 
     __add__ = _operator(_add, operator.add)
     __radd__ = _operator(_add, operator.add, reflected=True)
@@ -184,7 +188,7 @@ class Symbolic:
     def __pow__(self, exponent: Any) -> Any:
         if type(exponent) is int and 0 <= exponent <= _HIGHEST_POWER:
             return product([self] * exponent)
-        return Symbolic.as_value(self) ** exponent
+        return self.as_number() ** exponent
 
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return self // other, self % other
@@ -197,7 +201,7 @@ class Symbolic:
         plain = [x[()] if isinstance(x, np.ndarray) and x.ndim == 0 else x for x in inputs]
         if ufunc in _UFUNCS and method == "__call__" and not options and all(map(_is_size, plain)):
             return _UFUNCS[ufunc](*map(_as_dim, plain))
-        values = [Symbolic.as_value(x) if isinstance(x, Symbolic) else x for x in inputs]
+        values = [x.as_number() if isinstance(x, Symbolic) else x for x in inputs]
         return getattr(ufunc, method)(*values, **options)
 
     def __hash__(self) -> int:
@@ -220,7 +224,7 @@ class Symbolic:
             return False
         if not _is_size(other):
             is_number = isinstance(other, float | complex) or hasattr(other, "dtype")
-            return is_number and Symbolic.as_value(self) == other
+            return is_number and self.as_number() == other
         other = _as_dim(other)
         if not at_least(self, other + 1) and not at_least(other, self + 1):
             _refuse(f"cannot tell whether {self} == {other}")

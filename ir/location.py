@@ -16,7 +16,7 @@ _LIBRARIES = frozenset({"edgewise", "numpy", "jax", "contextlib", "functools", "
 
 @dataclass(frozen=True, slots=True)
 class Location:
-    """A line of a Python file or, with a column, a place in IR text."""
+    """A line of a Python file or, with a column, a place in IR text. It is only for messages."""
 
     file: str
     line: int
@@ -24,8 +24,6 @@ class Location:
     text: str = field(default="", compare=False)
     origin: str = field(default="", compare=False)
     """The function that the user called there, such as "softmax" or "relu gradient"."""
-    checked: bool = field(default=False, compare=False)
-    """Whether the op was built under `check_numerics`, which then covers its gradient."""
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}" + (f":{self.column}" if self.column else "")
@@ -33,6 +31,11 @@ class Location:
 
 def is_user_frame(frame: FrameType) -> bool:
     return str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES
+
+
+def in_standard_library(path: str) -> bool:
+    """By place, since a user's module may well be called `profile` or `code`."""
+    return path.startswith(os.path.dirname(os.__file__) + os.sep) and "-packages" not in path
 
 
 def user_location(origin: str = "") -> Location | None:
@@ -43,7 +46,6 @@ def user_location(origin: str = "") -> Location | None:
         frame = None if frame.f_globals.get("__name__") == "edgewise.cli" else frame.f_back
     if frame is None:
         return None
-    # A new object each time: ops that share one were built by one call.
     file, text = _describe(frame.f_code.co_filename, frame.f_lineno)
     return Location(file, frame.f_lineno, text=text, origin=origin)
 

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-import edgewise.ir.ops  # noqa: F401  (registers the records)
 from edgewise.ir import dims, dtypes, literals
 from edgewise.ir.constraints import Constraint
 from edgewise.ir.core import OPS, Function, Op, Value
@@ -19,6 +18,7 @@ from edgewise.ir.dims import Dim, Shape
 from edgewise.ir.errors import ERROR_KINDS, ShapeError
 from edgewise.ir.lexer import Token, Tokens
 from edgewise.ir.location import Location
+from edgewise.ir.ops import call
 from edgewise.ir.printer import FORMAT_VERSION, IMPLIED_ATTRIBUTES
 from edgewise.ir.record import OpDef
 from edgewise.ir.types import MAX_RANK, TensorType
@@ -45,6 +45,8 @@ class _Parser:
         self._values: dict[str, Value] = {}
         self._mentions: dict[str, Token] = {}
         self._depth = 0
+        self._implied: Location | None = None
+        """The `loc` of the enclosing call, which holds for the ops that have none."""
 
     def program(self) -> Function:
         tokens = self._tokens
@@ -108,9 +110,12 @@ class _Parser:
         if len(types) != len(names):
             message = f"{kind.name} names {len(names)} results, but gives {len(types)} types"
             raise tokens.error(word, message, "write a type for each result after ':'")
-        location = self._location(start)
+        location, outer = self._location(start), self._implied
+        if kind is call and not location.column:
+            self._implied = location
         for name in kind.region_names:
             attrs[name] = self._region(name)
+        self._implied = outer
         self._complete(word, kind, attrs, types)
         op = Op(kind, operands, attrs, types, location, self)
         for name_token, result in zip(names, op.results, strict=True):
@@ -210,7 +215,7 @@ class _Parser:
     def _location(self, otherwise: Token) -> Location:
         tokens = self._tokens
         if not tokens.accept("loc"):
-            return tokens.location(otherwise)
+            return self._implied or tokens.location(otherwise)
         tokens.expect("(")
         file = tokens.string()
         tokens.expect(":")

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from edgewise.ir.calls import is_call
 from edgewise.ir.constraints import Constraint
 from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.literals import format_literal
@@ -70,13 +71,15 @@ class _Printer:
         yield "}", None
 
     def _body(
-        self, body: Function, indent: str, owner: Op | None
+        self, body: Function, indent: str, owner: Op | None, implied: Location | None = None
     ) -> Iterator[tuple[str, Op | None]]:
         for op in body.ops:
-            yield indent + self._op(op), op
+            yield indent + self._op(op) + self._location(op.location, implied), op
             for name, region in op.regions.items():
                 yield f"{indent}  {name}({self._params(region)}) {{", op
-                yield from self._body(region, indent + "    ", op)
+                yield from self._body(
+                    region, indent + "    ", op, op.location if is_call(op) else implied
+                )
                 yield f"{indent}  }}", op
         yield f"{indent}return {self._uses(body.results)}".rstrip(), owner
 
@@ -94,7 +97,7 @@ class _Printer:
             shown and f"{{{_listed(shown)}}}",
             op.results and ": " + _listed(x.type for x in op.results),
         ]
-        return " ".join(str(part) for part in parts if part) + self._location(op.location)
+        return " ".join(str(part) for part in parts if part)
 
     def _attribute(self, value: Any) -> str:
         if isinstance(value, np.ndarray):
@@ -109,9 +112,9 @@ class _Printer:
         details = _listed([_quoted(c.message), _quoted(c.hint), *c.sizes])
         return f"require {c} else {c.error}({details}){self._location(c.location)}"
 
-    def _location(self, location: Location | None) -> str:
+    def _location(self, location: Location | None, implied: Location | None = None) -> str:
         # A location with a column is a place in IR text, which printing makes untrue.
-        if not self._locations or location is None or location.column:
+        if not self._locations or location is None or location == implied or location.column:
             return ""
         return f"  loc({_quoted(location.file)}:{location.line})"
 

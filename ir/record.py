@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import inspect
-import typing
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from edgewise.ir import builder
-from edgewise.ir.core import OPS, Value
+from edgewise.ir.core import OPS, Function, Trait, Value
 from edgewise.ir.types import TensorType
 
 Rule = Callable[..., Any]
@@ -25,31 +23,25 @@ class OpDef:
     called `shape` and `dtype` are read off the last result's type.
     """
 
-    def __init__(
-        self, type_rule: Rule, name: str = "", *, elementwise: bool = False, effect: bool = False
-    ) -> None:
-        self.name = name or type_rule.__name__.rstrip("_")
+    def __init__(self, type_rule: Rule, name: str, traits: Trait = Trait.NONE) -> None:
+        self.name = name
         self.doc = inspect.getdoc(type_rule) or ""
-        self.elementwise = elementwise
-        self.effect = effect
+        self.traits = traits
+        self.elementwise, self.effect = Trait.ELEMENTWISE in traits, Trait.EFFECT in traits
         self.type_rule = type_rule
         self.reference_rule: Rule
         self.derivative_rule: Rule | None = None
         self.expansion_rule: Rule | None = None
 
-        parameters = inspect.signature(type_rule).parameters.values()
+        parameters = inspect.signature(type_rule, eval_str=True).parameters.values()
         attributes = [p for p in parameters if p.kind is p.KEYWORD_ONLY]
         self.arity = sum(p.kind is p.POSITIONAL_OR_KEYWORD for p in parameters)
         self.variadic = any(p.kind is p.VAR_POSITIONAL for p in parameters)
-        self.attribute_names = [p.name for p in attributes]
-        self.region_names = [p.name for p in attributes if p.annotation == "Function"]
+        self.attribute_types = {p.name: p.annotation for p in attributes}
+        self.attribute_names = list(self.attribute_types)
+        self.region_names = [p.name for p in attributes if p.annotation is Function]
         self.defaults = {p.name: p.default for p in attributes if p.default is not p.empty}
-        OPS[self.name] = self
-
-    @cached_property
-    def attribute_types(self) -> dict[str, Any]:
-        hints = typing.get_type_hints(self.type_rule)
-        return {name: hints[name] for name in self.attribute_names}
+        OPS[name] = self
 
     def reference(self, rule: Rule) -> Rule:
         """Sets the op's meaning: `rule(*arrays, **attrs)` in NumPy."""
@@ -90,9 +82,13 @@ class OpDef:
         return f"<op {self.name}>"
 
 
-def define(type_rule: Rule) -> OpDef:
+def define(name: str, traits: Trait = Trait.NONE) -> Callable[[Rule], OpDef]:
     """Makes the record of an op from its type rule."""
-    return OpDef(type_rule)
+    return lambda type_rule: OpDef(type_rule, name, traits)
+
+
+def with_trait(trait: Trait) -> list[OpDef]:
+    return [kind for kind in OPS.values() if trait in kind.traits]
 
 
 def splat(number: Any, type: TensorType) -> Value:

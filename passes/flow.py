@@ -1,4 +1,4 @@
-"""Follows marks on values through a function, its branches and its loops.
+"""Follows marks on values through a function, its calls, branches and loops.
 
 A mark is a bool or a set of bits, and marks that meet are joined by `|`.
 """
@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from edgewise.ir import ops
+from edgewise.ir.calls import is_call
 from edgewise.ir.core import Function, Op, Value
 
 Marks = list[Any]
@@ -24,7 +25,8 @@ class Flow(NamedTuple):
     def follow(self, body: Iterable[Op], marks: dict[Value, Any]) -> dict[Value, Any]:
         """Adds the results of these ops to `marks`. A value that it lacks is unmarked."""
         for op in body:
-            found = self.through(op, [marks.get(x, False) for x in op.operands])
+            given = [marks.get(x, False) for x in op.operands]
+            found = self.out_of(op.attrs["body"], given) if is_call(op) else self.through(op, given)
             marks.update(zip(op.results, found, strict=True))
         return marks
 

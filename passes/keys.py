@@ -10,8 +10,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from edgewise.ir import dtypes, ops
-from edgewise.ir.core import Value
+from edgewise.ir import dims, dtypes, ops
+from edgewise.ir.core import Op, Value
+from edgewise.ir.dims import Dim
 from edgewise.ir.dtypes import DType
 
 
@@ -92,3 +93,23 @@ class Order:
 
 def _flip_negative(bits: Value) -> Value:
     return bits ^ ((bits >> (8 * bits.dtype.itemsize - 1)) & dtypes.limits(bits.dtype)[1])
+
+
+LARGEST = (ops.argmax, ops.max_, ops.max_with_index)
+
+
+SMALLEST = (ops.argmin, ops.min_, ops.min_with_index)
+
+
+EXTREMES = (*LARGEST, *SMALLEST)
+
+
+def order_of(op: Op) -> Order:
+    """The order in which a selection's answer comes first."""
+    if op.kind in EXTREMES:
+        return Order(op.operands[0].dtype, largest=op.kind in LARGEST)
+    return Order(op.operands[0].dtype, op.attrs["largest"], nan_wins=False)
+
+
+def index_dtype_for(count: Dim) -> DType:
+    return dtypes.i32 if dims.at_least(2**31 - 1, count) else dtypes.i64

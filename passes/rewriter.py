@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import operator
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
+from edgewise.ir import dtypes
 from edgewise.ir.builder import Builder, current, inline
 from edgewise.ir.core import OPS, Function, Op, Value
+from edgewise.ir.dtypes import DType
 from edgewise.ir.location import Location
 from edgewise.ir.record import OpDef
 
@@ -50,20 +53,42 @@ class RuleSet:
     def __init__(self, *, repeat: bool = True) -> None:
         self.repeat = repeat
         self.by_root: defaultdict[OpDef, list[Rule]] = defaultdict(list)
+        self._types: defaultdict[OpDef, set[DType]] = defaultdict(set)
 
-    def rule(self, *roots: OpDef) -> Callable[[Rule], Rule]:
-        """Registers a rule for these kinds of op, or for all kinds if none is named."""
+    def rule(self, *roots: OpDef, on: Set[DType] | None = None) -> Callable[[Rule], Rule]:
+        """Registers a rule for these kinds of op, or for all kinds if none is named.
+
+        With `on`, it sees only ops whose first operand has one of those types.
+        """
 
         def register(rule: Rule) -> Rule:
+            @functools.wraps(rule)
+            def typed(op: Op) -> Replacement:
+                return rule(op) if op.operands[0].dtype in (on or ()) else None
+
             for root in roots or OPS.values():
-                self.by_root[root].append(rule)
+                self.by_root[root].append(typed if on else rule)
+                self._types[root].update(on or dtypes.ALL)
             return rule
 
         return register
 
+    def __or__(self, other: RuleSet) -> RuleSet:
+        """The rules of both, for one sweep."""
+        both = RuleSet(repeat=self.repeat and other.repeat)
+        for part in (self, other):
+            for root, rules in part.by_root.items():
+                both.by_root[root] += rules
+                both._types[root] |= part._types[root]
+        return both
+
+    def looks_at(self, op: Op) -> bool:
+        types = self._types.get(op.kind)
+        return types is not None and (not op.operands or op.operands[0].dtype in types)
+
     def __call__(self, function: Function) -> Function:
         """The rewritten function, without common or dead code, if any rule has an op to look at."""
-        if self.by_root.keys().isdisjoint(op.kind for op in function.walk()):
+        if not any(map(self.looks_at, function.walk())):
             return function
         return _rewrite(function, self, None)
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from edgewise.ir import dims, ops
+from edgewise.ir.calls import Call
 from edgewise.ir.core import Function, Op
 from edgewise.ir.errors import BackendError
 from edgewise.ir.ops.rules import pick
@@ -81,7 +82,7 @@ class SizeLimit:
         for size, op in self._first_with_count.items():
             if (count := int(dims.substitute(size, sizes))) > self._limit:
                 raise BackendError(
-                    f"{(op.location and op.location.origin) or op.kind.name} works on {count:,} "
+                    f"{Call.of(op).name} works on {count:,} "
                     f"elements, and the {self._backend} backend takes at most {self._limit:,}",
                     'use smaller arrays, or backend="xla"',
                     op.location,

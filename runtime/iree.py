@@ -28,6 +28,7 @@ MAX_ELEMENTS = 2**31 - 1
 """In one array. IREE holds sizes, and the positions of a scatter, in 32 bits."""
 
 REQUIRED_FLAGS = (
+    # IREE would compute float64 in float32.
     "--iree-input-demote-f64-to-f32=false",
     # IREE's embedded format lacks float64's sin, tanh and others; a shared library finds libm.
     "--iree-llvmcpu-link-embedded=false",
@@ -38,7 +39,7 @@ REQUIRED_FLAGS = (
     # This fusion makes kernels with more arguments than IREE's runtime takes.
     "--iree-dispatch-creation-fuse-multi-use=false",
 )
-"""What a module from `passes/iree/` needs to be right, whoever compiles it."""
+"""What a module of the `iree` target needs to be right, whoever compiles it."""
 
 FLAGS = (
     *REQUIRED_FLAGS,

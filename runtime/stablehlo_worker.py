@@ -13,21 +13,12 @@ import signal
 from typing import Any
 
 import numpy as np
-from jaxlib import _jax
 from jaxlib.mlir import ir as mlir
-from jaxlib.mlir._mlir_libs import _jax_mlir_ext
 from jaxlib.mlir.dialects import stablehlo
 from jaxlib.mlir.passmanager import PassManager
 
-
-def _context() -> Any:
-    registry, context = mlir.DialectRegistry(), mlir.Context()
-    _jax_mlir_ext.register_dialects(registry)
-    context.enable_multithreading(False)
-    context.append_dialect_registry(registry)
-    context.load_all_available_dialects()
-    stablehlo.register_dialect(context)
-    return context
+from edgewise.ir.mlir import new_context
+from edgewise.runtime.jaxlib_private import refine_shapes
 
 
 def _refined(module: Any, types: list[Any]) -> Any:
@@ -37,7 +28,7 @@ def _refined(module: Any, types: list[Any]) -> Any:
     PassManager.parse(pipeline).run(module.operation)
     buffer = io.BytesIO()
     module.operation.write_bytecode(buffer)
-    return mlir.Module.parse(_jax.mlir.refine_polymorphic_shapes(buffer.getvalue()))
+    return mlir.Module.parse(refine_shapes(buffer.getvalue()))
 
 
 def _copy_before_scatter(op: Any) -> Any:
@@ -63,7 +54,7 @@ def _array(attribute: Any) -> np.ndarray:
 
 
 def evaluate(bytecode: bytes, arrays: list[np.ndarray]) -> list[np.ndarray]:
-    with _context(), mlir.Location.unknown():
+    with new_context(), mlir.Location.unknown():
         module, arguments = mlir.Module.parse(bytecode), list(map(_attribute, arrays))
         types = [x.type for x in arguments]
         if types != module.body.operations[0].type.inputs:

@@ -13,7 +13,6 @@ import jax
 import jaxlib
 import numpy as np
 from jax.extend.backend import get_compile_options
-from jaxlib import xla_client
 
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Function
@@ -23,6 +22,7 @@ from edgewise.runtime import devices, memory
 from edgewise.runtime.devices import Device
 from edgewise.runtime.disk_cache import DiskCache, key_for
 from edgewise.runtime.executable import Buffer
+from edgewise.runtime.jaxlib_private import DeviceList, array_maker, batched_device_put
 
 Failure = jax.errors.JaxRuntimeError
 
@@ -57,7 +57,7 @@ def _transfer(type: TensorType, device: Device) -> Callable[..., Buffer]:
     handles = [devices.handle(device)]
 
     def transfer(array: np.ndarray, copy: bool = True) -> Buffer:
-        return xla_client.batched_device_put(
+        return batched_device_put(
             abstract, sharding, [array], handles, True, force_copy=copy, enable_x64=True
         )
 
@@ -66,11 +66,7 @@ def _transfer(type: TensorType, device: Device) -> Callable[..., Buffer]:
 
 @functools.lru_cache(maxsize=1024)
 def _array_maker(type: TensorType, device: Device) -> Any:
-    described = jax.core.ShapedArray(*type), _sharding(device), True
-    try:
-        return xla_client.array_result_handler(*described, _skip_checks=True)
-    except TypeError:  # Newer versions have no checks, which in older ones refuse these arrays.
-        return xla_client.array_result_handler(*described)
+    return array_maker(jax.core.ShapedArray(*type), _sharding(device))
 
 
 def put(array: np.ndarray, device: Device) -> Buffer:
@@ -119,9 +115,7 @@ def compile_module(module: bytes, device: Device, wide_vectors: bool) -> Any:
     key = key_for(module, *versions, target, options.SerializeAsString().hex())
     if (stored := cache.load(key)) is not None:
         with contextlib.suppress(Failure):
-            loaded = client.deserialize_executable(
-                stored, xla_client.DeviceList((handle,)), options
-            )
+            loaded = client.deserialize_executable(stored, DeviceList((handle,)), options)
             logging.getLogger("edgewise").info("took an executable from the disk cache")
             return loaded
     try:

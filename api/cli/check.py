@@ -61,7 +61,7 @@ def main(options: argparse.Namespace) -> int:
     is_traced = bool(inputs) and sources.is_python(options.source)
     program, calls = sources.load(options, sources.specs_of(inputs) if is_traced else None), None
     if inputs:
-        nesting = (tuple, None, tuple(program._arguments.values()))
+        nesting = trees.sequence_of(program._arguments.values(), tuple)
         calls = [trees.unflatten(nesting, sources.in_order(program, inputs))]
     limits = Tolerance(options.rtol, options.atol)
     report = compare(

@@ -17,8 +17,8 @@ from edgewise.cli.text import write_text
 from edgewise.driver.dumps import colour, page
 from edgewise.driver.dumps.stages import STAGES, stage_text
 from edgewise.driver.formats.files import check_suffix
+from edgewise.driver.targets import PORTABLE, TARGETS
 from edgewise.ir.errors import TraceError
-from edgewise.passes.targets.cpu import TARGETS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,10 +27,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--target",
         choices=list(TARGETS),
-        help="whose schedules to apply; default: portable, and for hlo the default device's",
+        help="whose passes to run; default: portable, and for hlo the default device's",
     )
     parser.add_argument(
         "--format", choices=["text", "html"], default="text", help="html is a page of all stages"
+    )
+    parser.add_argument(
+        "--locations", action="store_true", help="print the source line of each StableHLO op"
     )
     parser.add_argument("-o", "--output", metavar="FILE", help="write it there, as UTF-8")
 
@@ -41,15 +44,17 @@ def main(options: argparse.Namespace) -> None:
         raise UsageError("the page has every stage; leave out --stage")
     if options.target and not is_page and stage in ("traced", "canonical"):
         raise UsageError(f"--target has no effect on the stage {stage}; add --stage scheduled")
+    if options.locations and stage != "stablehlo":
+        raise UsageError("--locations goes with --stage stablehlo; the others always have them")
     try:
         check_suffix(options.output or "", "a dump", ".ewir", ".mlir", ".html", ".txt")
     except TraceError as error:
         raise UsageError(f"{error.message}; {error.hint}") from None
-    function = sources.load(options)._function
+    function, target = sources.load(options)._function, TARGETS.get(options.target)
     if is_page:
-        text = page.render(function, options.target or "portable")
+        text = page.render(function, target or PORTABLE)
     else:
-        text = stage_text(function, stage, options.target).rstrip("\n") + "\n"
+        text = stage_text(function, stage, target, options.locations).rstrip("\n") + "\n"
     if options.output:
         write_text(options.output, text)
     else:

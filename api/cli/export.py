@@ -11,7 +11,7 @@ import argparse
 
 from edgewise.cli import sources
 from edgewise.cli.options import output_path
-from edgewise.driver.formats.export import TARGETS
+from edgewise.driver.targets import TARGETS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--target",
-        choices=TARGETS,
+        choices=list(TARGETS),
         default="portable",
         help="iree keeps the StableHLO to what IREE gets right; default: portable",
     )

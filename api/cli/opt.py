@@ -3,6 +3,7 @@
 examples:
   edgewise opt pick.ewir --passes canonicalize,decompose --print-after-all
   edgewise opt pick.ewir --passes specialize:batch=8:n=50257,schedule-cpu
+  edgewise opt pick.ewir --target iree --print-after-all
 """
 
 from __future__ import annotations
@@ -12,13 +13,14 @@ import functools
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import TextIO
 
 from edgewise.cli import diagnostics
 from edgewise.cli.text import name_of, read_text
 from edgewise.driver.dumps import colour
-from edgewise.driver.pipeline import PASSES
+from edgewise.driver.pipeline import Module, Pass, rewrite
+from edgewise.driver.targets import PASSES, PORTABLE, TARGETS, compile_for
 from edgewise.ir.core import Function
 from edgewise.ir.errors import EdgewiseError, ShapeError
 from edgewise.ir.lexer import split_lines
@@ -29,7 +31,6 @@ from edgewise.passes.transforms.specialize import names_of, specialize
 
 SEPARATOR = "// -----"
 
-Pass = tuple[str, Callable[[Function], Function]]
 
 _KNOWN = ", ".join([*PASSES, "specialize:NAME=SIZE:..."])
 
@@ -39,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--passes", type=_passes, action="extend", default=[], metavar="A,B", help=_KNOWN
     )
+    parser.add_argument("--target", choices=list(TARGETS), help="then run all of its passes")
     switches = {
         "--print-after-all": "also print the IR after each pass, to stderr",
         "--timing": "print each pass's time, to stderr",
@@ -50,16 +52,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _passes(listed: str) -> list[Pass]:
-    return [(name, _pass(name)) for name in map(str.strip, listed.split(",")) if name]
+    return [_pass(name) for name in map(str.strip, listed.split(",")) if name]
 
 
-def _pass(name: str) -> Callable[[Function], Function]:
+def _pass(name: str) -> Pass:
     if name in PASSES:
         return PASSES[name]
     if not re.fullmatch(r"specialize(:\w+=[0-9]{1,18})+", name):
         raise argparse.ArgumentTypeError(f"there is no pass {name!r}; use {_KNOWN}")
     sizes = {dim: int(size) for dim, size in re.findall(r":(\w+)=([0-9]+)", name)}
-    return functools.partial(_specialize, sizes)
+    return rewrite(name, functools.partial(_specialize, sizes))
 
 
 def _specialize(sizes: Mapping[str, int], function: Function) -> Function:
@@ -106,15 +108,19 @@ def _parts(text: str) -> Iterator[tuple[int, str]]:
 def _transform(text: str, file: str, first_line: int, options: argparse.Namespace) -> Function:
     # Passes trust the types that they read, so the check is not optional.
     function = check_shapes(parse_function(text, file, first_line))
-    for name, run in options.passes:
-        start = time.perf_counter()
-        function = run(function)
+    start = time.perf_counter()
+
+    def after(name: str, module: Module) -> None:
+        nonlocal start
         if options.timing:
             print(f"// {1e3 * (time.perf_counter() - start):9.2f} ms  {name}", file=sys.stderr)
         if options.print_after_all:
             print(f"// IR after {name}", file=sys.stderr)
-            _show(function, sys.stderr)
-    return function
+            _show(module.function, sys.stderr)
+        start = time.perf_counter()
+
+    passes = [*options.passes, *(TARGETS[options.target].passes if options.target else ())]
+    return compile_for(function, PORTABLE._replace(passes=passes), after=after).function
 
 
 def _show(function: Function, stream: TextIO) -> None:

@@ -47,7 +47,7 @@ def main(options: argparse.Namespace) -> None:
 
     # Names may repeat: the keys "a.b", and "b" under "a", have one path.
     flat_arguments = dict.fromkeys(map(str, range(len(function.params))))
-    flat = Program(function, flat_arguments, (list, None, (None,) * len(names)))
+    flat = Program(function, flat_arguments, trees.sequence_of([None] * len(names)))
     outputs = flat.compile(options.backend, options.device)(*sources.in_order(program, inputs))
     results = list(zip(names, map(np.asarray, outputs), strict=True))
     if options.output:

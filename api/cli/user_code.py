@@ -16,7 +16,7 @@ from typing import Any
 
 from edgewise.driver.formats.files import opened
 from edgewise.ir.errors import EdgewiseError, ParseError, TraceError
-from edgewise.ir.location import Location, is_user_frame, shortened
+from edgewise.ir.location import Location, in_standard_library, is_user_frame, shortened
 
 
 @contextmanager
@@ -45,8 +45,7 @@ def _raised_at(error: BaseException) -> Location | None:
         for frame, line in traceback.walk_tb(error.__traceback__)
         if is_user_frame(frame) and not frame.f_code.co_filename.startswith("<")
     ]
-    standard = os.path.dirname(os.__file__)
-    own = [x for x in lines if "site-packages" not in x[0] and not x[0].startswith(standard)]
+    own = [x for x in lines if "site-packages" not in x[0] and not in_standard_library(x[0])]
     return _place(*own[-1]) if own else None
 
 

@@ -6,11 +6,11 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike, Known
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import as_shape, caller, floating, inexact, promoted, value
 from edgewise.frontend.core.tracer import Tracer
-from edgewise.frontend.numpy.common import Known
 from edgewise.frontend.numpy.elementwise import arithmetic, elementary, floats, logic
 from edgewise.frontend.numpy.training import probabilities
 from edgewise.frontend.numpy.training.sparse_rows import IndexedSlices

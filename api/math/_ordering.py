@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike, Known
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import as_axis, caller, value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy import ordering, reductions
-from edgewise.frontend.numpy.common import Known, array, positions, require, with_rank
+from edgewise.frontend.numpy.common import array, positions, require, with_rank
 from edgewise.frontend.numpy.elementwise import logic
 from edgewise.frontend.numpy.indexing.bounds import from_front
 from edgewise.frontend.numpy.indexing.reading import take_along_axis

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike, Known
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import (
     as_axes,
@@ -20,7 +21,7 @@ from edgewise.frontend.core.operands import (
 )
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy import reductions, statistics
-from edgewise.frontend.numpy.common import Known, array, safe_sqrt
+from edgewise.frontend.numpy.common import array, safe_sqrt
 from edgewise.frontend.numpy.elementwise import elementary, logic
 from edgewise.frontend.numpy.elementwise.floats import is_finite, widening
 from edgewise.frontend.numpy.training import probabilities

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike, Known
 from edgewise.frontend.core.dispatch import named, traceable
 from edgewise.frontend.core.operands import as_size, caller, floating, value
 from edgewise.frontend.core.tracer import Tracer
-from edgewise.frontend.numpy.common import Known, array, known, require, with_rank
+from edgewise.frontend.numpy.common import array, known, require, with_rank
 from edgewise.frontend.numpy.indexing.bounds import as_index
 from edgewise.frontend.numpy.reductions import accumulator_dtype
 from edgewise.frontend.numpy.training.sparse_rows import IndexedSlices, as_rows

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from edgewise import random
-from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import caller, common_dtype, operand
 from edgewise.frontend.core.operands import value as as_value

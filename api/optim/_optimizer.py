@@ -9,17 +9,16 @@ from typing import Any, ClassVar, Self
 
 from edgewise.driver.eager import call_traced
 from edgewise.driver.gradients import Linearization
-from edgewise.frontend.capture.tracing import call_user, tracers_in
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.dispatch import traceable
+from edgewise.frontend.core.dispatch import on_behalf_of, traceable
 from edgewise.frontend.core.host import host_array
 from edgewise.frontend.core.operands import holds_arrays
 from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.core.user_code import call_user, tracers_in
 from edgewise.frontend.numpy.training.sparse_rows import IndexedSlices
 from edgewise.ir import dtypes, ops
 from edgewise.ir.errors import GradientError, TraceError
-from edgewise.ir.location import located, user_location
 from edgewise.ir.types import TensorType
 from edgewise.optim._schedules import BUILT_IN, Schedule, schedule_from_json
 from edgewise.optim._settings import (
@@ -117,7 +116,7 @@ class Optimizer:
         """
 
         def minimize(numbers: Any, params: Any, state: Any, *args: Any) -> tuple[Any, Any, Any]:
-            with located(user_location("minimize")):
+            with on_behalf_of("minimize"):
                 linear = Linearization(
                     lambda params: call_user(loss_fn, params, *args),
                     [params],
@@ -126,8 +125,8 @@ class Optimizer:
                     sparse=sparse,
                 )
                 (grads,) = linear.of_scalar(strict=strict, zeros=False)
-                loss = (linear.output, linear.aux) if has_aux else linear.output
-                return *self._apply(numbers, params, grads, state), loss
+            loss = (linear.output, linear.aux) if has_aux else linear.output
+            return *self._apply(numbers, params, grads, state), loss
 
         return call_traced(minimize, (self._numbers(state), params, state, *args))
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike
 from edgewise.ir import ops
 from edgewise.ir.core import Value
 from edgewise.ir.ops.optimizer import divide_or_zero, working_dtype

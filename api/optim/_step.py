@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from edgewise.frontend.capture.tracing import call_user, tracers_in
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.operands import value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.core.trees import Structure
+from edgewise.frontend.core.user_code import call_user, tracers_in
+from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.frontend.numpy.indexing.bounds import from_front
 from edgewise.frontend.numpy.training.norm_clipping import clip_by_norm, global_limiter
 from edgewise.frontend.numpy.training.optimizer import hyperparameter
@@ -117,7 +118,7 @@ def _advance(
     updated = rule(numbers, g.values, var, *moments)
     new = [ops.cast(x, like.dtype) for x, like in zip(updated, old, strict=True)]
     if constraint is not None:
-        allowed = value(call_user(constraint, Tracer(new[0])), new[0].dtype)
+        allowed = value(call_user(constraint, MutableTracer(new[0])), new[0].dtype)
         _check_shape("the constraint's result", allowed.type, name, new[0])
         new[0] = allowed
     if g.targets is None:

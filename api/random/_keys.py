@@ -6,7 +6,8 @@ numbers: as easy as 1, 2, 3", 2011). Each element encrypts its own position unde
 
 from __future__ import annotations
 
-from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import as_size, caller, value
 from edgewise.frontend.core.tracer import Tracer

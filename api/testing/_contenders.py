@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import hashlib
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -11,12 +10,12 @@ import numpy as np
 
 from edgewise.driver.backends import BACKENDS, Backend, Built, find_backend
 from edgewise.driver.program import CompiledProgram, Program
+from edgewise.driver.targets import TARGETS, compile_for
+from edgewise.frontend.core import trees
 from edgewise.ir.core import Function
 from edgewise.ir.errors import BackendError
 from edgewise.ir.printer import print_function
 from edgewise.ir.types import substitute
-from edgewise.passes.canonicalize import canonicalize
-from edgewise.passes.targets.cpu import TARGETS, schedule
 from edgewise.runtime import devices
 from edgewise.runtime.cache import BoundedCache
 from edgewise.testing._compare import Arrays, Outcome, outcome
@@ -25,8 +24,9 @@ MOST_INTERPRETED = 50_000
 
 
 class Contender:
-    def __init__(self, backend: Backend, device: str = "cpu", target: str | None = None) -> None:
-        self.backend, self.device, self.target = backend.name, device, target
+    def __init__(self, backend: Backend, device: str = "cpu") -> None:
+        self.backend, self.device = backend.name, device
+        self.target = backend.target.name if backend.target else None
         self._backend = backend
         self._compiled: BoundedCache[Callable[..., Arrays]] = BoundedCache(64)
 
@@ -47,27 +47,29 @@ class Contender:
 
         def compile() -> CompiledProgram:
             arguments = dict.fromkeys(map(str, range(len(function.params))))
-            results = (list, None, (None,) * len(function.results))
+            results = trees.sequence_of([None] * len(function.results))
             program = Program(function, arguments, results)
             return CompiledProgram(program, self._backend, self.device)
 
         return outcome(self._compiled.get(function, compile), *arrays)
 
 
-def _for_targets(xla: Backend, device: str, targets: Iterable[str]) -> list[Contender]:
-    """Targets whose schedules make the same of a function share its executable."""
+def _for_targets(xla: Backend, device: str) -> list[Contender]:
+    """Targets whose passes make the same of a function share its executable."""
     shared: BoundedCache[Built] = BoundedCache(64)
 
     def digest(constant: np.ndarray) -> str:
         return hashlib.sha256(constant.tobytes()).hexdigest()
 
-    def build(target: str, function: Function, *rest: Any) -> Built:
-        text = print_function(schedule(canonicalize(function), target), literal=digest)
-        return shared.get(text, lambda: xla.build(function, *rest, target=target))  # type: ignore[call-arg]
+    def build(function: Function, target: Any, *rest: Any) -> Built:
+        module = compile_for(function, target)
+        key = print_function(module.function, literal=digest), tuple(module.failures)
+        return shared.get(key, lambda: xla.build(function, target, *rest))
 
     return [
-        Contender(xla._replace(build=functools.partial(build, target)), device, target)
-        for target in targets
+        Contender(xla._replace(build=build, target=target), device)
+        for target in TARGETS.values()
+        if target.backend == xla.name and device in target.devices
     ]
 
 
@@ -87,9 +89,9 @@ def contenders(names: str | Iterable[str] | None) -> list[Contender]:
     found = []
     for name, backend in backends.items():
         if name == "xla":
-            found += _for_targets(backend, "cpu", TARGETS)
+            found += _for_targets(backend, "cpu")
             if devices.Device("gpu") in devices.available():
-                found += _for_targets(backend, "gpu", ["portable", "gpu"])
+                found += _for_targets(backend, "gpu")
         elif name != "reference" or len(backends) == 1:
-            found.append(Contender(backend))
+            found.append(Contender(backend._replace(target=None)))
     return found

@@ -10,11 +10,11 @@ import numpy as np
 from edgewise.driver.gradients import vjp
 from edgewise.driver.jit import jit
 from edgewise.driver.signature import Signature
-from edgewise.frontend.capture.tracing import flat_values
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.host import host_array
 from edgewise.frontend.core.operands import as_int
 from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.core.user_code import flat_values
 from edgewise.ir import dtypes
 from edgewise.ir.errors import DTypeError, GradientError
 from edgewise.testing._compare import check_magnitudes

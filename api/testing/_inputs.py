@@ -13,7 +13,7 @@ from edgewise.ir.core import Function
 from edgewise.ir.dtypes import DType
 from edgewise.ir.errors import EdgewiseError
 from edgewise.ir.types import TensorType, substitute
-from edgewise.passes.targets import cpu as schedule
+from edgewise.passes.targets.cpu import THRESHOLDS
 from edgewise.passes.transforms.specialize import names_of, specialize
 from edgewise.testing._compare import Arrays
 from edgewise.testing._stepping import ends_soon
@@ -61,7 +61,7 @@ def _sizes(function: Function, start: Mapping[str, int]) -> list[dict[str, int]]
     """One name changes at a time, or all together where the constraints tie them."""
     base = dict(start) if start and _fits(function, start) else _valid_sizes(function)
     found = [base]
-    near = [size + step for size in schedule.THRESHOLDS for step in (-1, 0, 1)]
+    near = [size + step for size in THRESHOLDS for step in (-1, 0, 1)]
     for name, size in itertools.product(sorted(base), sorted({*_SMALL_SIZES, *near})):
         one = base | {name: size}
         options = [one, dict.fromkeys(base, size)]

@@ -18,6 +18,7 @@ from edgewise.frontend.core.array import Array
 from edgewise.frontend.core.dispatch import bind
 from edgewise.frontend.core.operands import PYTHON_DTYPES
 from edgewise.ir import dims
+from edgewise.ir.calls import inline_calls
 from edgewise.ir.core import Function
 from edgewise.ir.errors import TraceError
 from edgewise.ir.types import TensorType
@@ -36,7 +37,8 @@ class Subject:
         fn = fn._program if isinstance(fn, CompiledProgram) else fn
         self._fn, self._args = fn, args
         self.program = fn if isinstance(fn, Program) else trace(fn, *args)
-        self.function = self.program._function
+        self.function = inline_calls(self.program._function)
+        """Without calls, so that a diagnosis finds the op that is to blame."""
         leaves = self.program._leaves(args, {}) if args or not self.function.params else []
         self.numbers = {
             i: self._array(leaf, i) for i, leaf in enumerate(leaves) if type(leaf) in PYTHON_DTYPES
@@ -73,8 +75,8 @@ class Subject:
 
         leaves = self.program._leaves(self._args, {})
         specs = [spec(leaf, next(params).type) for leaf in leaves]
-        structure = (tuple, None, tuple(self.program._arguments.values()))
-        return trace(self._fn, *trees.unflatten(structure, specs))._function
+        structure = trees.sequence_of(self.program._arguments.values(), tuple)
+        return inline_calls(trace(self._fn, *trees.unflatten(structure, specs))._function)
 
 
 def argument_lists(inputs: Inputs) -> tuple[list[tuple[Any, ...]], bool]:

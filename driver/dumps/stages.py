@@ -4,43 +4,42 @@ from __future__ import annotations
 
 from typing import Any
 
-from edgewise.driver.backends import _build_xla
-from edgewise.driver.pipeline import prepare
+from edgewise.driver.backends import choose_device, find_backend
+from edgewise.driver.targets import CANONICAL, PORTABLE, Target, compile_for
 from edgewise.ir.core import Function
-from edgewise.ir.errors import ShapeError
+from edgewise.ir.errors import BackendError, ShapeError
 from edgewise.ir.printer import print_function
-from edgewise.passes.canonicalize import canonicalize
 from edgewise.passes.transforms.specialize import names_of
-from edgewise.runtime import devices
 
 STAGES = ("traced", "canonical", "scheduled", "stablehlo", "hlo")
 
 
-def stage_text(function: Function, stage: str, target: str | None = None) -> str:
-    if stage == "traced":
-        return print_function(function)
-    if stage == "canonical":
-        return print_function(canonicalize(function))
+def canonical(function: Function) -> Function:
+    """As every target's schedules get it."""
+    return compile_for(function, PORTABLE._replace(passes=CANONICAL)).function
+
+
+def stage_text(function: Function, stage: str, target: Target | None, locations: bool) -> str:
+    """`locations` is for StableHLO, in which they take more room than the code."""
+    if stage in ("traced", "canonical"):
+        return print_function(function if stage == "traced" else canonical(function))
     if stage == "hlo":
         return hlo_text(function, target)
-    prepared = prepare(function, target or "portable").function
-    return print_function(prepared) if stage == "scheduled" else stablehlo_text(prepared)
+    module = compile_for(function, target or PORTABLE)
+    return print_function(module.function) if stage == "scheduled" else module.text(locations)
 
 
-def stablehlo_text(prepared: Function) -> str:
-    from edgewise.lowering.stablehlo.module import lower, to_text
-
-    return to_text(lower(prepared))
-
-
-def hlo_text(function: Function, target: str | None) -> str:
+def hlo_text(function: Function, target: Target | None) -> str:
     """What XLA runs, from the very executable that a call would use."""
+    if target and target.backend != "xla":
+        message = f"XLA does not compile the target {target.name}, so that has no hlo"
+        raise BackendError(message, "use --stage stablehlo")
+    backend = find_backend("xla", target.name if target else None)
     if names := names_of(function):
         raise ShapeError(
             f"XLA compiles for known sizes, but {', '.join(sorted(names))} could be any",
             "give each argument's sizes as numbers, as in --arg 'f32[8,10]'",
         )
-    device = devices.parse_device(target) if target in ("cpu", "gpu") else devices.default_device()
-    devices.handle(device)
-    executable: Any = _build_xla(function, device, (), target).executable
+    device = choose_device(backend, target.fastest_on if target else None, None)
+    executable: Any = backend.build(function, backend.target, device, ()).executable
     return executable.hlo()

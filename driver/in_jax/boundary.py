@@ -12,12 +12,14 @@ from edgewise.driver.array import DeviceArray
 from edgewise.driver.compiled import EXECUTABLES_PER_FUNCTION
 from edgewise.driver.in_jax.primitive import differentiable
 from edgewise.driver.signature import Signature
-from edgewise.frontend.capture.tracing import Parameter, call_user, flat_values, trace_flat
+from edgewise.frontend.capture.tracing import Parameter, trace_flat
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.host import host_array
 from edgewise.frontend.core.operands import PYTHON_DTYPES, value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.core.trees import Structure
+from edgewise.frontend.core.user_code import call_user, flat_values
+from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Function, Op
 from edgewise.ir.errors import DTypeError, TraceError
@@ -119,8 +121,8 @@ def _as_python_number(x: Tracer) -> Tracer:
     """JAX's weak scalars may have 32 bits. edgewise's stand for Python's, which have 64."""
     wide = {"i": dtypes.i64, "f": dtypes.f64, "c": dtypes.c128}.get(x.dtype.kind)
     if not x._weak or wide is None:
-        return Tracer(x._value)
-    return Tracer(ops.cast(value(x, x.dtype), wide), weak=True)
+        return MutableTracer(x._value)
+    return MutableTracer(ops.cast(value(x, x.dtype), wide), weak=True)
 
 
 def _refuse_checks(function: Function) -> None:

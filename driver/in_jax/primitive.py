@@ -12,15 +12,15 @@ from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 from jaxlib.mlir.dialects import func
 
-from edgewise.driver.pipeline import prepare
+from edgewise.driver import targets
+from edgewise.driver.targets import Target, compile_for
 from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import Builder
 from edgewise.ir.core import Function
-from edgewise.lowering.stablehlo.module import lower
 from edgewise.passes.transforms.autodiff import linearize
 from edgewise.passes.transforms.vmap import Lanes, moved
 
-_TARGETS = {"cpu": "cpu", "cuda": "gpu", "rocm": "gpu", None: "portable"}
+_TARGETS = {"cpu": targets.CPU, "cuda": targets.GPU, "rocm": targets.GPU, None: targets.PORTABLE}
 
 
 class Inlined:
@@ -69,9 +69,9 @@ def _varying_alike(args: Sequence[Any]) -> Sequence[Any]:
     ]
 
 
-def _inline(context: Any, *args: Any, inlined: Inlined, target: str) -> Sequence[Any]:
+def _inline(context: Any, *args: Any, inlined: Inlined, target: Target) -> Sequence[Any]:
     outer = context.module_context
-    module = lower(prepare(inlined.function, target).function, context=outer.context)
+    module = compile_for(inlined.function, target).mlir(outer.context)
     name = mlir.merge_mlir_modules(outer.module, "edgewise", module, outer.symbol_table)
     return func.CallOp(outer.symbol_table[name].type.results, name, list(args)).results
 

@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import functools
 import math
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
@@ -16,39 +15,31 @@ import numpy as np
 
 from edgewise.frontend.capture import draws, python_numbers
 from edgewise.frontend.capture.recompile import with_hooks
-from edgewise.frontend.core import numpy_protocol
-from edgewise.frontend.core.dispatch import FUNCTIONS
-from edgewise.frontend.core.operands import operand
+from edgewise.frontend.core import trees
+from edgewise.frontend.core.operands import operand, value
+from edgewise.frontend.core.table import table
 from edgewise.frontend.core.tracer import Tracer
-from edgewise.frontend.mutation import buffers, conversions, views, writes
+from edgewise.frontend.mutation import buffers, conversions, writes
 from edgewise.frontend.mutation.masked import Positions
 from edgewise.frontend.mutation.selection import Selection
+from edgewise.frontend.mutation.tracer import MutableTracer, made, on_host
+from edgewise.frontend.numpy.applying import vectorize
 from edgewise.ir import dtypes
 from edgewise.ir.context import context
 from edgewise.ir.core import Value
 from edgewise.ir.dims import Symbolic
+from edgewise.ir.location import in_standard_library
 from edgewise.ir.types import TensorType
 
 _LEFT_ALONE = {"edgewise", "numpy", "ml_dtypes", "scipy", "jax", "jaxlib", "pytest", "_pytest"}
-_LEFT_ALONE |= sys.stdlib_module_names
 _TAKING_FUNCTIONS = (map, filter, functools.reduce)
-_ANY_TRACER = Tracer(Value(TensorType((), dtypes.bool_), None))
+_ANY_TRACER = MutableTracer(Value(TensorType((), dtypes.bool_), None))
 """NumPy's protocol needs a receiver, and makes no use of it."""
-
-
-def _leaves(x: Any) -> Iterator[Any]:
-    if isinstance(x, list | tuple):
-        for item in x:
-            yield from _leaves(item)
-    elif type(x) is slice:
-        yield from (x.start, x.stop, x.step)
-    else:
-        yield x
 
 
 def _is_traced(*parts: Any) -> bool:
     return any(
-        isinstance(leaf, Tracer | Symbolic | Selection | Positions) for leaf in _leaves(parts)
+        isinstance(leaf, Tracer | Symbolic | Selection | Positions) for leaf in trees.leaves(parts)
     )
 
 
@@ -61,7 +52,9 @@ def _package(thing: Any) -> str:
 
 
 def _is_users(fn: Any) -> bool:
-    return type(fn) is FunctionType and _home(fn) not in _LEFT_ALONE
+    if type(fn) is not FunctionType or _home(fn) in _LEFT_ALONE:
+        return False
+    return not in_standard_library(str(fn.__globals__.get("__file__")))
 
 
 def _home(fn: FunctionType) -> str:
@@ -130,17 +123,17 @@ def _call_numpy(fn: Any, /, *args: Any, **kwargs: Any) -> Any:
     if draws.is_shuffle(fn):
         return draws.shuffle(fn, *args, **kwargs)
     if isinstance(fn, np.vectorize):
-        return FUNCTIONS["vectorize"](fn, *args, **kwargs)
+        return vectorize(fn, *args, **kwargs)
     if (fn is np.prod or fn is np.sum) and len(given) == 2 and _is_shape(given[1]):
         return (math.prod if fn is np.prod else sum)(given[1])  # A size, fit for another shape.
     if isinstance(owner, np.ndarray | np.generic):
-        x = views.on_host(owner) if isinstance(owner, np.ndarray) else operand(owner)
+        x = on_host(owner) if isinstance(owner, np.ndarray) else MutableTracer(value(owner))
         return getattr(x, fn.__name__)(*args, **kwargs)
     if type(fn).__hash__ is None:  # Such as a np.poly1d.
         return fn(*args, **kwargs)
     if isinstance(fn, np.ufunc) or isinstance(owner, np.ufunc):
-        indices = int(fn.__name__ == "at")
-        return fn(*(x if i == indices > 0 else _stacked(x) for i, x in enumerate(args)), **kwargs)
+        subscript = 1 if fn.__name__ == "at" else None  # A tuple there is no array.
+        return fn(*(x if i == subscript else _stacked(x) for i, x in enumerate(args)), **kwargs)
     if conversion := conversions.for_numpy(fn):
         return conversion(*args, **kwargs)
     if any(isinstance(x, Selection) for x in args) or not _has_traced_form(fn):
@@ -153,7 +146,7 @@ def _stacked(x: Any) -> Any:
 
 
 def _has_traced_form(fn: Any) -> bool:
-    return numpy_protocol.name_of(fn) in FUNCTIONS or fn in writes.WRITERS
+    return fn in table.functions or fn in writes.WRITERS
 
 
 def _noted(result: Any, given: list[Any], fn: Any = None) -> Any:
@@ -163,13 +156,13 @@ def _noted(result: Any, given: list[Any], fn: Any = None) -> Any:
     if type(result) is not np.ndarray:
         return result
     owner = buffers.owner_of(result)
-    for x in _leaves(given) if fn is not np.array else given[1:2]:
+    for x in trees.leaves(given) if fn is not np.array else given[1:2]:
         if isinstance(x, np.ndarray):
             if buffers.owner_of(x) is owner:
                 return result
         elif hasattr(x, "__array__") and not isinstance(x, np.generic | type):
             return result
-    return buffers.made(result, blank=fn is np.empty or fn is np.empty_like)
+    return made(result, blank=fn is np.empty or fn is np.empty_like)
 
 
 class _Subscripts:
@@ -183,16 +176,18 @@ class _Subscripts:
     def __getitem__(self, index: Any) -> Any:
         container = self._container
         if type(container) is np.flatiter and _is_traced(index):
-            return views.on_host(container.base).flat[index]
+            return on_host(container.base).flat[index]
         if isinstance(container, np.ndarray):
             if _is_traced(index):
-                return views.on_host(container)[index]
+                return on_host(container)[index]
             return _noted(container[index], [container])
         if container is np.r_ or container is np.c_:
             if _is_traced(index):
                 return conversions.joined(index, columns=container is np.c_)
-            return buffers.made(container[index])
-        return conversions.item_of(container, index) if type(index) is Tracer else container[index]
+            return made(container[index])
+        return (
+            conversions.item_of(container, index) if isinstance(index, Tracer) else container[index]
+        )
 
     def __setitem__(self, index: Any, values: Any) -> None:
         array = self._container.base if type(self._container) is np.flatiter else self._container
@@ -217,4 +212,4 @@ class Hooks:
 
     @staticmethod
     def computed(x: Any) -> Any:
-        return buffers.made(x) if type(x) is np.ndarray and x.base is None else x
+        return made(x) if type(x) is np.ndarray and x.base is None else x

@@ -12,46 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.array import ArrayLike
-from edgewise.frontend.core.dispatch import FUNCTIONS, traceable
 from edgewise.frontend.core.operands import (
-    PYTHON_DTYPES,
     holds_arrays,
     is_weak,
-    kind_rank,
     operand,
-    value,
 )
+from edgewise.frontend.core.scalars import python_number
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation.selection import Selection
-from edgewise.ir import dims, dtypes, ops
-from edgewise.ir.constraints import require_equal
+from edgewise.frontend.mutation.tracer import MutableTracer
+from edgewise.frontend.numpy.elementwise.logic import where
+from edgewise.ir import dims
 from edgewise.ir.dims import Symbolic
-from edgewise.ir.errors import DTypeError, ShapeError
-
-
-def python_number(x: ArrayLike, kind: type | None = None) -> Tracer:
-    """The only element of x, as a weak tracer."""
-    result = _item(x, kind)
-    result._weak = True
-    return result
-
-
-@traceable
-def _item(x: ArrayLike, kind: type | None) -> Tracer:
-    v = value(x)
-    require_equal(
-        v.type.size,
-        1,
-        lambda: ShapeError(f"{v.type} is not a single number", "index it, or reduce it"),
-    )
-    if kind in (int, float) and v.dtype in dtypes.COMPLEX:
-        raise DTypeError(f"{v.type} is not a real number", "take its real part or its abs")
-    dtype = PYTHON_DTYPES[kind] if kind else list(PYTHON_DTYPES.values())[kind_rank(v.dtype)]
-    if dtype == dtypes.i64 and v.dtype == dtypes.u64:
-        message = "this u64 does not fit the 64 signed bits of a traced Python integer"
-        ops.check.many(ops.all_(v < 2**63), error="DTypeError", message=message)
-    return Tracer(value(Tracer(ops.reshaped(v, ())), dtype))
 
 
 def _number(kind: type, x: Any = None, *rest: Any) -> Any:
@@ -81,11 +53,11 @@ def _extreme(fn: Any, *args: Any) -> Any:
         return functools.reduce(dims.maximum if fn is max else dims.minimum, items)
     if not any(isinstance(x, Tracer) for x in items):
         return fn(items)
-    best = items[0]
+    best: Any = items[0]
     for x in items[1:]:
         better = python_number(x > best if fn is max else x < best)
         weak = is_weak(operand(x)) and is_weak(operand(best))
-        best = FUNCTIONS["where"](better, x, best)
+        best = where(better, x, best)
         best._weak, best._is_scalar = weak, best.ndim == 0
     return best
 
@@ -100,7 +72,7 @@ def _isinstance(x: Any = None, *kinds: Any) -> Any:
     """A tracer or a size also passes for what NumPy would have in its place."""
     if isinstance(x, Symbolic):
         return isinstance(x, *kinds) or isinstance(0, *kinds)
-    if not isinstance(x, Tracer):
+    if not isinstance(x, MutableTracer):
         return NotImplemented
     like = np.zeros((), x.dtype)
     like = like.item() if x._weak else like[()] if x._is_scalar else like

@@ -4,24 +4,18 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from edgewise.frontend.core import numpy_protocol
-from edgewise.frontend.core.dispatch import FUNCTIONS
+from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.table import table
 from edgewise.ir.context import context
 from edgewise.ir.dims import Symbolic
 from edgewise.ir.dtypes import DType
 from edgewise.ir.errors import BackendError, TraceError
 from edgewise.ir.types import TensorType
-
-if TYPE_CHECKING:
-    from edgewise.frontend.numpy.indexing.updates import Updater
-
-ArrayLike: TypeAlias = Any
-"""An Array, a NumPy array, a Python number, or nested lists of those."""
-
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
@@ -38,18 +32,18 @@ def _is_bool(x: Any) -> bool:
     return x.dtype.kind == "b" if isinstance(x, Array) else type(x) is bool
 
 
-_KEEPING_BOOLS = ("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_invert")
+_KEEPING_BOOLS = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert)
 
 
-def _operator(name: str, reflected: bool = False) -> Any:
+def _operator(ufunc: Any, reflected: bool = False) -> Any:
     def method(*operands: Any) -> Any:
         if any(x is None or isinstance(x, str) for x in operands):
             return NotImplemented
         # Python's operators on Python's numbers give Python's numbers, and True + True is 2.
         in_python = all(map(_is_weak, operands))
-        if in_python and name not in _KEEPING_BOOLS and all(map(_is_bool, operands)):
+        if in_python and ufunc not in _KEEPING_BOOLS and all(map(_is_bool, operands)):
             operands = (operands[0] + 0, *operands[1:])
-        result = FUNCTIONS[name](*(operands[::-1] if reflected else operands))
+        result = table.functions[ufunc](*(operands[::-1] if reflected else operands))
         if in_python:
             result._weak = True
         return result
@@ -57,8 +51,8 @@ def _operator(name: str, reflected: bool = False) -> Any:
     return method
 
 
-def _operators(name: str) -> tuple[Any, Any]:
-    return _operator(name), _operator(name, reflected=True)
+def _operators(ufunc: Any) -> tuple[Any, Any]:
+    return _operator(ufunc), _operator(ufunc, reflected=True)
 
 
 def _method(name: str) -> Any:
@@ -121,22 +115,20 @@ class Array:
 
     @property
     def mT(self) -> Array:
-        return FUNCTIONS["matrix_transpose"](self)
+        return table.functions[np.matrix_transpose](self)
 
     @property
     def real(self) -> Array:
-        return FUNCTIONS["real"](self)
+        return table.functions[np.real](self)
 
     @property
     def imag(self) -> Array:
-        return FUNCTIONS["imag"](self)
+        return table.functions[np.imag](self)
 
     @property
-    def at(self) -> Updater:
+    def at(self) -> Any:
         """`x.at[index].set(values)`, `.add`, `.min` and `.max` give an updated copy."""
-        from edgewise.frontend.numpy.indexing.updates import Updater
-
-        return Updater(self)
+        return table.at(self)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -147,13 +139,13 @@ class Array:
         return (self[i] for i in range(len(self)))
 
     def __getitem__(self, index: Any) -> Array:
-        return FUNCTIONS["_index"](self, index)
+        return table.index(self, index)
 
     def __setitem__(self, index: Any, values: ArrayLike) -> None:
         raise TraceError("an Array cannot be changed", "write x = x.at[index].set(values)")
 
     def __contains__(self, item: ArrayLike) -> bool:
-        return bool(FUNCTIONS["any"](self == item))
+        return bool(table.functions[np.any](self == item))
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
         """The `edgewise` module, which follows the Python array API standard."""
@@ -171,11 +163,11 @@ class Array:
 
     def astype(self, dtype: Any, *, copy: bool = True, **options: Any) -> Array:
         numpy_protocol.check_harmless("ndarray.astype", options)
-        return FUNCTIONS["astype"](self, dtype, copy=copy)
+        return table.functions[np.astype](self, dtype, copy=copy)
 
     def view(self, dtype: Any = None) -> Array:
         """The same bytes, read as another type."""
-        return FUNCTIONS["_view"](self, self.dtype if dtype is None else dtype)
+        return table.view(self, self.dtype if dtype is None else dtype)
 
     def compress(self, condition: ArrayLike, axis: int | None = None) -> Array:
         return self.__array_function__(np.compress, (), (condition, self, axis), {})
@@ -184,7 +176,7 @@ class Array:
         return self.__array_function__(np.reshape, (), (self, _one_or_many(shape)), options)
 
     def transpose(self, *axes: Any) -> Array:
-        return FUNCTIONS["transpose"](self, _one_or_many(axes) if axes else None)
+        return table.functions[np.transpose](self, _one_or_many(axes) if axes else None)
 
     def clip(
         self, min: ArrayLike = None, max: ArrayLike = None, out: Any = None, **options: Any
@@ -192,7 +184,7 @@ class Array:
         return self.__array_function__(np.clip, (), (self, min, max, out), options)
 
     def conj(self) -> Array:
-        return FUNCTIONS["conj"](self)
+        return table.functions[np.conj](self)
 
     all, any, argmax, argmin = map(_method, ["all", "any", "argmax", "argmin"])
     max, min, mean, sum = map(_method, ["max", "min", "mean", "sum"])
@@ -204,24 +196,24 @@ class Array:
     choose, nonzero = map(_method, ["choose", "nonzero"])
     flatten, conjugate = ravel, conj
 
-    __add__, __radd__ = _operators("add")
-    __sub__, __rsub__ = _operators("subtract")
-    __mul__, __rmul__ = _operators("multiply")
-    __truediv__, __rtruediv__ = _operators("divide")
-    __floordiv__, __rfloordiv__ = _operators("floor_divide")
-    __mod__, __rmod__ = _operators("remainder")
-    __pow__, __rpow__ = _operators("pow")
-    __matmul__, __rmatmul__ = _operators("matmul")
-    __and__, __rand__ = _operators("bitwise_and")
-    __or__, __ror__ = _operators("bitwise_or")
-    __xor__, __rxor__ = _operators("bitwise_xor")
-    __lshift__, __rlshift__ = _operators("bitwise_left_shift")
-    __rshift__, __rrshift__ = _operators("bitwise_right_shift")
-    __lt__, __le__ = _operator("less"), _operator("less_equal")
-    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
-    __eq__, __ne__ = _operator("equal"), _operator("not_equal")
-    __neg__, __pos__ = _operator("negative"), _operator("positive")
-    __abs__, __invert__ = _operator("abs"), _operator("bitwise_invert")
+    __add__, __radd__ = _operators(np.add)
+    __sub__, __rsub__ = _operators(np.subtract)
+    __mul__, __rmul__ = _operators(np.multiply)
+    __truediv__, __rtruediv__ = _operators(np.divide)
+    __floordiv__, __rfloordiv__ = _operators(np.floor_divide)
+    __mod__, __rmod__ = _operators(np.remainder)
+    __pow__, __rpow__ = _operators(np.pow)
+    __matmul__, __rmatmul__ = _operators(np.matmul)
+    __and__, __rand__ = _operators(np.bitwise_and)
+    __or__, __ror__ = _operators(np.bitwise_or)
+    __xor__, __rxor__ = _operators(np.bitwise_xor)
+    __lshift__, __rlshift__ = _operators(np.bitwise_left_shift)
+    __rshift__, __rrshift__ = _operators(np.bitwise_right_shift)
+    __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
+    __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
+    __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)
+    __neg__, __pos__ = _operator(np.negative), _operator(np.positive)
+    __abs__, __invert__ = _operator(np.abs), _operator(np.bitwise_invert)
 
     def __divmod__(self, other: ArrayLike) -> tuple[Array, Array]:
         return self // other, self % other

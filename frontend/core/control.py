@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from edgewise.frontend.capture.tracing import call_user, flat_values, tracers_in
 from edgewise.frontend.core import trees
-from edgewise.frontend.core.array import ArrayLike
+from edgewise.frontend.core.declarations import ArrayLike, calls_user
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import (
     PYTHON_DTYPES,
@@ -22,7 +21,9 @@ from edgewise.frontend.core.operands import (
     shape_of,
     value,
 )
+from edgewise.frontend.core.table import table
 from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.core.user_code import call_user, flat_values, tracers_in
 from edgewise.ir import builder, dtypes, ops
 from edgewise.ir.builder import Builder
 from edgewise.ir.constraints import require_equal, require_same_shape
@@ -83,7 +84,7 @@ class _Slot(NamedTuple):
         return v
 
     def tracer(self, v: Value) -> Tracer:
-        return Tracer(v, self.weak)
+        return table.mutable(v, self.weak)
 
 
 class _Carry:
@@ -115,6 +116,7 @@ class _Carry:
 
 
 @traceable
+@calls_user
 def while_loop(
     cond: Callable[[Any], Any],
     body: Callable[[Any], Any],
@@ -140,6 +142,7 @@ def while_loop(
 
 
 @traceable
+@calls_user
 def scan(
     fn: Callable[[Any, Any], tuple[Any, Any]],
     init: Any,
@@ -165,7 +168,7 @@ def scan(
         require_equal(turns, x.shape[0], complaint)
 
     def step(tree: Any, rows: Sequence[Value]) -> Any:
-        row = trees.unflatten(structure, (Tracer(x, lent="a row of xs") for x in rows))
+        row = trees.unflatten(structure, (table.mutable(x, lent="a row of xs") for x in rows))
         result = call_user(fn, tree, row)
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise TraceError("scan's function must return a pair", "return carry, y; y may be None")
@@ -188,6 +191,7 @@ def scan(
 
 
 @traceable
+@calls_user
 def cond(
     pred: ArrayLike, if_true: Callable[..., Any], if_false: Callable[..., Any], *operands: Any
 ) -> Any:

@@ -2,69 +2,85 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+import operator
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, cast
 
+import numpy as np
+
+from edgewise.frontend.core.declarations import F, declared
+from edgewise.frontend.core.table import table
+from edgewise.ir.calls import Call
 from edgewise.ir.context import context
 from edgewise.ir.errors import TraceError
 from edgewise.ir.location import located, user_location
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-FUNCTIONS: dict[str, Callable[..., Any]] = {}
-"""Array functions by name. NumPy's functions are looked up here, by their path below `numpy`."""
-
-
-class Eager:
-    """How an array function runs outside a trace. The API fills it in."""
-
-    call: Callable[[Callable[..., Any], tuple[Any, ...], dict[str, Any]], Any]
+class _State(threading.local):
+    in_library = False
 
 
-class Sharing:
-    """Says which of a call's results share memory with its operands. `sharing` fills it in."""
+_state = _State()
 
-    settle: Callable[[str, tuple[Any, ...], dict[str, Any], Any], Any]
+
+def in_library() -> bool:
+    """Whether a function of ours is running, and not the user's code that called it."""
+    return _state.in_library
+
+
+@contextmanager
+def on_behalf_of(name: str | None) -> Iterator[None]:
+    """Runs a block as the function that the user called, or with None as the user's own code."""
+    outer, _state.in_library = _state.in_library, name is not None
+    try:
+        with located(None if name is None else user_location(name)):
+            yield
+    finally:
+        _state.in_library = outer
 
 
 def traceable(fn: F) -> F:
-    """Gives the ops that `fn` builds the user's line, and makes it `jit` of itself outside a trace.
-
-    There, Python numbers are traced where the parameter is annotated `ArrayLike`, and are static
-    elsewhere. Arrays are always traced.
-    """
-    origin = fn.__name__.lstrip("_")
-    # Elsewhere a name means something else: `random.split` makes no views.
-    numpy_name = origin if fn.__module__.startswith("edgewise.frontend") else ""
+    """Makes the ops that `fn` builds one call at the user's line. Outside a trace, it is jitted."""
+    name, is_call = fn.__name__.lstrip("_"), not declared(fn).calls_user
 
     @functools.wraps(fn)
     def function(*args: Any, **kwargs: Any) -> Any:
-        if context.builder is None:
-            return Eager.call(function, args, kwargs)
-        if context.location is not None:
+        builder = context.builder
+        if builder is None:
+            return table.evaluate(function, (args, kwargs))
+        if _state.in_library:
             return fn(*args, **kwargs)
-        with located(user_location(origin)):
+        with on_behalf_of(name), builder.calling(Call(name) if is_call else None):
             try:
                 result = fn(*args, **kwargs)
             except TypeError:
                 bind(fn, args, kwargs)
                 raise
-            return Sharing.settle(numpy_name, args, _as_declared(fn, kwargs), result)
+            return table.hand_out(fn, (args, kwargs), result)
 
     return cast(F, function)
 
 
-def _as_declared(fn: Callable[..., Any], kwargs: dict[str, Any]) -> dict[str, Any]:
-    """The keywords in the order of the parameters, so that the first operand comes first."""
-    return {name: kwargs[name] for name in fn.__code__.co_varnames if name in kwargs}
+def numpy_function(*paths: str) -> Callable[[F], F]:
+    """Makes a `traceable` function that stands in for NumPy's at these paths below `numpy`."""
+
+    def register(fn: F) -> F:
+        if isinstance(vars(np).get(paths[0]), np.ufunc):
+            dataclasses.replace(declared(fn), keeps_order=True)(fn)
+        stand_in(function := traceable(fn), *paths)
+        return function
+
+    return register
 
 
 def array_function(fn: F) -> F:
-    """A `traceable` function that also stands in for NumPy's function of the same name."""
-    FUNCTIONS[fn.__name__] = function = traceable(fn)
-    return function
+    """`numpy_function`, for the one of the same name."""
+    return numpy_function(fn.__name__)(fn)
 
 
 def named(fn: F, name: str, doc: str | None = None) -> F:
@@ -74,8 +90,10 @@ def named(fn: F, name: str, doc: str | None = None) -> F:
     return fn
 
 
-def alias(function: Callable[..., Any], *numpy_names: str) -> None:
-    FUNCTIONS.update(dict.fromkeys(numpy_names, function))
+def stand_in(function: Callable[..., Any], *paths: str) -> None:
+    for path in paths:
+        with suppress(AttributeError):  # An older NumPy has fewer functions.
+            table.functions[operator.attrgetter(path)(np)] = function
 
 
 def bind(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:

@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.dispatch import FUNCTIONS
+from edgewise.frontend.core.table import table
 from edgewise.ir.errors import DTypeError, TraceError
+from edgewise.ir.imports import if_imported
 
 Call = Callable[[], Any]
 
 _RENAMED = {"a_min": "min", "a_max": "max", "newshape": "shape"}
+_SAME_IN_SCIPY = ("cbrt", "exp2", "expm1", "log1p")
 _HARMLESS: dict[str, list[Any]] = {
     "out": [None],
     "where": [True],
@@ -86,22 +88,29 @@ class Unsupported(Exception):
     """Holds the message and the hint for a call that no array function can answer."""
 
 
-def name_of(function: Any) -> str:
-    """Its path below `numpy`."""
+def _name_of(function: Any) -> str:
+    """Its path below `numpy`, for messages."""
+    if isinstance(ufunc := getattr(function, "__self__", None), np.ufunc):
+        return f"{ufunc.__name__}.{function.__name__}"
     path = str(getattr(function, "__module__", "")).split(".")[1:]
     return ".".join([*path, getattr(function, "__name__", "")])
 
 
-def _lookup(name: str) -> Callable[..., Any]:
+def _lookup(function: Any) -> Callable[..., Any]:
+    if function in table.functions:
+        return table.functions[function]
+    name, special = _name_of(function), if_imported("scipy.special")
+    if name in _SAME_IN_SCIPY and function is getattr(special, name, None):
+        return table.functions[getattr(np, name)]
     if name in _STATIC_FORMS:
         raise Unsupported(*data_dependent(name))
-    if name not in FUNCTIONS:
-        instead = _INSTEAD.get(name, "write it with supported functions")
-        home = "numpy." if hasattr(np, name.partition(".")[0]) else "the ufunc "
-        raise Unsupported(
-            f"{home}{name} cannot be traced", f"{instead}, or call it outside the compiled function"
-        )
-    return FUNCTIONS[name]
+    instead = _INSTEAD.get(name, "write it with supported functions")
+    ufunc = function if isinstance(function, np.ufunc) else getattr(function, "__self__", None)
+    is_foreign = ufunc is not None and vars(np).get(ufunc.__name__) is not ufunc
+    raise Unsupported(
+        f"{'the ufunc ' if is_foreign else 'numpy.'}{name} cannot be traced",
+        f"{instead}, or call it outside the compiled function",
+    )
 
 
 def _refuse(name: str, keyword: str) -> Unsupported:
@@ -130,13 +139,13 @@ def _is_default(value: Any, default: Any) -> bool:
 def translate_ufunc(
     ufunc: Any, method: str, inputs: Sequence[Any], options: Mapping[str, Any]
 ) -> Call:
-    name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
-    function = _lookup(name)
+    called = ufunc if method == "__call__" else getattr(ufunc, method)
+    function = _lookup(called)
     passed = {key: x for key, x in options.items() if key in parameters_of(function)}
     dtype = None if "dtype" in passed else options.get("dtype")
     for keyword, value in options.items():
         if keyword not in (*passed, "dtype") and not _is_harmless(keyword, value):
-            raise _refuse(name, keyword)
+            raise _refuse(_name_of(called), keyword)
     call = functools.partial(function, **passed)
     if dtype is None:
         return functools.partial(call, *inputs)
@@ -164,7 +173,7 @@ def _in_dtype(ufunc: Any, call: Any, inputs: Sequence[Any], dtype: Any, casting:
             f"numpy.{ufunc.__name__} cannot give {dtype} from these operands",
             "convert them, or the result, with astype",
         ) from None
-    return call(*map(FUNCTIONS["astype"], inputs, wanted))
+    return call(*map(table.functions[np.astype], inputs, wanted))
 
 
 @functools.cache
@@ -179,8 +188,7 @@ def translate_function(function: Any, args: Sequence[Any], kwargs: Mapping[str, 
     """Arguments go to the parameter of the same name, or else of the same position."""
     if function in METADATA:
         return functools.partial(METADATA[function], *args, **kwargs)
-    name = name_of(function)
-    target = _lookup(name)
+    target = _lookup(function)
     theirs, ours = parameters_of(function), parameters_of(target)
     if not theirs or any(p.kind is p.VAR_POSITIONAL for p in theirs.values()):
         positional, given = list(args), dict(kwargs)
@@ -200,7 +208,7 @@ def translate_function(function: Any, args: Sequence[Any], kwargs: Mapping[str, 
         if mine in ours or takes_any:
             passed[mine if mine in ours else keyword] = value
         elif not (_is_default(value, default) or _is_harmless(keyword, value)):
-            raise _refuse(name, keyword)
+            raise _refuse(_name_of(function), keyword)
     for parameter in list(ours.values())[len(positional) :]:
         if parameter.kind is parameter.POSITIONAL_ONLY and parameter.name in passed:
             positional.append(passed.pop(parameter.name))

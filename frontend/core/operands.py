@@ -10,9 +10,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array, ArrayLike
-from edgewise.frontend.core.dispatch import FUNCTIONS
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike
 from edgewise.frontend.core.host import host_array, parts_of
+from edgewise.frontend.core.table import table
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.ir import builder, dtypes, ops
 from edgewise.ir.constraints import require_at_least, require_equal
@@ -40,11 +41,11 @@ def operand(x: ArrayLike) -> Operand:
     if isinstance(x, Tracer) or type(x) in PYTHON_DTYPES:
         return x
     if isinstance(x, Symbolic):
-        return Symbolic.as_value(x)
+        return x.as_number()
     if isinstance(x, list | tuple) and holds_arrays(x):
         rows = [operand(row) for row in x]
         try:
-            return FUNCTIONS["stack"](rows)
+            return table.functions[np.stack](rows)
         except ShapeError as error:
             message = f"a list is ragged, or too deep: {error.message}"
             raise DTypeError(message, "give its rows equal lengths") from None

@@ -136,19 +136,50 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
     return kind(items) if kind is tuple or kind is list else kind(*items)
 
 
-def _labels(structure: Structure) -> Iterable[Any]:
+def leaves(tree: Any) -> Iterator[Any]:
+    """All that is no container, static or not."""
+    if opened := _open(tree):
+        for item in opened[1]:
+            yield from leaves(item)
+    else:
+        yield tree
+
+
+def one_level(node: Any) -> tuple[Structure, dict[Any, Any]] | None:
+    """A container's own structure, and its items by key, field or position. None for a leaf."""
+    if (opened := _open(node)) is None:
+        return None
+    structure = _kind(node), opened[0], (None,) * len(opened[1])
+    return structure, dict(zip(branches(structure), opened[1], strict=True))
+
+
+def branches(structure: Structure) -> dict[Any, Structure]:
+    """The structure of each item of a container, by key, field or position."""
     assert structure is not None
     kind, keys, children = structure
-    return () if kind is Static else keys or getattr(kind, "_fields", range(len(children)))
+    labels = () if kind is Static else keys or getattr(kind, "_fields", range(len(children)))
+    return dict(zip(labels, children, strict=True))
+
+
+def sequence_of(children: Iterable[Structure], kind: type = list) -> Structure:
+    return kind, None, tuple(children)
+
+
+def is_static(structure: Structure) -> bool:
+    return structure is not None and structure[0] is Static
+
+
+def parts(structure: Structure, root: str = "") -> Iterator[tuple[str, Structure]]:
+    """Each leaf and each static value, with its path, such as "params.layers.0.w"."""
+    if structure is None or structure[0] is Static:
+        yield root, structure
+        return
+    for label, child in branches(structure).items():
+        yield from parts(child, f"{root}.{label}" if root else str(label))
 
 
 def leaf_names(structure: Structure, root: str = "") -> list[str]:
-    """Each leaf's path, such as "params.layers.0.w"."""
-    if structure is None:
-        return [root]
-    branches = zip(_labels(structure), structure[2], strict=True)
-    prefix = f"{root}." if root else ""
-    return [name for label, child in branches for name in leaf_names(child, f"{prefix}{label}")]
+    return [path for path, part in parts(structure, root) if part is None]
 
 
 def leaves_like(structure: Structure, tree: Any, name: str) -> list[Any]:
@@ -163,7 +194,7 @@ def leaves_like(structure: Structure, tree: Any, name: str) -> list[Any]:
     if keys is not None:
         fits = isinstance(tree, dict) and tree.keys() == set(keys)
     elif by_field:
-        fits = set(tree._fields) == set(_labels(structure))
+        fits = set(tree._fields) == branches(structure).keys()
     else:
         fits = isinstance(tree, tuple | list) and len(tree) == len(children)
     if not fits:
@@ -173,10 +204,9 @@ def leaves_like(structure: Structure, tree: Any, name: str) -> list[Any]:
         )
     if by_field:
         tree = dict(zip(tree._fields, tree, strict=True))
-    parts = zip(_labels(structure), children, strict=True)
     return [
         leaf
-        for i, (label, child) in enumerate(parts)
+        for i, (label, child) in enumerate(branches(structure).items())
         for leaf in leaves_like(child, tree[label if keys or by_field else i], f"{name}.{label}")
     ]
 
@@ -198,8 +228,8 @@ def spread_over(structure: Structure, tree: Any, name: str, covers: Predicate) -
     if kind is Static:
         return []
     shallow = kind, keys, (None,) * len(children)
-    parts = zip(children, leaves_like(shallow, tree, name), leaf_names(shallow, name), strict=True)
-    return [leaf for part in parts for leaf in spread_over(*part, covers)]
+    items = zip(children, leaves_like(shallow, tree, name), leaf_names(shallow, name), strict=True)
+    return [leaf for item in items for leaf in spread_over(*item, covers)]
 
 
 def describe(structure: Structure) -> str:
@@ -213,6 +243,10 @@ def describe(structure: Structure) -> str:
     if hasattr(kind, "_fields"):
         return f"a {kind.__name__} with fields {list(kind._fields)}"
     return f"a {kind.__name__} of {len(children)}"
+
+
+def is_container(node: Any) -> bool:
+    return _open(node) is not None
 
 
 def map_leaves(fn: Callable[..., Any], tree: Any, *others: Any) -> Any:

@@ -16,11 +16,8 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
-from edgewise.frontend.core.operands import value
-from edgewise.frontend.core.tracer import Tracer
-from edgewise.ir import dtypes, ops
+from edgewise.ir import dtypes
 from edgewise.ir.errors import TraceError
-from edgewise.ir.types import TensorType
 
 T = TypeVar("T")
 
@@ -72,24 +69,17 @@ def owner_of(array: np.ndarray) -> np.ndarray:
     return owner_of(array.base) if isinstance(array.base, np.ndarray) else array
 
 
-def made(array: Any, *, blank: bool = False) -> Any:
-    """Notes an array that nothing refers to yet. A `blank` one has no elements worth keeping."""
+def will_be_written(array: Any) -> bool:
+    """Notes a new array. True if an earlier attempt wrote into the one from this place."""
     search = _state.search
     if search is None or type(array) is not np.ndarray or array.dtype not in dtypes.ALL:
-        return array
+        return False
     owner = owner_of(array)
     if owner.base is not None or not array.flags.writeable or search.place_of(owner):
-        return array
+        return False
     if (place := search.here()) not in search.traced:
         search.made[id(owner)] = weakref.ref(owner), place
-        return array
-    if blank or array.tobytes() == array.flat[:1].tobytes() * array.size:
-        number = 0 if blank or array.size == 0 else array.flat[0]
-        x = Tracer(ops.splat(number, TensorType(array.shape, array.dtype)))
-    else:
-        x = Tracer(value(array))
-    x._is_scalar, x._contiguous = False, array.flags.c_contiguous
-    return x
+    return place in search.traced
 
 
 def demand_traced(array: np.ndarray) -> NoReturn:

@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.capture.python_numbers import python_number
-from edgewise.frontend.core.array import ArrayLike
-from edgewise.frontend.core.dispatch import FUNCTIONS, bind, traceable
+from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.dispatch import bind, traceable
 from edgewise.frontend.core.operands import PYTHON_DTYPES, common_dtype, operand, value
+from edgewise.frontend.core.scalars import python_number
 from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.mutation.memory import InMemory
 from edgewise.frontend.mutation.selection import Selection
 from edgewise.frontend.numpy.creation import check_device
+from edgewise.frontend.numpy.layout import stack
 from edgewise.ir import dtypes
 from edgewise.ir.dims import Symbolic
 from edgewise.ir.errors import DTypeError, TraceError
@@ -36,11 +38,11 @@ def array(
     if isinstance(x, Selection):
         dtype = x.dtype if dtype is None else dtypes.as_dtype(dtype)
         return x.astype(dtype) if copy or dtype != x.dtype else x
-    is_array = isinstance(x, Tracer) and not x._is_scalar
+    is_array = isinstance(x, InMemory) and not x._is_scalar
     if copy or not is_array or (dtype is not None and dtypes.as_dtype(dtype) != x.dtype):
         if copy is False:
             raise TraceError("this conversion needs a copy", "leave out copy=False")
-        x = _converted(x, dtype)
+        x = _array(x, dtype)
         x._is_scalar = False
         x._contiguous |= order == "C" or not is_array or object._contiguous
         x._contiguous &= order != "F" or x.ndim < 2
@@ -51,9 +53,9 @@ def array(
 
 
 @traceable
-def _converted(x: ArrayLike, dtype: Any) -> Any:
+def _array(x: ArrayLike, dtype: Any) -> Any:
     if dtype is not None and isinstance(x, list | tuple) and x:
-        return FUNCTIONS["stack"]([_converted(item, dtype) for item in x])
+        return stack([_array(item, dtype) for item in x])
     return Tracer(value(x, None if dtype is None else dtypes.as_dtype(dtype)))
 
 
@@ -79,7 +81,7 @@ def asfortranarray(a: ArrayLike, dtype: Any = None) -> Any:
 
 
 def isscalar(element: Any) -> bool:
-    return isinstance(element, Symbolic) or (isinstance(element, Tracer) and element._is_scalar)
+    return isinstance(element, Symbolic) or (isinstance(element, InMemory) and element._is_scalar)
 
 
 def _as_scalar_type(kind: type, x: ArrayLike) -> Any:

@@ -7,15 +7,15 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from edgewise.frontend.core.dispatch import FUNCTIONS
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.operands import value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation.selection import Selection
-from edgewise.frontend.numpy.indexing import moving_slices
+from edgewise.frontend.numpy.indexing import moving_slices, reading
 from edgewise.ir import dtypes
 from edgewise.ir.constraints import require_same_shape
 from edgewise.ir.errors import BoundsError, TraceError
-from edgewise.ir.location import located, user_location
 
 
 def _is_mask(item: Any) -> bool:
@@ -71,11 +71,11 @@ def select(x: Tracer, index: Any, *, slices: bool = True) -> _Taken | _Indexed |
         or any(items[i] is None or np.ndim(items[i]) for i in picking if i not in masks)
     ):
         return None
-    with located(user_location("index")):
+    with on_behalf_of("index"):
         mask, before = items[masks[0]], items[: picking[0]]
         whole_axes = [slice(None)] * (1 if isinstance(mask, slice) else mask.ndim)
         whole_index = (*items[: masks[0]], *whole_axes, *items[masks[0] + 1 :])
-        whole = FUNCTIONS["_index"](x, whole_index)
+        whole = reading.index(x, whole_index)
         axis = len(before) + (
             x.ndim - len(whole_index) if any(item is ... for item in before) else 0
         )
@@ -106,7 +106,7 @@ class _Taken(Selection):
 class _Sliced(_Taken):
     """Unlike a mask, a slice gives a view: it reads from x, and writes to it."""
 
-    def __init__(self, x: Tracer, whole_index: Any, whole: Tracer, part: slice, axis: int) -> None:
+    def __init__(self, x: Tracer, whole_index: Any, whole: Array, part: slice, axis: int) -> None:
         mask = moving_slices.mask(part, whole.shape[axis])
         explain = functools.partial(moving_slices.refuse_length, part)
         super().__init__(whole_index, whole.shape, whole, mask, whole.ndim - axis - 1, explain)

@@ -12,15 +12,14 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from edgewise.frontend.core.array import ArrayLike
-from edgewise.frontend.core.dispatch import bind
+from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.dispatch import bind, on_behalf_of
 from edgewise.frontend.core.operands import as_axes, as_axis, common_shape, floating, operand, value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy.indexing.analysis import computed_alike
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.ir.errors import TraceError
-from edgewise.ir.location import located, user_location
 
 _ELEMENTWISE = {np.clip, np.where, np.round, np.nan_to_num, np.real, np.imag, np.copy, np.sinc}
 _REDUCTIONS = {"sum", "prod", "any", "all", "max", "min", "mean", "var", "std"}
@@ -163,7 +162,7 @@ class Selection(NDArrayOperatorsMixin):
         return getattr(np, name)(packed, axis, keepdims=keepdims)
 
     def _require_some(self, name: str) -> None:
-        with located(user_location(name)):
+        with on_behalf_of(name):
             message = f"{name} cannot reduce x[mask]: the mask keeps nothing"
             ops.check.many(value(self._kept().any()), error="ShapeError", message=message)
 

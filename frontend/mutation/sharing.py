@@ -2,131 +2,103 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import itertools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from edgewise.frontend.core import trees
-from edgewise.frontend.core.dispatch import Sharing
-from edgewise.frontend.core.operands import value
+from edgewise.frontend.core.declarations import Declared, Result, Via, declared
+from edgewise.frontend.core.table import Arguments
 from edgewise.frontend.core.tracer import Tracer
-from edgewise.frontend.mutation.views import View, on_host
+from edgewise.frontend.mutation.memory import InMemory
+from edgewise.frontend.mutation.tracer import MutableTracer, on_host
+from edgewise.frontend.mutation.views import View
 from edgewise.ir import builder, ops
 from edgewise.ir.core import Op, Value
 from edgewise.ir.dims import Symbolic
 from edgewise.ir.interpreter import evaluate
 
-_OF_EACH = {"atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays", "ix_"}
-_IF_IDLE = {"diff": 0, "matrix_power": 1}
-"""The functions that return their operand itself, for this `n`."""
-_VIEWS = {
-    *_OF_EACH,
-    *_IF_IDLE,
-    *("index", "reshape", "ravel", "expand_dims", "squeeze", "real", "imag", "einsum"),
-    *("transpose", "permute_dims", "matrix_transpose", "swapaxes", "moveaxis", "rollaxis"),
-    *("flip", "fliplr", "flipud", "rot90", "diag", "diagonal", "broadcast_to", "view"),
-    *("split", "array_split", "hsplit", "vsplit", "dsplit", "unstack", "sliding_window_view"),
-}
-"""The functions whose results, in NumPy, can be views of their first operand."""
-if np.round(_integers := np.zeros(1, int)) is _integers:  # Before NumPy 2.4.
-    _VIEWS.add("round")
 
-_CREATING = {"zeros", "ones", "empty", "full", "eye", "identity", "copy", "where"}
-_CREATING |= {f"{name}_like" for name in ("zeros", "ones", "empty", "full")}
-_KEEPING_ORDER = {*_CREATING, "astype", "clip", "round", "outer"}
-
-
-def _settle(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> Any:
+def hand_out(fn: Callable[..., Any], arguments: Arguments, returned: Any) -> Any:
     """A call's results as new tracers, since it may have returned an operand, with their links."""
-    leaves, structure = trees.flatten(result)
-    given = [*args, *kwargs.values()]
-    arrays = [x for x in given if isinstance(x, Tracer | np.ndarray)]
+    leaves, structure = trees.flatten(returned)
+    (args, kwargs), how = arguments, declared(fn)
+    if how.view_of:
+        bound = _signature(fn).bind(*args, **kwargs)
+        bound.apply_defaults()
 
-    def settled(position: int, leaf: Any) -> Any:
+    def handed_out(position: int, leaf: Any) -> Any:
         if not isinstance(leaf, Tracer):
             return leaf
-        x = Tracer(leaf._value, leaf._weak)
-        parent = _source(name, position, given, kwargs)
-        if _is_view(name, x, parent, given, kwargs):
-            parent = parent if isinstance(parent, Tracer) else on_host(parent)
-            _link(name, x, parent, given[1] if name == "index" else None)
-        elif name in _KEEPING_ORDER or isinstance(getattr(np, name, None), np.ufunc):
-            x._is_scalar &= name not in _CREATING
-            x._contiguous |= all(map(_is_contiguous, arrays))
+        x = MutableTracer(leaf._value, leaf._weak)
+        if not (how.view_of and _link(how, Result(x, position, bound.arguments))):
+            x._is_scalar &= not how.never_scalar
+            x._contiguous |= how.keeps_order and all(map(_in_c_order, [*args, *kwargs.values()]))
         return x
 
-    return trees.unflatten(structure, (settled(*item) for item in enumerate(leaves)))
+    return trees.unflatten(structure, itertools.starmap(handed_out, enumerate(leaves)))
 
 
-Sharing.settle = _settle
+_signature = functools.cache(inspect.signature)
 
 
-def _source(name: str, position: int, given: list[Any], kwargs: dict[str, Any]) -> Any:
-    """The operand that the result at this position may be a view of."""
-    if (name, position) in (("histogram", 1), ("histogram_bin_edges", 0)):
-        return kwargs["bins"] if getattr(kwargs.get("bins"), "ndim", 0) else None
-    if name not in _VIEWS:
-        return None
-    return given[position if name in _OF_EACH else isinstance(given[0], str)]
+def _in_c_order(x: Any) -> bool:
+    if isinstance(x, Tracer):
+        return x._contiguous if isinstance(x, InMemory) else x.ndim < 2
+    return not isinstance(x, np.ndarray) or x.flags.c_contiguous
 
 
-def _is_contiguous(x: Tracer | np.ndarray) -> bool:
-    return x._contiguous if isinstance(x, Tracer) else x.flags.c_contiguous
+def _is_basic(index: Any, x: InMemory) -> bool:
+    """Whether a subscript gives a view: it has no index array, and x is no single element."""
+
+    def is_plain(item: Any) -> bool:
+        if isinstance(item, Tracer):
+            return item._is_scalar if isinstance(item, InMemory) else item.ndim == 0
+        is_size = isinstance(item, int | np.integer | Symbolic) and not isinstance(item, bool)
+        return is_size or item is None or item is Ellipsis or isinstance(item, slice)
+
+    items = index if isinstance(index, tuple) else [index]
+    return (x.ndim > 0 or any(item is Ellipsis for item in items)) and all(map(is_plain, items))
 
 
-def _is_view(name: str, x: Tracer, parent: Any, given: list[Any], kwargs: dict[str, Any]) -> bool:
-    rest = given[1:]
-    if not isinstance(parent, np.ndarray) and (not isinstance(parent, Tracer) or parent._is_scalar):
+def _link(how: Declared, result: Result) -> bool:
+    """Makes the result a view, if NumPy's is or may be one."""
+    assert how.view_of is not None
+    x, parent = result.array, how.view_of(result)
+    index = result.argument(1) if how.via is Via.SUBSCRIPT else None
+    is_array = isinstance(parent, InMemory) and not parent._is_scalar
+    if not (is_array or isinstance(parent, np.ndarray)) or not how.when(result):
         return False
-    if name == "index":
-        items = rest[0] if isinstance(rest[0], tuple) else rest
-        is_array = x.ndim > 0 or any(item is Ellipsis for item in items)
-        return is_array and all(map(_is_basic, items))
-    if name == "einsum":
-        alone = sum(isinstance(item, Tracer | np.ndarray) for item in given) == 1
-        return alone and x._held.made_by(ops.sum_, ops.reduce) is None and x.ndim > 0
-    if name in _IF_IDLE:
-        return kwargs.get("n", rest[0] if len(given) > len(kwargs) + 1 else None) == _IF_IDLE[name]
-    if name == "round":
-        return x.dtype.kind in "iu" and x._held is value(parent)
-    if name == "imag":
-        return parent.dtype.kind == "c"
-    if name == "unstack":
-        return x.ndim > 0
-    return kwargs.get("copy") is not True and (name != "diag" or parent.ndim == 2)
-
-
-def _is_basic(item: Any) -> bool:
-    if isinstance(item, Tracer):
-        return item._is_scalar
-    plain = isinstance(item, int | np.integer | slice | Symbolic) and not isinstance(item, bool)
-    return plain or item is None or item is Ellipsis
-
-
-def _link(name: str, x: Tracer, parent: Tracer, index: Any) -> None:
+    if how.via is Via.SUBSCRIPT and not _is_basic(index, x):
+        return False
+    parent = parent if is_array else on_host(parent)
     base = parent._value
     path = _path(base, x._held)
-    if name in ("reshape", "ravel"):
+    if how.via in (Via.RESHAPE, Via.RAVEL):
         in_c_order = all(op.kind is ops.reshape for op in path or ())
-        shares = _reshape_shares(name, parent, x) if in_c_order else None
+        shares = _reshape_shares(how.via, parent, x) if in_c_order else None
         if shares is False:
             x._contiguous = True
-            return
+            return False
         path = path if shares else None
     x._view, x._is_scalar = View(parent, base, path, index), False
     x._contiguous = path is not None and parent._contiguous and all(map(_keeps_order, path))
+    return True
 
 
-def _reshape_shares(name: str, parent: Tracer, x: Tracer) -> bool | None:
+def _reshape_shares(via: Via, parent: InMemory, x: InMemory) -> bool | None:
     """Whether NumPy's reshape would be a view; None if that depends on what we do not know."""
     before, after = ([size for size in y.shape if size != 1] for y in (parent, x))
-    if parent._contiguous or (name == "reshape" and (before == after or len(before) == 1)):
+    if parent._contiguous or (via is Via.RESHAPE and (before == after or len(before) == 1)):
         return True
     if (model := _model(parent)) is None or not x._type.is_static:
         return None
-    if name == "ravel":
+    if via is Via.RAVEL:
         return model.flags.c_contiguous
     try:
         np.reshape(model, x.shape, copy=False)
@@ -135,7 +107,7 @@ def _reshape_shares(name: str, parent: Tracer, x: Tracer) -> bool | None:
     return True
 
 
-def _model(x: Tracer) -> np.ndarray | None:
+def _model(x: InMemory) -> np.ndarray | None:
     """An array with the strides that NumPy's would have. It has no memory, and is never read."""
     paths = []
     while x._type.is_static and not x._contiguous:

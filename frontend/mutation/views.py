@@ -12,8 +12,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from edgewise.frontend.core.operands import value
-from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation import buffers
+from edgewise.frontend.mutation.memory import InMemory
 from edgewise.frontend.numpy.indexing.subscripts import Range, Subscript
 from edgewise.frontend.numpy.indexing.updates import write
 from edgewise.ir import builder, ops
@@ -31,7 +31,9 @@ class View:
     of the memory whether it has changed.
     """
 
-    def __init__(self, parent: Tracer, base: Value, path: Sequence[Op] | None, index: Any) -> None:
+    def __init__(
+        self, parent: InMemory, base: Value, path: Sequence[Op] | None, index: Any
+    ) -> None:
         self.parent, self.path = parent, path
         self.index = index
         """The subscript that made it, if one did."""
@@ -41,15 +43,15 @@ class View:
         """Notes what the parent, which is up to date, and the owner hold now."""
         above = self.parent._view
         self.base = base
-        self._owner: Tracer = above._owner if isinstance(above, View) else self.parent
+        self._owner: InMemory = above._owner if isinstance(above, View) else self.parent
         self._owned: Value = above._owned if isinstance(above, View) else base
 
-    def _is_current(self, x: Tracer) -> bool:
+    def _is_current(self, x: InMemory) -> bool:
         if isinstance(self._owner._view, _Doubtful) or self._owner._value is not self._owned:
             return False
         return self.path is None or builder.current().sees(x._held)
 
-    def read(self, x: Tracer) -> Value:
+    def read(self, x: InMemory) -> Value:
         if context.builder is None:
             return x._held
         stale = []
@@ -66,7 +68,7 @@ class View:
             now = x._held
         return now
 
-    def write(self, x: Tracer, new: Value) -> None:
+    def write(self, x: InMemory, new: Value) -> None:
         if self.path is None:
             owner = _owner(x)
             store(owner, owner._held)  # Refuses, if the owner may not change.
@@ -97,19 +99,19 @@ class _Doubtful:
     def __init__(self) -> None:
         self._where = context.location
 
-    def read(self, x: Tracer, *_: Value) -> NoReturn:
+    def read(self, x: InMemory, *_: Value) -> NoReturn:
         raise _in_doubt(f"its reshaped form was changed at {self._where}")
 
     write = read
 
 
-class _OnHost:
+class OnHost:
     """A NumPy array, which NumPy itself may still change."""
 
     def __init__(self, array: np.ndarray) -> None:
         self._array = array
 
-    def read(self, x: Tracer) -> Value:
+    def read(self, x: InMemory) -> Value:
         now = value(self._array)
         if now.rank:
             return now
@@ -117,7 +119,7 @@ class _OnHost:
         new, old = (np.asarray(ops.constant_value(y)).tobytes() for y in (now, x._held))
         return x._held if new == old else now
 
-    def write(self, x: Tracer, new: Value) -> NoReturn:
+    def write(self, x: InMemory, new: Value) -> NoReturn:
         buffers.demand_traced(self._array)
 
 
@@ -129,25 +131,19 @@ def _in_doubt(reason: str) -> TraceError:
     )
 
 
-def _owner(x: Tracer) -> Tracer:
+def _owner(x: InMemory) -> InMemory:
     while isinstance(x._view, View):
         x = x._view.parent
     return x
 
 
-def on_host(array: np.ndarray) -> Tracer:
-    x = Tracer(value(array))
-    x._view, x._is_scalar, x._contiguous = _OnHost(array), False, array.flags.c_contiguous
-    return x
-
-
-def is_part(x: Any, parent: Tracer, index: Any) -> bool:
+def is_part(x: Any, parent: InMemory, index: Any) -> bool:
     """Whether x is the view that this very subscript made of `parent`."""
-    view = x._view if isinstance(x, Tracer) else None
+    view = x._view if isinstance(x, InMemory) else None
     return isinstance(view, View) and view.parent is parent and view.index is index is not None
 
 
-def store(x: Tracer, new: Value) -> None:
+def store(x: InMemory, new: Value) -> None:
     """Makes x, and all that shares its memory, hold new elements of the same type."""
     if x._view is not None:
         x._view.write(x, new)

@@ -8,15 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array, ArrayLike
-from edgewise.frontend.core.dispatch import FUNCTIONS, traceable
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.numpy_protocol import parameters_of
 from edgewise.frontend.core.operands import caller, common_dtype, is_weak, kind_rank, operand, value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation import buffers, masked, views
+from edgewise.frontend.mutation.memory import InMemory
 from edgewise.frontend.mutation.selection import gated
+from edgewise.frontend.numpy.creation import arange
+from edgewise.frontend.numpy.cumulative import cumsum
+from edgewise.frontend.numpy.indexing.reading import take, take_along_axis
 from edgewise.frontend.numpy.indexing.subscripts import parse
 from edgewise.frontend.numpy.indexing.updates import write
+from edgewise.frontend.numpy.inspection import result_type
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.constraints import require_at_least, require_same_shape
 from edgewise.ir.context import context
@@ -25,10 +31,10 @@ from edgewise.ir.errors import DTypeError, ShapeError, TraceError
 from edgewise.ir.ops.rules import check_choice
 
 
-def _target(x: Any) -> Tracer:
+def _target(x: Any) -> InMemory:
     if isinstance(x, np.ndarray):
         buffers.demand_traced(x)
-    if not isinstance(x, Tracer):
+    if not isinstance(x, InMemory):
         raise TraceError(
             f"{caller()} cannot write into this {type(x).__name__}",
             "use the result, or write into a copy made in this function",
@@ -152,7 +158,7 @@ def call_function(
     if "dtype" in names and "dtype" not in kwargs and "dtype" not in names[: len(args)]:
         kwargs |= _accumulator(args[0], out)
     if function is np.einsum and kwargs.get("dtype") is None:
-        kwargs["dtype"] = FUNCTIONS["result_type"](out, *filter(_is_array, args))
+        kwargs["dtype"] = result_type(out, *filter(_is_array, args))
     is_ufunc = function is np.clip
     _update(out, compute(args, kwargs), True, "same_kind", is_ufunc)
     return out
@@ -200,7 +206,7 @@ def _positions(x: Tracer) -> Tracer:
     return Tracer(ops.reshaped(ops.iota(axis=0, shape=(x.size,), dtype=dtypes.i64), x.shape))
 
 
-def _cycled(values: ArrayLike, positions: Tracer) -> Any:
+def _cycled(values: ArrayLike, positions: Array) -> Any:
     """The values, repeated as often as it takes, at these positions."""
     flat = Tracer(value(values)).reshape(-1)
     require_at_least(
@@ -208,7 +214,7 @@ def _cycled(values: ArrayLike, positions: Tracer) -> Any:
     )
     if flat.size == 1:
         return values if np.ndim(values) == 0 else flat[0]
-    return FUNCTIONS["take"](flat, positions, mode="wrap")
+    return take(flat, positions, mode="wrap")
 
 
 @_writer
@@ -227,7 +233,7 @@ def putmask(a: Any, /, mask: ArrayLike, values: ArrayLike) -> None:
 def place(arr: Any, mask: ArrayLike, vals: ArrayLike) -> None:
     target = _target(arr)
     chosen = Tracer(value(mask, dtypes.bool_)).reshape(target.shape)
-    turns = FUNCTIONS["cumsum"](chosen).reshape(target.shape) - 1
+    turns = cumsum(chosen).reshape(target.shape) - 1
     write_result(target, _cycled(vals, turns), chosen, "unsafe")
 
 
@@ -243,7 +249,7 @@ def put(a: Any, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
 @_writer
 def put_along_axis(arr: Any, indices: ArrayLike, values: ArrayLike, axis: int | None) -> None:
     target = _target(arr)
-    Flat(target)[FUNCTIONS["take_along_axis"](_positions(target), indices, axis)] = values
+    Flat(target)[take_along_axis(_positions(target), indices, axis)] = values
 
 
 @_writer
@@ -253,7 +259,7 @@ def fill_diagonal(a: Any, val: ArrayLike, wrap: bool = False) -> None:
         raise ShapeError(f"{target._type} has no diagonal to fill", "pass a matrix or a cube")
     stride = sum(dims.product(target.shape[axis + 1 :]) for axis in range(target.ndim))
     count = (target.size + stride - 1) // stride if wrap else dims.minimum(*target.shape[:2])
-    turns = FUNCTIONS["arange"](count)
+    turns = arange(count)
     if target.ndim == 2 and not wrap and np.ndim(val) == 0:
         rows, columns = (ops.iota(axis=i, shape=target.shape, dtype=dtypes.i64) for i in (0, 1))
         write_result(target, val, Tracer(ops.eq(rows, columns)), "unsafe")
@@ -268,11 +274,11 @@ WRITERS[np.fill_diagonal] = fill_diagonal
 class Flat:
     """`x.flat`: the elements in C order, whatever their order in memory."""
 
-    def __init__(self, x: Tracer) -> None:
+    def __init__(self, x: InMemory) -> None:
         self._x = x
 
-    def _copy(self) -> Tracer:
-        return Tracer(ops.reshaped(self._x._value, [self._x.size]))
+    def _copy(self) -> InMemory:
+        return type(self._x)(ops.reshaped(self._x._value, [self._x.size]))
 
     def __len__(self) -> int:
         return len(self._copy())

@@ -1,27 +1,21 @@
-"""The array API's and NumPy's functions that are built from the core's, one file to a family.
+"""The array functions, by subject. Importing a module makes its functions answer for NumPy's."""
 
-Importing a family makes its functions answer for NumPy's.
-"""
-
+from edgewise.frontend.core.table import table
 from edgewise.frontend.numpy import (
     applying,
     choosing,
     counting,
-    cumulative,
     fourier,
-    grids,
     inspection,
     integers,
-    joining,
-    padding,
     quantiles,
     repeating,
-    searching,
     signals,
     statistics,
     ufuncs,
 )
-from edgewise.frontend.numpy.elementwise import elementary, floats
-from edgewise.frontend.numpy.linalg import einsum, matrices, norms, solving
+from edgewise.frontend.numpy.indexing import reading, updates
+from edgewise.frontend.numpy.linalg import einsum, norms
 
+table.index, table.at, table.view = reading.index, updates.Updater, integers.view
 ufuncs.register()

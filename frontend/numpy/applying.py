@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.capture.interception import adapted
-from edgewise.frontend.capture.tracing import call_user
-from edgewise.frontend.core.array import Array, ArrayLike
-from edgewise.frontend.core.dispatch import alias, traceable
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike, calls_user
+from edgewise.frontend.core.dispatch import stand_in, traceable
 from edgewise.frontend.core.operands import as_axis, value
+from edgewise.frontend.core.scalars import python_number
+from edgewise.frontend.core.table import table
 from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.core.user_code import call_user
 from edgewise.frontend.numpy.common import array
 from edgewise.frontend.numpy.joining import broadcast_arrays
 from edgewise.frontend.numpy.layout import moveaxis, ravel
@@ -27,13 +29,16 @@ from edgewise.ir.errors import ShapeError, TraceError
 
 
 @traceable
+@calls_user
 def _apply_along_axis(fn: Callable[[Array], Any], axis: int, arr: ArrayLike) -> Array:
     axis = as_axis(value(arr), axis)
     slices = moveaxis(arr, axis, -1)
     others, count = slices.shape[:-1], dims.product(slices.shape[:-1])
 
     def turn(row: Value) -> list[Value]:
-        return [value(call_user(fn, Tracer(row, lent="the slice that apply_along_axis passes")))]
+        return [
+            value(call_user(fn, table.mutable(row, lent="the slice that apply_along_axis passes")))
+        ]
 
     rows = ops.reshaped(value(slices), (count, slices.shape[-1]))
     (results,) = ops.build_scan(turn, [], [rows], count)
@@ -44,7 +49,7 @@ def _apply_along_axis(fn: Callable[[Array], Any], axis: int, arr: ArrayLike) -> 
 
 def apply_along_axis(func1d: Any, axis: int, arr: ArrayLike, *args: Any, **kwargs: Any) -> Array:
     """Calls a function on each vector along an axis, one after another. `vmap` does all at once."""
-    return _apply_along_axis(lambda row: adapted(func1d)(row, *args, **kwargs), axis, arr)
+    return _apply_along_axis(lambda row: table.adapt(func1d)(row, *args, **kwargs), axis, arr)
 
 
 def piecewise(x: ArrayLike, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -> Array:
@@ -65,7 +70,7 @@ def piecewise(x: ArrayLike, condlist: Any, funclist: Any, *args: Any, **kwargs: 
     rows = x[None]  # A mask needs an axis.
     result: Any = np.zeros_like(rows)
     for mask, fn in zip(masks, funclist, strict=True):
-        result[mask] = adapted(fn)(rows[mask], *args, **kwargs) if callable(fn) else fn
+        result[mask] = table.adapt(fn)(rows[mask], *args, **kwargs) if callable(fn) else fn
     return result[0, ...]
 
 
@@ -79,7 +84,7 @@ def vectorize(wrapper: np.vectorize, /, *args: Any, **kwargs: Any) -> Any:
 
     def call(*elements: Any) -> Any:
         now = given | dict(zip(mapped, elements, strict=True))
-        return adapted(wrapper.pyfunc)(
+        return table.adapt(wrapper.pyfunc)(
             *map(now.get, range(len(args))), **{key: now[key] for key in kwargs}
         )
 
@@ -87,6 +92,7 @@ def vectorize(wrapper: np.vectorize, /, *args: Any, **kwargs: Any) -> Any:
 
 
 @traceable
+@calls_user
 def _vectorize(fn: Callable[..., Any], arrays: Sequence[ArrayLike], types: Any) -> Any:
     broadcast = broadcast_arrays(*arrays)
     columns = [value(ravel(x)) for x in broadcast]
@@ -97,11 +103,11 @@ def _vectorize(fn: Callable[..., Any], arrays: Sequence[ArrayLike], types: Any) 
 
     if types is None:  # NumPy finds them by one more call, on elements of the arrays' own types.
         with Builder(current()) as trial:
-            examples = [Tracer(trial.param(x.type.with_shape(()))) for x in columns]
+            examples = [table.mutable(trial.param(x.type.with_shape(()))) for x in columns]
             types = [value(y).dtype for y in results(examples)]
 
     def turn(*elements: Value) -> list[Value]:
-        found = results(Tracer(x).item() for x in elements)
+        found = results(table.mutable(python_number(Tracer(x))._value, True) for x in elements)
         if len(found) != len(types):
             raise ShapeError(
                 "vectorize's otypes do not fit its function", "give one for each result"
@@ -114,4 +120,4 @@ def _vectorize(fn: Callable[..., Any], arrays: Sequence[ArrayLike], types: Any) 
 
 
 for _function in (apply_along_axis, piecewise, vectorize):
-    alias(_function, _function.__name__)
+    stand_in(_function, _function.__name__)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike, Known
 from edgewise.frontend.core.dispatch import array_function
 from edgewise.frontend.core.operands import promoted, value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy import reductions
-from edgewise.frontend.numpy.common import Known, array, known, require, with_rank
+from edgewise.frontend.numpy.common import array, known, require, with_rank
 from edgewise.frontend.numpy.elementwise.arithmetic import imag
 from edgewise.frontend.numpy.elementwise.clipping import clip
 from edgewise.frontend.numpy.elementwise.logic import equal, isfinite, isnan, where

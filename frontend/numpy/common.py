@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array, ArrayLike
-from edgewise.frontend.core.dispatch import alias, traceable
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike, Known
 from edgewise.frontend.core.host import host_array
 from edgewise.frontend.core.operands import caller, value
 from edgewise.frontend.core.tracer import Tracer
@@ -17,21 +16,6 @@ from edgewise.ir.core import Value
 from edgewise.ir.dims import Dim
 from edgewise.ir.dtypes import as_dtype
 from edgewise.ir.errors import ShapeError, TraceError
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-Known: TypeAlias = Any
-"""Numbers that decide a shape. Outside a trace, an array that is given for them is read."""
-
-
-def numpy_function(*names: str) -> Callable[[F], F]:
-    """Like `array_function`, for a function that NumPy has under other names, or in a module."""
-
-    def register(fn: F) -> F:
-        alias(function := traceable(fn), *names)
-        return function
-
-    return register
 
 
 def array(x: ArrayLike, dtype: Any = None) -> Array:

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array, ArrayLike
-from edgewise.frontend.core.dispatch import alias, array_function, traceable
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike, Declared
+from edgewise.frontend.core.dispatch import array_function, stand_in, traceable
 from edgewise.frontend.core.operands import (
     as_int,
     as_size,
@@ -126,12 +127,14 @@ def _counts(columns: Sequence[Array], edges: Sequence[Array], weights: Any, dens
 
 
 @array_function
+@Declared(lambda result: result.arguments["bins"])
 def histogram_bin_edges(a: ArrayLike, bins: Any = 10, range: Any = None) -> Array:
     """The edges that `histogram` uses."""
     return _edges(array(a), bins, range)
 
 
 @array_function
+@Declared(lambda result: result.arguments["bins"], lambda result: result.position == 1)
 def histogram(
     a: ArrayLike, bins: Any = 10, range: Any = None, density: Any = None, weights: ArrayLike = None
 ) -> tuple[Array, Array]:
@@ -180,4 +183,4 @@ def histogram2d(
     return counts, *edges
 
 
-alias(bincount, "bincount")
+stand_in(bincount, "bincount")

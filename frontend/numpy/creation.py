@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array, ArrayLike
-from edgewise.frontend.core.dispatch import alias, array_function, traceable
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike, keeps_order, makes_array
+from edgewise.frontend.core.dispatch import array_function, stand_in, traceable
 from edgewise.frontend.core.operands import as_shape, as_size, caller, common_dtype, operand, value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.ir import dims, dtypes, ops
@@ -27,6 +28,7 @@ def check_device(device: str | None) -> None:
 
 
 @traceable
+@keeps_order
 def _astype(x: ArrayLike, dtype: Any, *, device: str | None) -> Array:
     check_device(device)
     return Tracer(value(x, as_dtype(dtype)))
@@ -38,16 +40,18 @@ def astype(x: ArrayLike, dtype: Any, /, *, copy: bool = True, device: str | None
     return x if may_stay and x.dtype == as_dtype(dtype) else _astype(x, dtype, device=device)
 
 
-alias(astype, "astype")
+stand_in(astype, "astype")
 
 
 @array_function
+@makes_array
 def copy(x: ArrayLike, /) -> Array:
     """The same elements, in memory of their own."""
     return Tracer(value(x))
 
 
 @array_function
+@makes_array
 def full(
     shape: Any, fill_value: ArrayLike, dtype: Any = None, *, device: str | None = None
 ) -> Array:
@@ -57,24 +61,28 @@ def full(
 
 
 @array_function
+@makes_array
 def zeros(shape: Any, dtype: Any = None, *, device: str | None = None) -> Array:
     """Zeros, of float64 unless another type is given."""
     return full(shape, 0.0 if dtype is None else 0, dtype, device=device)
 
 
 @array_function
+@makes_array
 def ones(shape: Any, dtype: Any = None, *, device: str | None = None) -> Array:
     """Ones, of float64 unless another type is given."""
     return full(shape, 1.0 if dtype is None else 1, dtype, device=device)
 
 
 @array_function
+@makes_array
 def empty(shape: Any, dtype: Any = None, *, device: str | None = None) -> Array:
     """The same as `zeros`: no array is ever left undefined."""
     return zeros(shape, dtype, device=device)
 
 
 @array_function
+@makes_array
 def full_like(
     x: ArrayLike,
     /,
@@ -91,6 +99,7 @@ def full_like(
 
 
 @array_function
+@makes_array
 def zeros_like(
     x: ArrayLike, /, dtype: Any = None, shape: Any = None, *, device: str | None = None
 ) -> Array:
@@ -99,6 +108,7 @@ def zeros_like(
 
 
 @array_function
+@makes_array
 def ones_like(
     x: ArrayLike, /, dtype: Any = None, shape: Any = None, *, device: str | None = None
 ) -> Array:
@@ -107,6 +117,7 @@ def ones_like(
 
 
 @array_function
+@makes_array
 def empty_like(
     x: ArrayLike, /, dtype: Any = None, shape: Any = None, *, device: str | None = None
 ) -> Array:

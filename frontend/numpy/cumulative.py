@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike, view_if
 from edgewise.frontend.core.dispatch import array_function
 from edgewise.frontend.core.operands import (
     Axis,
@@ -100,6 +101,7 @@ def _neighbours(x: Array, axis: int) -> tuple[Array, Array]:
 
 
 @array_function
+@view_if(lambda result: result.arguments["n"] == 0)
 def diff(
     x: ArrayLike, /, n: int = 1, axis: int = -1, prepend: ArrayLike = None, append: ArrayLike = None
 ) -> Array:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.numpy_protocol import data_dependent
 from edgewise.frontend.core.operands import value

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array, ArrayLike
-from edgewise.frontend.core.dispatch import named
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.dispatch import named, numpy_function
 from edgewise.frontend.core.operands import (
     Axis,
     as_axes,
@@ -21,7 +22,7 @@ from edgewise.frontend.core.operands import (
     promote_types,
     value,
 )
-from edgewise.frontend.numpy.common import array, numpy_function
+from edgewise.frontend.numpy.common import array
 from edgewise.ir import dtypes
 from edgewise.ir.errors import ShapeError
 from edgewise.ir.ops.rules import check_choice, check_dtype

@@ -6,7 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike, Known, returns_view_of_each
 from edgewise.frontend.core.dispatch import array_function
 from edgewise.frontend.core.operands import (
     as_items,
@@ -18,7 +19,7 @@ from edgewise.frontend.core.operands import (
     value,
 )
 from edgewise.frontend.core.tracer import Tracer
-from edgewise.frontend.numpy.common import Known, array, positions, require, with_rank
+from edgewise.frontend.numpy.common import array, positions, require, with_rank
 from edgewise.frontend.numpy.creation import check_device
 from edgewise.frontend.numpy.elementwise.arithmetic import floor
 from edgewise.frontend.numpy.elementwise.clipping import clip
@@ -112,6 +113,7 @@ def meshgrid(*arrays: ArrayLike, indexing: str = "xy", sparse: bool = False) -> 
 
 
 @array_function
+@returns_view_of_each
 def ix_(*args: ArrayLike) -> tuple[Array, ...]:
     """Index vectors that broadcast to all of their combinations."""
     vectors = [with_rank(x, "each index", 1) for x in args]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.dispatch import alias
+from edgewise.frontend.core.dispatch import stand_in
 from edgewise.frontend.core.operands import (
     PYTHON_DTYPES,
     as_shape,
@@ -113,5 +113,5 @@ def broadcast_shapes(*shapes: Any) -> tuple[Any, ...]:
     return broadcast_shape(*types)
 
 
-alias(result_type, "result_type")
-alias(can_cast, "can_cast")
+stand_in(result_type, "result_type")
+stand_in(can_cast, "can_cast")

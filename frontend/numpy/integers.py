@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array, ArrayLike
-from edgewise.frontend.core.dispatch import alias, array_function, traceable
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike, returns_view
+from edgewise.frontend.core.dispatch import array_function, traceable
 from edgewise.frontend.core.operands import along_or_flat, as_int, caller, value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy.common import array
@@ -89,7 +90,8 @@ def unpackbits(
 
 
 @traceable
-def _view(x: ArrayLike, dtype: Any) -> Array:
+@returns_view
+def view(x: ArrayLike, dtype: Any) -> Array:
     """The same bytes as another type. One of another width changes the last axis."""
     v, target = value(x), dtypes.as_dtype(dtype)
     if v.dtype == target:
@@ -115,6 +117,3 @@ def _view(x: ArrayLike, dtype: Any) -> Array:
             groups = array(bits, new).reshape(*v.shape[:-1], length, shifts.size)
             bits = sum(groups << shifts, -1, dtype=new)
     return Tracer(ops.reinterpret(value(bits), target))
-
-
-alias(_view, "_view")

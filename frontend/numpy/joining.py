@@ -8,7 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import (
+    ArrayLike,
+    Known,
+    returns_view,
+    returns_view_of_each,
+    view_if,
+)
 from edgewise.frontend.core.dispatch import array_function
 from edgewise.frontend.core.operands import (
     along_or_flat,
@@ -19,7 +26,7 @@ from edgewise.frontend.core.operands import (
     value,
 )
 from edgewise.frontend.core.tracer import Tracer
-from edgewise.frontend.numpy.common import Known, array, known
+from edgewise.frontend.numpy.common import array, known
 from edgewise.frontend.numpy.indexing.reading import picked
 from edgewise.frontend.numpy.layout import concat, moveaxis
 from edgewise.ir import dims, ops
@@ -39,24 +46,28 @@ def _one_or_all(arrays: Sequence[Array]) -> Any:
 
 
 @array_function
+@returns_view_of_each
 def atleast_1d(*arys: ArrayLike) -> Any:
     """Makes vectors of scalars."""
     return _one_or_all([with_leading_axes(x, 1) for x in arys])
 
 
 @array_function
+@returns_view_of_each
 def atleast_2d(*arys: ArrayLike) -> Any:
     """Makes rows of scalars and vectors."""
     return _one_or_all([with_leading_axes(x, 2) for x in arys])
 
 
 @array_function
+@returns_view_of_each
 def atleast_3d(*arys: ArrayLike) -> Any:
     """`atleast_2d`, and then a last axis for matrices."""
     return _one_or_all([x[..., None] if x.ndim == 2 else x for x in map(atleast_2d, arys)])
 
 
 @array_function
+@returns_view_of_each
 def broadcast_arrays(*arrays: ArrayLike) -> tuple[Array, ...]:
     """The arrays, each in its own type and in their common shape."""
     shape = common_shape([Tracer(value(x)) for x in arrays])
@@ -116,6 +127,7 @@ def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Array:
 
 
 @array_function
+@view_if(lambda result: result.array.ndim > 0)
 def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:
     """The slices along an axis, without that axis."""
     v = value(x)
@@ -151,30 +163,35 @@ def _split(ary: ArrayLike, cuts: Known, axis: int, *, evenly: bool) -> list[Arra
 
 
 @array_function
+@returns_view
 def split(ary: ArrayLike, indices_or_sections: Known, axis: int = 0) -> list[Array]:
     """Cuts an axis into so many equal parts, or before each of these positions."""
     return _split(ary, indices_or_sections, axis, evenly=True)
 
 
 @array_function
+@returns_view
 def array_split(ary: ArrayLike, indices_or_sections: Known, axis: int = 0) -> list[Array]:
     """`split` whose first parts are one longer if the size does not divide."""
     return _split(ary, indices_or_sections, axis, evenly=False)
 
 
 @array_function
+@returns_view
 def hsplit(ary: ArrayLike, indices_or_sections: Known) -> list[Array]:
     """`split` along the second axis, or a vector along its only one."""
     return split(ary, indices_or_sections, 1 if value(ary).rank > 1 else 0)
 
 
 @array_function
+@returns_view
 def vsplit(ary: ArrayLike, indices_or_sections: Known) -> list[Array]:
     """`split` along the first axis."""
     return split(ary, indices_or_sections, 0)
 
 
 @array_function
+@returns_view
 def dsplit(ary: ArrayLike, indices_or_sections: Known) -> list[Array]:
     """`split` along the third axis."""
     return split(ary, indices_or_sections, 2)

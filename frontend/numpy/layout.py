@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array, ArrayLike
-from edgewise.frontend.core.dispatch import alias, array_function
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike, Declared, Result, Via, returns_view
+from edgewise.frontend.core.dispatch import array_function, traceable
 from edgewise.frontend.core.operands import (
     Axis,
     as_axes,
@@ -42,6 +43,7 @@ def _from_front(x: Value, axis: Axis) -> Axes:
 
 
 @array_function
+@Declared(Result.argument, lambda result: result.arguments["copy"] is not True, Via.RESHAPE)
 def reshape(x: ArrayLike, /, shape: Any, *, copy: bool | None = None, order: str = "C") -> Array:
     """The same elements in C order, or with `order="F"` in Fortran's. One size may be -1."""
     check_choice(caller(), "order", order, ["C", "F"])
@@ -74,12 +76,14 @@ def reshape(x: ArrayLike, /, shape: Any, *, copy: bool | None = None, order: str
 
 
 @array_function
+@Declared(Result.argument, via=Via.RAVEL)
 def ravel(x: ArrayLike, /, order: str = "C") -> Array:
     """All elements along one axis."""
     return reshape(x, -1, order=order)
 
 
 @array_function
+@returns_view
 def expand_dims(x: ArrayLike, /, axis: int | Sequence[int] = 0) -> Array:
     """Inserts axes of size 1, at these positions of the result."""
     v, new = value(x), [as_int(a, "axis") for a in as_items(axis)]
@@ -106,6 +110,7 @@ def _require_other_than_1(size: Symbolic, x: Value) -> None:
 
 
 @array_function
+@returns_view
 def squeeze(x: ArrayLike, /, axis: Axis = None) -> Array:
     """Removes axes of size 1: those named, or all."""
     v = value(x)
@@ -122,6 +127,7 @@ def squeeze(x: ArrayLike, /, axis: Axis = None) -> Array:
 
 
 @array_function
+@returns_view
 def transpose(x: ArrayLike, /, axes: Axis = None) -> Array:
     """Reorders the axes; by default, reverses them."""
     v = value(x)
@@ -130,13 +136,15 @@ def transpose(x: ArrayLike, /, axes: Axis = None) -> Array:
     )
 
 
-@array_function
+@traceable
+@returns_view
 def permute_dims(x: ArrayLike, /, axes: Sequence[int]) -> Array:
     """Reorders the axes."""
     return transpose(x, axes)
 
 
 @array_function
+@returns_view
 def swapaxes(x: ArrayLike, /, axis1: int, axis2: int) -> Array:
     """Exchanges two axes."""
     v = value(x)
@@ -145,12 +153,14 @@ def swapaxes(x: ArrayLike, /, axis1: int, axis2: int) -> Array:
 
 
 @array_function
+@returns_view
 def matrix_transpose(x: ArrayLike, /) -> Array:
     """Exchanges the last two axes."""
     return swapaxes(x, -2, -1)
 
 
 @array_function
+@returns_view
 def moveaxis(x: ArrayLike, source: Axis, destination: Axis, /) -> Array:
     """Moves axes to new positions; the others keep their order."""
     v = value(x)
@@ -164,6 +174,7 @@ def moveaxis(x: ArrayLike, source: Axis, destination: Axis, /) -> Array:
 
 
 @array_function
+@returns_view
 def flip(x: ArrayLike, /, axis: Axis = None) -> Array:
     """Reverses the order along these axes, or all."""
     v = value(x)
@@ -171,6 +182,7 @@ def flip(x: ArrayLike, /, axis: Axis = None) -> Array:
 
 
 @array_function
+@returns_view
 def broadcast_to(x: ArrayLike, /, shape: Any) -> Array:
     """Repeats x to fill a shape."""
     return Tracer(value(x, shape=as_shape(shape)))
@@ -205,6 +217,3 @@ def stack(arrays: Sequence[ArrayLike], /, axis: int = 0, *, dtype: Any = None) -
     for part in parts:
         check_same_shape(caller(), parts[0].type, part.type)
     return concat([expand_dims(Tracer(x), axis) for x in parts], axis)
-
-
-alias(concat, "concatenate")

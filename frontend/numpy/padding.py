@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from edgewise.frontend.core.array import Array, ArrayLike
-from edgewise.frontend.core.dispatch import FUNCTIONS, array_function
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike, Known
+from edgewise.frontend.core.dispatch import array_function
 from edgewise.frontend.core.operands import as_axis, as_size, value
 from edgewise.frontend.core.tracer import Tracer
-from edgewise.frontend.numpy.common import Known, array, positions
+from edgewise.frontend.numpy import reductions
+from edgewise.frontend.numpy.common import array, positions
 from edgewise.frontend.numpy.elementwise.arithmetic import floor, minimum, round
 from edgewise.frontend.numpy.indexing.reading import picked
+from edgewise.frontend.numpy.quantiles import median
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.constraints import require_at_least
 from edgewise.ir.core import Value
@@ -18,7 +21,12 @@ from edgewise.ir.dims import Dim
 from edgewise.ir.errors import ShapeError, TraceError
 from edgewise.ir.ops.rules import check_choice, replaced
 
-_STATISTICS = {"maximum": "max", "minimum": "min", "mean": "mean", "median": "median"}
+_STATISTICS: dict[str, Any] = {
+    "maximum": reductions.max,
+    "minimum": reductions.min,
+    "mean": reductions.mean,
+    "median": median,
+}
 _MODES = ["constant", "empty", "edge", "reflect", "symmetric", "wrap", "linear_ramp", *_STATISTICS]
 
 
@@ -52,7 +60,7 @@ def _margin(x: Value, axis: int, mode: str, width: Dim, after: bool, end: ArrayL
     )
     is_integer = x.dtype in dtypes.INTEGER
     if mode in _STATISTICS:
-        found = FUNCTIONS[_STATISTICS[mode]](Tracer(x), axis, keepdims=True)
+        found = _STATISTICS[mode](Tracer(x), axis, keepdims=True)
         return value(round(found) if is_integer else found, x.dtype, shape)
     index = positions(width) + (size if after else -width)
     if mode == "wrap":

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike
 from edgewise.frontend.core.dispatch import array_function, named
 from edgewise.frontend.core.operands import Axis, as_axes, common_dtype, floating, operand, value
 from edgewise.frontend.core.tracer import Tracer

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from edgewise.frontend.capture.tracing import call_user
-from edgewise.frontend.core.array import Array, ArrayLike
-from edgewise.frontend.core.dispatch import alias, array_function, traceable
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.dispatch import array_function, stand_in, traceable
 from edgewise.frontend.core.operands import (
     Axis,
     as_axes,
@@ -19,7 +19,9 @@ from edgewise.frontend.core.operands import (
     reduced,
     value,
 )
+from edgewise.frontend.core.table import table
 from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.core.user_code import call_user
 from edgewise.ir import builder, dims, dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.ir.dtypes import DType, as_dtype
@@ -220,7 +222,7 @@ def reduce(operands: Any, init: Any, fn: Callable[[Any, Any], Any], axis: Axis) 
         return [_scalar_like(item, x, name) for item, x in zip(items, arrays, strict=True)]
 
     def combine(*values: Value) -> list[Value]:
-        a, b = (tuple(map(Tracer, side)) for side in ops.split(values, len(arrays)))
+        a, b = (tuple(map(table.mutable, side)) for side in ops.split(values, len(arrays)))
         return scalars(
             call_user(fn, a, b) if many else call_user(fn, a[0], b[0]), "the result of fn"
         )
@@ -256,5 +258,5 @@ def _scalar_like(item: ArrayLike, x: Value, name: str) -> Value:
     return scalar
 
 
-alias(max, "amax")
-alias(min, "amin")
+stand_in(max, "amax")
+stand_in(min, "amin")

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array, ArrayLike
-from edgewise.frontend.core.dispatch import array_function
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike, Known, returns_view
+from edgewise.frontend.core.dispatch import array_function, numpy_function
 from edgewise.frontend.core.operands import (
     Axis,
     along_or_flat,
@@ -18,7 +19,7 @@ from edgewise.frontend.core.operands import (
     value,
 )
 from edgewise.frontend.core.tracer import Tracer
-from edgewise.frontend.numpy.common import Known, array, known, numpy_function, positions
+from edgewise.frontend.numpy.common import array, known, positions
 from edgewise.frontend.numpy.indexing.reading import picked
 from edgewise.frontend.numpy.joining import with_leading_axes
 from edgewise.frontend.numpy.layout import flip, moveaxis, ravel, swapaxes
@@ -101,18 +102,21 @@ def roll(x: ArrayLike, /, shift: Any, axis: Axis = None) -> Array:
 
 
 @array_function
+@returns_view
 def fliplr(m: ArrayLike) -> Array:
     """Reverses the second axis."""
     return flip(m, 1)
 
 
 @array_function
+@returns_view
 def flipud(m: ArrayLike) -> Array:
     """Reverses the first axis."""
     return flip(m, 0)
 
 
 @array_function
+@returns_view
 def rot90(m: ArrayLike, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Array:
     """Turns by k right angles, from the first of two axes toward the second."""
     turns, flipped = as_int(k, "k") % 4, flip(m, axes)
@@ -124,6 +128,7 @@ def rot90(m: ArrayLike, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Array:
 
 
 @array_function
+@returns_view
 def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Array:
     """Moves an axis to just before the one at `start`."""
     v, start = value(a), as_int(start, "start")
@@ -132,6 +137,7 @@ def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Array:
 
 
 @numpy_function("lib.stride_tricks.sliding_window_view")
+@returns_view
 def sliding_window_view(x: ArrayLike, window_shape: Known, axis: Axis = None) -> Array:
     """Every window of this shape. The axes within a window come last."""
     v, widths = value(x), as_shape(window_shape)

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array, ArrayLike
-from edgewise.frontend.core.dispatch import FUNCTIONS, array_function, named
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.dispatch import array_function, named
 from edgewise.frontend.core.operands import Axis, as_axes, as_axis, caller, reduced, value
+from edgewise.frontend.core.table import table
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy import reductions
 from edgewise.frontend.numpy.common import array, concrete_if_known, positions, require, with_rank
@@ -51,7 +53,7 @@ def _prepared(name: str, x: ArrayLike, dtype: Any) -> tuple[Value, Callable[[Val
     """The operand in the type of the result, and the function on such values."""
 
     def combine(a: Value, b: Value) -> Value:
-        return value(FUNCTIONS[name](Tracer(a), Tracer(b)))
+        return value(table.functions[getattr(np, name)](Tracer(a), Tracer(b)))
 
     v = value(array(x, dtype))
     if name in ("add", "multiply"):
@@ -116,7 +118,9 @@ def _methods(name: str) -> list[Callable[..., Array]]:
         return Tracer(widening(lambda wide: ops.prefixes(wide, axis, combine, identity))(v))
 
     def outer(a: ArrayLike, b: ArrayLike, /) -> Array:
-        return FUNCTIONS[name](array(a)[(...,) + (None,) * value(b).rank], array(b))
+        return table.functions[getattr(np, name)](
+            array(a)[(...,) + (None,) * value(b).rank], array(b)
+        )
 
     def reduceat(x: ArrayLike, indices: ArrayLike, /, axis: int = 0, dtype: Any = None) -> Array:
         rows = moveaxis(Tracer(_prepared(name, x, dtype)[0]), axis, 0)
@@ -137,9 +141,7 @@ def _methods(name: str) -> list[Callable[..., Array]]:
 
 def register() -> None:
     """Gives the methods to every binary ufunc that has an array function."""
-    for name in list(FUNCTIONS):
-        ufunc = vars(np).get(name)
-        is_ufunc = isinstance(ufunc, np.ufunc) and ufunc.__name__ == name
-        if is_ufunc and (ufunc.nin, ufunc.nout, ufunc.signature) == (2, 1, None):  # type: ignore[union-attr]
-            for method in _methods(name):
-                array_function(named(method, f"{name}.{method.__name__}"))
+    for ufunc in list(table.functions):
+        if isinstance(ufunc, np.ufunc) and (ufunc.nin, ufunc.nout, ufunc.signature) == (2, 1, None):
+            for method in _methods(ufunc.__name__):
+                array_function(named(method, f"{ufunc.__name__}.{method.__name__}"))

@@ -5,6 +5,7 @@ from edgewise.ir.ops.control import (
     build_cond,
     build_scan,
     build_while,
+    call,
     check,
     cond,
     scan,

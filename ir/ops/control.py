@@ -1,4 +1,4 @@
-"""Loops, branches and run-time checks. Their derivatives are the autodiff pass, applied again."""
+"""Loops, branches, calls and checks. Their derivatives are the autodiff pass, applied again."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from edgewise.ir import builder, dtypes
 from edgewise.ir.builder import Builder
-from edgewise.ir.core import Function, Value
+from edgewise.ir.core import Function, Trait, Value
 from edgewise.ir.dims import Dim
 from edgewise.ir.errors import ERROR_KINDS, ShapeError, fill
 from edgewise.ir.ops.rules import (
@@ -19,7 +19,7 @@ from edgewise.ir.ops.rules import (
     check_shape,
     within_limits,
 )
-from edgewise.ir.record import OpDef, define
+from edgewise.ir.record import define
 from edgewise.ir.types import TensorType
 
 PREDICATE = TensorType((), dtypes.bool_)
@@ -28,7 +28,7 @@ MAX_DETAILS = 2
 Body = Callable[..., Iterable[Value]]
 
 
-@define
+@define("cond")
 def cond(
     pred: TensorType, *operands: TensorType, if_true: Function, if_false: Function
 ) -> list[TensorType]:
@@ -43,7 +43,7 @@ def cond(
 cond.reference(lambda pred, *xs, if_true, if_false: (if_true if pred else if_false)(*xs))
 
 
-@define
+@define("while")
 def while_(
     *operands: TensorType, limit: int = -1, test: Function, body: Function
 ) -> list[TensorType]:
@@ -68,7 +68,7 @@ def _(*operands: np.ndarray, limit: int, test: Any, body: Any) -> Any:
     return carried
 
 
-@define
+@define("scan")
 def scan(
     *operands: TensorType,
     carried: int,
@@ -109,7 +109,24 @@ def _(*operands: Any, carried: int, scanned: int, length: int, reverse: bool, bo
     return [*state, *stacks]
 
 
-def _check(ok: TensorType, *details: TensorType, error: str, message: str, hint: str = "") -> Any:
+@define("call")
+def call(
+    *operands: TensorType, name: str, gradient: bool = False, checked: bool = False, body: Function
+) -> list[TensorType]:
+    """Runs `body`, which is the function `name`, or with `gradient` a step of its gradient.
+
+    `checked` says that it ran under `check_numerics`, which then covers its gradient too.
+    """
+    check_same_types("call's body", operands, body.param_types)
+    return body.result_types
+
+
+call.reference(lambda *arrays, body, **_: body(*arrays))
+call.expansion(lambda *values, body, **_: builder.inline(body, values))
+
+
+@define("check", Trait.EFFECT)
+def check(ok: TensorType, *details: TensorType, error: str, message: str, hint: str = "") -> Any:
     """Raises `error` unless all of `ok` holds.
 
     `{0}` and `{1}` in the message stand for the details, i64 arrays of ok's shape, at the first
@@ -120,9 +137,6 @@ def _check(ok: TensorType, *details: TensorType, error: str, message: str, hint:
     expected = [ok.with_dtype(dtypes.i64)] * min(len(details), MAX_DETAILS)
     check_same_types("check's detail", expected, details)
     return []
-
-
-check = OpDef(_check, "check", effect=True)
 
 
 @check.reference

@@ -9,7 +9,7 @@ import numpy as np
 
 from edgewise.ir import dims, dtypes
 from edgewise.ir.constraints import require_equal
-from edgewise.ir.core import Op, Value
+from edgewise.ir.core import Op, Trait, Value
 from edgewise.ir.dims import Shape
 from edgewise.ir.errors import ShapeError
 from edgewise.ir.ops.layout import reshaped, reverse, transposed
@@ -18,7 +18,8 @@ from edgewise.ir.record import define
 from edgewise.ir.types import TensorType
 
 
-@define
+# Its work and scratch memory are not bounded by the sizes of its arrays, so it is not folded.
+@define("conv", Trait.OPAQUE)
 def conv(
     x: TensorType,
     kernel: TensorType,

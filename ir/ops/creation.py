@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from edgewise.ir import dtypes
-from edgewise.ir.core import Value
+from edgewise.ir.core import Trait, Value
 from edgewise.ir.dims import Dim, Shape
 from edgewise.ir.dtypes import DType
 from edgewise.ir.errors import ShapeError
@@ -16,7 +16,7 @@ from edgewise.ir.record import define, splat
 from edgewise.ir.types import TensorType
 
 
-@define
+@define("constant", Trait.OPAQUE)
 def constant(*, value: np.ndarray, shape: Shape, dtype: DType) -> TensorType:
     """The given elements. A single number stands for itself at every position."""
     check_shape("constant", shape)
@@ -32,7 +32,7 @@ def constant(*, value: np.ndarray, shape: Shape, dtype: DType) -> TensorType:
 constant.reference(lambda *, value, shape, dtype: np.broadcast_to(value, shape))
 
 
-@define
+@define("iota", Trait.OPAQUE)
 def iota(*, axis: int, shape: Shape, dtype: DType) -> TensorType:
     """Each element's position along `axis`."""
     check_shape("iota", shape)
@@ -47,7 +47,7 @@ def _(*, axis: int, shape: tuple[int, ...], dtype: DType) -> Any:
     return np.broadcast_to(np.indices(shape, sparse=True)[axis].astype(dtype), shape)
 
 
-@define
+@define("dim")
 def dim(*, size: Dim) -> TensorType:
     """A size, which may hold names, as a number."""
     return TensorType((), dtypes.i64)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from edgewise.ir import dtypes
-from edgewise.ir.core import Op, Value
+from edgewise.ir.core import Op, Trait, Value
 from edgewise.ir.ops.control import build_while
 from edgewise.ir.ops.creation import iota
 from edgewise.ir.ops.elementwise import cast, select
@@ -25,7 +25,7 @@ _BLOCK = 16
 _MAX_DOUBLINGS = 48
 
 
-@define
+@define("cumsum", Trait.ALONG_AXES)
 def cumsum(x: TensorType, *, axis: int) -> TensorType:
     """Each element plus all before it along `axis`. Half precision accumulates in float32."""
     check_dtype("cumsum", x, dtypes.NUMBER)

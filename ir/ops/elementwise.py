@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from edgewise.ir import dtypes
-from edgewise.ir.core import Op, Value
+from edgewise.ir.core import Op, Trait, Value
 from edgewise.ir.dtypes import ALL, BOOL, COMPLEX, FLOAT, INEXACT, INTEGER, NUMBER, ORDERED, DType
 from edgewise.ir.errors import DTypeError
 from edgewise.ir.ops.rules import check_dtype, check_same_dtype, check_same_shape
-from edgewise.ir.record import OpDef, Rule, splat
+from edgewise.ir.record import OpDef, Rule, define, splat
 from edgewise.ir.types import TensorType
 
 
@@ -43,12 +43,26 @@ def elementwise(
         wide = reference(*(x.astype(dtypes.widened(dtype), copy=False) for x in arrays))
         return np.asarray(wide).astype(result(dtype), copy=False)
 
-    kind = OpDef(type_rule, name, elementwise=True)
+    kind = OpDef(type_rule, name, Trait.ELEMENTWISE)
     kind.doc, kind.arity, kind.variadic = doc, arity, False
     kind.reference(in_full_precision)
     if derivatives:
         kind.derivative(lambda op, i, g: derivatives[i](g, op.result, *op.operands))
     return kind
+
+
+@define("select", Trait.ELEMENTWISE)
+def select(pred: TensorType, if_true: TensorType, if_false: TensorType) -> TensorType:
+    """`if_true` where `pred` holds, else `if_false`."""
+    check_dtype("select's condition", pred, BOOL)
+    check_same_dtype("select", if_true, if_false)
+    check_same_shape("select", if_true, if_false)
+    check_same_shape("select", if_true, pred)
+    return if_true
+
+
+select.reference(np.where)
+select.derivative(lambda op, i, g: select(op.operands[0], *((g, 0) if i == 1 else (0, g))))
 
 
 # Arithmetic
@@ -146,7 +160,7 @@ atan2 = elementwise(
 )
 
 
-# Comparison and choice
+# Comparison
 
 
 def _comparison(name: str, symbol: str, allowed: Set[DType], reference: Rule) -> OpDef:
@@ -182,20 +196,6 @@ def _extreme(name: str, doc: str, reference: Rule) -> OpDef:
 
 maximum = _extreme("maximum", "The larger operand.", _maximum)
 minimum = _extreme("minimum", "The smaller operand.", _minimum)
-
-
-def _select(pred: TensorType, if_true: TensorType, if_false: TensorType) -> TensorType:
-    """`if_true` where `pred` holds, else `if_false`."""
-    check_dtype("select's condition", pred, BOOL)
-    check_same_dtype("select", if_true, if_false)
-    check_same_shape("select", if_true, if_false)
-    check_same_shape("select", if_true, pred)
-    return if_true
-
-
-select: OpDef = OpDef(_select, "select", elementwise=True)
-select.reference(np.where)
-select.derivative(lambda op, i, g: select(op.operands[0], *((g, 0) if i == 1 else (0, g))))
 
 
 # Bits
@@ -241,7 +241,8 @@ complex_: OpDef = elementwise(
 # Conversion
 
 
-def _convert(x: TensorType, *, dtype: DType) -> TensorType:
+@define("convert", Trait.ELEMENTWISE | Trait.CONVERTS)
+def convert(x: TensorType, *, dtype: DType) -> TensorType:
     """The same number in another type.
 
     Floats truncate and saturate into integers, and NaN gives 0. Integers wrap into integers.
@@ -249,9 +250,6 @@ def _convert(x: TensorType, *, dtype: DType) -> TensorType:
     if dtype not in COMPLEX:
         check_dtype(f"convert to {dtype}", x, ORDERED)
     return x.with_dtype(dtype)
-
-
-convert = OpDef(_convert, "convert", elementwise=True)
 
 
 @convert.reference
@@ -271,7 +269,8 @@ def _(op: Op, i: int, g: Value) -> Value:
     return cast(real(g) if g.dtype in COMPLEX and source not in COMPLEX else g, source)
 
 
-def _bitcast(x: TensorType, *, dtype: DType) -> TensorType:
+@define("bitcast", Trait.ELEMENTWISE | Trait.CONVERTS)
+def bitcast(x: TensorType, *, dtype: DType) -> TensorType:
     """The same bits, read as another type of the same width."""
     if x.dtype.itemsize != dtype.itemsize or not {x.dtype, dtype} <= INTEGER | FLOAT:
         raise DTypeError(
@@ -280,16 +279,15 @@ def _bitcast(x: TensorType, *, dtype: DType) -> TensorType:
     return x.with_dtype(dtype)
 
 
-bitcast = OpDef(_bitcast, "bitcast", elementwise=True)
 bitcast.reference(lambda x, *, dtype: x.view(dtype))
 
 
-def _stop_gradient(x: TensorType) -> TensorType:
+@define("stop_gradient", Trait.ELEMENTWISE)
+def stop_gradient(x: TensorType) -> TensorType:
     """x, through which no gradient passes."""
     return x
 
 
-stop_gradient = OpDef(_stop_gradient, "stop_gradient", elementwise=True)
 stop_gradient.reference(lambda x: x)
 
 

@@ -41,7 +41,7 @@ def _indexed(name: str, x: TensorType, indices: Sequence[TensorType], axes: Axes
     return x.with_shape(shape)
 
 
-@define
+@define("gather")
 def gather(x: TensorType, index: TensorType, *more: TensorType, axes: Axes) -> TensorType:
     """Reads x at one index array for each of `axes`; the other axes follow the indices' shape.
 
@@ -65,7 +65,7 @@ def _(op: Op, i: int, g: Value) -> Value:
     return scatter(zeros_like(x), g, *map(clamped, indices, sizes), **op.attrs, combine="add")
 
 
-@define
+@define("scatter")
 def scatter(
     x: TensorType,
     updates: TensorType,

@@ -9,7 +9,7 @@ import numpy as np
 
 from edgewise.ir import dims, dtypes
 from edgewise.ir.constraints import require_at_least, require_equal, require_same_shape
-from edgewise.ir.core import OPS, Op, Value
+from edgewise.ir.core import OPS, Op, Trait, Value
 from edgewise.ir.dims import Dim, Shape
 from edgewise.ir.errors import ShapeError
 from edgewise.ir.ops.creation import dim, splat_value
@@ -32,7 +32,7 @@ from edgewise.ir.record import define, splat
 from edgewise.ir.types import TensorType
 
 
-@define
+@define("broadcast", Trait.MOVES)
 def broadcast(x: TensorType, *, axes: Axes = (), shape: Shape) -> TensorType:
     """Repeats x along new axes. `axes`, ascending, says where its own go; none is stretched."""
     check_shape("broadcast", shape)
@@ -59,7 +59,7 @@ def _(x: np.ndarray, *, axes: Axes, shape: tuple[int, ...]) -> Any:
 broadcast.derivative(lambda op, i, g: OPS["sum"](g, axes=other_axes(op.attrs["axes"], g.rank)))
 
 
-@define
+@define("reshape", Trait.MOVES)
 def reshape(x: TensorType, *, shape: Shape) -> TensorType:
     """The same elements, in C order, in another shape."""
     check_shape("reshape", shape)
@@ -79,7 +79,7 @@ reshape.reference(lambda x, *, shape: x.reshape(shape))
 reshape.derivative(lambda op, i, g: reshape(g, shape=op.operands[0].shape))
 
 
-@define
+@define("transpose", Trait.MOVES)
 def transpose(x: TensorType, *, axes: Axes) -> TensorType:
     """Reorders the axes: axis i of the result is axis `axes[i]` of x."""
     check_plain_axes("transpose", x, axes)
@@ -92,7 +92,7 @@ transpose.reference(lambda x, *, axes: x.transpose(axes))
 transpose.derivative(lambda op, i, g: transpose(g, axes=inverse(op.attrs["axes"])))
 
 
-@define
+@define("reverse", Trait.MOVES | Trait.ALONG_AXES)
 def reverse(x: TensorType, *, axes: Axes) -> TensorType:
     """Reverses the order along `axes`."""
     check_axes("reverse", x, axes)
@@ -132,7 +132,7 @@ def _window(shape: Shape, start: Shape, step: Axes) -> tuple[slice, ...]:
     return tuple(slice(first, first + span(n, stride), stride) for n, first, stride in parts)
 
 
-@define
+@define("slice", Trait.MOVES)
 def slice_(x: TensorType, *, start: Shape, step: Axes = (), shape: Shape) -> TensorType:
     """The elements of x from `start` on, `step` apart (1 if omitted), as many as the result has."""
     check_shape("slice", shape)
@@ -149,7 +149,7 @@ def _(op: Op, i: int, g: Value) -> Value:
     return pad(g, zero, **{**op.attrs, "shape": op.operands[0].shape})
 
 
-@define
+@define("pad")
 def pad(
     x: TensorType, filler: TensorType, *, start: Shape, step: Axes = (), shape: Shape
 ) -> TensorType:
@@ -177,7 +177,7 @@ def _(op: Op, i: int, g: Value) -> Value:
     return OPS["sum"](OPS["select"](filled, g, 0), axes=tuple(range(g.rank)))
 
 
-@define
+@define("concat", Trait.ALONG_AXES)
 def concat(first: TensorType, *others: TensorType, axis: int) -> TensorType:
     """Joins the operands along `axis`."""
     check_axes("concat", first, (axis,))
@@ -210,7 +210,7 @@ def _(op: Op, i: int, g: Value) -> Value:
     return slice_axis(g, axis, start, op.operands[i].shape[axis])
 
 
-@define
+@define("barrier", Trait.OPAQUE)
 def barrier(first: TensorType, *others: TensorType) -> list[TensorType]:
     """The operands, computed in full: a backend may not fuse or simplify across this op."""
     return [first, *others]

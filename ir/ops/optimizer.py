@@ -16,7 +16,7 @@ from edgewise.ir.record import define
 from edgewise.ir.types import TensorType
 
 
-@define
+@define("adamax")
 def adamax(
     var: TensorType,
     m: TensorType,

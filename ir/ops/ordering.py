@@ -8,7 +8,7 @@ import numpy as np
 
 from edgewise.ir import dims, dtypes
 from edgewise.ir.constraints import require_at_least
-from edgewise.ir.core import Op, Value
+from edgewise.ir.core import Op, Trait, Value
 from edgewise.ir.dims import Dim, Shape
 from edgewise.ir.dtypes import DType
 from edgewise.ir.errors import DTypeError, ShapeError
@@ -71,7 +71,7 @@ def _index_op(name: str, largest: bool) -> OpDef:
     def type_rule(x: TensorType, *, axes: Axes, dtype: DType = dtypes.i64) -> TensorType:
         return _index_type(name, x, axes, dtype, largest)
 
-    kind = OpDef(type_rule, name)
+    kind = OpDef(type_rule, name, Trait.ALONG_AXES | Trait.SELECTS)
     kind.doc = (
         f"The flat position along `axes` of the first NaN, or else of the first "
         f"{'largest' if largest else 'smallest'} element."
@@ -89,7 +89,7 @@ def _pair_op(extreme_name: str, largest: bool) -> OpDef:
         index = _index_type(name, x, axes, dtype, largest)
         return [index.with_dtype(x.dtype), index]
 
-    kind = OpDef(type_rule, name)
+    kind = OpDef(type_rule, name, Trait.ALONG_AXES | Trait.SELECTS)
     kind.doc = (
         f"The element that arg{extreme_name} finds, and its position. With `merged`, the value is "
         f"that of {extreme_name} instead, which can differ in a zero's sign."
@@ -126,7 +126,7 @@ def _stable_order(x: np.ndarray, axis: int, descending: bool) -> np.ndarray:
     return np.flip(x.shape[axis] - 1 - np.argsort(np.flip(x, axis), axis, kind="stable"), axis)
 
 
-@define
+@define("sort", Trait.ALONG_AXES)
 def sort(
     keys: TensorType, *others: TensorType, axis: int, descending: bool = False
 ) -> list[TensorType]:
@@ -156,7 +156,7 @@ def argsort(x: Value, axis: int, descending: bool = False) -> Value:
     return sort.many(x, positions, axis=axis, descending=descending)[1]
 
 
-@define
+@define("top_k", Trait.ALONG_AXES | Trait.SELECTS)
 def top_k(x: TensorType, *, k: Dim, axis: int, largest: bool = True) -> list[TensorType]:
     """The first k elements of the descending (or ascending) `sort`, and their positions."""
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from edgewise.ir import builder, dtypes
 from edgewise.ir.constraints import require_same_shape
-from edgewise.ir.core import Function, Op, Value
+from edgewise.ir.core import Function, Op, Trait, Value
 from edgewise.ir.errors import GradientError, ShapeError, TraceError
 from edgewise.ir.ops.creation import constant, dim
 from edgewise.ir.ops.elementwise import cast, eq, maximum, select
@@ -41,7 +41,7 @@ def flatten_to_last(x: np.ndarray, axes: Axes) -> np.ndarray:
     return x.transpose(kept + axes).reshape(*pick(x.shape, kept), math.prod(pick(x.shape, axes)))
 
 
-@define
+@define("reduce", Trait.ALONG_AXES)
 def reduce(
     first: TensorType,
     second: TensorType,
@@ -117,7 +117,7 @@ def all_(x: Value, axes: Iterable[int] | None = None) -> Value:
     return fold([x], [True], lambda a, b: [a & b], range(x.rank) if axes is None else axes)[0]
 
 
-@define
+@define("sum", Trait.ALONG_AXES)
 def sum_(x: TensorType, *, axes: Axes) -> TensorType:
     """The sum along `axes`. Half precision accumulates in float32."""
     check_dtype("sum", x, dtypes.NUMBER)
@@ -164,7 +164,7 @@ def _extreme_op(name: str, superlative: str) -> OpDef:
         check_not_empty(name, x, axes, superlative)
         return x.with_shape(without(x.shape, axes))
 
-    kind = OpDef(type_rule, name)
+    kind = OpDef(type_rule, name, Trait.ALONG_AXES | Trait.SELECTS)
     kind.doc = f"The {superlative} element along `axes`. NaN wins, and +0 is above -0."
     kind.reference(lambda x, *, axes: extreme(x, axes, name == "max"))
     kind.derivative(lambda op, i, g: share_among_ties(op.operands[0], op.result, g, **op.attrs))
@@ -175,7 +175,7 @@ max_ = _extreme_op("max", "largest")
 min_ = _extreme_op("min", "smallest")
 
 
-@define
+@define("dot")
 def dot(
     a: TensorType,
     b: TensorType,

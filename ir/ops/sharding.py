@@ -21,7 +21,7 @@ from edgewise.ir.record import define
 from edgewise.ir.types import TensorType
 
 
-@define
+@define("per_shard")
 def per_shard(
     first: TensorType, *others: TensorType, mesh: Axes, over: Axes, axes: Axes, body: Function
 ) -> list[TensorType]:

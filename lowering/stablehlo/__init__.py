@@ -1,11 +1,5 @@
-"""IR to StableHLO. This is the only code that builds MLIR."""
+"""IR to StableHLO. Importing a module registers its rules."""
 
-import os
-
-# jax does the same before it loads jaxlib, which otherwise logs its start-up to stderr.
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")
-
-from edgewise.ir.imports import uninterrupted
-
-with uninterrupted():
-    import jaxlib.mlir.dialects.stablehlo  # noqa: F401
+import edgewise.ir.mlir  # First, as it loads jaxlib quietly and safe from Ctrl-C.
+from edgewise.lowering.stablehlo import convolution, indexing, portable, rules, sharding
+from edgewise.lowering.stablehlo.module import lower

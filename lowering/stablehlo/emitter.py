@@ -12,6 +12,7 @@ from jaxlib.mlir import ir as mlir
 from jaxlib.mlir.dialects import stablehlo
 
 from edgewise.ir import dims, dtypes
+from edgewise.ir.calls import Call
 from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.dims import Dim, Shape
 from edgewise.ir.dtypes import DType
@@ -216,4 +217,4 @@ def _location(op: Op) -> Any:
         return mlir.Location.unknown()
     file = op.location.file.encode(errors="replace").decode()
     line = mlir.Location.file(file, op.location.line % 2**31, op.location.column or 0)
-    return mlir.Location.name(op.location.origin or op.kind.name, line)
+    return mlir.Location.name(Call.of(op).name, line)

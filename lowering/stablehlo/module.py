@@ -2,33 +2,16 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Mapping
 from typing import Any
 
 from jaxlib.mlir import ir as mlir
-from jaxlib.mlir._mlir_libs import _jax_mlir_ext
-from jaxlib.mlir.dialects import func, stablehlo
+from jaxlib.mlir.dialects import func
 
-import edgewise.lowering.stablehlo.convolution
-import edgewise.lowering.stablehlo.indexing
-import edgewise.lowering.stablehlo.rules
-import edgewise.lowering.stablehlo.sharding  # noqa: F401  (they register their rules)
 from edgewise.ir.core import Function
 from edgewise.ir.errors import BackendError
+from edgewise.ir.mlir import new_context
 from edgewise.lowering.stablehlo.emitter import Emitter
-
-_DIALECTS = mlir.DialectRegistry()
-_jax_mlir_ext.register_dialects(_DIALECTS)
-
-
-def new_context() -> Any:
-    context = mlir.Context()
-    context.enable_multithreading(False)
-    context.append_dialect_registry(_DIALECTS)
-    context.load_all_available_dialects()
-    stablehlo.register_dialect(context)
-    return context
 
 
 def lower(function: Function, aliases: Mapping[int, int] | None = None, context: Any = None) -> Any:
@@ -58,13 +41,3 @@ def _argument_attributes(result: int | None) -> Any:
         return mlir.DictAttr.get({})
     position = mlir.IntegerAttr.get(mlir.IntegerType.get_signless(32), result)
     return mlir.DictAttr.get({"tf.aliasing_output": position})
-
-
-def to_text(module: Any, locations: bool = True) -> str:
-    return str(module.operation.get_asm(enable_debug_info=locations, use_local_scope=True))
-
-
-def to_bytecode(module: Any) -> bytes:
-    buffer = io.BytesIO()
-    module.operation.write_bytecode(buffer)
-    return buffer.getvalue()

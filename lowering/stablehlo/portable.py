@@ -13,20 +13,18 @@ from edgewise.ir import dims, dtypes
 from edgewise.ir.core import Function
 from edgewise.ir.types import TensorType
 from edgewise.lowering.stablehlo.emitter import Emitter, compare
-from edgewise.lowering.stablehlo.module import lower
 
 VERSION = "1.9.0"
 """Of StableHLO. It is fixed and old, so that the writer's jaxlib does not decide who can read."""
 
 
-def standalone(function: Function) -> Any:
-    """The module of a prepared function, with a `shape_assertion` for each condition on sizes.
+def assert_sizes(module: Any, function: Function) -> None:
+    """Puts a `shape_assertion` for each condition on sizes into a function's module.
 
     XLA's tools evaluate those when they put the sizes in. IREE ignores them.
     """
-    module = lower(function)
     if all(type.is_static for type in function.param_types):
-        return module
+        return
     block, emit = module.body.operations[0].regions[0].blocks[0], Emitter()
     with module.context, mlir.Location.unknown(), mlir.InsertionPoint(block.operations[0]):
         # Without this, TensorFlow's XlaCallModule does not put the sizes in.
@@ -38,7 +36,6 @@ def standalone(function: Function) -> Any:
             holds = compare(emit.size(c.left), emit.size(c.right), direction)
             place = f"{c.location}: " if c.location else ""
             _assert(holds, place + c.message, list(map(emit.size, c.sizes)))
-    return module
 
 
 def _assert_names_agree(emit: Emitter, function: Function, args: Sequence[Any]) -> None:

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Op, Value
-from edgewise.passes.legalize.decompose import decompose
 from edgewise.passes.rewriter import Replacement
 
 
-@decompose.rule(ops.conv)
 def conv_of_nothing(op: Op) -> Replacement:
     is_empty = any(0 in x.shape for x in (*op.operands, op.result))
     return ops.zeros_like(op.result) if is_empty else None
 
 
-@decompose.rule(ops.conv)
 def widen_conv(op: Op) -> Replacement:
     """StableHLO may accumulate in the operands' type."""
     if op.result.dtype not in dtypes.HALF:
@@ -23,7 +20,6 @@ def widen_conv(op: Op) -> Replacement:
     return ops.cast(wide, op.result.dtype)
 
 
-@decompose.rule(ops.conv)
 def conv_at_named_sizes(op: Op) -> Replacement:
     """The padding of StableHLO's `convolution` is static, so only the batch may keep a name."""
     x, kernel = op.operands

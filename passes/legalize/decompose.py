@@ -7,34 +7,23 @@ from collections.abc import Callable, Sequence
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.builder import inline, region
 from edgewise.ir.core import OPS, Function, Op, Value
-from edgewise.ir.dims import Dim
-from edgewise.ir.dtypes import DType
 from edgewise.ir.ops.rules import Axes, pick
 from edgewise.ir.types import TensorType
-from edgewise.passes.keys import Order, from_bits, to_bits
+from edgewise.passes.keys import Order, from_bits, index_dtype_for, order_of, to_bits
+from edgewise.passes.legalize.convolution import conv_at_named_sizes, conv_of_nothing, widen_conv
 from edgewise.passes.rewriter import Replacement, RuleSet
 
 decompose = RuleSet()
-
-LARGEST = (ops.argmax, ops.max_, ops.max_with_index)
-SMALLEST = (ops.argmin, ops.min_, ops.min_with_index)
-
-
-def order_of(op: Op) -> Order:
-    """The order in which a selection's answer comes first."""
-    if op.kind is ops.top_k:
-        return Order(op.operands[0].dtype, op.attrs["largest"], nan_wins=False)
-    return Order(op.operands[0].dtype, largest=op.kind in LARGEST)
-
-
-def index_dtype_for(count: Dim) -> DType:
-    return dtypes.i32 if dims.at_least(2**31 - 1, count) else dtypes.i64
 
 
 @decompose.rule(*(kind for kind in OPS.values() if kind.expansion_rule))
 def expand(op: Op) -> Replacement:
     assert op.kind.expansion_rule
     return op.kind.expansion_rule(*op.operands, **op.attrs)
+
+
+for _rule in (conv_of_nothing, widen_conv, conv_at_named_sizes):
+    decompose.rule(ops.conv)(_rule)
 
 
 @decompose.rule(ops.stop_gradient)

@@ -1,120 +1,68 @@
-"""Computes functions another way in the ranges where a backend's own lose digits, or overflow.
+"""Computes from real parts the complex functions on which no two backends agree.
 
-These rules change rounding, which those of `harden` do not.
+Unlike those of `harden`, these rules change the rounding.
 """
 
 from __future__ import annotations
 
-import functools
 import math
-from collections.abc import Callable
 
 from edgewise.ir import dtypes, ops
-from edgewise.ir.core import Function, Op, Value
-from edgewise.ir.record import OpDef
-from edgewise.passes.rewriter import Replacement, Rule, RuleSet
+from edgewise.ir.core import Op, Value
+from edgewise.passes.rewriter import Replacement, RuleSet
 
-_rules = RuleSet(repeat=False)
-
-
-def keep_digits(function: Function) -> Function:
-    return _rules(function) if any(map(may_lose_digits, function.walk())) else function
+expand_complex = RuleSet(repeat=False)
 
 
-def may_lose_digits(op: Op) -> bool:
-    return op.kind in _rules.by_root and (_is_complex(op) or op.kind is ops.log1p)
-
-
-def _is_complex(op: Op) -> bool:
-    return op.operands[0].dtype in dtypes.COMPLEX
-
-
-def _complex_rule(*roots: OpDef) -> Callable[[Rule], Rule]:
-    def register(rule: Rule) -> Rule:
-        guarded = functools.wraps(rule)(lambda op: rule(op) if _is_complex(op) else None)
-        return _rules.rule(*roots)(guarded)
-
-    return register
-
-
-def _parts(z: Value) -> tuple[Value, Value]:
+def real_and_imag(z: Value) -> tuple[Value, Value]:
     return ops.real(z), ops.imag(z)
 
 
-def _log_or(usual: Value, x: Value, scale: float = 1) -> Value:
+def log_or(usual: Value, x: Value, scale: float = 1) -> Value:
     """`scale * log(x)` where XLA's float64 `log1p(x - 1)` loses two digits, and else `usual`."""
     return ops.select((x > 0.5) & (x < 0.75), ops.log(x) * scale, usual)
 
 
-@_rules.rule(ops.log1p)
-def log1p_by_log(op: Op) -> Replacement:
-    """That far from 0, the rounding of 1 + x costs an ulp at most."""
-    (x,) = op.operands
-    return _log_or(ops.log1p(x), x + 1) if x.dtype == dtypes.f64 else None
-
-
-def _complex_log(z: Value) -> Value:
+def complex_log(z: Value) -> Value:
     """XLA's real part is half the `log1p` of the squared magnitude less 1."""
-    usual, (a, b) = ops.log(z), _parts(z)
+    usual, (a, b) = ops.log(z), real_and_imag(z)
     if z.dtype != dtypes.c128:
         return usual
-    return ops.complex_(_log_or(ops.real(usual), a * a + b * b, 0.5), ops.imag(usual))
+    return ops.complex_(log_or(ops.real(usual), a * a + b * b, 0.5), ops.imag(usual))
 
 
-@_complex_rule(ops.log)
-def complex_log_by_log(op: Op) -> Replacement:
-    return _complex_log(*op.operands) if op.result.dtype == dtypes.c128 else None
-
-
-@_complex_rule(ops.log1p)
+@expand_complex.rule(ops.log1p, on=dtypes.COMPLEX)
 def complex_log1p_by_log(op: Op) -> Replacement:
     """Each backend's own has a flaw: XLA's underflows near -1, and IREE's cancels near 0."""
     (z,) = op.operands
-    a, b = _parts(z)
-    plain, near_zero = _complex_log(ops.complex_(a + 1, b)), ops.log1p(a * (a + 2) + b * b) * 0.5
+    a, b = real_and_imag(z)
+    plain, near_zero = complex_log(ops.complex_(a + 1, b)), ops.log1p(a * (a + 2) + b * b) * 0.5
     return ops.complex_(
         ops.select(ops.abs_(z) < 0.125, near_zero, ops.real(plain)), ops.imag(plain)
     )
 
 
-@_complex_rule(ops.pow_)
+@expand_complex.rule(ops.pow_, on=dtypes.COMPLEX)
 def complex_power_by_exp(op: Op) -> Replacement:
     """XLA multiplies |a| ** real(b) by exp(-imag(b) * angle(a)), and either can overflow alone."""
     a, b = op.operands
     known = ops.splat_value(b)
     if known is not None and known != 0 and known.imag == 0:
         return None
-    exponent = b * _complex_log(a)
+    exponent = b * complex_log(a)
     has_two_factors = ops.ne(ops.imag(b), 0) & (ops.abs_(exponent) < math.inf)
     # A backend's own powers of 0 can be NaN.
     usual = ops.select(ops.eq(a, 0) & (ops.real(b) > 0), 0, ops.pow_(a, b))
     return ops.select(has_two_factors, ops.exp(exponent), ops.select(ops.eq(b, 0), 1, usual))
 
 
-@_complex_rule(ops.sin, ops.cos)
-def complex_sine_by_expm1(op: Op) -> Replacement:
-    """XLA takes the sinh in the imaginary part as a difference, which cancels near 0."""
-    usual, (a, b) = op.kind(*op.operands), _parts(*op.operands)
-    sinh = (ops.expm1(b) - ops.expm1(-b)) * 0.5
-    near_zero = sinh * (ops.cos(a) if op.kind is ops.sin else -ops.sin(a))
-    return ops.complex_(ops.real(usual), ops.select(ops.abs_(b) < 1, near_zero, ops.imag(usual)))
-
-
-@_complex_rule(ops.expm1)
-def complex_expm1_by_parts(op: Op) -> Replacement:
-    """IREE and StableHLO's interpreter subtract 1 from exp(z), which cancels near 0."""
-    a, b = _parts(*op.operands)
-    half = ops.sin(b * 0.5)
-    return ops.complex_(ops.expm1(a) * ops.cos(b) - 2 * half * half, ops.exp(a) * ops.sin(b))
-
-
-@_complex_rule(ops.tanh)
+@expand_complex.rule(ops.tanh, on=dtypes.COMPLEX)
 def complex_tanh_by_parts(op: Op) -> Replacement:
     """IREE's cancels near 0, and XLA's near the poles.
 
     This is (sinh a cosh a + i sin b cos b) / (sinh² a + cos² b), scaled so that nothing overflows.
     """
-    a, b = _parts(*op.operands)
+    a, b = real_and_imag(*op.operands)
     distance = ops.abs_(a)
     small, rest = ops.exp(-2 * distance), -ops.expm1(-2 * distance)
     b = ops.select(ops.eq(distance, math.inf), 0, b)
@@ -124,22 +72,12 @@ def complex_tanh_by_parts(op: Op) -> Replacement:
     return ops.complex_(real / divisor, imag / divisor)
 
 
-@_complex_rule(ops.abs_)
-def complex_abs_by_ratio(op: Op) -> Replacement:
-    """IREE squares the parts, which overflows. An infinite part outweighs a NaN, as in NumPy."""
-    a, b = map(ops.abs_, _parts(*op.operands))
-    large, small = ops.maximum(a, b), ops.minimum(a, b)
-    ratio = ops.select(ops.eq(small, 0), 0, small / large)
-    is_infinite = ops.eq(a, math.inf) | ops.eq(b, math.inf)
-    return ops.select(is_infinite, math.inf, large * ops.sqrt(1 + ratio * ratio))
-
-
-@_complex_rule(ops.div)
+@expand_complex.rule(ops.div, on=dtypes.COMPLEX)
 def complex_division_by_ratio(op: Op) -> Replacement:
     """Smith's method, as in NumPy. IREE squares the divisor, and all differ on infinities."""
-    (a, b), (c, d) = map(_parts, op.operands)
+    (a, b), (c, d) = map(real_and_imag, op.operands)
     is_flat = ops.abs_(c) >= ops.abs_(d)
-    # Otherwise both are turned by a right angle, which leaves the quotient as it is.
+    # Otherwise both are rotated by a right angle, which leaves the quotient as it is.
     a, b, c, d = (ops.select(is_flat, *pair) for pair in ((a, b), (b, -a), (c, d), (d, -c)))
     is_zero, ratio = ops.eq(c, 0) & ops.eq(d, 0), d / c
     divisor = ops.select(is_zero, 0, c + d * ratio)

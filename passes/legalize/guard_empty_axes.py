@@ -28,13 +28,3 @@ def gather_from_something(op: Op) -> Replacement:
     x, *indices = op.operands
     padded = never_empty(x, op.attrs["axes"])
     return None if padded is x else ops.gather(padded, *indices, **op.attrs)
-
-
-guard_empty_products = RuleSet(repeat=False)
-
-
-@guard_empty_products.rule(ops.dot)
-def sum_over_something(op: Op) -> Replacement:
-    """The specification's interpreter aborts on a sum of no products. One of 0 * 0 is the same."""
-    a, b = map(never_empty, op.operands, (op.attrs["left"], op.attrs["right"]))
-    return None if (a, b) == op.operands else ops.dot(a, b, **op.attrs)

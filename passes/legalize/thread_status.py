@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import Builder, copy_op, inline
+from edgewise.ir.calls import is_call
 from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.errors import ERROR_KINDS, EdgewiseError, fill
 from edgewise.ir.location import Location
@@ -18,6 +19,7 @@ from edgewise.ir.types import TensorType
 
 _FIELD = TensorType((), dtypes.i64)
 _FIELDS = 1 + MAX_DETAILS
+STATUS = TensorType((_FIELDS,), dtypes.i64)
 
 
 class Failure(NamedTuple):
@@ -55,6 +57,8 @@ def _thread(
         nonlocal status
         if not op.has_effect:
             return copy_op(op, operands)
+        if is_call(op):
+            return inline(op.attrs["body"], operands, build)
         rule = {ops.check: _check, ops.cond: _cond, ops.while_: _while}.get(op.kind)
         if rule is None:
             message = f"no status can be threaded through {op.kind.name}"

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Collection, Iterable, Sequence
 
 from edgewise.ir import dtypes, ops
+from edgewise.ir.calls import open_calls
 from edgewise.ir.core import Function, Op, Value
 from edgewise.passes.flow import CONTROL, Flow
 
@@ -44,10 +45,11 @@ def fed_by(op: Op, operands: Collection[int]) -> set[int]:
     return {r for r, mark in enumerate(marks) if mark}
 
 
-def blocker(function: Function, param: int, results: Sequence[Value]) -> Op | None:
-    """The first op that stops a parameter's gradient on a way to `results`, if there is a way."""
+def blocker(function: Function, param: int, count: int | None = None) -> Op | None:
+    """The first op that stops a parameter's gradient on a way to the first `count` results."""
+    function = open_calls(function)[0]
     reach = sources(function, [int(i == param) for i in range(len(function.params))])
-    needed, found = set(results), None
+    needed, found = set(function.results[:count]), None
     for op in reversed(function.ops):
         used = [result for result in op.results if result in needed]
         if not used:
@@ -61,6 +63,6 @@ def blocker(function: Function, param: int, results: Sequence[Value]) -> Op | No
 def _inside(op: Op, marks: Sequence[int]) -> Op | None:
     for region in op.regions.values() if op.kind is not ops.reduce else ():
         for param, mark in enumerate(marks[1:] if op.kind is ops.cond else marks):
-            if mark and (found := blocker(region, param, region.results)):
+            if mark and (found := blocker(region, param)):
                 return found
     return None

@@ -7,15 +7,16 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from edgewise.ir import dtypes, ops
-from edgewise.ir.builder import copy_op, inline
+from edgewise.ir.builder import copy_op, current, inline
 from edgewise.ir.builder import region as build_region
+from edgewise.ir.calls import Call, is_checked, open_calls
 from edgewise.ir.context import context
 from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.errors import GradientError
 from edgewise.ir.location import Location, located
+from edgewise.passes.flow import CONTROL
 from edgewise.passes.rewriter import RuleSet
 from edgewise.passes.transforms.activity import fed_by, feeding, sources
-from edgewise.passes.transforms.check_numerics import is_gradient
 
 Cotangents = Sequence[Value | None]
 Pullback = Callable[[Cotangents], Cotangents]
@@ -40,12 +41,17 @@ def linearize(
     differentiable path" on both sides. A parameter in `sparse` that is only ever read by rows
     gets `Rows`.
     """
+    function, tags = open_calls(function)
     reach = sources(function, [(i in wanted) << i for i in range(len(args))])
     tape: list[tuple[Op, Pullback]] = []
     lookups: dict[Op, Value] = {}
     tables = {function.params[i] for i in sparse}
 
     def build(op: Op, operands: Sequence[Value]) -> Sequence[Value]:
+        with current().calling(tags.get(op)):
+            return forward(op, operands)
+
+    def forward(op: Op, operands: Sequence[Value]) -> Sequence[Value]:
         if not any(reach[result] for result in op.results):
             return copy_op(op, operands)
         if op.kind is ops.gather and op.attrs["axes"] == (0,) and op.operands[0] in tables:
@@ -58,35 +64,42 @@ def linearize(
     def pullback(seeds: Cotangents) -> list[Any]:
         cotangents: dict[Value, Value] = {}
         rows: dict[Value, list[Rows]] = {table: [] for table in tables}
-        places: dict[int, Location | None] = {}  # The ops of one call go on sharing a location.
-        summed_at: dict[Value, Location | None] = {}
+        calls = {tag: dataclasses.replace(tag, gradient=True) for tag in set(tags.values())}
+        summed_in: dict[Value, tuple[Call | None, Location | None]] = {}
         reached = 0
 
-        def accumulate(values: Sequence[Value], news: Cotangents) -> None:
+        def accumulate(values: Sequence[Value], news: Cotangents, call: Call | None) -> None:
             for x, new in zip(values, news, strict=True):
                 if new is not None and reach[x]:
                     cotangents[x] = _wide_sum(cotangents[x], new) if x in cotangents else new
-                    summed_at[x] = context.location
+                    summed_in[x] = call, context.location
 
         def total(x: Value) -> Value | None:
             return ops.cast(cotangents.pop(x), x.dtype) if x in cotangents else None
 
         for result, seed in zip(function.results, seeds, strict=True):
             reached |= 0 if seed is None else reach[result]
-        accumulate(function.results, seeds)
+        accumulate(function.results, seeds, None)
         for op, step in reversed(tape):
             if cotangents.keys().isdisjoint(op.results):
                 continue
-            with located(places.setdefault(id(op.location), _gradient_location(op))):
-                incoming = list(map(total, op.results))
-                if op in lookups and incoming[0] is not None:
-                    rows[op.operands[0]].append(_rows(incoming[0], lookups[op], op.operands[0]))
-                else:
-                    accumulate(op.operands, step(incoming))
+            call = calls[tags[op]] if op in tags else _gradient_call(op)
+            with located(_gradient_location(op)):
+                with current().calling(call):
+                    incoming = list(map(total, op.results))
+                    if op in lookups and incoming[0] is not None:
+                        rows[op.operands[0]].append(_rows(incoming[0], lookups[op], op.operands[0]))
+                        continue
+                # A loop or a branch of the user's holds calls of its own, and is in none.
+                with current().calling(None if op.kind in CONTROL and op not in tags else call):
+                    outgoing = step(incoming)
+                with current().calling(call):
+                    accumulate(op.operands, outgoing, call)
         found: list[Value | Rows | None] = []
         for i, x in enumerate(function.params):
-            # Narrowing can overflow, and `check_numerics` goes by the place.
-            with located(summed_at.get(x, context.location)):
+            # Narrowing can overflow, so it belongs to the call that added the last term.
+            last, place = summed_in.get(x, (None, context.location))
+            with located(place), current().calling(last):
                 found.append(_joined(total(x), rows.get(x, [])) if reached >> i & 1 else None)
         return found
 
@@ -98,10 +111,13 @@ def _wide_sum(a: Value, b: Value) -> Value:
     return ops.cast(a, wide) + ops.cast(b, wide)
 
 
+def _gradient_call(op: Op) -> Call:
+    """For an op that is in no call. A loop is checked if its body is."""
+    return Call(Call.of(op).name, gradient=True, checked=any(map(is_checked, op.regions.values())))
+
+
 def _gradient_location(op: Op) -> Location | None:
-    if op.location is None or is_gradient(op.location):
-        return op.location
-    return dataclasses.replace(op.location, origin=f"{op.location.origin or op.kind.name} gradient")
+    return op.location and dataclasses.replace(op.location, origin=_gradient_call(op).label)
 
 
 def _rows(g: Value, index: Value, table: Value) -> Rows:
@@ -210,7 +226,8 @@ def _scan(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Linearize
             g = _scattered([*in_state, *seeded], [*g_state, *g_outputs], len(seeds))
             found = _recomputed(body, [*args, *fixed], wanted, g)
             g_state, g_fixed, g_rows = ops.split(found, *counts[:2])
-            totals = [t + ops.cast(x, t.dtype) for t, x in zip(totals, g_fixed, strict=True)]
+            with current().calling(_gradient_call(op)):
+                totals = [t + ops.cast(x, t.dtype) for t, x in zip(totals, g_fixed, strict=True)]
             return [*g_state, *totals, *g_rows]
 
         start = [_or_zeros(seeds[i], state[i]) for i in in_state]
@@ -218,7 +235,8 @@ def _scan(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Linearize
             start.append(ops.splat(0, x.type.with_dtype(dtypes.widened(x.dtype))))
         stacked = [*history, *arrays, *seeded.values()]
         found = ops.build_scan(backward, start, stacked, length, not reverse)
-        narrowed = [ops.cast(g, operands[i].dtype) for i, g in zip(wanted, found, strict=True)]
+        with current().calling(_gradient_call(op)):
+            narrowed = [ops.cast(g, operands[i].dtype) for i, g in zip(wanted, found, strict=True)]
         return _scattered(wanted, narrowed, len(operands))
 
     return results, pullback

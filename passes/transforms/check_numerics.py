@@ -1,8 +1,7 @@
 """Inserts the checks of `check_numerics`, after autodiff and before any rewrite.
 
-The unit that is checked is a *call*: the ops in a row that share one Location object, which are
-what one function that the user called has built. So a message names that function, and what it
-does inside to avoid an overflow is its own business.
+The unit that is checked is a `call`, or an op outside any. So a message names the function that
+the user called, and what that does inside to avoid an overflow is its own business.
 
 Infinities that were written as literals are allowed, so that masks work. Values that may hold them
 are *masked*, and are checked only for NaN.
@@ -18,38 +17,18 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from edgewise.ir import dtypes, ops
-from edgewise.ir.builder import Builder, copy_op, inline, region
-from edgewise.ir.core import Function, Op, Value
-from edgewise.ir.location import Location, located
+from edgewise.ir.builder import Builder, copy_op, current, inline, region
+from edgewise.ir.calls import Call, open_calls
+from edgewise.ir.core import Function, Op, Trait, Value
+from edgewise.passes.flow import CONTROL
 from edgewise.passes.transforms.masks import SHIFTS, masks
 
-Wanted = Callable[[Location], bool]
+Wanted = Callable[[Call], bool]
 
 _HINTS = {
     "input": "the NaN or infinity came from an argument, or from an op that is not checked",
     "result": "look for an overflow, a division by zero, or input outside the function's domain",
 }
-
-
-def is_gradient(location: Location) -> bool:
-    return location.origin.endswith(" gradient")
-
-
-def _holds_calls(op: Op) -> bool:
-    """Whether the op's regions hold other calls than its own. A combiner cannot be checked."""
-    inside = (inner for body in op.regions.values() for inner in body.walk())
-    return op.kind is not ops.reduce and any(x.location is not op.location for x in inside)
-
-
-def _calls(function: Function) -> list[list[Op]]:
-    calls: list[list[Op]] = []
-    for op in function.ops:
-        last = calls[-1][-1] if calls else None
-        if last and last.location is op.location and not (_holds_calls(op) or _holds_calls(last)):
-            calls[-1].append(op)
-        else:
-            calls.append([op])
-    return calls
 
 
 def _test(x: Value, holds: Callable[[Value], Value]) -> Value:
@@ -63,48 +42,52 @@ def _is_finite(x: Value) -> Value:
 def build_checked(
     function: Function, args: Sequence[Value], flags: Sequence[bool], wanted: Wanted
 ) -> list[Value]:
-    """Builds the function, with checks around each call whose location is `wanted`.
+    """Builds the function, with checks around each call that is `wanted`.
 
-    `flags` tells which arguments are masked. Every location is marked as `checked`, so that
-    gradients taken later are checked too.
+    `flags` tells which arguments are masked. Every call is marked as `checked`, so that gradients
+    taken later are checked too.
     """
-    masked, calls = masks.within(function, flags), _calls(function)
-    call_of: dict[Op | None, list[Op]] = {op: call for call in calls for op in call}
+    function, tags = open_calls(function)
+    masked = masks.within(function, flags)
+    call_of: dict[Op | None, Call] = {op: tags.get(op) or Call.of(op) for op in function.ops}
+    members: dict[Call, list[Op]] = {}
+    for op in function.ops:
+        members.setdefault(call_of[op], []).append(op)
+    marked = {call: dataclasses.replace(call, checked=True) for call in members}
     shared = {x for op in function.ops for x in op.operands if call_of.get(x.op) is not call_of[op]}
     shared.update(function.results)
-    marked = {
-        id(c): c[0].location and dataclasses.replace(c[0].location, checked=True) for c in calls
-    }
     built: dict[Value, Value] = {}
     passed: set[Value] = set()
 
-    def require(ok: Value, op: Op, role: str) -> None:
-        called = (op.location and op.location.origin) or op.kind.name
-        message = f"{called} {role} is not finite"
+    def require(ok: Value, call: Call, role: str) -> None:
+        message = f"{call.label} {role} is not finite"
         ops.check.many(ok, error="NumericsError", message=message, hint=_HINTS[role])
 
-    def check(x: Value, op: Op, role: str) -> None:
+    def check(x: Value, call: Call, role: str) -> None:
         number = ops.constant_value(x)
         if x.dtype not in dtypes.INEXACT or x in passed:
             return
         passed.add(x)
-        if number is None or np.isnan(number).any():
-            require(~ops.is_nan(built[x]) if masked[x] else _is_finite(built[x]), op, role)
+        # A single number is a literal operand, as in `where(mask, x, nan)`. The result will tell.
+        if number is None or (number.ndim and np.isnan(number).any()):
+            require(~ops.is_nan(built[x]) if masked[x] else _is_finite(built[x]), call, role)
 
-    def build_call_op(op: Op, operands: Sequence[Value], call: list[Op]) -> Sequence[Value]:
+    def build_with_checks(op: Op, operands: Sequence[Value], call: Call) -> Sequence[Value]:
         for x in op.operands:
             if call_of.get(x.op) is not call:
-                check(x, op, "input")
+                check(x, call, "input")
         results = copy_op(op, operands)
         built.update(zip(op.results, results, strict=True))
+        if Trait.MOVES in op.kind.traits and op.operands[0] in passed:
+            passed.add(op.result)
         if op.kind in SHIFTS and masked[op.result]:
             was_finite = functools.reduce(operator.and_, map(_is_finite, operands))
-            require(_is_finite(results[0]) | ~was_finite, op, "result")
-        if op is call[-1]:
-            for made in call:
+            require(_is_finite(results[0]) | ~was_finite, call, "result")
+        if op is members[call][-1]:
+            for made in members[call]:
                 for x in made.results:
                     if (x in shared or made is op) and made.kind is not ops.constant:
-                        check(x, op, "result")
+                        check(x, call, "result")
         return results
 
     def checked_region(body: Function, flags: Sequence[bool]) -> Function:
@@ -112,14 +95,13 @@ def build_checked(
 
     def build(op: Op, operands: Sequence[Value]) -> Sequence[Value]:
         built.update(zip(op.operands, operands, strict=True))
-        with located(marked[id(call_of[op])]):
-            if _holds_calls(op):
-                inner = masks.into_regions(op, [masked[x] for x in op.operands])
-                regions = {name: checked_region(body, inner) for name, body in op.regions.items()}
-                return op.kind.many(*operands, **{**op.attrs, **regions})
-            if op.location is None or not wanted(op.location):
-                return copy_op(op, operands)
-            return build_call_op(op, operands, call_of[op])
+        if op.kind in CONTROL and op not in tags:
+            inner = masks.into_regions(op, [masked[x] for x in op.operands])
+            regions = {name: checked_region(body, inner) for name, body in op.regions.items()}
+            return op.kind.many(*operands, **{**op.attrs, **regions})
+        call = call_of[op]
+        with current().calling(marked[call]):
+            return build_with_checks(op, operands, call) if wanted(call) else copy_op(op, operands)
 
     return inline(function, args, build)
 

@@ -6,13 +6,13 @@ import numpy as np
 
 from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import Builder
-from edgewise.ir.core import Op, Value
+from edgewise.ir.core import Op, Trait, Value
+from edgewise.ir.record import with_trait
 from edgewise.passes.flow import CONTROL, Flow
 
-_SELECTIONS = frozenset(
-    {ops.select, ops.maximum, ops.minimum, ops.relu, ops.max_, ops.min_, ops.reduce}
-    | {ops.max_with_index, ops.min_with_index, ops.top_k, ops.sort, ops.gather, ops.scatter}
-    | {ops.broadcast, ops.reshape, ops.transpose, ops.reverse, ops.slice_, ops.pad, ops.concat}
+_PASS_ON = frozenset(
+    {*with_trait(Trait.MOVES), *with_trait(Trait.SELECTS), ops.pad, ops.concat, ops.sort}
+    | {ops.select, ops.maximum, ops.minimum, ops.relu, ops.reduce, ops.gather, ops.scatter}
     | {ops.barrier, ops.stop_gradient}
 )
 SHIFTS = frozenset({ops.add, ops.sub, ops.mul, ops.div, ops.neg, ops.convert})
@@ -24,7 +24,7 @@ def _through(op: Op, flags: list[bool]) -> list[bool]:
         return [op.result.dtype in dtypes.INEXACT and bool(np.isinf(op.attrs["value"]).any())]
     if op.kind in CONTROL:
         return masks.out_of_regions(op, flags)
-    passes_on = op.kind in _SELECTIONS or op.kind in SHIFTS
+    passes_on = op.kind in _PASS_ON or op.kind in SHIFTS
     flag = flags[0] if op.kind is ops.clip else passes_on and any(flags)
     return [flag and x.dtype in dtypes.INEXACT for x in op.results]
 

@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from edgewise.ir import dtypes, ops
-from edgewise.ir.builder import copy_op, inline, region
-from edgewise.ir.core import Function, Op, Value
+from edgewise.ir.builder import copy_op, current, inline, region
+from edgewise.ir.calls import Call, is_call
+from edgewise.ir.core import Function, Op, Trait, Value
 from edgewise.ir.dims import Dim
 from edgewise.ir.ops.rules import Axes
 from edgewise.ir.record import OpDef
@@ -32,6 +33,11 @@ class Lanes:
         return inline(function, args, self._build)
 
     def _build(self, op: Op, operands: Values) -> Values:
+        """What one op or one call becomes stays one call."""
+        with current().calling(None if op.kind in CONTROL else Call.of(op)):
+            return self.run(op.attrs["body"], operands) if is_call(op) else self._op(op, operands)
+
+    def _op(self, op: Op, operands: Values) -> Values:
         if any(_differing(op.operands, operands)):
             built = rule_for(op.kind)(self, op, *operands)
             return [built] if isinstance(built, Value) else built
@@ -105,11 +111,11 @@ def rule(*kinds: OpDef) -> Callable[[Rule], Rule]:
 
 
 def rule_for(kind: OpDef) -> Rule:
-    return _along_axes if kind.elementwise else RULES[kind]
+    by_trait = kind.traits & (Trait.ELEMENTWISE | Trait.ALONG_AXES)
+    return RULES.get(kind, _along_axes) if by_trait else RULES[kind]
 
 
-@rule(ops.reverse, ops.concat, ops.barrier, ops.sum_, ops.max_, ops.min_, ops.sort, ops.top_k)
-@rule(ops.argmax, ops.argmin, ops.max_with_index, ops.min_with_index, ops.cumsum)
+@rule(ops.barrier)
 def _along_axes(lanes: Lanes, op: Op, *operands: Value) -> Values:
     """For ops that treat alike all the axes that they are not told about."""
     return op.kind.many(*lanes.all_of(operands, op.operands), **_with_shifted_axes(op))

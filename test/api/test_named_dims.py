@@ -8,6 +8,7 @@ from table.cases import assert_close, leaves
 
 import edgewise as ew
 from edgewise.driver import backends
+from edgewise.driver.targets import compile_for
 from edgewise.ir.printer import print_function
 
 BACKENDS = [
@@ -113,18 +114,18 @@ def test_sizes_that_meet_the_constraints(backend, rows):
 
 @pytest.mark.parametrize("shape", [(4096, 8), (2, 200_000), (3, 50)])
 def test_xla_gets_the_schedule_of_a_static_trace(monkeypatch, shape):
-    traces, modules, prepare = [], [], backends.prepare
+    traces, modules = [], []
 
     def select(x):
         traces.append(x.shape)
         return ew.argmax(x, 1), ew.top_k(x, 4), x.mean(1)
 
     def spy(*args):
-        prepared = prepare(*args)
-        modules.append(prepared.function)
-        return prepared
+        module = compile_for(*args)
+        modules.append(module.function)
+        return module
 
-    monkeypatch.setattr(backends, "prepare", spy)
+    monkeypatch.setattr(backends, "compile_for", spy)
     run, x = ew.trace(select, ew.Spec(("n", "m"), "float32")).compile("xla"), floats(*shape)
     np.testing.assert_array_equal(run(x)[0], x.argmax(1))
     run(x + 1)

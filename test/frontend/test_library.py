@@ -1,11 +1,14 @@
 """What records cannot show: singular gradients, long axes, and calls outside a trace."""
 
+import operator
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from table.cases import Case, all_records, assert_close, leaves
 
 import edgewise as ew
-from edgewise.frontend.core.dispatch import FUNCTIONS
+from edgewise.frontend.core.table import table
 
 FAMILIES = ("elementary", "statistics", "shapes", "products")
 LABELS = [label for label in all_records() if label.partition(":")[0] in FAMILIES]
@@ -23,15 +26,16 @@ def test_record_outside_a_trace(label):
 
 def test_every_library_function_has_a_record():
     recorded = {r.name.removeprefix("numpy.") for r in all_records().values()}
-    tested = {FUNCTIONS[name] for name in recorded & FUNCTIONS.keys()}
+    tested = set()
+    for name in recorded:
+        with suppress(AttributeError, TypeError):  # Not all are NumPy's.
+            tested.add(table.functions.get(operator.attrgetter(name)(np)))
     missing = {
-        name
-        for name, function in FUNCTIONS.items()
-        if ".library." in function.__module__
-        and not function.__module__.endswith((".ufuncs", ".inspection"))
-        and function not in tested
+        function.__name__
+        for function in table.functions.values()
+        if not function.__module__.endswith((".ufuncs", ".inspection")) and function not in tested
     }
-    assert missing == {"_view"}  # Its record has the method's name.
+    assert missing == set()
 
 
 def test_gradients_at_singular_points(jit):

@@ -2,7 +2,6 @@
 
 import copy
 import itertools
-import operator
 import random
 
 import numpy as np
@@ -11,7 +10,7 @@ from programs.agreement import assert_agrees, flat
 
 import edgewise as ew
 from edgewise.frontend.core import trees
-from edgewise.frontend.core.dispatch import FUNCTIONS
+from edgewise.frontend.core.table import table
 
 X = np.random.default_rng(2).standard_normal((4, 6))
 INDEX = np.array([2, 0, 2, -1])
@@ -402,14 +401,13 @@ def test_every_function_shares_memory_just_where_numpy_does():
     calls = [(np.ones((2, 2, 2)), *rest) for rest in [(), (0,), (1,), (0, 1)]]
     calls += [(np.ones((2, 2)),), (np.ones(2),), (np.ones(2), 2), (np.ones((2, 2)), -1)]
     wrong, compared = set(), 0
-    for name, (x, *rest) in itertools.product(FUNCTIONS, calls):
+    for function, (x, *rest) in itertools.product(table.functions, calls):
         try:
-            function = operator.attrgetter(name)(np)
             result = flat(function(x := x.copy(), *rest))[0]
             if result.size and np.shares_memory(result, x) != changes_with_operand(
                 function, x, rest
             ):
-                wrong.add((name, x.ndim, *rest))
+                wrong.add((function, x.ndim, *rest))
         except (AttributeError, TypeError, ValueError, IndexError, ZeroDivisionError):
             continue  # NumPy or edgewise has no such call.
         compared += 1

@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import re
 import sys
 import time
 import traceback
@@ -15,14 +16,11 @@ from fuzz.moves import MOVES
 from fuzz.shrink import fault, shrink
 from tqdm import tqdm
 
-from edgewise.driver.pipeline import PASSES
 from edgewise.ir.core import OPS
 from edgewise.ir.parser import parse_function
 from edgewise.ir.printer import print_function
-from edgewise.passes.canonicalize import simplify
 from edgewise.passes.check_shapes import check_shapes
 from edgewise.passes.rewriter import RuleSet, recording
-from edgewise.passes.targets.cpu import TARGETS
 
 SLOW_SHARE = 50
 
@@ -79,9 +77,14 @@ def replay(paths, names):
 
 
 def rule_names():
-    sets = [simplify, *PASSES.values(), *itertools.chain(*TARGETS.values())]
-    lists = (rules for x in sets if isinstance(x, RuleSet) for rules in x.by_root.values())
-    return {rule.__name__ for rule in itertools.chain(*lists)}
+    """Of the passes that the checks run on XLA's targets."""
+    modules = [
+        x
+        for name, x in sys.modules.items()
+        if re.match(r"edgewise\.passes\.(?!targets\.iree)", name)
+    ]
+    sets = [x for module in modules for x in vars(module).values() if isinstance(x, RuleSet)]
+    return {rule.__name__ for x in sets for rules in x.by_root.values() for rule in rules}
 
 
 def search(given):

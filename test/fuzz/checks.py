@@ -9,18 +9,17 @@ from oracles import assert_same, differences
 
 import edgewise as ew
 from edgewise.driver import backends
-from edgewise.driver.pipeline import PASSES, prepare
+from edgewise.driver.pipeline import Convention
 from edgewise.driver.program import CompiledProgram, from_function
+from edgewise.driver.targets import PORTABLE, TARGETS, compile_for
 from edgewise.ir import ops
 from edgewise.ir.interpreter import interpret, sizes_for
 from edgewise.ir.parser import parse_function
 from edgewise.ir.printer import print_function
 from edgewise.ir.types import TensorType
-from edgewise.passes.canonicalize import canonicalize, simplify
+from edgewise.passes.canonicalize import canonicalize
 from edgewise.passes.check_shapes import check_shapes
-from edgewise.passes.legalize.expand_complex import may_lose_digits
-from edgewise.passes.legalize.thread_status import thread_status
-from edgewise.passes.targets.cpu import TARGETS
+from edgewise.passes.transforms.check_numerics import check_numerics
 from edgewise.passes.transforms.specialize import specialize
 
 
@@ -81,25 +80,23 @@ def round_trip(case):
 def _may_round_otherwise(name, function):
     if name == "decompose":
         return any(op.kind is ops.adamax or leeway.adds_up(op) for op in function.walk())
-    return name == "keep-digits" and any(map(may_lose_digits, function.walk()))
+    return name.startswith("expand-complex")
 
 
 def _through_passes(function, args, target):
-    """No pass changes a bit, but for sums, `keep-digits`, and a flush before angles."""
+    """No pass changes a bit, but for sums, the rules for accuracy, and a flush before angles."""
     want, failures = interpreted(function, args), ()
-    early = ["canonicalize", f"schedule-{target}", "decompose", "thread-status"]
-    for name in [*early, "guard-empty-axes", "keep-digits", "simplify", "harden"]:
+
+    def after(name, module):
+        nonlocal function, want, failures
         before, run_before = function, functools.partial(interpreted, function, args, failures)
-        if name == "thread-status":
-            function, failures = thread_status(function)
-        else:
-            function = PASSES.get(name, simplify)(function)
-        if function is before:
-            continue
+        function, failures = module.function, module.failures
+        if function is before or name == "spare-buffers":
+            return
         got = interpreted(check_shapes(function), args, failures)
         if _may_round_otherwise(name, before):
             assert_within_leeway(got, run_before, name)
-        elif name == "harden" and any(map(leeway.takes_an_angle, before.walk())):
+        elif "subnormal-angles" in name and any(map(leeway.takes_an_angle, before.walk())):
             assert_exact(got, leeway.with_angles_flushing(run_before), name)
         else:
             assert_exact(got, want, name)
@@ -108,12 +105,14 @@ def _through_passes(function, args, target):
             assert print_function(again) == print_function(function), "no fixed point"
         want = got
 
+    compile_for(function, target, after=after)
+
 
 def passes(case):
     function, args = case.function, case.args
     sizes = sizes_for(function, [TensorType(x.shape, x.dtype) for x in args])
     if sizes:
-        _through_passes(function, args, "portable")
+        _through_passes(function, args, PORTABLE)
         function = specialize(function, sizes)
         assert_exact(interpreted(function, args), interpreted(case.function, args), "specialize")
     for target in _distinct_targets(function):
@@ -121,14 +120,13 @@ def passes(case):
 
 
 def _distinct_targets(function):
-    canonical = canonicalize(function)
-    texts = {print_function(PASSES[f"schedule-{target}"](canonical)): target for target in TARGETS}
-    return list(texts.values())
+    on_xla = [target for target in TARGETS.values() if target.backend == "xla"]
+    return {print_function(compile_for(function, x).function): x for x in on_xla}.values()
 
 
 def numerics(case):
     """The checks of `check_numerics` raise, or else change nothing."""
-    got = interpreted(check_shapes(PASSES["check-numerics"](case.function)), case.args)
+    got = interpreted(check_shapes(check_numerics(case.function)), case.args)
     if not _shown(got).endswith("is not finite"):
         assert_exact(got, interpreted(case.function, case.args), "check-numerics")
 
@@ -137,9 +135,10 @@ def donation(case):
     """Donated arguments come back as they were if a check fails. Otherwise nothing changes."""
     if not case.function.has_effect:
         return
-    function, failures, pairs = prepare(case.function, "portable", range(len(case.args)))
-    if failures and pairs:
-        want = interpret(prepare(case.function, "portable").function, case.args)
+    module = compile_for(case.function, PORTABLE, Convention(donated=range(len(case.args))))
+    function, pairs = module.function, module.aliases
+    if module.failures and pairs:
+        want = interpret(compile_for(case.function, PORTABLE).function, case.args)
         got = interpret(check_shapes(function), case.args)
         if want[-1][0]:
             got = [*(got[r] for r in pairs.values()), got[-1]]
@@ -162,10 +161,8 @@ def _agrees(case, backend, label, flushes_float16=False):
 
 def xla(case):
     sizes = sizes_for(case.function, [TensorType(x.shape, x.dtype) for x in case.args])
-    backend = backends.find_backend("xla")
     for target in _distinct_targets(specialize(case.function, sizes)):
-        build = functools.partial(backend.build, target=target)
-        _agrees(case, backend._replace(build=build), f"xla for {target}")
+        _agrees(case, backends.find_backend("xla", target.name), f"xla for {target.name}")
 
 
 def stablehlo(case):

@@ -13,7 +13,7 @@ import oracles
 
 import edgewise as ew
 from edgewise.frontend.capture.tracing import trace_flat
-from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.ir import builder, dims
 from edgewise.ir.core import Function
 from edgewise.ir.types import TensorType, substitute
@@ -172,7 +172,9 @@ class Writer:
             self.require(math.prod(self.concrete(shape)) <= MOST_ELEMENTS or not self.args)
             data = self.data(self.concrete(shape), dtype)
         self.args.append(data)
-        return Tracer(self._root.param(TensorType(tuple(shape), dtype), f"x{len(self.args)}"))
+        return MutableTracer(
+            self._root.param(TensorType(tuple(shape), dtype), f"x{len(self.args)}")
+        )
 
     def indices(self, shape, size, overshoot):
         """An argument that indexes an axis of this size, and may reach beyond both ends."""

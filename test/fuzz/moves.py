@@ -7,7 +7,7 @@ import numpy as np
 from oracles import COMPLEX, DTYPES, FLOATS, INTEGERS, ORDERED
 
 import edgewise as ew
-from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.frontend.numpy.indexing import subscripts
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import OPS
@@ -44,7 +44,7 @@ def any_elementwise_op(w):
     plain = [op for op in OPS.values() if op.elementwise and not op.attribute_names]
     op = w.choice(sorted(plain, key=lambda op: op.name))
     x = w.pick([dtype for dtype in DTYPES if _takes(op, dtype)])
-    return Tracer(op(x._value, *(w.like(x)._value for _ in range(op.arity - 1))))
+    return MutableTracer(op(x._value, *(w.like(x)._value for _ in range(op.arity - 1))))
 
 
 @move(4)
@@ -80,7 +80,7 @@ def bitcast(w):
     """Only from integers and arguments: the payload of a computed NaN is left open."""
     x = w.pick(INTEGERS) if w.chance() else w.argument(w.pick().shape, w.dtype(FLOATS))
     same_width = [dtype for dtype in INTEGERS + FLOATS if dtype.itemsize == x.dtype.itemsize]
-    return Tracer(ops.bitcast(x._value, dtype=w.choice(same_width)))
+    return MutableTracer(ops.bitcast(x._value, dtype=w.choice(same_width)))
 
 
 @move(4)
@@ -211,7 +211,7 @@ def rearrange(w):
             lambda: ew.concat([x, w.like(x)[..., : w.choice([0, 1, None])]], -1),
             lambda: ew.stack([x, w.like(x)], w.choice([0, -1])),
             lambda: ew.broadcast_to(x, (w.choice([0, 2, *x.shape]), *x.shape)),
-            lambda: Tracer(ops.barrier(x._value)),
+            lambda: MutableTracer(ops.barrier(x._value)),
         ]
     )()
 

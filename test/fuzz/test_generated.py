@@ -10,11 +10,12 @@ from fuzz.shrink import fault, shrink
 from oracles import assert_same, bfloat16, edge_values
 
 import edgewise as ew
-from edgewise.driver.pipeline import PASSES
+from edgewise.driver.dumps.stages import canonical
 from edgewise.ir import ops
 from edgewise.ir.printer import print_function
-from edgewise.passes.canonicalize import simplify
+from edgewise.passes.canonicalize.simplify import simplify
 from edgewise.passes.rewriter import recording
+from edgewise.passes.targets.cpu import schedule_cpu
 
 
 @pytest.mark.parametrize("seed", range(100))
@@ -65,7 +66,7 @@ def test_a_wrong_derivative_is_found(monkeypatch):
 def test_moves_reach_the_schedules_for_large_arrays(move, rule):
     def reaches(seed):
         with recording() as applied:
-            PASSES["schedule-cpu"](simplify(generate(seed, [move]).function))
+            schedule_cpu(canonical(generate(seed, [move]).function))
         return rule in dict(applied)
 
     assert any(map(reaches, range(20)))

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import edgewise as ew
+from edgewise.driver.pipeline import Convention
+from edgewise.driver.targets import TARGETS, compile_for
 from edgewise.frontend.core import trees
 
 OPTIMIZERS = {
@@ -103,12 +105,11 @@ def test_own_step_with_swapped_and_chained_updates(jit):
 
 
 def test_a_checked_sparse_step_keeps_its_donation_and_selects_no_table():
-    from edgewise.driver.pipeline import prepare
 
     optimizer, table = ew.optim.Adamax(), ew.Spec((10**6, 4), "float32")
     state = ew.optim.AdamaxState(np.int64(0), table, table)
     program = ew.trace(optimizer.update, table, ew.IndexedSlices(np.ones((3, 4), "f4"), IDS), state)
-    prepared = prepare(program._function, "cpu", donated=[0, 3, 4, 5])
+    prepared = compile_for(program._function, TARGETS["cpu"], Convention(donated=[0, 3, 4, 5]))
     assert prepared.aliases == {0: 0, 3: 1, 4: 2, 5: 3}
     large = [op for op in prepared.function.walk() for x in op.results if 10**6 in x.shape]
     assert [op.kind.name for op in large] == ["scatter"] * 3

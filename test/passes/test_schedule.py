@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import edgewise as ew
+from edgewise.driver.dumps.stages import canonical
 from edgewise.ir import dtypes
 from edgewise.ir.interpreter import interpret
-from edgewise.passes.canonicalize import canonicalize
 from edgewise.passes.rewriter import recording
-from edgewise.passes.targets.cpu import schedule
+from edgewise.passes.targets.cpu import schedule_cpu
 from edgewise.passes.targets.cpu.selection import LONG, SHORT, SMALL, VERY_LONG, _block_length
 from edgewise.passes.targets.cpu.sorting import FEW, MANY
 from edgewise.passes.targets.cpu.tiling import LARGE_BYTES
@@ -54,7 +54,7 @@ def check(fn, *args, on_xla=False):
     program = ew.trace(fn, *args)
     expected = interpret(program._function, args)
     with recording() as applied:
-        scheduled = schedule(canonicalize(program._function), "cpu")
+        scheduled = schedule_cpu(canonical(program._function))
     assert_same(interpret(scheduled, args), expected)
     if on_xla:
         assert_same(program.compile("xla")(*args), expected)
@@ -139,7 +139,7 @@ def test_producers_are_fused_unless_they_are_needed_anyway():
         return y, ew.argmax(y, 1)
 
     def whole_results(fn):
-        function = schedule(canonicalize(ew.trace(fn, x, bias)._function), "cpu")
+        function = schedule_cpu(canonical(ew.trace(fn, x, bias)._function))
         return [op.kind.name for op in function.ops if op.results[0].shape == x.shape]
 
     check(fused, x, bias, on_xla=True)
@@ -162,8 +162,8 @@ def test_top_k_around_its_thresholds(ratio, extra, k, inner):
 
 
 def ops_of_top_k(x, k, axis):
-    function = canonicalize(ew.trace(lambda x: ew.top_k(x, k, axis), x)._function)
-    return [op.kind.name for op in schedule(function, "cpu").walk()]
+    function = canonical(ew.trace(lambda x: ew.top_k(x, k, axis), x)._function)
+    return [op.kind.name for op in schedule_cpu(function).walk()]
 
 
 @pytest.mark.parametrize(
@@ -234,5 +234,5 @@ def test_a_product_that_is_returned_is_not_tiled():
 
     program = ew.trace(scores_and_best, ew.Spec((100000, 8), "f32"), ew.Spec((8, 512), "f32"))
     with recording() as applied:
-        schedule(program._function, "cpu")
+        schedule_cpu(program._function)
     assert "tile_product" not in dict(applied)

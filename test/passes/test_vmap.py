@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import edgewise as ew
+from edgewise.ir import ops
 from edgewise.ir.core import OPS
 from edgewise.passes.transforms.vmap import rule_for
 
@@ -115,7 +116,7 @@ def every_choice_of_axes(fn):
 
 def test_every_op_with_operands_has_a_rule():
     for kind in OPS.values():
-        if kind.arity or kind.variadic:
+        if (kind.arity or kind.variadic) and kind is not ops.call:  # Its body is batched.
             assert callable(rule_for(kind))
 
 

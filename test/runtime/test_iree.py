@@ -9,7 +9,8 @@ from iree.compiler import tools
 from oracles import assert_same
 
 import edgewise as ew
-from edgewise.driver import portable_backends as _portable_backends
+from edgewise.driver import backends
+from edgewise.driver.targets import IREE
 from edgewise.runtime import iree
 
 
@@ -31,7 +32,8 @@ def test_a_refusal_names_the_op_and_its_line(monkeypatch):
         doubled = x + x
         return doubled.reshape(-1)
 
-    monkeypatch.setattr(_portable_backends, "adapt_to_iree", lambda function: function)
+    unadapted = [step for step in IREE.passes if not step.name.startswith("iree-")]
+    monkeypatch.setattr(backends, "IREE", IREE._replace(passes=unadapted))
     run = ew.trace(flatten, ew.Spec(("n", "m"), "float32")).compile("iree")
     with pytest.raises(
         ew.BackendError, match=r"IREE cannot run reshape: .*dynamic_reshape"

@@ -13,10 +13,9 @@ from html import escape
 from edgewise.driver.dumps import colour
 from edgewise.driver.dumps.page import assets, graph
 from edgewise.driver.dumps.page.lines import Line, Places, ir_lines
-from edgewise.driver.dumps.stages import hlo_text, stablehlo_text
-from edgewise.driver.pipeline import prepare
+from edgewise.driver.dumps.stages import canonical, hlo_text
+from edgewise.driver.targets import PORTABLE, Target, compile_for
 from edgewise.ir.core import Function
-from edgewise.passes.canonicalize import canonicalize
 from edgewise.passes.rewriter import recording
 from edgewise.passes.transforms.specialize import names_of
 
@@ -24,20 +23,20 @@ MOST_OPS_IN_A_NOTEBOOK = 1000
 _LONGEST_LINE = 400
 
 
-def render(function: Function, target: str = "portable", *, compile: bool = True) -> str:
+def render(function: Function, target: Target = PORTABLE, *, compile: bool = True) -> str:
     """The page. With `compile`, a function whose sizes are known shows XLA's module too."""
     places = Places(function)
     with recording() as simplifications:
-        canonical = canonicalize(function)
+        simplified = canonical(function)
     with recording() as later:
-        prepared = prepare(canonical, target).function
+        module = compile_for(simplified, target)
     stages = {
         "traced": ir_lines(function, places),
-        "canonical": ir_lines(canonical, places),
-        "scheduled": ir_lines(prepared, places),
-        "stablehlo": places.in_stablehlo(stablehlo_text(prepared)),
+        "canonical": ir_lines(simplified, places),
+        "scheduled": ir_lines(module.function, places),
+        "stablehlo": places.in_stablehlo(module.text()),
     }
-    if compile and not names_of(function):
+    if compile and target.backend == "xla" and not names_of(function):
         stages["hlo"] = places.in_hlo(hlo_text(function, target))
     rewrites = [
         *places.of_rewrites("to canonical", simplifications),
@@ -46,10 +45,10 @@ def render(function: Function, target: str = "portable", *, compile: bool = True
     panes = {
         "source": _listing(places.source()),
         "rewrites": _listing(rewrites),
-        "graph": graph.draw(canonical, places),
+        "graph": graph.draw(simplified, places),
         **{name: _listing(lines, coloured=True) for name, lines in stages.items()},
     }
-    return _document(f"{function.name or 'main'}, for {target}", panes)
+    return _document(f"{function.name or 'main'}, for {target.name}", panes)
 
 
 def for_notebook(function: Function) -> str | None:

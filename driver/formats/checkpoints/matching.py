@@ -7,12 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.driver.formats.checkpoints.nesting import (
-    DICTS,
-    child_path,
-    children_of,
-    is_namedtuple,
-)
+from edgewise.driver.formats.checkpoints.nesting import child_path
 from edgewise.driver.spec import Spec
 from edgewise.frontend.core import trees
 from edgewise.ir import dtypes
@@ -51,14 +46,11 @@ class Matcher:
 
     def fit(self, saved: Any, like: Any, path: str) -> Any:
         """What was saved, in the containers of `like`."""
-        have, want = children_of(saved), children_of(like)
-        if have is not None and want is not None:
+        if (found := trees.one_level(saved)) and (wanted := trees.one_level(like)):
+            (_, have), (container, want) = found, wanted
             self.same_labels(have, want, path)
             parts = [self.fit(have[key], want[key], child_path(path, key)) for key in want]
-            if isinstance(like, dict):
-                kind = type(like) if type(like) in DICTS.values() else dict
-                return kind(zip(want, parts, strict=True))
-            return type(like)(*parts) if is_namedtuple(like) else type(like)(parts)
+            return trees.unflatten(container, parts)
         if isinstance(saved, np.ndarray) and hasattr(like, "shape") and hasattr(like, "dtype"):
             self._check_array(saved, like, path)
         elif type(saved) is not type(like):

@@ -11,6 +11,7 @@ from edgewise.driver.arguments import read_argument
 from edgewise.driver.array import is_jax_array, whole_on_host
 from edgewise.driver.formats.files import entry_name
 from edgewise.driver.formats.namedtuples import namedtuple_class
+from edgewise.frontend.core import trees
 from edgewise.frontend.core.array import Array
 from edgewise.frontend.core.host import host_array
 from edgewise.ir import dtypes
@@ -20,25 +21,13 @@ from edgewise.ir.parser import MAX_NESTING
 
 Entries = dict[str, np.ndarray]
 
-DICTS = {"dict": dict, "ordered": collections.OrderedDict}
+_DICTS = {"dict": dict, "ordered": collections.OrderedDict}
 _SEQUENCES = {"list": list, "tuple": tuple}
 _PLAIN = (type(None), bool, int, float, str)
 
 
 def child_path(path: str, label: Any) -> str:
     return f"{path}.{label}" if path else str(label)
-
-
-def is_namedtuple(node: Any) -> bool:
-    return isinstance(node, tuple) and hasattr(node, "_fields")
-
-
-def children_of(node: Any) -> dict[Any, Any] | None:
-    if isinstance(node, dict):
-        return node
-    if is_namedtuple(node):
-        return dict(zip(node._fields, node, strict=True))
-    return dict(enumerate(node)) if type(node) in (list, tuple) else None
 
 
 def encode(node: Any, entries: Entries, path: str = "", depth: int = 0) -> list[Any]:
@@ -48,16 +37,16 @@ def encode(node: Any, entries: Entries, path: str = "", depth: int = 0) -> list[
         raise TraceError(message, "pass flatter containers")
     if type(node) in _PLAIN:
         return ["plain", node]
-    children = children_of(node)
-    if children is None:
+    if type(node) is slice or (opened := trees.one_level(node)) is None:
         return _encode_array(node, path or "array", entries)
+    children = opened[1]
     if odd := [key for key in children if type(key) not in _PLAIN]:
         raise TraceError(f"save cannot write the key {odd[0]!r}", "use strings or integers as keys")
     parts = [encode(x, entries, child_path(path, key), depth + 1) for key, x in children.items()]
-    if is_namedtuple(node):
+    if hasattr(node, "_fields"):
         return ["namedtuple", parts, list(children), type(node).__name__]
     if isinstance(node, dict):
-        return ["ordered" if type(node) is DICTS["ordered"] else "dict", parts, list(children)]
+        return ["ordered" if type(node) is _DICTS["ordered"] else "dict", parts, list(children)]
     return [type(node).__name__, parts]
 
 
@@ -93,9 +82,9 @@ def decode(node: Any, entries: Entries, depth: int = 0) -> Any:
             return pairs.view(dtypes.complex_like(pairs.dtype)).squeeze(-1)
         case [str(kind), list(parts)] if kind in _SEQUENCES:
             return _SEQUENCES[kind](items(parts))
-        case [str(kind), list(parts), list(keys)] if kind in DICTS:
+        case [str(kind), list(parts), list(keys)] if kind in _DICTS:
             if all(type(key) in _PLAIN for key in keys) and len(set(keys)) == len(keys):
-                return DICTS[kind](zip(keys, items(parts), strict=True))
+                return _DICTS[kind](zip(keys, items(parts), strict=True))
         case ["namedtuple", list(parts), list(fields), name] if len(fields) == len(parts):
             return namedtuple_class(name, fields)(*items(parts))
     raise ValueError(f"{node!r:.80} is no part of one")

@@ -159,7 +159,7 @@ def _stored_program(manifest: Any, entries: Entries, path: str) -> Function:
 
 def _contents(manifest: Any, function: Function) -> Contents:
     arguments, results = nesting.decode_call(manifest.get("nesting"))
-    counts = [len(trees.leaf_names(x)) for x in ((list, None, (*arguments.values(),)), results)]
+    counts = [len(trees.leaf_names(x)) for x in (trees.sequence_of(arguments.values()), results)]
     if counts != [len(function.params), len(function.results)]:
         raise ValueError(f"the nesting in {MANIFEST} does not fit the program")
     return Contents(function, arguments, results)

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from edgewise.driver.formats.namedtuples import namedtuple_class
+from edgewise.frontend.core import trees
 from edgewise.frontend.core.trees import Static, Structure
 from edgewise.ir.errors import TraceError
 from edgewise.ir.parser import MAX_NESTING
@@ -23,7 +24,7 @@ def encode_call(arguments: Mapping[str, Structure], results: Structure) -> dict[
         try:
             encoded.append([name, _encode(part)])
         except TraceError:
-            if part is None or part[0] is not Static:
+            if not trees.is_static(part):
                 raise
     return {"arguments": encoded, "results": _encode(results)}
 

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from edgewise.frontend.core.array import Array, ArrayLike
-from edgewise.frontend.core.dispatch import alias, array_function, named
+import numpy as np
+
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike, Declared, Result, returns_view, view_if
+from edgewise.frontend.core.dispatch import array_function, named, stand_in
 from edgewise.frontend.core.operands import (
     as_int,
     floating,
@@ -124,6 +127,7 @@ conj = unary("conj", "The complex conjugate.", _conj, no_bool)
 
 
 @array_function
+@returns_view
 def real(x: ArrayLike, /) -> Array:
     """The real part."""
     v = value(x)
@@ -131,6 +135,7 @@ def real(x: ArrayLike, /) -> Array:
 
 
 @array_function
+@view_if(lambda result: result.argument().dtype.kind == "c")
 def imag(x: ArrayLike, /) -> Array:
     """The imaginary part."""
     v = value(x)
@@ -145,7 +150,14 @@ def divmod(x1: ArrayLike, x2: ArrayLike, /) -> tuple[Array, Array]:
     return Tracer(quotient), Tracer(left_over)
 
 
+def _returns_its_integers(result: Result) -> bool:
+    """NumPy's `round` did, before 2.4."""
+    is_same = result.array.dtype.kind in "iu" and result.array._value is value(result.argument())
+    return is_same and np.round(integers := np.zeros(1, int)) is integers
+
+
 @array_function
+@Declared(Result.argument, _returns_its_integers, keeps_order=True)
 def round(x: ArrayLike, /, decimals: int = 0) -> Array:
     """Rounds to `decimals` places, halves to even."""
     v, decimals = value(x), as_int(decimals, "decimals")
@@ -200,10 +212,6 @@ def _repeated_product(x: Value, count: int) -> Value:
     return half * half * x if count % 2 else half * half
 
 
-alias(abs, "absolute")
-alias(atan2, "arctan2")
-alias(conj, "conjugate")
-alias(pow, "power")
-alias(round, "around")
+stand_in(round, "around")
 binary("fmod", ops.rem.doc, ops.rem, no_bool)
 unary("rint", ops.round_.doc, lambda x: value(round(Tracer(x))), inexact)

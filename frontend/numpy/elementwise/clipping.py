@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike, keeps_order
 from edgewise.frontend.core.dispatch import array_function, traceable
 from edgewise.frontend.core.operands import (
     Operand,
@@ -50,6 +51,7 @@ def _clip(
 
 
 @array_function
+@keeps_order
 def clip(x: ArrayLike, /, min: ArrayLike = None, max: ArrayLike = None) -> Array:
     """`minimum(maximum(x, min), max)`: NaN in any of them gives NaN, and min > max gives max."""
     x, low, high = operand(x), *(None if b is None else operand(b) for b in (min, max))

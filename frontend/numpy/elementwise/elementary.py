@@ -11,8 +11,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array, ArrayLike
-from edgewise.frontend.core.dispatch import alias, array_function
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.dispatch import array_function, stand_in
 from edgewise.frontend.core.operands import floating, inexact, promote_types, promoted, value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy.common import safe_sqrt
@@ -213,10 +214,7 @@ def _complex_log(log_of_base: float) -> Formula:
 
 def _elementary(name: str, doc: str, real: Formula, complex: Formula) -> Callable[..., Array]:
     build = widening(lambda x: (complex if x.dtype in dtypes.COMPLEX else real)(x))
-    function = unary(name, doc, build, inexact)
-    if name.startswith("a"):
-        alias(function, f"arc{name[1:]}")
-    return function
+    return unary(name, doc, build, inexact)
 
 
 tan = _elementary("tan", "The tangent.", lambda x: ops.sin(x) / ops.cos(x), _turned(ops.tanh))
@@ -245,8 +243,8 @@ unary("cbrt", "The cube root.", widening(_cbrt), real_float)
 unary("sinc", "sin(pi x) / (pi x), and 1 at 0.", widening(_sinc), floating)
 _radians = unary("radians", "From degrees.", widening(lambda x: x * (math.pi / 180)), real_float)
 _degrees = unary("degrees", "From radians.", widening(lambda x: x * (180 / math.pi)), real_float)
-alias(_radians, "deg2rad")
-alias(_degrees, "rad2deg")
+stand_in(_radians, "deg2rad")
+stand_in(_degrees, "rad2deg")
 
 
 @array_function

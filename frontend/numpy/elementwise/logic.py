@@ -6,8 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array, ArrayLike
-from edgewise.frontend.core.dispatch import alias, array_function, named
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike, makes_array
+from edgewise.frontend.core.dispatch import array_function, named
 from edgewise.frontend.core.operands import (
     Operand,
     common_dtype,
@@ -102,6 +103,7 @@ isfinite = unary(
 
 
 @array_function
+@makes_array
 def where(condition: ArrayLike, x1: ArrayLike = None, x2: ArrayLike = None, /) -> Array:
     """x1 where the condition holds, else x2."""
     if x1 is None or x2 is None:
@@ -114,8 +116,3 @@ def where(condition: ArrayLike, x1: ArrayLike = None, x2: ArrayLike = None, /) -
     return Tracer(
         ops.select(value(pred, dtypes.bool_, shape), *(value(x, dtype, shape) for x in choices))
     )
-
-
-alias(bitwise_invert, "invert")
-alias(bitwise_left_shift, "left_shift")
-alias(bitwise_right_shift, "right_shift")

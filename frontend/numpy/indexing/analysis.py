@@ -6,13 +6,12 @@ import numpy as np
 
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.context import context
-from edgewise.ir.core import Value
+from edgewise.ir.core import Trait, Value
 from edgewise.ir.dims import Dim
 from edgewise.ir.ops.rules import pick
 
 _SEARCH_DEPTH, _COMPARED_DEPTH = 12, 9
 _SIGNS = {ops.add: (1, 1), ops.sub: (1, -1), ops.neg: (-1,), ops.convert: (1,)}
-_KEEP_ELEMENTS = (ops.broadcast, ops.reshape, ops.transpose, ops.reverse, ops.slice_, ops.gather)
 
 
 def known_range(x: Value, depth: int = _SEARCH_DEPTH) -> tuple[Dim, Dim] | None:
@@ -23,13 +22,10 @@ def known_range(x: Value, depth: int = _SEARCH_DEPTH) -> tuple[Dim, Dim] | None:
     found: tuple[Dim, Dim] | None = None
     if op.kind is ops.constant and op.attrs["value"].size:
         return int(op.attrs["value"].min()), int(op.attrs["value"].max())
-    if op.kind in (ops.argmax, ops.argmin) or (
-        op.kind in (ops.max_with_index, ops.min_with_index) and x is op.results[1]
-    ):
-        return 0, dims.product(pick(op.operands[0].shape, op.attrs["axes"])) - 1
-    if op.kind is ops.top_k and x is op.results[1]:
-        return 0, op.operands[0].shape[op.attrs["axis"]] - 1
-    if op.kind in (*_KEEP_ELEMENTS, ops.sort):
+    is_selection = Trait.SELECTS in op.kind.traits and op.kind not in (ops.max_, ops.min_)
+    if is_selection and x is op.results[-1]:
+        return 0, dims.product(pick(op.operands[0].shape, op.axes)) - 1
+    if Trait.MOVES in op.kind.traits or op.kind in (ops.gather, ops.sort):
         return known_range(op.operands[op.results.index(x)], depth - 1)
     if op.kind is ops.iota:
         found = 0, x.shape[op.attrs["axis"]] - 1

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike, Declared, Result, Via
 from edgewise.frontend.core.dispatch import array_function, traceable
 from edgewise.frontend.core.operands import (
     along_or_flat,
@@ -54,10 +55,11 @@ def read(x: Value, subscript: Subscript) -> Value:
     return ops.reshaped(x, subscript.shape)
 
 
-@array_function
-def _index(x: ArrayLike, index: Any) -> Array:
+@traceable
+@Declared(Result.argument, via=Via.SUBSCRIPT)
+def index(x: ArrayLike, subscript: Any) -> Array:
     v = value(x)
-    return Tracer(read(v, parse(v.type, index)))
+    return Tracer(read(v, parse(v.type, subscript)))
 
 
 @array_function

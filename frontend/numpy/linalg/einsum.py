@@ -10,7 +10,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import Declared, Result
 from edgewise.frontend.core.dispatch import array_function
 from edgewise.frontend.core.operands import as_int, common_dtype, value
 from edgewise.frontend.core.tracer import Tracer
@@ -41,7 +44,17 @@ class _Factor(NamedTuple):
         return tuple(map(self.labels.index, labels))
 
 
+def _lone_operand(result: Result) -> Any:
+    arrays = [x for x in result.argument() if isinstance(x, Tracer | np.ndarray)]
+    return arrays[0] if len(arrays) == 1 else None
+
+
+def _sums_nothing(result: Result) -> bool:
+    return result.array.ndim > 0 and result.array._value.made_by(ops.sum_, ops.reduce) is None
+
+
 @array_function
+@Declared(_lone_operand, _sums_nothing)
 def einsum(*operands: Any, dtype: Any = None, optimize: Any = False) -> Array:
     """`einsum("ij,jk->ik", a, b)`: products, summed over the labels that the result lacks.
 

@@ -6,11 +6,12 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from edgewise.frontend.core.array import Array, ArrayLike
-from edgewise.frontend.core.dispatch import array_function
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike, makes_array, returns_view, view_if
+from edgewise.frontend.core.dispatch import array_function, numpy_function
 from edgewise.frontend.core.operands import as_int, as_size, caller, value
 from edgewise.frontend.core.tracer import Tracer
-from edgewise.frontend.numpy.common import array, numpy_function, positions, with_rank
+from edgewise.frontend.numpy.common import array, positions, with_rank
 from edgewise.frontend.numpy.creation import check_device
 from edgewise.frontend.numpy.elementwise.logic import where
 from edgewise.frontend.numpy.indexing.reading import picked
@@ -31,6 +32,7 @@ def _offsets(rows: Dim, columns: Dim) -> Array:
 
 
 @array_function
+@makes_array
 def eye(
     n_rows: int,
     n_cols: int | None = None,
@@ -73,6 +75,7 @@ def triu(x: ArrayLike, /, k: int = 0) -> Array:
 
 
 @array_function
+@returns_view
 def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     """The diagonal of two axes, as the last axis."""
     v, offset = value(moveaxis(a, (axis1, axis2), (0, 1))), as_int(offset, "offset")
@@ -91,6 +94,7 @@ def trace(
 
 
 @numpy_function("linalg.diagonal")
+@returns_view
 def _diagonal(x: ArrayLike, /, *, offset: int = 0) -> Array:
     """The diagonal of the last two axes."""
     return diagonal(x, offset, -2, -1)
@@ -112,12 +116,14 @@ def diagflat(v: ArrayLike, k: int = 0) -> Array:
 
 
 @array_function
+@view_if(lambda result: result.argument().ndim == 2)
 def diag(v: ArrayLike, k: int = 0) -> Array:
     """The k-th diagonal of a matrix, or the matrix that has a vector there."""
     return diagflat(v, k) if with_rank(v, "its operand", 1, 2).ndim == 1 else diagonal(v, k)
 
 
 @numpy_function("linalg.matrix_power")
+@view_if(lambda result: result.arguments["n"] == 1)
 def matrix_power(a: ArrayLike, n: int) -> Array:
     """Square matrices to an integer power, by squaring."""
     x, n = array(a), as_int(n, "n")

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.dispatch import numpy_function
 from edgewise.frontend.core.operands import Axis, as_axes, caller, floating, reduced, value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy import reductions
-from edgewise.frontend.numpy.common import array, numpy_function, safe_sqrt, squared_magnitude
+from edgewise.frontend.numpy.common import array, safe_sqrt, squared_magnitude
 from edgewise.frontend.numpy.elementwise.logic import where
 from edgewise.ir import dtypes, ops
 from edgewise.ir.errors import ShapeError, TraceError

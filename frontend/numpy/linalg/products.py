@@ -5,8 +5,9 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from edgewise.frontend.core.array import Array, ArrayLike
-from edgewise.frontend.core.dispatch import alias, array_function
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.declarations import ArrayLike, keeps_order
+from edgewise.frontend.core.dispatch import array_function, stand_in
 from edgewise.frontend.core.operands import (
     as_axes,
     as_int,
@@ -115,6 +116,7 @@ def inner(a: ArrayLike, b: ArrayLike, /) -> Array:
 
 
 @array_function
+@keeps_order
 def outer(a: ArrayLike, b: ArrayLike, /) -> Array:
     """Each element of a times each of b, as a matrix."""
     return ravel(a)[:, None] * ravel(b)
@@ -179,4 +181,4 @@ def cross(a: ArrayLike, b: ArrayLike, *, axis: int | None = None) -> Array:
 
 
 for _function in (matmul, tensordot, outer, vecdot, cross, matrix_transpose):
-    alias(_function, f"linalg.{_function.__name__}")
+    stand_in(_function, f"linalg.{_function.__name__}")

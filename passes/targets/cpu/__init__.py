@@ -1,23 +1,17 @@
-"""Schedules: rewrites that change how fast a target computes a result, and never the result."""
+"""Schedules: rewrites that make XLA's CPU backend faster, and change no result."""
 
 from __future__ import annotations
 
 from edgewise.ir.core import Function
-from edgewise.ir.errors import BackendError
-from edgewise.passes.targets.cpu.running import running
-from edgewise.passes.targets.cpu.selection import LONG, SHORT, SMALL, VERY_LONG, selection
-from edgewise.passes.targets.cpu.sorting import sorting
-from edgewise.passes.targets.cpu.tiling import tiling
+from edgewise.passes.targets.cpu import running, selection, sorting, tiling
 
-TARGETS = {"portable": [], "cpu": [tiling, sorting, selection, running], "gpu": []}
+SCHEDULES = [tiling.tiling, sorting.sorting, selection.selection, running.running]
 
-THRESHOLDS = tuple(sorted({SHORT, LONG, VERY_LONG, SMALL}))
+THRESHOLDS = tuple(sorted({selection.SHORT, selection.LONG, selection.VERY_LONG, selection.SMALL}))
 """Axis lengths around which the choice of schedule changes."""
 
 
-def schedule(function: Function, target: str) -> Function:
-    if target not in TARGETS:
-        raise BackendError(f"there is no target {target!r}", f"use one of {', '.join(TARGETS)}")
-    for rules in TARGETS[target]:
+def schedule_cpu(function: Function) -> Function:
+    for rules in SCHEDULES:
         function = rules(function)
     return function

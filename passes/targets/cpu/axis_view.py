@@ -17,8 +17,7 @@ from edgewise.ir.core import Op, Value
 from edgewise.ir.dims import Shape
 from edgewise.ir.ops.rules import pick
 from edgewise.ir.types import TensorType
-from edgewise.passes.keys import Order
-from edgewise.passes.legalize.decompose import index_dtype_for, order_of
+from edgewise.passes.keys import Order, index_dtype_for, order_of
 from edgewise.passes.rewriter import has_one_use
 
 MOST_FUSED_OPS = 12
@@ -40,7 +39,7 @@ class Lanes:
     def of(op: Op) -> Lanes | None:
         """None unless the sizes are known and the axes are neighbours."""
         x = op.operands[0]
-        axes = sorted(a % x.rank for a in op.attrs.get("axes", [op.attrs.get("axis")]))
+        axes = sorted(a % x.rank for a in op.axes)
         if not x.type.is_static or not axes or axes[-1] - axes[0] != len(axes) - 1:
             return None
         groups = ops.split(range(x.rank), axes[0], len(axes))

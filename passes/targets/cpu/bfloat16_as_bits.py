@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import Builder, inline
-from edgewise.ir.core import Function, Value
-from edgewise.passes.legalize.decompose import LARGEST, SMALLEST
+from edgewise.ir.core import Function, Trait, Value
+from edgewise.ir.record import with_trait
 
 
 def take_bfloat16_as_bits(function: Function) -> Function:
@@ -14,7 +14,7 @@ def take_bfloat16_as_bits(function: Function) -> Function:
     jaxlib 0.10 widens bfloat16 to float32 and back around every slice, which makes a blocked
     argmax 20 times slower, and no cast inside the program avoids that.
     """
-    ordering = (*LARGEST, *SMALLEST, ops.top_k)
+    ordering = with_trait(Trait.SELECTS)
     computed_with = {x for op in function.ops if op.kind not in ordering for x in op.operands}
     chosen = (
         {x for x in function.params if x.dtype == dtypes.bf16}

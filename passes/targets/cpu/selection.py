@@ -15,7 +15,8 @@ from collections.abc import Callable
 
 from edgewise.ir import ops
 from edgewise.ir.core import Op, Value
-from edgewise.passes.legalize.decompose import LARGEST, SMALLEST, first_best, index_dtype_for
+from edgewise.passes.keys import EXTREMES, index_dtype_for
+from edgewise.passes.legalize.decompose import first_best
 from edgewise.passes.rewriter import Replacement, RuleSet
 from edgewise.passes.targets.cpu.axis_view import Lanes, stored
 
@@ -44,7 +45,7 @@ def _results(
     return [ops.reshaped(new, old.shape) for new, old in zip(found, op.results, strict=True)]
 
 
-@selection.rule(*LARGEST, *SMALLEST)
+@selection.rule(*EXTREMES)
 def unroll_short_axis(op: Op) -> Replacement:
     """Compares whole slices. Only a strictly better rank moves the index, so the first stays."""
     lanes = Lanes.of(op)
@@ -78,7 +79,7 @@ def _block_length(lanes: Lanes) -> int | None:
     return lanes.run * 16 if lanes.length >= VERY_LONG else min(lanes.run * 8, 64)
 
 
-@selection.rule(*LARGEST, *SMALLEST)
+@selection.rule(*EXTREMES)
 def select_by_blocks(op: Op) -> Replacement:
     """The first best element is in the first block whose maximum ranks best."""
     lanes = Lanes.of(op)

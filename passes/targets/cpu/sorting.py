@@ -8,8 +8,7 @@ import math
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Op, Value
 from edgewise.ir.types import TensorType
-from edgewise.passes.keys import Order, from_bits, to_bits
-from edgewise.passes.legalize.decompose import index_dtype_for
+from edgewise.passes.keys import Order, from_bits, index_dtype_for, to_bits
 from edgewise.passes.rewriter import Replacement, RuleSet
 from edgewise.passes.targets.cpu.axis_view import Lanes, stored
 from edgewise.passes.targets.cpu.selection import SMALL

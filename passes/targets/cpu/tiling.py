@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from edgewise.ir import dtypes, ops
-from edgewise.ir.core import Op, Value
+from edgewise.ir.core import Op, Trait, Value
 from edgewise.ir.ops.rules import other_axes, replaced
-from edgewise.passes.legalize.decompose import LARGEST, SMALLEST
+from edgewise.ir.record import with_trait
 from edgewise.passes.rewriter import Replacement, RuleSet, has_one_use
 
 LARGE_BYTES = 8 * 2**20
@@ -66,11 +66,11 @@ def _moved(x: Value, axis: int) -> Value:
     return ops.transposed(x, [*range(1, axis + 1), 0, *range(axis + 1, x.rank)])
 
 
-@tiling.rule(*LARGEST, *SMALLEST, ops.top_k)
+@tiling.rule(*with_trait(Trait.SELECTS))
 def tile_product(op: Op) -> Replacement:
     """Rows are independent. The last tile repeats the last row, and the repeats are cut off."""
     (x,) = op.operands
-    kept = other_axes(op.attrs.get("axes", [op.attrs.get("axis")]), x.rank)
+    kept = other_axes(op.axes, x.rank)
     if not x.type.is_static or x.type.nbytes < LARGE_BYTES or not op.results[0].type.is_static:
         return None
     candidates = [axis for axis in kept if _comes_from_product(x, axis)]
@@ -88,7 +88,7 @@ def tile_product(op: Op) -> Replacement:
         return op.kind.many(_tile(x, axis, rows), **op.attrs)
 
     starts = ops.iota(axis=0, shape=(count,), dtype=dtypes.i64) * height
-    place = axis if op.kind is ops.top_k else kept.index(axis)
+    place = axis if op.results[0].rank == x.rank else kept.index(axis)
     stacks = [_moved(stack, place) for stack in ops.build_scan(body, [], [starts], count)]
     joined = replaced(op.results[0].shape, place, count * height)
     return [ops.slice_axis(ops.reshape(stack, shape=joined), place, 0, total) for stack in stacks]

@@ -39,7 +39,7 @@ def add_unknown_zero(op: Op) -> Replacement:
     return ops.iota(**op.attrs) + ops.spread(zero, op.result.shape)
 
 
-def cut_long_fusions(function: Function) -> Function:
+def split_long_fusions(function: Function) -> Function:
     """Stores the operands that would make a kernel at named sizes too much for IREE."""
     rules = RuleSet(repeat=False)
     gathered: dict[Value, frozenset[Value]] = {}

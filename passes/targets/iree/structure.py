@@ -38,9 +38,10 @@ def skip_empty_operands(op: Op) -> Replacement:
 
 @structure.rule(ops.sort)
 def sort_by_network(op: Op) -> Replacement:
-    """IREE's own sort is not stable and takes n² steps. This is a bitonic one, on (key, position).
+    """IREE's own sort is not stable, takes n² steps and needs static sizes.
 
-    Every exchange puts the lesser first, so an element whose partner is past the end stays.
+    This is a bitonic one, on (key, position). Every exchange puts the lesser first, so an element
+    whose partner is past the end stays.
     """
     keys, axis = op.operands[0], op.attrs["axis"]
     here, size = positions(keys.shape, axis), keys.shape[axis]
@@ -82,6 +83,7 @@ def dot_of_matrices(op: Op) -> Replacement:
     a = matrices(a, left_batch, other_axes(left_batch + left, a.rank), left)
     b = matrices(b, right_batch, right, other_axes(right_batch + right, b.rank))
     batch, rows = (0,) if left_batch else (), a.rank - 2
+    # IREE cannot multiply a matrix by a vector at named sizes.
     if 1 in a.shape + b.shape or a.dtype not in dtypes.FLOAT:
         shape, wide = (*a.shape, b.shape[-1]), dtypes.widened(a.dtype)
         a = ops.spread(ops.cast(a, wide), shape, range(a.rank))

@@ -81,6 +81,7 @@ def _read_or_anything(x: Value, indices: list[Value], axes: Iterable[int]) -> Va
 
 @_as_gathers.rule(ops.pad)
 def pad_by_gather(op: Op) -> Replacement:
+    """IREE also cannot pad at named sizes."""
     (x, filler), shape = op.operands, op.result.shape
     if not shape:
         return x
@@ -118,7 +119,7 @@ def _joined(parts: Sequence[Value], axis: int) -> Value:
 
 @_as_gathers.rule(ops.concat)
 def concat_at_named_sizes(op: Op) -> Replacement:
-    """A static one that runs once is safe."""
+    """IREE cannot always compile those. A static one that runs once is safe."""
     return None if is_static(op) else concat_by_gather(op)
 
 

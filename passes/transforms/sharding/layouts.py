@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from edgewise.ir import ops
-from edgewise.ir.core import Function, Op, Value
+from edgewise.ir.core import Function, Op, Trait, Value
 from edgewise.ir.ops.rules import Axes, pick, replaced, without
 
 Layout: TypeAlias = tuple[Axes, ...]
@@ -79,7 +79,7 @@ def _from_first(op: Op, result: Value, first: Layout) -> Layout | None:
             if cuts.keys() <= set(starts(result))
             else None
         )
-    if op.kind is ops.top_k:
+    if Trait.SELECTS in op.kind.traits and "axis" in attrs:
         return replaced(first, attrs["axis"], ())
     if op.kind in (ops.slice_, ops.pad, ops.concat, ops.scatter):
         return first

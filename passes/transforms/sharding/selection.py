@@ -9,26 +9,28 @@ from typing import Any
 
 from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import copy_op, region
-from edgewise.ir.core import Function, Op, Value
+from edgewise.ir.core import Function, Op, Trait, Value
 from edgewise.ir.ops.rules import Axes, pick, replaced
 from edgewise.ir.record import OpDef
-from edgewise.passes.legalize.decompose import LARGEST, SMALLEST, order_of
+from edgewise.passes.keys import EXTREMES, LARGEST, order_of
 from edgewise.passes.rewriter import rebuild
-from edgewise.passes.targets.cpu import schedule
 from edgewise.passes.transforms.sharding.layouts import Layout
 
 
 def select_per_shard(
-    function: Function, mesh: Axes, layouts: Mapping[Value, Layout | None], target: str
+    function: Function,
+    mesh: Axes,
+    layouts: Mapping[Value, Layout | None],
+    schedule: Callable[[Function], Function],
 ) -> Function:
     """Needs a canonical function. A selection of unknown layout is left to the partitioner."""
 
     def build(op: Op, operands: Sequence[Value]) -> Sequence[Value]:
-        layout = layouts[op.operands[0]] if op.kind in (*LARGEST, *SMALLEST, ops.top_k) else None
+        layout = layouts[op.operands[0]] if Trait.SELECTS in op.kind.traits else None
         if layout is None:
             return copy_op(op, operands)
-        select = _top_k if op.kind is ops.top_k else _extreme
-        found = select(op, operands[0], _Shards(mesh, layout, target))
+        select = _extreme if op.kind in EXTREMES else _top_k
+        found = select(op, operands[0], _Shards(mesh, layout, schedule))
         return [
             ops.reshaped(ops.cast(new, old.dtype), old.shape)
             for new, old in zip(found, op.results, strict=True)
@@ -41,7 +43,7 @@ def select_per_shard(
 class _Shards:
     mesh: Axes
     layout: Layout
-    target: str
+    schedule: Callable[[Function], Function]
 
     def count(self, axis: int) -> int:
         return math.prod(pick(self.mesh, self.layout[axis]))
@@ -54,7 +56,7 @@ class _Shards:
         over = sum(self.layout, ())
         axes = tuple(axis for axis, cut in enumerate(self.layout) for _ in cut)
         return ops.per_shard.many(
-            *arrays, mesh=self.mesh, over=over, axes=axes, body=schedule(local, self.target)
+            *arrays, mesh=self.mesh, over=over, axes=axes, body=self.schedule(local)
         )
 
 
@@ -106,5 +108,5 @@ def _top_k(op: Op, x: Value, shards: _Shards) -> Sequence[Value]:
         best, chosen = ops.top_k.many(values, **op.attrs)
         return [best, ops.take_along(positions, chosen, axis)]
 
-    gathered = _Shards(shards.mesh, replaced(shards.layout, axis, ()), shards.target)
+    gathered = _Shards(shards.mesh, replaced(shards.layout, axis, ()), shards.schedule)
     return gathered.run(among_candidates, values, positions)

@@ -9,7 +9,7 @@ import pytest
 from jaxlib.mlir import ir as mlir
 
 import edgewise as ew
-from edgewise.lowering.stablehlo.module import new_context
+from edgewise.ir.mlir import new_context
 
 MARKUP = "\"'></script><img src=x>&amp; \\ {0} {x} ) ] } // %0"
 NAMES = [

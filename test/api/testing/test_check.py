@@ -13,10 +13,12 @@ import pytest
 import edgewise as ew
 from edgewise.cli import main
 from edgewise.driver import backends
+from edgewise.driver.pipeline import rewrite
+from edgewise.driver.targets import GPU, TARGETS
 from edgewise.ir import ops
 from edgewise.ir.builder import Builder, copy_op, inline
 from edgewise.passes.rewriter import RuleSet
-from edgewise.passes.targets import cpu as schedule
+from edgewise.passes.targets.cpu import THRESHOLDS
 from edgewise.runtime.executable import Interpreted
 from edgewise.testing import check
 
@@ -33,7 +35,7 @@ def backend_with(monkeypatch):
     """Adds the backend "faulty": the interpreter, on what `change` makes of the function."""
 
     def add(change):
-        def build(function, device, donated):
+        def build(function, target, device, donated):
             return backends.Built(Interpreted(change(function)))
 
         backend = backends.Backend("faulty", build, takes_named_dims=True)
@@ -101,7 +103,8 @@ def test_xla_passes_with_each_targets_schedules():
 def test_a_wrong_schedule_is_found_on_its_target_only(monkeypatch):
     rules = RuleSet(repeat=False)
     rules.rule(ops.argmax)(lambda op: last_of_ties(op, *op.operands)[0])
-    monkeypatch.setitem(schedule.TARGETS, "gpu", [rules])
+    faulty = GPU._replace(passes=[rewrite("faulty", rules), *GPU.passes])
+    monkeypatch.setitem(TARGETS, "gpu", faulty)
     text = failure(lambda x: np.argmax(x), inputs=[np.ones(2, f32)], backends="xla")
     assert "xla/gpu parts from the reference at argmax" in text
     assert "xla/cpu parts" not in text and "xla/portable parts" not in text
@@ -172,7 +175,7 @@ def test_integer_extremes(plant):
     assert "integer extremes" in text and "x = i8[1] [-128]" in text
 
 
-@pytest.mark.parametrize("threshold", schedule.THRESHOLDS)
+@pytest.mark.parametrize("threshold", THRESHOLDS)
 @pytest.mark.parametrize("step", [-1, 1])
 def test_sizes_on_both_sides_of_each_threshold(plant, threshold, step):
     def wrong(op, x):

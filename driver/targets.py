@@ -1,0 +1,171 @@
+"""The targets, and the one way from a function to a module."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from edgewise.driver import pipeline
+from edgewise.driver.compile_log import stage
+from edgewise.driver.pipeline import Convention, Module, Pass, one_sweep, rewrite, schedule
+from edgewise.ir.calls import inline_calls
+from edgewise.ir.core import Function
+from edgewise.ir.errors import BackendError
+from edgewise.passes.check_shapes import check_shapes
+from edgewise.passes.legalize.decompose import decompose
+from edgewise.passes.legalize.expand_complex import expand_complex
+from edgewise.passes.legalize.guard_empty_axes import guard_empty_axes
+from edgewise.passes.legalize.harden import harden
+from edgewise.passes.legalize.plain_types import with_plain_types
+from edgewise.passes.rewriter import RuleSet
+from edgewise.passes.targets.cpu import schedule_cpu
+from edgewise.passes.targets.cpu.bfloat16_as_bits import take_bfloat16_as_bits
+from edgewise.passes.targets.empty_products import empty_products
+from edgewise.passes.targets.iree import (
+    complex,
+    convolution,
+    fusion,
+    layout,
+    numerics,
+    structure,
+    writes,
+)
+from edgewise.passes.targets.naive_complex import naive_complex
+from edgewise.passes.targets.xla.assumed_signs import assumed_signs
+from edgewise.passes.targets.xla.bool_clamp import bool_clamp
+from edgewise.passes.targets.xla.keep_digits import keep_digits
+from edgewise.passes.targets.xla.reciprocal_division import reciprocal_division
+from edgewise.passes.targets.xla.sqrt_branch_cut import sqrt_branch_cut
+from edgewise.passes.targets.xla.subnormal_angles import subnormal_angles
+from edgewise.passes.transforms.check_numerics import check_numerics
+from edgewise.runtime.iree import REQUIRED_FLAGS
+
+
+class Target(NamedTuple):
+    name: str
+    passes: Sequence[Pass]
+    backend: str
+    devices: Collection[str]
+    """The kinds of device on which that backend can run it."""
+    fastest_on: str | None = None
+    lowering: Callable[[Module, Any], Any] = pipeline.to_stablehlo
+    manifest: Mapping[str, Any] = {}
+    """What an export tells its reader besides."""
+
+
+def compile_for(
+    function: Function,
+    target: Target,
+    convention: Convention = Convention(),  # noqa: B008  (it is a tuple)
+    after: Callable[[str, Module], None] = lambda name, module: None,
+) -> Module:
+    """Runs the target's passes, and `after` each. The module is lowered when that is asked for."""
+    module = Module(function, convention, target.lowering)
+    with stage("passes"):
+        for step in target.passes:
+            if step.when(module):
+                step.run(module)
+                after(step.name, module)
+    return module
+
+
+CANONICAL = [
+    rewrite("inline-calls", inline_calls),
+    rewrite("bfloat16-as-bits", take_bfloat16_as_bits, lambda m: m.convention.bfloat16_as_bits),
+    Pass("canonicalize", pipeline.canonicalize_module),
+]
+_NO_SCHEDULE = schedule("schedule-portable")
+_SIMPLIFY = Pass("simplify", pipeline.simplify_module)
+_PLAIN_TYPES = rewrite("plain-types", with_plain_types, lambda m: m.convention.plain_types)
+_SPARE_BUFFERS = Pass("spare-buffers", pipeline.add_spares)
+
+
+def _legalize(accuracy: Mapping[str, RuleSet], workarounds: Mapping[str, RuleSet]) -> list[Pass]:
+    """Schedules come before, as they must know an argmax. Nothing may simplify `workarounds`."""
+    return [
+        rewrite("decompose", decompose),
+        Pass("thread-status", pipeline.add_status),
+        rewrite("guard-empty-axes", guard_empty_axes),
+        one_sweep({"expand-complex": expand_complex, **accuracy}),
+        _SIMPLIFY,
+        one_sweep({"harden": harden, **workarounds}),
+    ]
+
+
+_XLA_ACCURACY = {"keep-digits": keep_digits}
+_NAIVE_COMPLEX = {"naive-complex": naive_complex}
+_XLA = {
+    "xla-reciprocal-division": reciprocal_division,
+    "xla-assumed-signs": assumed_signs,
+    "xla-sqrt-branch-cut": sqrt_branch_cut,
+    # These two are faults of the CPU backend, on which the `gpu` target is tested too.
+    "xla-bool-clamp": bool_clamp,
+    "xla-subnormal-angles": subnormal_angles,
+}
+_FOR_XLA = [*_legalize(_XLA_ACCURACY | _NAIVE_COMPLEX, _XLA), _SPARE_BUFFERS]
+_FOR_ANY_READER = [*CANONICAL, _NO_SCHEDULE, *_legalize(_XLA_ACCURACY | _NAIVE_COMPLEX, _XLA)]
+
+PORTABLE = Target("portable", [*_FOR_ANY_READER, _SPARE_BUFFERS], "xla", ["cpu", "gpu"])
+CPU = Target(
+    "cpu", [*CANONICAL, schedule("schedule-cpu", schedule_cpu), *_FOR_XLA], "xla", ["cpu"], "cpu"
+)
+GPU = Target("gpu", [*CANONICAL, schedule("schedule-gpu"), *_FOR_XLA], "xla", ["cpu", "gpu"], "gpu")
+IREE = Target(
+    "iree",
+    [
+        *CANONICAL,
+        *_legalize(_XLA_ACCURACY | _NAIVE_COMPLEX, _XLA),
+        _PLAIN_TYPES,
+        rewrite("iree-convolution", convolution.convolution),
+        rewrite("iree-structure", structure.structure),
+        rewrite("iree-numerics", numerics.numerics),
+        _SIMPLIFY,
+        rewrite("iree-writes", writes.write_safely),
+        rewrite("iree-layout", layout.layout),
+        rewrite("iree-fusions", fusion.split_long_fusions),
+        rewrite("iree-gathers", layout.gathers),
+        rewrite("iree-complex-pads", complex.complex_pads),
+        rewrite(
+            "iree-iotas",
+            fusion.hide_iotas,
+            lambda m: fusion.copies_too_often(m.simplified or m.function),
+        ),
+        rewrite("iree-complex-parts", complex.complex_parts),
+    ],
+    "iree",
+    ["cpu"],
+    "cpu",
+    manifest={"iree_flags": REQUIRED_FLAGS},
+)
+# The specification's interpreter is there to judge what exports carry, so it gets just that.
+INTERPRETER = Target(
+    "interpreter",
+    [*_FOR_ANY_READER, _PLAIN_TYPES, rewrite("empty-products", empty_products)],
+    "stablehlo",
+    ["cpu"],
+    "cpu",
+)
+TARGETS = {target.name: target for target in (PORTABLE, CPU, GPU, IREE, INTERPRETER)}
+
+PASSES = {
+    "check-shapes": rewrite("check-shapes", check_shapes),
+    "check-numerics": rewrite("check-numerics", check_numerics),
+    **{
+        x.name: Pass(x.name, x.run)
+        for t in TARGETS.values()
+        for step in t.passes
+        for x in step.parts or [step]
+    },
+}
+"""What `edgewise opt` can run."""
+
+
+def find_target(name: str) -> Target:
+    if not isinstance(name, str) or name not in TARGETS:
+        raise BackendError(f"there is no target {name!r}", f"use one of {', '.join(TARGETS)}")
+    return TARGETS[name]
+
+
+def fastest(backend: str, kind: str) -> Target:
+    """The default for a backend on a kind of device."""
+    return next(t for t in TARGETS.values() if (t.backend, t.fastest_on) == (backend, kind))

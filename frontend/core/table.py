@@ -1,0 +1,49 @@
+"""The one way from the core up to the layers that are built on it.
+
+An operator must reach the array functions, and an eager call the driver, though those import the
+core. Each layer fills in its part here, when its package is imported.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Protocol
+
+from edgewise.ir.core import Value
+
+if TYPE_CHECKING:
+    from edgewise.frontend.core.array import Array
+    from edgewise.frontend.core.tracer import Tracer
+
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+class Mutable(Protocol):
+    def __call__(self, value: Value, weak: bool = ..., *, lent: str = ...) -> Tracer: ...
+
+
+class Table:
+    # frontend.numpy
+    functions: dict[Any, Callable[..., Any]]
+    """The array function for each of NumPy's functions, ufuncs and ufuncs' methods."""
+    index: Callable[[Array, Any], Array]
+    at: Callable[[Array], Any]
+    view: Callable[[Array, Any], Array]
+
+    # frontend.mutation
+    mutable: Mutable
+    """Makes the tracer that user code gets. `lent` names it, if its memory is the caller's."""
+    hand_out: Callable[[Callable[..., Any], Arguments, Any], Any]
+    """An array function's results as such tracers, which are views where NumPy's would be."""
+
+    # frontend.capture
+    adapt: Callable[[Any], Any]
+    """What to call in place of a user's function."""
+
+    # driver
+    evaluate: Callable[[Callable[..., Any], Arguments], Any]
+    """Calls an array function outside a trace."""
+
+
+table = Table()
+table.functions = {}

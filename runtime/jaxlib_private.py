@@ -1,0 +1,23 @@
+"""Every use of a name that jaxlib does not promise to keep, apart from MLIR's context."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from jaxlib import _jax, xla_client
+
+DeviceList = xla_client.DeviceList
+batched_device_put = xla_client.batched_device_put
+
+
+def array_maker(abstract: Any, sharding: Any) -> Any:
+    """Wraps a result of `execute_sharded`, whose type and place are known, as an array."""
+    try:
+        return xla_client.array_result_handler(abstract, sharding, True, _skip_checks=True)
+    except TypeError:  # Newer versions have no checks, which in older ones refuse these arrays.
+        return xla_client.array_result_handler(abstract, sharding, True)
+
+
+def refine_shapes(bytecode: bytes) -> bytes:
+    """As `jax.extend.mlir` has it, which would take half a second to import."""
+    return _jax.mlir.refine_polymorphic_shapes(bytecode)
