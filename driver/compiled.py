@@ -14,7 +14,7 @@ from edgewise.frontend.core import trees
 from edgewise.frontend.core.trees import Structure
 from edgewise.ir.context import context
 from edgewise.ir.core import Function
-from edgewise.runtime.cache import BoundedCache
+from edgewise.runtime.cache import bounded_cache
 
 EXECUTABLES_PER_FUNCTION = 128
 
@@ -52,7 +52,7 @@ class Entry(NamedTuple):
 
 class Compiled(ABC):
     def __init__(self) -> None:
-        self._entries: BoundedCache[Entry] = BoundedCache(EXECUTABLES_PER_FUNCTION)
+        self._entries = bounded_cache(EXECUTABLES_PER_FUNCTION)
         self._warm: dict[Any, Callable[[Sequence[Argument]], Any]] = {}
 
     @abstractmethod

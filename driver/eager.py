@@ -15,7 +15,6 @@ from edgewise.driver.arguments import is_static_leaf, key_of, read_argument
 from edgewise.driver.backends import find_backend
 from edgewise.driver.compiled import Entry, runner_for
 from edgewise.driver.jit import Jitted, signature_of
-from edgewise.driver.runner import Runner
 from edgewise.driver.signature import Signature
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.array import Array
@@ -32,10 +31,10 @@ from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.errors import EdgewiseError, TraceError
 from edgewise.ir.location import user_location
 from edgewise.ir.printer import print_function
-from edgewise.runtime.cache import BoundedCache
+from edgewise.runtime.cache import bounded_cache
 
 _SETTINGS = ("EDGEWISE_BACKEND", "EDGEWISE_DEVICE", "EDGEWISE_TARGET")
-_by_program: BoundedCache[Runner] = BoundedCache(256)
+_by_program = bounded_cache(256)
 
 
 def call_traced(
@@ -68,7 +67,7 @@ def _trace_and_run(signature: Signature, leaves: list[Any], structure: Structure
     text = print_function(function, locations=function.has_effect)
     places = tuple(map(key_of, arguments)), *map(os.environ.get, _SETTINGS)
     key = hashlib.sha256(text.encode(errors="replace")).digest(), places
-    runner = _by_program.get(key, lambda: runner_for(function, arguments, backend))
+    runner = _by_program(key, lambda: runner_for(function, arguments, backend))
     return Entry(runner, traced.results)(arguments)
 
 

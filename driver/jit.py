@@ -79,7 +79,7 @@ class Jitted(Compiled):
                     traced = self._signature.trace(structure, leaves)
                 return Entry(self._compile(traced, structure, leaves), traced.results)
 
-        return self._entries.get((structure, keys), make), leaves
+        return self._entries((structure, keys), make), leaves
 
     def _compile(self, traced: Traced, structure: Structure, leaves: list[Argument]) -> Runner:
         function, backend = traced.function, find_backend(self._backend, self._target)

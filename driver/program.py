@@ -146,7 +146,7 @@ class CompiledProgram(Compiled):
             runner = runner_for(function, leaves, self._backend, self._device)
             return Entry(runner, self._program._results)
 
-        return self._entries.get(tuple(map(key_of, leaves)), make), leaves
+        return self._entries(tuple(map(key_of, leaves)), make), leaves
 
 
 def _weak_target(leaf: Any, param: Any) -> Any:

@@ -58,3 +58,6 @@ def types_of(specs: Sequence[Spec], names: Sequence[str]) -> list[TensorType]:
         TensorType(tuple(dimension(size, name, a) for a, size in enumerate(spec.shape)), spec.dtype)
         for spec, name in zip(specs, names, strict=True)
     ]
+
+
+Spec.__module__ = "edgewise"  # For pickles.

@@ -1,30 +1,25 @@
 """Writes files so that a crash, a kill or a full disk loses nothing that was there before.
 
-A file is written as a hidden draft beside its place, and then renamed. The writer locks its draft,
-so the next one in that folder can tell which drafts were left by a killed process.
+A file is written as a draft in a hidden folder beside its place, and then renamed. The writer holds
+a lock there, so the next one can tell which folders were left by a killed process.
 """
 
 from __future__ import annotations
 
 import os
 import platform
-import re
-import secrets
 import shutil
-import sys
+import tempfile
 import time
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import IO, TypeAlias
-
-if sys.platform != "win32":
-    import fcntl
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
-_DRAFT = re.compile(r"\.edgewise-(?P<host>[0-9a-f]{8})-[0-9a-f]{16}\.partial")
-_HOST = f"{zlib.crc32(os.fsencode(platform.node())):08x}"
+_PREFIX = f".edgewise-{zlib.crc32(os.fsencode(platform.node())):08x}-"
 _DAY = 24 * 3600
 
 
@@ -60,42 +55,29 @@ def atomic_writes(*paths: PathLike) -> Iterator[list[IO[bytes]]]:
             draft.flush()
             os.fsync(draft.fileno())
         for draft, target in drafts.items():
-            if sys.platform == "win32":  # It renames no open file. Elsewhere the lock must last.
-                draft.close()
+            draft.close()
             os.replace(draft.name, target)
 
 
-def _new_draft(folder: str, cleanup: ExitStack) -> IO[bytes]:
-    while True:
-        path = os.path.join(folder, f".edgewise-{_HOST}-{secrets.token_hex(8)}.partial")
-        cleanup.callback(_remove, path)
-        draft = cleanup.enter_context(open(path, "xb"))  # noqa: SIM115
-        if sys.platform != "win32":
-            with suppress(OSError):  # Some file systems have no locks.
-                fcntl.flock(draft, fcntl.LOCK_EX)
-        if os.path.exists(path):  # Until it was locked, it looked abandoned.
-            return draft
+def _new_draft(beside: str, cleanup: ExitStack) -> IO[bytes]:
+    """It has a folder of its own, since `tempfile` would make a file that ignores the umask."""
+    from filelock import FileLock  # 20 ms, which only a writer should pay.
+
+    folder = cleanup.enter_context(tempfile.TemporaryDirectory(".partial", _PREFIX, beside, True))
+    with suppress(OSError, NotImplementedError):  # Some file systems have no locks.
+        cleanup.enter_context(FileLock(os.path.join(folder, "lock")))
+    return cleanup.enter_context(open(os.path.join(folder, "draft"), "xb"))
 
 
-def remove_abandoned_drafts(folder: PathLike) -> None:
+def remove_abandoned_drafts(beside: PathLike) -> None:
     """Removes what killed writers left. Another host's lock may not show, so it gets a day."""
-    with suppress(OSError):
-        for match in filter(None, map(_DRAFT.fullmatch, os.listdir(folder))):
-            path = os.path.join(folder, match[0])
-            with suppress(OSError):  # It is locked, gone, or another user's.
-                if time.time() - os.lstat(path).st_mtime > _DAY:
-                    os.unlink(path)
-                elif match["host"] == _HOST:
-                    _remove_unless_locked(path)
+    from filelock import FileLock
 
-
-def _remove_unless_locked(path: str) -> None:
-    if sys.platform != "win32":
-        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb") as draft:
-            fcntl.flock(draft, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            os.unlink(path)
-
-
-def _remove(path: str) -> None:
-    with suppress(OSError):
-        os.unlink(path)
+    for folder in Path(beside).glob(".edgewise-*.partial"):
+        with suppress(OSError, NotImplementedError):  # It is locked, gone, or another user's.
+            if time.time() - folder.lstat().st_mtime > _DAY:
+                shutil.rmtree(folder)
+            # A draft is made only after its lock is held.
+            elif folder.name.startswith(_PREFIX) and (folder / "draft").exists():
+                with FileLock(folder / "lock", timeout=0):
+                    shutil.rmtree(folder)

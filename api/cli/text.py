@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import codecs
 import os
-import re
 import sys
 from contextlib import nullcontext
+
+import webencodings
 
 from edgewise.driver.formats.files import opened, read_up_to, writing
 from edgewise.ir.errors import ParseError
@@ -27,10 +27,8 @@ def read_text(path: str) -> str:
         data = read_up_to(file, MAX_TEXT + 1)
     if len(data) > MAX_TEXT:
         raise too_long(name_of(path))
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        # A dump that was captured from a terminal has colours.
-        return re.sub(r"\x1b\[[0-9;]*[mK]", "", data.decode("utf-16" if is_wide else "utf-8"))
+        return webencodings.decode(bytes(data), "utf-8", "strict")[0]
     except UnicodeDecodeError as error:
         place = Location(name_of(path), data.count(b"\n", 0, error.start) + 1)
         raise ParseError("this is not UTF-8 text", "save the file as UTF-8", place) from None

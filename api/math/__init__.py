@@ -1,5 +1,6 @@
 """The functions of TensorFlow's `tf.math`, with its names and signatures and edgewise's rules."""
 
+import edgewise.driver  # noqa: F401  (it runs these functions outside a trace)
 from edgewise.math import special
 from edgewise.math._bessel import bessel_i0, bessel_i0e, bessel_i1, bessel_i1e
 from edgewise.math._elementwise import (

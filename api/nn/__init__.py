@@ -1,5 +1,6 @@
 """Layers as plain functions of their parameters, with activations and losses."""
 
+import edgewise.driver  # noqa: F401  (it runs these functions outside a trace)
 from edgewise.frontend.numpy.elementwise.clipping import relu, relu6
 from edgewise.frontend.numpy.training.probabilities import log_softmax, sigmoid, softmax
 from edgewise.nn._attention import attention, init_multi_head_attention, multi_head_attention

@@ -1,6 +1,7 @@
 """Optimizers and learning-rate schedules."""
 
-from edgewise.optim._rules import SGD, Adam, Adamax, AdamaxState, AdamState, SGDState
+from edgewise.driver.states import AdamaxState, AdamState, SGDState
+from edgewise.optim._rules import SGD, Adam, Adamax
 from edgewise.optim._schedules import (
     CosineDecay,
     ExponentialDecay,
@@ -20,3 +21,7 @@ __all__ = [
     "PiecewiseConstant",
     "SGDState",
 ]
+
+
+for _name in __all__:
+    globals()[_name].__module__ = __name__  # Pickles hold this name, so it is the public one.

@@ -12,10 +12,10 @@ from edgewise.frontend.core import trees
 from edgewise.frontend.numpy.creation import astype, zeros_like
 from edgewise.ir import dtypes
 from edgewise.ir.errors import BackendError, TraceError
-from edgewise.optim._optimizer import Optimizer, is_off
+from edgewise.optim._settings import is_off
 
 
-def to_optax(optimizer: Optimizer) -> Any:
+def to_optax(optimizer: Any) -> Any:
     try:
         import optax
     except ImportError:

@@ -28,6 +28,7 @@ from edgewise.optim._settings import (
     as_argument,
     check_scalar,
     from_json,
+    is_off,
     to_json,
 )
 from edgewise.optim._step import parameters, per_parameter, take_step
@@ -183,10 +184,6 @@ class Optimizer:
         if isinstance(config, Mapping) and isinstance(rate := config.get("learning_rate"), dict):
             config = {**config, "learning_rate": schedule_from_json(rate)}
         return from_json(cls, config)
-
-
-def is_off(setting: Any) -> bool:
-    return type(setting) in (int, float) and setting == 0
 
 
 def _as_data(leaf: Any) -> Any:

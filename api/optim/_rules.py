@@ -3,39 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from edgewise.frontend.core.array import Array
+from edgewise.driver.states import AdamaxState, AdamState, SGDState
 from edgewise.frontend.core.declarations import ArrayLike
 from edgewise.ir import ops
 from edgewise.ir.core import Value
 from edgewise.ir.ops.optimizer import divide_or_zero, working_dtype
 from edgewise.ir.ops.rules import check_choice
-from edgewise.optim._optimizer import Optimizer, is_off
+from edgewise.optim._optimizer import Optimizer
+from edgewise.optim._settings import is_off
 from edgewise.optim._step import Numbers, scalar_like
-
-
-class AdamaxState(NamedTuple):
-    """The steps taken, and the two moments, nested as the parameters are."""
-
-    step: Array
-    m: Any
-    u: Any
-
-
-class AdamState(NamedTuple):
-    """The steps taken, and the two moments, nested as the parameters are."""
-
-    step: Array
-    m: Any
-    v: Any
-
-
-class SGDState(NamedTuple):
-    """The steps taken, and the decaying sum of gradients, or None without momentum."""
-
-    step: Array
-    velocity: Any = None
 
 
 class Adamax(Optimizer):

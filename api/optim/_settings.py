@@ -71,3 +71,7 @@ def from_json(kind: Callable[..., T], config: Any) -> T:
     except TraceError as error:
         raise ParseError(f"the config does not fit {error.message}", error.hint) from None
     return kind(**config)
+
+
+def is_off(setting: Any) -> bool:
+    return type(setting) in (int, float) and setting == 0

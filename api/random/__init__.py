@@ -1,5 +1,6 @@
 """Random numbers from explicit keys. One key gives the same bits on every backend."""
 
+import edgewise.driver  # noqa: F401  (it runs these functions outside a trace)
 from edgewise.random._distributions import (
     bernoulli,
     bits,

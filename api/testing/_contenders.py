@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from edgewise.ir.errors import BackendError
 from edgewise.ir.printer import print_function
 from edgewise.ir.types import substitute
 from edgewise.runtime import devices
-from edgewise.runtime.cache import BoundedCache
+from edgewise.runtime.cache import bounded_cache
 from edgewise.testing._compare import Arrays, Outcome, outcome
 
 MOST_INTERPRETED = 50_000
@@ -28,7 +28,7 @@ class Contender:
         self.backend, self.device = backend.name, device
         self.target = backend.target.name if backend.target else None
         self._backend = backend
-        self._compiled: BoundedCache[Callable[..., Arrays]] = BoundedCache(64)
+        self._compiled = bounded_cache(64)
 
     def __str__(self) -> str:
         where = "" if self.device == "cpu" else f" on {self.device}"
@@ -51,12 +51,12 @@ class Contender:
             program = Program(function, arguments, results)
             return CompiledProgram(program, self._backend, self.device)
 
-        return outcome(self._compiled.get(function, compile), *arrays)
+        return outcome(self._compiled(function, compile), *arrays)
 
 
 def _for_targets(xla: Backend, device: str) -> list[Contender]:
     """Targets whose passes make the same of a function share its executable."""
-    shared: BoundedCache[Built] = BoundedCache(64)
+    shared = bounded_cache(64)
 
     def digest(constant: np.ndarray) -> str:
         return hashlib.sha256(constant.tobytes()).hexdigest()
@@ -64,7 +64,7 @@ def _for_targets(xla: Backend, device: str) -> list[Contender]:
     def build(function: Function, target: Any, *rest: Any) -> Built:
         module = compile_for(function, target)
         key = print_function(module.function, literal=digest), tuple(module.failures)
-        return shared.get(key, lambda: xla.build(function, target, *rest))
+        return shared(key, lambda: xla.build(function, target, *rest))
 
     return [
         Contender(xla._replace(build=build, target=target), device)

@@ -6,6 +6,7 @@ import collections
 import functools
 from typing import Any
 
+from edgewise.driver.states import AdamaxState, AdamState, SGDState
 from edgewise.frontend.numpy.training.sparse_rows import IndexedSlices
 
 
@@ -18,10 +19,8 @@ def namedtuple_class(name: Any, fields: Any) -> type:
 
 @functools.lru_cache(maxsize=256)
 def _class(name: str, fields: tuple[str, ...]) -> type:
-    from edgewise import optim  # It imports Program, and that the reader of exports.
-
     known: Any
-    for known in (optim.AdamaxState, optim.AdamState, optim.SGDState, IndexedSlices):
+    for known in (AdamaxState, AdamState, SGDState, IndexedSlices):
         if (known.__name__, known._fields) == (name, fields):
             return known
     try:

@@ -25,7 +25,7 @@ from edgewise.ir.core import Function, Op
 from edgewise.ir.errors import DTypeError, TraceError
 from edgewise.ir.types import TensorType
 from edgewise.passes.rewriter import Replacement, RuleSet
-from edgewise.runtime.cache import BoundedCache
+from edgewise.runtime.cache import bounded_cache
 
 without_index_checks = RuleSet(repeat=False)
 
@@ -46,7 +46,7 @@ class _Traced(NamedTuple):
 class Boundary:
     def __init__(self, signature: Signature, clips: bool) -> None:
         self._signature, self._clips = signature, clips
-        self._traces: BoundedCache[_Traced] = BoundedCache(EXECUTABLES_PER_FUNCTION)
+        self._traces = bounded_cache(EXECUTABLES_PER_FUNCTION)
 
     def call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """What edgewise takes for one leaf may be a container that only JAX knows."""
@@ -62,7 +62,7 @@ class Boundary:
             leaves = list(map(_for_jax, leaves, names()))
         kinds = tuple((x.shape, x.dtype, x.weak_type) for x in map(jax.typeof, leaves))
         key = structure, inner, kinds, jax.config.jax_enable_x64
-        traced = self._traces.get(key, lambda: self._trace(structure, inner, kinds, names()))
+        traced = self._traces(key, lambda: self._trace(structure, inner, kinds, names()))
         results = trees.unflatten(traced.statics, traced.call(*leaves))
         return jax.tree.unflatten(traced.results, results)
 

@@ -7,8 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from edgewise.ir import dtypes, ops
-from edgewise.ir.builder import copy_op, current, inline
-from edgewise.ir.builder import region as build_region
+from edgewise.ir.builder import copy_op, current, inline, region as build_region
 from edgewise.ir.calls import Call, is_checked, open_calls
 from edgewise.ir.context import context
 from edgewise.ir.core import Function, Op, Value

@@ -54,7 +54,7 @@ WRITERS = """
             os._exit(1 if isinstance(error, ew.EdgewiseError | OSError) else 99)
 
     def contents():
-        return {path.name: path.read_bytes() for path in Path().iterdir()}
+        return {path.name: path.is_file() and path.read_bytes() for path in Path().iterdir()}
 
     for name, writer in writers.items():
         os.mkdir(name, 0o700)
@@ -113,11 +113,11 @@ def test_a_draft_that_is_being_written_is_left_alone(tmp_path):
 
 
 def test_another_hosts_draft_is_left_for_a_day(tmp_path):
-    host = f"{int(files._HOST, 16) ^ 1:08x}"
-    recent, old = (tmp_path / f".edgewise-{host}-{digit * 16}.partial" for digit in "01")
+    recent, old = (tmp_path / f".edgewise-elsewhere-{name}.partial" for name in "ab")
     mine = tmp_path / ".notes.partial"
     for path in (recent, old, mine):
-        path.touch()
+        path.mkdir()
+        (path / "draft").touch()
     for path in (old, mine):
         os.utime(path, (0, 0))
     files.remove_abandoned_drafts(tmp_path)
@@ -132,6 +132,13 @@ def test_a_link_and_the_permissions_stay(tmp_path):
         file.write(b"new")
     assert (link.is_symlink(), target.read_text()) == (True, "new")
     assert stat.S_IMODE(target.stat().st_mode) == 0o600
+
+
+def test_a_new_file_gets_the_mode_that_open_would_give(tmp_path):
+    (tmp_path / "plain").write_bytes(b"")
+    with atomic_write(tmp_path / "atomic"):
+        pass
+    assert (tmp_path / "atomic").stat().st_mode == (tmp_path / "plain").stat().st_mode
 
 
 def test_the_name_of_a_folder_makes_no_file(tmp_path):

@@ -5,8 +5,7 @@ import re
 import jax
 import numpy as np
 import pytest
-from jax.sharding import Mesh, NamedSharding
-from jax.sharding import PartitionSpec as P
+from jax.sharding import Mesh, NamedSharding, PartitionSpec as P
 
 import edgewise as ew
 from edgewise.passes.rewriter import recording
@@ -24,7 +23,7 @@ def on(mesh, *spec):
 
 def exchanged(jitted):
     """The number of elements in each result of a collective, in XLA's compiled module."""
-    (entry,) = jitted._entries.values()
+    (entry,) = jitted._entries.cache.values()
     pattern = r"= (.*?) (?:all-gather|all-reduce|all-to-all|collective-permute|reduce-scatter)\S*\("
     types = " ".join(re.findall(pattern, entry.runner.built.executable.hlo()))
     return [

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
+from importlib import metadata
 from typing import Any, NamedTuple
 
-import edgewise
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.trees import Structure
 from edgewise.ir.constraints import Constraint
@@ -44,7 +44,7 @@ def describe(contents: Contents, failures: Sequence[Failure]) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "version": VERSION,
-        "written_by": f"edgewise {edgewise.__version__}",
+        "written_by": f"edgewise {metadata.version('edgewise')}",
         "name": function.name,
         "entry": "main",
         "arguments": [_tensor(x.name, x.type) for x in function.params],

@@ -20,6 +20,9 @@ class IndexedSlices(NamedTuple):
     indices: ArrayLike
 
 
+IndexedSlices.__module__ = "edgewise"  # For pickles.
+
+
 def as_rows(slices: IndexedSlices, name: str) -> tuple[Value, Value]:
     """The values and the i64 indices, with one leading axis."""
     values, indices = value(slices.values), value(slices.indices)

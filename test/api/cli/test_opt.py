@@ -35,7 +35,6 @@ def opt(edgewise):
         CLEAN.replace(" ", "\t"),
         CLEAN.replace("\n", " // a note (é\n\n"),
         CLEAN.rstrip(),
-        CLEAN.replace("relu", "\x1b[1;35mrelu\x1b[0m"),
     ],
 )
 def test_text_as_editors_save_it(opt, text):
