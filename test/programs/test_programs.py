@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from programs import first_twenty, last_ten, next_ten  # noqa: F401
+from programs import decoding, learning, quantization, ranking, signals, statistics, vision  # noqa: F401
 from programs.agreement import assert_agrees
 from programs.catalog import PROGRAMS
 
