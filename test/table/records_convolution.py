@@ -12,11 +12,15 @@ def convolution(x_shape, weight_shape, stride=1, padding=0, groups=1, batch_only
     def oracle(x, weight):
         x = np.pad(x, [(0, 0), *[(padding, padding)] * (x.ndim - 2), (0, 0)])
         parts, per_group = np.split(x, groups, -1), weight.shape[-1] // groups
-        channels = [
-            signal.correlate(parts[c // per_group], weight[None, ..., c], "valid", "direct")
-            for c in range(weight.shape[-1])
-        ]
-        return np.concat(channels, -1)[:, *[slice(None, None, stride)] * (x.ndim - 2)]
+        sizes = [n - taps + 1 for n, taps in zip(x.shape[1:-1], weight.shape[:-2], strict=True)]
+        if min(sizes) < 1:
+            raise ValueError("the window does not fit")
+        y = np.zeros((len(x), *sizes, weight.shape[-1]), x.dtype)
+        if x.size and weight.size:  # Otherwise each sum has no terms, which SciPy cannot do.
+            for c in range(weight.shape[-1]):
+                part, taps = parts[c // per_group], weight[None, ..., c]
+                y[..., c : c + 1] = signal.correlate(part, taps, "valid", "direct")
+        return y[:, *[slice(None, None, stride)] * (x.ndim - 2)]
 
     inner = [(0, a) for a in range(1, len(x_shape))] + [(1, a) for a in range(len(weight_shape))]
     return Record(

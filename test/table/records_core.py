@@ -207,12 +207,17 @@ CREATION = [
             name,
             lambda x, name=name, args=args: getattr(ew, name)((x.shape[1] + 1, 2), *args, x.dtype),
             ONE,
-            lambda x, name=name, args=args: getattr(np, name)((6, 2), *args, x.dtype),
+            lambda x, name=name, args=args: getattr(np, name)((x.shape[1] + 1, 2), *args, x.dtype),
             SOME,
         )
         for name, args in {"zeros": (), "ones": (), "full": (3,)}.items()
     ),
-    Record("arange", lambda x: ew.arange(1, 2 * x.shape[1], 3), ONE, lambda x: np.arange(1, 10, 3)),
+    Record(
+        "arange",
+        lambda x: ew.arange(1, 2 * x.shape[1], 3),
+        ONE,
+        lambda x: np.arange(1, 2 * x.shape[1], 3),
+    ),
 ]
 
 
@@ -266,7 +271,7 @@ LAYOUT = [
         "one_hot",
         lambda x, i: ew.one_hot(i, x.shape[0], dtype=x.dtype),
         indexed((4,), (6,), 4),
-        lambda x, i: np.eye(4, dtype=x.dtype)[i],
+        lambda x, i: np.eye(len(x), dtype=x.dtype)[i],
         SOME,
     ),
 ]
@@ -291,7 +296,13 @@ def scatter_record(method, join, dtypes):
 def descending(x):
     """A stable order from the largest down, in which NaN is the largest."""
     rows = [[(v != v, v if v == v else 0) for v in row] for row in x.tolist()]
-    return np.array([sorted(range(len(r)), key=r.__getitem__, reverse=True) for r in rows])
+    orders = [sorted(range(len(r)), key=r.__getitem__, reverse=True) for r in rows]
+    return np.array(orders, np.int64).reshape(x.shape)
+
+
+def first(count, order):
+    """The first columns. Unlike a slice, it raises if there are too few."""
+    return order.take(range(count), 1)
 
 
 def picked(x, index):
@@ -300,7 +311,7 @@ def picked(x, index):
 
 def first_number(x, best):
     rows = [[(v, i) for i, v in enumerate(row) if v == v] for row in x.tolist()]
-    return np.array([best(row, key=lambda pair: pair[0])[1] for row in rows])
+    return np.array([best(row, key=lambda pair: pair[0])[1] for row in rows], np.int64)
 
 
 def ordering_records(inputs, dtypes, **fields):
@@ -321,13 +332,13 @@ def ordering_records(inputs, dtypes, **fields):
         record(
             "top_k",
             lambda x: ew.top_k(x, 4),
-            lambda x: picked(x, descending(x)[:, :4]),
+            lambda x: picked(x, first(4, descending(x))),
             **refuses(lambda x: ew.top_k(x, 10), pattern="top_k.*10"),
         ),
         record(
             "top_k",
             lambda x: ew.top_k(x, 2, largest=False),
-            lambda x: picked(x, np.argsort(x, stable=True)[:, :2]),
+            lambda x: picked(x, first(2, np.argsort(x, stable=True))),
         ),
     ]
 

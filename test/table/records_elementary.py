@@ -78,7 +78,7 @@ RECORDS = [
         lambda f, x: f(x),
         given([float(f"1e{k}") for k in range(-20, 23)]),
         WIDE,
-        oracle=lambda x: np.arange(-20, 23).astype(x.dtype),
+        oracle=lambda x: np.arange(-20, 23)[: len(x)].astype(x.dtype),
         smooth=False,
         tolerance=0,
     ),

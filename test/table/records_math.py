@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 from table.record import Record
-from table.records_core import arrays, sample, widely
+from table.records_core import arrays, first, sample, widely
 
 import edgewise as ew
 
@@ -171,7 +171,7 @@ for name, oracle, dtypes in [
     ("mean", lambda x, **k: np.mean(x, **k).astype(x.dtype), NUMBERS),
     ("variance", np.var, INEXACT),
     ("std", np.std, INEXACT),
-    ("logsumexp", special.logsumexp, FLOATS),
+    ("logsumexp", partial(np.logaddexp.reduce, axis=None), FLOATS),
     ("euclidean_norm", lambda x, **k: np.sqrt(np.sum(abs(x) ** 2, **k)).astype(x.dtype), NUMBERS),
 ]:
     add(
@@ -254,7 +254,7 @@ for name, find in [("argmax", np.argmax), ("argmin", np.argmin)]:
 
 
 def first_two(sign, x):
-    order = np.argsort(sign * x, kind="stable")[:, :2]
+    order = first(2, np.argsort(sign * x, kind="stable"))
     return np.take_along_axis(x, order, 1), order.astype("int32")
 
 
@@ -268,9 +268,15 @@ def scores(rng, dtype):
     return np.array(rows, dtype), np.array([0, 1, 2, 0, 1, 0])
 
 
+def in_top_two(x, targets):
+    own = x[np.arange(len(x)), targets]
+    above = (x > own[:, None]) | np.isnan(x)
+    return np.isfinite(own) & (above.sum(1) < 2)
+
+
 add(
     "in_top_k",
-    lambda x, t: np.array([False, True, True, False, False, False]),
+    in_top_two,
     scores,
     call=lambda f, x, t: f(t, x, 2),
     smooth=False,
@@ -359,7 +365,7 @@ def classes(rng, dtype):
 
 
 def counts(w, x, y):
-    rows = np.array([np.bincount(row, minlength=5) for row in x], "int32")
+    rows = np.array([np.bincount(row, minlength=5) for row in x], "int32").reshape(len(x), 5)
     weighted = np.bincount(x.ravel(), w.ravel(), 5)[:2].astype(w.dtype)
     return rows.sum(0, "int32"), weighted, rows, (rows > 0).astype("float32")
 
