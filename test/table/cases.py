@@ -46,6 +46,19 @@ def is_inexact(x):
     return x.dtype.kind in "fc" or x.dtype.name == "bfloat16"
 
 
+def _ask(oracle, inputs):
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        return oracle(*(x.copy() for x in inputs))
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Stands for the results where edgewise must raise."""
+
+    error: type
+    reason: str
+
+
 @dataclass(frozen=True)
 class Case:
     label: str
@@ -101,8 +114,7 @@ class Case:
         """The oracle's answer. A gradient's is the reference's, which finite differences check."""
         if self.gradient:
             return ew.jit(self.call, backend="reference")(*self.inputs)
-        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            return (self.record.oracle or self.record.call)(*(x.copy() for x in self.inputs))
+        return _ask(self.record.oracle or self.record.call, self.inputs)
 
     def with_sizes_of_zero(self):
         """For each name, the inputs with that size made 0."""
@@ -111,13 +123,37 @@ class Case:
             windows = [(*(slice(0 if n == name else None) for n in s), ...) for s in shapes]
             yield tuple(x[window] for x, window in zip(self.inputs, windows, strict=True))
 
+    def expected_when_empty(self, inputs):
+        """The results of the record's call on inputs with a size of 0, or a Refusal."""
+        oracle = self.record.oracle or self.record.call
+        for difference in self.record.when_empty:
+            if any(inputs[i].shape[axis] == 0 for i, axis in difference.axes):
+                if difference.raises:
+                    return Refusal(difference.raises, difference.reason)
+                oracle = difference.gives
+        try:
+            return _ask(oracle, inputs)
+        except (ArithmeticError, IndexError, RuntimeError, TypeError, ValueError) as error:
+            return Refusal(ew.EdgewiseError, f"the oracle raises {error!r}")
+
     @functools.cached_property
     def emptied(self):
-        """Inputs with a size of 0 that a static trace accepts, if any, and their results."""
+        """Inputs with a size of 0 that must be accepted, if any, and the oracle's answer.
+
+        A gradient with elements is the reference's, which finite differences check.
+        """
         choices = list(self.with_sizes_of_zero())
         random.Random(str(self)).shuffle(choices)
         for inputs in choices:
-            with contextlib.suppress(ew.EdgewiseError):
+            expected = self.expected_when_empty(inputs)
+            if isinstance(expected, Refusal):
+                continue
+            if not self.gradient:
+                return inputs, expected
+            floats = self.floats_only(inputs)[1]
+            if not any(x.size for x in floats):
+                return inputs, floats
+            if all(np.isfinite(y).all() for y in leaves(expected)):  # NaN has no slope.
                 return inputs, ew.jit(self.call, backend="reference")(*inputs)
         return self.inputs, self.expected
 

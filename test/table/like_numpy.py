@@ -1,5 +1,6 @@
 """Short ways to write the records of functions that NumPy has too."""
 
+import dataclasses
 import functools
 
 import numpy as np
@@ -55,7 +56,18 @@ def _for_half_precision(oracle):
     return call
 
 
-def record(name, call, inputs, dtypes=USUAL, *, smooth=True, oracle=None, errors=(), **fields):
+def record(
+    name,
+    call,
+    inputs,
+    dtypes=USUAL,
+    *,
+    smooth=True,
+    oracle=None,
+    errors=(),
+    when_empty=(),
+    **fields,
+):
     """`call(f, *inputs)` is traced with edgewise's `f` if it is public, and else with NumPy's."""
     theirs = functools.reduce(getattr, name.split("."), np)
     is_public = name in ew.__all__ and name != "trace"
@@ -68,6 +80,10 @@ def record(name, call, inputs, dtypes=USUAL, *, smooth=True, oracle=None, errors
         dtypes,
         differentiable=smooth,
         errors=[(functools.partial(bad, ours), *rest) for bad, *rest in errors],
+        when_empty=[
+            dataclasses.replace(d, gives=d.gives and _for_half_precision(d.gives))
+            for d in when_empty
+        ],
         **fields,
     )
 

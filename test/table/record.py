@@ -10,6 +10,19 @@ REAL = ("bool", *INTEGERS, *FLOATS)
 
 
 @dataclass(frozen=True)
+class Difference:
+    """Where and why edgewise knowingly departs from a record's oracle at a size of 0."""
+
+    reason: str
+    axes: Sequence[tuple[int, int]]
+    """It applies if one of these (input, axis) pairs has size 0."""
+    raises: type | None = None
+    """The error with which edgewise refuses the inputs."""
+    gives: Callable | None = None
+    """Or else an oracle for what it returns."""
+
+
+@dataclass(frozen=True)
 class Record:
     name: str
     """The function, as in "argmax", "numpy.einsum" or "math.erf". Several records may share it."""
@@ -28,3 +41,5 @@ class Record:
     """Functions of the inputs, each with the error that it raises and a pattern for the message."""
     tolerance: float = 1
     """A multiple of the type's usual tolerance, for ill-conditioned functions. 0 means exact."""
+    when_empty: Sequence[Difference] = ()
+    """The exceptions to the rule that the oracle judges inputs with a size of 0 too."""

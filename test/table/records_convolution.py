@@ -2,13 +2,13 @@
 
 import numpy as np
 from scipy import signal
-from table.record import Record
+from table.record import Difference, Record
 from table.records_core import arrays, widely
 
 import edgewise as ew
 
 
-def convolution(x_shape, weight_shape, stride=1, padding=0, groups=1, batch_only=True):
+def convolution(x_shape, weight_shape, stride=1, padding=0, groups=1, batch_only=True, **fields):
     def oracle(x, weight):
         x = np.pad(x, [(0, 0), *[(padding, padding)] * (x.ndim - 2), (0, 0)])
         parts, per_group = np.split(x, groups, -1), weight.shape[-1] // groups
@@ -31,11 +31,14 @@ def convolution(x_shape, weight_shape, stride=1, padding=0, groups=1, batch_only
         ("float32", "float64", "bfloat16"),
         differentiable=True,
         static_axes=inner if batch_only else (),
+        **fields,
     )
 
+
+NO_TAPS = Difference("a window needs at least one tap", [(1, 0)], raises=ew.ShapeError)
 
 RECORDS = [
     convolution((2, 6, 5, 3), (3, 2, 3, 4), stride=2, padding=1),
     convolution((3, 7, 4), (3, 2, 6), groups=2),
-    convolution((2, 7, 4), (3, 4, 5), padding=1, batch_only=False),
+    convolution((2, 7, 4), (3, 4, 5), padding=1, batch_only=False, when_empty=[NO_TAPS]),
 ]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 from table.like_numpy import CUBE, MATRIX, PAIR, VECTOR, WIDE, plain, record
-from table.record import Record
+from table.record import Difference, Record
 from table.records_core import arrays, sample
 
 import edgewise as ew
@@ -13,7 +13,7 @@ FEW, BITS = ("float32", "int16"), ("uint8", "int32")
 ROUGH = {"smooth": False}
 
 
-def written(name, write):
+def written(name, write, **fields):
     """`write(f, y, x)` changes y, which starts as a copy of x."""
 
     def call(f, x):
@@ -21,7 +21,7 @@ def written(name, write):
         write(f, y, x)
         return y
 
-    return record(name, call, MATRIX, FEW)
+    return record(name, call, MATRIX, FEW, **fields)
 
 
 def with_start(rng, dtype):
@@ -64,13 +64,19 @@ ALIASES = [
     Record("norm", lambda x: ew.norm(x, 1, 0), MATRIX, lambda x: np.linalg.norm(x, 1, 0)),
 ]
 
+NO_VALUES = Difference(
+    "there must be a value to repeat, even where NumPy has nowhere to write it",
+    [(0, 1)],
+    raises=ew.ShapeError,
+)
+
 WRITING = [
     written("copyto", lambda f, y, x: f(y, x[0] * 2, where=x > 0)),
-    written("putmask", lambda f, y, x: f(y, x > 0, x[1, :3])),
-    written("place", lambda f, y, x: f(y, x > 0, x[1, :3])),
+    written("putmask", lambda f, y, x: f(y, x > 0, x[1, :3]), when_empty=[NO_VALUES]),
+    written("place", lambda f, y, x: f(y, x > 0, x[1, :3]), when_empty=[NO_VALUES]),
     written("put", lambda f, y, x: f(y, [0, -1, 7], x[1, :2])),
     written("put_along_axis", lambda f, y, x: f(y, x.argmax(1)[:, None], 0, 1)),
-    written("fill_diagonal", lambda f, y, x: f(y, x[1, :3])),
+    written("fill_diagonal", lambda f, y, x: f(y, x[1, :3]), when_empty=[NO_VALUES]),
     moving("__setitem__", moving_writes, static_axes=[(0, 0), (0, 1)]),
     moving(
         "__getitem__",
@@ -117,6 +123,13 @@ CALLING = [
         MATRIX,
         WIDE,
         errors=[(lambda f, x: f(x, [x > 0], [1, 2, 3]), ew.ShapeError, "1 conditions and 3")],
+        when_empty=[
+            Difference(
+                "an empty mask is one condition, which NumPy takes for a list of none",
+                [(0, 1)],
+                gives=lambda x: (x, x[0]),
+            )
+        ],
     ),
     record(
         "vectorize",
@@ -127,6 +140,13 @@ CALLING = [
         PAIR,
         FEW,
         errors=[(lambda f, x, y: f(np.sum, signature="(n)->()")(x), ew.TraceError, "vmap")],
+        when_empty=[
+            Difference(
+                "tracing gives the result's type, for which NumPy needs a first element",
+                [(0, 0), (0, 1)],
+                gives=lambda x, y: (x * y + 1, np.exp(y.astype(float)) * 2),
+            )
+        ],
     ),
 ]
 

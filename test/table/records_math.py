@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 from scipy import special
-from table.record import Record
+from table.record import Difference, Record
 from table.records_core import arrays, first, sample, widely
 
 import edgewise as ew
@@ -212,8 +212,20 @@ add(
     dtypes=INEXACT,
     call=with_options(1, 14),
 )
-add("softmax", partial(special.softmax, axis=-1))
-add("log_softmax", partial(special.log_softmax, axis=0), call=with_options(0))
+
+
+def no_logits(axis):
+    reason = "no logits give no probabilities, where SciPy fails to find the largest"
+    return [Difference(reason, [(0, axis)], gives=np.copy)]
+
+
+add("softmax", partial(special.softmax, axis=-1), when_empty=no_logits(1))
+add(
+    "log_softmax",
+    partial(special.log_softmax, axis=0),
+    call=with_options(0),
+    when_empty=no_logits(0),
+)
 
 
 def running(ufunc, identity, x):

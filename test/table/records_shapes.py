@@ -13,6 +13,7 @@ from table.like_numpy import (
     plain,
     record,
 )
+from table.record import Difference
 from table.records_core import arrays
 
 import edgewise as ew
@@ -209,7 +210,22 @@ REPEATING = [
 
 BITS = [
     record("packbits", lambda f, x: (f(x > 99), f(x & 1, axis=1, bitorder="little")), **BYTES),
-    record("unpackbits", lambda f, x: (f(x), f(x, 0, 13), f(x, 1, -3, "little")), **BYTES),
+    record(
+        "unpackbits",
+        lambda f, x: (f(x), f(x, 0, 13), f(x, 1, -3, "little")),
+        when_empty=[
+            Difference(
+                "`count` pads with zeros, which NumPy leaves unwritten if there is no byte",
+                [(0, 0)],
+                gives=lambda x: (
+                    x.ravel(),
+                    np.zeros((13, 11), x.dtype),
+                    np.zeros((0, 85), x.dtype),
+                ),
+            )
+        ],
+        **BYTES,
+    ),
     record(
         "ndarray.view",
         lambda f, x: (x.view(f"u{x.itemsize}"), x.view(np.uint8), x.view(np.int64)),

@@ -1,5 +1,7 @@
 """Reductions, running totals, order statistics and counts."""
 
+from functools import partial
+
 import numpy as np
 from table.like_numpy import (
     CUBE,
@@ -17,6 +19,7 @@ from table.like_numpy import (
     with_holes,
     with_nan,
 )
+from table.record import Difference
 from table.records_core import arrays, sample
 
 import edgewise as ew
@@ -59,6 +62,44 @@ def samples_and_points(rng, dtype):
     )
 
 
+def two_rows(y):
+    """One variable alone has a covariance without axes, and no rank can depend on a named size."""
+    return np.stack([y, y * y])
+
+
+def like_the_mean(reason, *axes):
+    return [Difference(reason, [(0, axis) for axis in axes], gives=partial(over_axes, np.mean))]
+
+
+def quantile_of_nothing(f, x, q, axis=None, *, keepdims=False, **options):
+    """NaN, in the type and with the axes that `f` has on other input."""
+    shape = np.shape(q) + x.sum(axis, keepdims=keepdims).shape
+    dtype = f(np.ones(1, x.dtype), q, **options).dtype
+    if dtype.kind != "f" and 0 not in shape:
+        raise ValueError(f"{dtype} has no NaN")
+    return np.full(shape, np.nan).astype(dtype)
+
+
+def quantiles(name, call, inputs, dtypes, empty_axes, **fields):
+    reason = "a quantile of nothing is NaN, as the median is, where NumPy fails to index"
+    if name.startswith("nan"):
+        reason = "the result keeps the axes of q, which NumPy drops for an empty array"
+    gives = partial(call, partial(quantile_of_nothing, getattr(np, name)))
+    difference = Difference(reason, [(0, axis) for axis in empty_axes], gives=gives)
+    return record(name, call, inputs, dtypes, when_empty=[difference], **fields)
+
+
+def kth_is_checked(axis):
+    reason = "kth must be in range, which NumPy does not check in an empty array"
+    return [Difference(reason, [(0, axis)], raises=ew.BoundsError)]
+
+
+def histograms_of_no_points(x):
+    counts, *edges = np.histogram2d(*x, 3)
+    in_range = np.histogram2d(*x, (2, 4), [[-2, 2], [0, 3]])
+    return counts, [each.astype(x.dtype) for each in edges], in_range
+
+
 REDUCTIONS = [
     *(record(name, over_axes, CUBE, errors=NO_AXIS) for name in ("var", "std")),
     record("prod", over_axes, arrays((2, 3, 4), low=-2, high=2), errors=NO_AXIS),
@@ -88,7 +129,12 @@ REDUCTIONS = [
         for name in ("sum", "prod", "mean", "var", "std", "max", "min", "median")
         for call, inputs in [(with_holes(over_axes), MATRIX), (over_axes, with_nan)]
     ),
-    record("average", over_axes, CUBE),
+    record(
+        "average",
+        over_axes,
+        CUBE,
+        when_empty=like_the_mean("NumPy divides by the size of an empty result", 0, 1),
+    ),
     record(
         "average",
         lambda f, x, w: (
@@ -105,9 +151,21 @@ REDUCTIONS = [
     ),
     record(
         "cov",
-        lambda f, x, y: (f(x), f(y), f(x, y, bias=True), f(x, rowvar=False)),
+        lambda f, x, y: (f(x), f(y), f(x, two_rows(y), bias=True), f(x, rowvar=False)),
         PAIR,
         NUMERIC[:3],
+        when_empty=[
+            Difference(
+                "y's variables count, which NumPy forgets if x has none",
+                [(0, 0)],
+                gives=lambda x, y: (
+                    np.cov(x),
+                    np.cov(y),
+                    np.cov(two_rows(y), bias=True),
+                    np.cov(x.T),
+                ),
+            )
+        ],
     ),
     record("cov", lambda f, x, y: f(x, fweights=np.arange(5), aweights=y * y), PAIR, WIDE),
     record(
@@ -204,9 +262,16 @@ UFUNC_METHODS = [
 ]
 
 ORDER = [
-    record("median", over_axes, CUBE, REALS, errors=NO_AXIS),
-    record("median", along_axes, given([[1, np.nan, 2], [np.inf, 3, np.inf]]), WIDE, **ROUGH),
     record(
+        "median",
+        over_axes,
+        CUBE,
+        REALS,
+        errors=NO_AXIS,
+        when_empty=like_the_mean("NumPy cannot merge axes beside an empty one", 1),
+    ),
+    record("median", along_axes, given([[1, np.nan, 2], [np.inf, 3, np.inf]]), WIDE, **ROUGH),
+    quantiles(
         "quantile",
         lambda f, x: (
             f(x, 0.3),
@@ -215,21 +280,38 @@ ORDER = [
         ),
         CUBE,
         REALS,
+        empty_axes=(0, 1, 2),
         errors=[
             (lambda f, x: f(x, 1.5), ew.BoundsError, "q out of range"),
             (lambda f, x: f(x, x.max() + 9), ew.BoundsError, "q out of range"),
             (lambda f, x: f(x, 0.5, weights=x), ew.TraceError, "weights="),
         ],
     ),
-    record(
+    quantiles(
         "quantile",
         lambda f, x: [f(x, np.arange(17) / 16, 0, method=method) for method in METHODS.split()],
         MATRIX,
         ("float64", "int16"),
+        empty_axes=[0],
     ),
-    record("percentile", lambda f, x: (f(x, 99), f(x, [25, 75], axis=0)), MATRIX, REALS),
-    record("percentile", lambda f, x, q: f(x, abs(q) * 30, axis=0), PAIR, WIDE),
-    record("nanquantile", lambda f, x: f(x, [0.1, 0.9], axis=1), with_nan, ("float64",), **ROUGH),
+    # An integer has no NaN to stand for the quantile of nothing.
+    record("quantile", lambda f, x: f(x, 0.5, method="lower"), VECTOR, ("int16",), **ROUGH),
+    quantiles(
+        "percentile",
+        lambda f, x: (f(x, 99), f(x, [25, 75], axis=0)),
+        MATRIX,
+        REALS,
+        empty_axes=(0, 1),
+    ),
+    quantiles("percentile", lambda f, x, q: f(x, abs(q) * 30, axis=0), PAIR, WIDE, empty_axes=[0]),
+    quantiles(
+        "nanquantile",
+        lambda f, x: f(x, [0.1, 0.9], axis=1),
+        with_nan,
+        ("float64",),
+        empty_axes=(0, 1),
+        **ROUGH,
+    ),
     record("nanpercentile", with_holes(lambda f, x: (f(x, 30), f(x, 80, 0))), MATRIX, WIDE),
     record(
         "partition",
@@ -237,8 +319,16 @@ ORDER = [
         MATRIX,
         REALS,
         errors=[(lambda f, x: f(x, 5), ew.BoundsError, "index 5")],
+        when_empty=kth_is_checked(0),
     ),
-    record("argpartition", lambda f, x: np.sort(f(x, -2)[:, -2:]), MATRIX, WIDE, **ROUGH),
+    record(
+        "argpartition",
+        lambda f, x: np.sort(f(x, -2)[:, -2:]),
+        MATRIX,
+        WIDE,
+        when_empty=kth_is_checked(1),
+        **ROUGH,
+    ),
     record(
         "lexsort",
         lambda f, x: (f((x[0], x[1] > 0)), f((x, x > 0, x > 2), 0)),
@@ -294,6 +384,13 @@ COUNTS = [
             (lambda f, x, w: f(x - 9, minlength=9), ew.BoundsError, "cannot count -"),
             (lambda f, x, w: f(w, minlength=9), ew.DTypeError, "does not take f"),
         ],
+        when_empty=[
+            Difference(
+                "sums of weights are floats at every size, where NumPy's of none are integers",
+                [(0, 0)],
+                gives=lambda x, w: (np.zeros(8, np.int64), np.zeros(6)),
+            )
+        ],
     ),
     record(
         "histogram",
@@ -316,6 +413,13 @@ COUNTS = [
         lambda f, x: (f(x[0], x[1], 3), f(x[0], x[1], (2, 4), [[-2, 2], [0, 3]])),
         arrays((2, 30)),
         WIDE,
+        when_empty=[
+            Difference(
+                "edges have the points' type at every size, where NumPy's of none are float64",
+                [(0, 1)],
+                gives=histograms_of_no_points,
+            )
+        ],
     ),
     record(
         "histogramdd",

@@ -1,7 +1,7 @@
 """Every record's values, types, gradient and errors. conftest.py chooses the trials."""
 
 import pytest
-from table.cases import Case, all_records
+from table.cases import Case, Refusal, all_records
 
 import edgewise as ew
 
@@ -18,20 +18,38 @@ def test_errors(error_trial):
             ew.trace(call, *case.arguments(named)).compile(backend)(*case.inputs)
 
 
+def refusal_of(function, inputs, refusal):
+    try:
+        function(*inputs)
+    except refusal.error as error:
+        return error
+    pytest.fail(f"the shapes {[x.shape for x in inputs]} are accepted, but {refusal.reason}")
+
+
 @pytest.mark.parametrize("label", all_records())
 def test_sizes_of_zero_on_reference(label):
-    """A named size of 0 is accepted wherever a static one is, or else refused in the same way."""
+    """Static and named sizes give the oracle's answer, or both refuse what it refuses."""
     case = Case(label, all_records()[label].dtypes[0])
+    static = ew.jit(case.call, backend="reference")
     named = ew.trace(case.call, *case.arguments(named=True)).compile("reference")
     for inputs in case.with_sizes_of_zero():
-        try:
-            expected = ew.jit(case.call, backend="reference")(*inputs)
-        except ew.EdgewiseError as error:
-            with pytest.raises(type(error)) as raised:
-                named(*inputs)
-            assert raised.value.location == error.location
+        expected = case.expected_when_empty(inputs)
+        if isinstance(expected, Refusal):
+            first, second = (refusal_of(f, inputs, expected) for f in (static, named))
+            assert isinstance(second, type(first))
+            assert second.location == first.location
         else:
+            case.compare(static(*inputs), expected)
             case.compare(named(*inputs), expected)
+
+
+@pytest.mark.parametrize("label", [name for name, r in all_records().items() if r.when_empty])
+def test_declared_differences_are_reached(label):
+    case = Case(label, all_records()[label].dtypes[0])
+    for difference in case.record.when_empty:
+        assert (difference.raises is None) != (difference.gives is None)
+        for i, axis in difference.axes:
+            assert any(inputs[i].shape[axis] == 0 for inputs in case.with_sizes_of_zero())
 
 
 @pytest.mark.parametrize("label", [name for name, r in all_records().items() if r.differentiable])
@@ -40,3 +58,7 @@ def test_gradient_on_reference(label):
     call, floats = case.floats_only(case.inputs)
     assert ew.jit(call, backend="reference")(*floats), "it has no float result to differentiate"
     ew.testing.check_grads(call, *floats, backend="reference")
+    emptied = Case(label, "float64", gradient=True).emptied[0]
+    call, floats = case.floats_only(emptied)
+    if any(x.size == 0 for x in emptied) and any(x.size for x in floats):
+        ew.testing.check_grads(call, *floats, backend="reference")
