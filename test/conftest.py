@@ -1,13 +1,33 @@
-"""What every test shares: the device under test, and `jit` for each backend."""
+"""What every test shares: the device under test, `jit` for each backend, and the options."""
 
 import functools
 import os
 
 import pytest
+from snippets import ROOT
+from table.seed import SeedReport, source_seed
 
 import edgewise as ew
 
 os.environ["EDGEWISE_CACHE"] = "off"  # Tests leave the user's own cache alone.
+
+
+def pytest_addoption(parser):
+    """These are here since pytest loads test/table/conftest.py in time only if it is named."""
+    group = parser.getgroup("the table of records")
+    group.addoption("--all", action="store_true", help="run every case on every backend")
+    group.addoption("--each", action="store_true", help="run each record on every backend")
+    group.addoption("--backends", help="names, with commas between; by default all")
+    group.addoption(
+        "--share",
+        default=source_seed(ROOT),
+        metavar="SEED",
+        help="the seed that picks the share of cases; by default a hash of edgewise's source",
+    )
+
+
+def pytest_configure(config):
+    config.pluginmanager.register(SeedReport(config))
 
 
 def pytest_sessionstart(session):

@@ -1,13 +1,16 @@
 """Chooses which cases run on which backend, and compiles them in batches.
 
 pytest test/table                                  a seeded share, as in `make test`
+pytest test/table --share SEED                     the share of the run that printed this seed
 pytest test/table --each                           each record at least once on each backend
 pytest test/table --all                            everything
 pytest test/table --all -k core: --backends xla    one file's records on one backend
+
+The options are in test/conftest.py.
 """
 
 import functools
-import zlib
+import hashlib
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -35,20 +38,13 @@ BUDGETS = {
 DIMENSIONS = {"static": False, "named": True}
 
 
-def pytest_addoption(parser):
-    group = parser.getgroup("the table of records")
-    group.addoption("--all", action="store_true", help="run every case on every backend")
-    group.addoption("--each", action="store_true", help="run each record on every backend")
-    group.addoption("--backends", default=",".join(BUDGETS), help="names, with commas between")
-    group.addoption("--share", default="0", help="the seed that picks the share of cases")
-
-
 def _share(config, cases, count, salt, each=False):
     """`count` of the cases, from as many records as possible. A new record displaces just one."""
     if count is None or config.getoption("all"):
         return cases
     seed, taken, order = config.getoption("share"), defaultdict(int), {}
-    for case in sorted(cases, key=lambda case: zlib.crc32(f"{case}{seed}{salt}".encode())):
+    # A CRC is linear, so it would keep the same cases together under every seed.
+    for case in sorted(cases, key=lambda c: hashlib.sha256(f"{c}{seed}{salt}".encode()).digest()):
         taken[case.label] += 1
         order[case] = taken[case.label], len(order)
     count = max(count, len(taken)) if each or config.getoption("each") else count
@@ -83,7 +79,7 @@ def _error_parameters(config, backend, dimensions):
 
 def pytest_generate_tests(metafunc):
     config = metafunc.config
-    backends = config.getoption("backends").split(",")
+    backends = (config.getoption("backends") or ",".join(BUDGETS)).split(",")
     if unknown := set(backends) - BUDGETS.keys():
         raise pytest.UsageError(f"there is no backend {min(unknown)}: use {', '.join(BUDGETS)}")
     for name, make in {"value_trial": _value_parameters, "error_trial": _error_parameters}.items():
