@@ -2,6 +2,8 @@
 
 import functools
 import os
+import sys
+from pathlib import Path
 
 import pytest
 from snippets import ROOT
@@ -10,6 +12,9 @@ from table.seed import SeedReport, source_seed
 import edgewise as ew
 
 os.environ["EDGEWISE_CACHE"] = "off"  # Tests leave the user's own cache alone.
+
+# `python -m pytest` adds the root, where the source folder api/ would hide test/api/.
+sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != ROOT.resolve()]
 
 
 def pytest_addoption(parser):

@@ -31,7 +31,9 @@ def test_the_place_the_line_endings_and_other_files_do_not_count(tmp_path):
 
 
 def test_a_quiet_run_prints_its_seed():
-    trials = "test/table/test_table.py::test_errors"
-    command = [sys.executable, "-m", "pytest", "--quiet", "--collect-only", trials]
-    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
+    """The first file also shows that `python -m pytest` finds the helpers in test/api."""
+    tests = ["test/api/nn/test_layers_on_backends.py", "test/table/test_table.py::test_errors"]
+    command = [sys.executable, "-m", "pytest", "--quiet", "--collect-only", *tests]
+    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout
     assert re.findall(r"--share (\w+)", run.stdout) == [source_seed(ROOT)]
