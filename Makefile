@@ -25,7 +25,7 @@ test: install
 	$(RUN) pytest $(PYTEST)
 
 test-all: test
-	$(RUN) pytest $(PYTEST) test/table --all --junitxml=build/table.xml
+	$(RUN) pytest $(PYTEST) test/table --all
 	$(RUN) pytest --quiet test/models/test_slow_layer_checks.py
 
 # Each jaxlib gets an environment of its own, on a Python that it supports, from uv or pyenv.

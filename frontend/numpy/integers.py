@@ -17,7 +17,7 @@ from edgewise.frontend.numpy.layout import moveaxis
 from edgewise.frontend.numpy.padding import pad
 from edgewise.frontend.numpy.reductions import sum
 from edgewise.ir import dims, dtypes, ops
-from edgewise.ir.constraints import require_equal
+from edgewise.ir.constraints import require_at_least, require_equal
 from edgewise.ir.core import Value
 from edgewise.ir.errors import DTypeError, ShapeError
 from edgewise.ir.ops.rules import check_choice, check_dtype
@@ -84,7 +84,10 @@ def unpackbits(
         *rows.shape[:-1], 8 * rows.shape[-1]
     )
     if count is not None:
-        missing = dims.maximum(as_int(count, "count") - bits.shape[-1], 0)
+        count = as_int(count, "count")
+        too_many = f"unpackbits cannot drop {-count} bits of {v.type}", "drop fewer"
+        require_at_least(bits.shape[-1] + count, 0, lambda: ShapeError(*too_many))
+        missing = dims.maximum(count - bits.shape[-1], 0)
         bits = pad(bits, {-1: (0, missing)})[..., :count]
     return moveaxis(bits, -1, axis)
 

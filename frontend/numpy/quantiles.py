@@ -18,7 +18,7 @@ from edgewise.frontend.numpy.elementwise.clipping import clip
 from edgewise.frontend.numpy.elementwise.logic import isnan, where
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.dtypes import DType
-from edgewise.ir.ops.rules import check_choice, normalized, other_axes, pick
+from edgewise.ir.ops.rules import check_choice, check_not_empty, normalized, other_axes, pick
 
 _PLOTTING_POSITIONS = {
     "interpolated_inverted_cdf": (0, 1),
@@ -103,6 +103,8 @@ def _quantiles(name: str, whole: int, skips_nan: bool) -> Any:
         share = array(array(q) / whole, dtypes.f64)[(...,) + (None,) * samples.size.ndim]
         is_end = method == "linear" and whole == 1 and value(q).dtype not in dtypes.INEXACT
         if method in _ELEMENT_AT or is_end:
+            if samples.rows.dtype not in dtypes.FLOAT:  # There is no NaN to give.
+                check_not_empty(name, value(a).type, as_axes(value(a), axis), "middle")
             element = samples.at(_ELEMENT_AT["lower" if is_end else method](samples.size, share))
             return samples.finish(element, element.dtype, keepdims)
         dtype = floating(common_dtype([samples.rows, operand(q) / 1]))

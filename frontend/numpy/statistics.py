@@ -193,8 +193,8 @@ def cov(
     for w in given:
         require(w >= 0, "NumericsError", f"{caller()} has a negative weight", "use 0 or more")
     weights = (given[0] if len(given) == 1 else given[0] * given[1]) if given else None
-    centre, total = average(data, 1, weights, returned=True, keepdims=True)
-    deviations, count = data - centre, total.real[0]
+    deviations = data - average(data, 1, weights, keepdims=True)
+    count = array(data.shape[1] if weights is None else sum(weights), deviations.real.dtype)
     lost = ddof if aweights is None else ddof * sum(weights * given[-1]) / count
     products = deviations @ conj(deviations if weights is None else deviations * weights).T
     single = (0, 1) if products.shape[0] == 1 else ()

@@ -68,10 +68,8 @@ def _prepared(name: str, x: ArrayLike, dtype: Any) -> tuple[Value, Callable[[Val
 def _in_order(x: Value, axis: int, combine: Callable[[Value, Value], Value]) -> Array:
     """The running results along the first axis, one element after another."""
     rows = moveaxis(Tracer(x), axis, 0)
-    rest = value(rows[1:])
-    steps = ops.build_scan(
-        lambda a, b: [combine(a, b)] * 2, [value(rows[0])], [rest], rest.shape[0]
-    )
+    first, rest = value(take(rows, 0, 0, mode="fill")), value(rows[1:])  # There may be no row.
+    steps = ops.build_scan(lambda a, b: [combine(a, b)] * 2, [first], [rest], rest.shape[0])
     return concat([rows[:1], Tracer(steps[1])])
 
 
