@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from edgewise.frontend.core import trees
-from edgewise.frontend.core.array import Array, UnmetRequest
-from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.array import Array, ArrayLike, UnmetRequest
 from edgewise.frontend.core.host import host_array, refuse_jax_tracer
 from edgewise.frontend.core.operands import value
 from edgewise.frontend.core.tracer import Tracer

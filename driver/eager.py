@@ -17,8 +17,7 @@ from edgewise.driver.compiled import Entry, runner_for
 from edgewise.driver.jit import Jitted, signature_of
 from edgewise.driver.signature import Signature
 from edgewise.frontend.core import trees
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import Role
+from edgewise.frontend.core.array import Array, Role
 from edgewise.frontend.core.host import host_array
 from edgewise.frontend.core.operands import holds_arrays
 from edgewise.frontend.core.table import Arguments
@@ -81,7 +80,7 @@ def _lift_constants(function: Function) -> tuple[Function, list[np.ndarray]]:
             constants.append(op.attrs["value"])
             return [builder.param(op.result.type, "constant")]
 
-        args = [builder.param(param.type, param.name) for param in function.params]
+        args = builder.params_like(function)
         return builder.finish(inline(function, args, build), function.name), constants
 
 

@@ -71,7 +71,7 @@ def _common_mesh(shardings: Sequence[tuple[str, Any]]) -> Any:
 
 
 class MeshRunner(Runner):
-    """Arguments are cut as `asked` or as they are, results as `wanted` or as they come."""
+    """Arguments are sharded as `asked` or as they are, results as `wanted` or as they come."""
 
     def __init__(
         self,

@@ -30,12 +30,11 @@ from edgewise.passes.targets.iree import (
     structure,
     writes,
 )
-from edgewise.passes.targets.naive_complex import naive_complex
+from edgewise.passes.targets.reciprocal_division import reciprocal_division
+from edgewise.passes.targets.sqrt_branch_cut import sqrt_branch_cut
 from edgewise.passes.targets.xla.assumed_signs import assumed_signs
 from edgewise.passes.targets.xla.bool_clamp import bool_clamp
 from edgewise.passes.targets.xla.keep_digits import keep_digits
-from edgewise.passes.targets.xla.reciprocal_division import reciprocal_division
-from edgewise.passes.targets.xla.sqrt_branch_cut import sqrt_branch_cut
 from edgewise.passes.targets.xla.subnormal_angles import subnormal_angles
 from edgewise.passes.transforms.check_numerics import check_numerics
 from edgewise.runtime.iree import REQUIRED_FLAGS
@@ -74,10 +73,8 @@ CANONICAL = [
     rewrite("bfloat16-as-bits", take_bfloat16_as_bits, lambda m: m.convention.bfloat16_as_bits),
     Pass("canonicalize", pipeline.canonicalize_module),
 ]
-_NO_SCHEDULE = schedule("schedule-portable")
 _SIMPLIFY = Pass("simplify", pipeline.simplify_module)
 _PLAIN_TYPES = rewrite("plain-types", with_plain_types, lambda m: m.convention.plain_types)
-_SPARE_BUFFERS = Pass("spare-buffers", pipeline.add_spares)
 
 
 def _legalize(accuracy: Mapping[str, RuleSet], workarounds: Mapping[str, RuleSet]) -> list[Pass]:
@@ -92,20 +89,21 @@ def _legalize(accuracy: Mapping[str, RuleSet], workarounds: Mapping[str, RuleSet
     ]
 
 
-_XLA_ACCURACY = {"keep-digits": keep_digits}
-_NAIVE_COMPLEX = {"naive-complex": naive_complex}
+_XLA_AND_IREE = {"reciprocal-division": reciprocal_division, "sqrt-branch-cut": sqrt_branch_cut}
 _XLA = {
-    "xla-reciprocal-division": reciprocal_division,
     "xla-assumed-signs": assumed_signs,
-    "xla-sqrt-branch-cut": sqrt_branch_cut,
     # These two are faults of the CPU backend, on which the `gpu` target is tested too.
     "xla-bool-clamp": bool_clamp,
     "xla-subnormal-angles": subnormal_angles,
 }
-_FOR_XLA = [*_legalize(_XLA_ACCURACY | _NAIVE_COMPLEX, _XLA), _SPARE_BUFFERS]
-_FOR_ANY_READER = [*CANONICAL, _NO_SCHEDULE, *_legalize(_XLA_ACCURACY | _NAIVE_COMPLEX, _XLA)]
+_FOR_XLA = [
+    *_legalize({"keep-digits": keep_digits}, _XLA_AND_IREE | _XLA),
+    Pass("spare-buffers", pipeline.add_spares),
+]
 
-PORTABLE = Target("portable", [*_FOR_ANY_READER, _SPARE_BUFFERS], "xla", ["cpu", "gpu"])
+PORTABLE = Target(
+    "portable", [*CANONICAL, schedule("schedule-portable"), *_FOR_XLA], "xla", ["cpu", "gpu"]
+)
 CPU = Target(
     "cpu", [*CANONICAL, schedule("schedule-cpu", schedule_cpu), *_FOR_XLA], "xla", ["cpu"], "cpu"
 )
@@ -114,7 +112,7 @@ IREE = Target(
     "iree",
     [
         *CANONICAL,
-        *_legalize(_XLA_ACCURACY | _NAIVE_COMPLEX, _XLA),
+        *_legalize({}, _XLA_AND_IREE),
         _PLAIN_TYPES,
         rewrite("iree-convolution", convolution.convolution),
         rewrite("iree-structure", structure.structure),
@@ -140,7 +138,7 @@ IREE = Target(
 # The specification's interpreter is there to judge what exports carry, so it gets just that.
 INTERPRETER = Target(
     "interpreter",
-    [*_FOR_ANY_READER, _PLAIN_TYPES, rewrite("empty-products", empty_products)],
+    [*PORTABLE.passes, _PLAIN_TYPES, rewrite("empty-products", empty_products)],
     "stablehlo",
     ["cpu"],
     "cpu",

@@ -18,7 +18,7 @@ from edgewise.ir.constraints import require_equal
 from edgewise.ir.core import Value
 from edgewise.ir.dims import Dim
 from edgewise.ir.errors import ShapeError, TraceError
-from edgewise.passes.transforms.vmap import Lanes, moved
+from edgewise.passes.transforms.vmap import Batch, moved
 
 
 def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
@@ -39,21 +39,21 @@ def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callabl
             axes += _for_each_leaf(0, keywords, "in_axes")
             names = signature.leaf_names(structure)
             mapped = {
-                i: _lanes_first(names[i], leaves[i], axis)
+                i: _batch_first(names[i], leaves[i], axis)
                 for i, axis in enumerate(axes)
                 if axis is not None
             }
-            lanes = Lanes(_common_size({names[i]: x for i, x in mapped.items()}))
+            batch = Batch(_common_size({names[i]: x for i, x in mapped.items()}))
 
-            def one_lane(*rows: Any) -> Any:
+            def one_example(*rows: Any) -> Any:
                 chosen = dict(enumerate(leaves)) | dict(zip(mapped, rows, strict=True))
                 return signature.flat_function(structure)(*chosen.values())
 
             rows = [Parameter(names[i], x.type.with_shape(x.shape[1:])) for i, x in mapped.items()]
-            function, returned, captured = trace_flat(one_lane, rows, nested=True)
-            results = lanes.run(function, [*mapped.values(), *captured])
+            function, returned, captured = trace_flat(one_example, rows, nested=True)
+            results = batch.run(function, [*mapped.values(), *captured])
             places = _for_each_leaf(out_axes, returned, "out_axes")
-            stacked = map(functools.partial(_placed, lanes), results, function.results, places)
+            stacked = map(functools.partial(_placed, batch), results, function.results, places)
             return tracers_in(returned, list(stacked))
 
     @functools.wraps(fn, updated=())
@@ -71,7 +71,7 @@ def _for_each_leaf(axes: Any, structure: Structure, name: str) -> list[Any]:
     return found
 
 
-def _lanes_first(name: str, leaf: Any, axis: Any) -> Value:
+def _batch_first(name: str, leaf: Any, axis: Any) -> Value:
     x = value(leaf)
     if x.rank == 0:
         raise ShapeError(
@@ -94,9 +94,9 @@ def _common_size(mapped: dict[str, Value]) -> Dim:
     return first
 
 
-def _placed(lanes: Lanes, x: Value, like: Value, axis: Any) -> Value:
+def _placed(batch: Batch, x: Value, like: Value, axis: Any) -> Value:
     if axis is not None:
-        x = lanes.each(x, like)
+        x = batch.each(x, like)
         return moved(x, 0, as_axis(x, axis))
     if x.rank > like.rank:
         raise ShapeError(

@@ -55,6 +55,9 @@ class Builder:
         self.params.append(Value(type, self.scope, name=name))
         return self.params[-1]
 
+    def params_like(self, function: Function) -> list[Value]:
+        return [self.param(x.type, x.name) for x in function.params]
+
     def emit(
         self, kind: OpDef, operands: Sequence[Value], attrs: Mapping[str, Any]
     ) -> tuple[Value, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import enum
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -156,6 +157,12 @@ class Function:
     @cached_property
     def has_effect(self) -> bool:
         return any(op.has_effect for op in self.ops)
+
+    def prefix(self, count: int) -> Function:
+        """The first ops, returning what the rest would need."""
+        needed = {*self.results, *(x for op in self.ops[count:] for x in op.operands)}
+        live = tuple(x for op in self.ops[:count] for x in op.results if x in needed)
+        return dataclasses.replace(self, ops=self.ops[:count], results=live)
 
     def walk(self) -> Iterator[Op]:
         """Every op, those in regions too."""

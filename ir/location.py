@@ -11,7 +11,9 @@ from types import FrameType
 
 from edgewise.ir.context import context
 
-_LIBRARIES = frozenset({"edgewise", "numpy", "jax", "contextlib", "functools", "runpy"})
+_LIBRARIES = frozenset(
+    {"edgewise", "numpy", "jax", "cachetools", "contextlib", "functools", "runpy"}
+)
 
 
 @dataclass(frozen=True, slots=True)

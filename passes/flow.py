@@ -38,7 +38,7 @@ class Flow(NamedTuple):
         return [marks[x] for x in function.results]
 
     def into_regions(self, op: Op, operands: Marks) -> Marks:
-        """The marks that the parameters of a branch, or of a loop in any turn, can have."""
+        """The marks that the parameters of a branch, or of a loop in any iteration, can have."""
         return operands[1:] if op.kind is ops.cond else self._settled(op, operands)[0]
 
     def out_of_regions(self, op: Op, operands: Marks) -> Marks:

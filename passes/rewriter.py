@@ -98,7 +98,7 @@ _type_of = operator.attrgetter("type")
 
 def _rewrite(function: Function, rules: RuleSet, parent: Builder | None) -> Function:
     with _Rewriter(rules, parent) as builder:
-        args = [builder.param(param.type, param.name) for param in function.params]
+        args = builder.params_like(function)
         uses = Counter(x for op in function.ops for x in set(op.operands))
         uses.update(function.results)
 
@@ -204,5 +204,5 @@ def rebuild(
 ) -> Function:
     """The function with `build(op, new_operands)` in place of each of its top-level ops."""
     with Builder() as builder:
-        args = [builder.param(param.type, param.name) for param in function.params]
+        args = builder.params_like(function)
         return builder.finish(inline(function, args, build), function.name)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import bisect
-import dataclasses
 import re
 from collections.abc import Callable, Iterator, Sequence
 
@@ -49,13 +48,8 @@ def blame(
 
 
 def _first_to_fail(function: Function, fails: Callable[[Function], bool]) -> Op:
-    def fails_through(last: int) -> bool:
-        kept, rest = function.ops[: last + 1], function.ops[last + 1 :]
-        needed = {*function.results, *(x for op in rest for x in op.operands)}
-        results = tuple(x for op in kept for x in op.results if x in needed)
-        return fails(dataclasses.replace(function, ops=kept, results=results))
-
-    return function.ops[bisect.bisect_left(range(len(function.ops) - 1), True, key=fails_through)]
+    counts = range(1, len(function.ops))
+    return function.ops[bisect.bisect_left(counts, True, key=lambda n: fails(function.prefix(n)))]
 
 
 class SizeLimit:

@@ -34,7 +34,7 @@ REQUIRED_FLAGS = (
     "--iree-llvmcpu-link-embedded=false",
     # Structured loops over arrays of named sizes crash the compiler, or give wrong values.
     "--iree-preprocessing-pass-pipeline=builtin.module(util.func(iree-top-level-scf-to-cfg))",
-    # A constant that is hoisted out of a loop can be written in place at every turn.
+    # A constant that is hoisted out of a loop can be written in place at every iteration.
     "--iree-opt-const-expr-hoisting=false",
     # This fusion makes kernels with more arguments than IREE's runtime takes.
     "--iree-dispatch-creation-fuse-multi-use=false",

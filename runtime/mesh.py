@@ -48,35 +48,34 @@ def gathered(buffer: Buffer) -> np.ndarray:
 
 
 def layout_of(sharding: Any, type: TensorType, name: str) -> tuple[tuple[int, ...], ...]:
-    """For each axis of an array, the numbers of the mesh axes that cut it."""
+    """For each axis of an array, the numbers of the mesh axes that shard it."""
     check_sharding(sharding, name)
     mesh, spec = sharding.mesh, list(sharding.spec)
     where = f"{name}, {type}, as {Sharded(sharding)}"
-    if len(spec) > type.rank or not all(isinstance(cut, str | tuple | None) for cut in spec):
+    if len(spec) > type.rank or not all(isinstance(entry, str | tuple | None) for entry in spec):
         raise ShapeError(
             f"cannot shard {where}", "give at most one mesh axis, tuple or None for each axis"
         )
-    cuts = [(cut,) if isinstance(cut, str) else cut or () for cut in spec]
-    for axis, cut in enumerate(cuts):
-        if type.shape[axis] % (count := math.prod(mesh.shape[part] for part in cut)):
+    entries = [(entry,) if isinstance(entry, str) else entry or () for entry in spec]
+    for axis, entry in enumerate(entries):
+        if type.shape[axis] % (count := math.prod(mesh.shape[part] for part in entry)):
             raise ShapeError(
                 f"cannot shard {where}: {count} parts do not divide axis {axis}",
                 f"pad that axis to a multiple of {count}, or shard another",
             )
-    return tuple(tuple(map(mesh.axis_names.index, cut)) for cut in cuts) + ((),) * (
-        type.rank - len(cuts)
-    )
+    entries += [()] * (type.rank - len(entries))
+    return tuple(tuple(map(mesh.axis_names.index, entry)) for entry in entries)
 
 
 def sharding_for(mesh: Any, layout: Sequence[Sequence[int]]) -> Any:
-    cuts = [tuple(mesh.axis_names[axis] for axis in cut) or None for cut in layout]
-    while cuts and cuts[-1] is None:
-        cuts.pop()
-    return NamedSharding(mesh, PartitionSpec(*cuts))
+    entries = [tuple(mesh.axis_names[axis] for axis in entry) or None for entry in layout]
+    while entries and entries[-1] is None:
+        entries.pop()
+    return NamedSharding(mesh, PartitionSpec(*entries))
 
 
 def put(data: Buffer, sharding: Any, *, copy: bool = False) -> Buffer:
-    """`data`, which every process holds whole unless it is sharded already, cut as asked."""
+    """Shards `data`, which every process holds whole unless it is sharded already."""
     try:
         with jax.enable_x64(True):
             if isinstance(data, np.ndarray) or len(data.devices()) == 1:

@@ -6,8 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike, Known
+from edgewise.frontend.core.array import Array, ArrayLike, Known
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import as_shape, caller, floating, inexact, promoted, value
 from edgewise.frontend.core.tracer import Tracer

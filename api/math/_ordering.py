@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike, Known
+from edgewise.frontend.core.array import Array, ArrayLike, Known
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import as_axis, caller, value
 from edgewise.frontend.core.tracer import Tracer

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike, Known
+from edgewise.frontend.core.array import Array, ArrayLike, Known
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import (
     as_axes,

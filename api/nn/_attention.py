@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from edgewise import random
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import traceable
-from edgewise.frontend.core.operands import caller, common_dtype, operand, value as as_value
+from edgewise.frontend.core.operands import caller, common_dtype, operand
+from edgewise.frontend.core.operands import value as as_value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy.creation import arange, full
 from edgewise.frontend.numpy.elementwise.arithmetic import sqrt

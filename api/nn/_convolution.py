@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import as_items, caller, common_dtype, value
 from edgewise.frontend.core.tracer import Tracer

@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from edgewise import random
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.numpy.indexing.reading import take
 from edgewise.nn._parameters import Params, count, drawn, entries, floats, plus_bias, shaped

@@ -5,9 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from edgewise import random
-from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.control import stop_gradient
-from edgewise.frontend.core.declarations import ArrayLike
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import common_dtype, operand, value
 from edgewise.frontend.core.tracer import Tracer

@@ -11,8 +11,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import caller, value
 from edgewise.frontend.core.tracer import Tracer

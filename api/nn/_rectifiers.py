@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.numpy.elementwise.arithmetic import exp, expm1, log1p, tanh
 from edgewise.frontend.numpy.elementwise.logic import where

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.control import scan
-from edgewise.frontend.core.declarations import ArrayLike
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import common_dtype, operand
 from edgewise.frontend.numpy.creation import zeros

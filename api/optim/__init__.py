@@ -10,17 +10,9 @@ from edgewise.optim._schedules import (
 )
 
 __all__ = [
-    "SGD",
-    "Adam",
-    "AdamState",
-    "Adamax",
-    "AdamaxState",
-    "CosineDecay",
-    "ExponentialDecay",
-    "InverseTimeDecay",
-    "PiecewiseConstant",
-    "SGDState",
-]
+    "SGD", "Adam", "AdamState", "Adamax", "AdamaxState", "CosineDecay", "ExponentialDecay",
+    "InverseTimeDecay", "PiecewiseConstant", "SGDState",
+]  # fmt: skip
 
 
 for _name in __all__:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from edgewise.driver.states import AdamaxState, AdamState, SGDState
-from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.array import ArrayLike
 from edgewise.ir import ops
 from edgewise.ir.core import Value
 from edgewise.ir.ops.optimizer import divide_or_zero, working_dtype

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from edgewise.frontend.core import trees
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.numpy.creation import astype
 from edgewise.frontend.numpy.elementwise.arithmetic import cos, floor, maximum, minimum

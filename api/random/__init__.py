@@ -1,26 +1,7 @@
 """Random numbers from explicit keys. One key gives the same bits on every backend."""
 
-import edgewise.driver  # noqa: F401  (it runs these functions outside a trace)
-from edgewise.random._distributions import (
-    bernoulli,
-    bits,
-    categorical,
-    normal,
-    permutation,
-    randint,
-    uniform,
-)
-from edgewise.random._keys import fold_in, key, split
+import lazy_loader
 
-__all__ = [
-    "bernoulli",
-    "bits",
-    "categorical",
-    "fold_in",
-    "key",
-    "normal",
-    "permutation",
-    "randint",
-    "split",
-    "uniform",
-]
+import edgewise.driver  # noqa: F401  (it runs these functions outside a trace)
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

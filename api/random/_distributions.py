@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import (
     as_axis,
@@ -43,10 +42,10 @@ def _draw_twice(key: ArrayLike, shape: Shape) -> tuple[Value, Value]:
     return _draw(key, counter), _draw(key, counter | 2**63)
 
 
-def _fraction(random: Value, dtype: DType, digits: int) -> Value:
-    """The top bits of an unsigned integer as a multiple of 2**-digits in [0, 1), exactly."""
-    top = ops.shift_right(random, 8 * random.dtype.itemsize - digits)
-    return ops.cast(ops.cast(top, dtypes.signed_like(top.dtype)), dtype) * 2.0**-digits
+def _fraction(random: Value, dtype: DType, precision: int) -> Value:
+    """The top bits of an unsigned integer as a multiple of 2**-precision in [0, 1), exactly."""
+    top = ops.shift_right(random, 8 * random.dtype.itemsize - precision)
+    return ops.cast(ops.cast(top, dtypes.signed_like(top.dtype)), dtype) * 2.0**-precision
 
 
 def _uniform(key: ArrayLike, shape: Shape, dtype: DType, spare_digits: int = 0) -> Value:

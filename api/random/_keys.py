@@ -6,8 +6,7 @@ numbers: as easy as 1, 2, 3", 2011). Each element encrypts its own position unde
 
 from __future__ import annotations
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import as_size, caller, value
 from edgewise.frontend.core.tracer import Tracer
@@ -45,11 +44,11 @@ def threefry(key: ArrayLike, counter: Value) -> tuple[Value, Value]:
     ]
     a, b = halves(counter)
     a, b = a + schedule[0], b + schedule[1]
-    for turn in range(_ROUNDS):
-        a, distance = a + b, _ROTATIONS[turn % 8]
+    for i in range(_ROUNDS):
+        a, distance = a + b, _ROTATIONS[i % 8]
         b = ops.xor(a, ops.shift_left(b, distance) | ops.shift_right(b, 32 - distance))
-        if turn % 4 == 3:
-            n = turn // 4 + 1
+        if i % 4 == 3:
+            n = i // 4 + 1
             a, b = a + schedule[n % 3], b + schedule[(n + 1) % 3] + n
     return a, b
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 import bisect
 import dataclasses
 import functools
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -145,9 +144,9 @@ class Diagnosis:
         agree, expected = self._tolerance.agree, outcome(evaluate, op, operands, {})
         if agree(expected, got):
             return set()
-        # If correct turns can already drift this far from the reference, the loop is not to blame.
-        by_turns = outcome(steer, op, operands, self._follow)
-        return None if agree(expected, by_turns) else set()
+        # If correct iterations can drift this far from the reference, the loop is not to blame.
+        stepwise = outcome(steer, op, operands, self._follow)
+        return None if agree(expected, stepwise) else set()
 
     def _bisect(
         self, function: Function, static: Function, arrays: Arrays, again: Outcome, got: Outcome
@@ -159,9 +158,9 @@ class Diagnosis:
         def up_to(stop: int) -> tuple[Outcome, Outcome]:
             if stop == len(function.ops):
                 return again, got
-            stepwise = outcome(self._follow, _cut(static, stop), arrays) if failing else None
-            kept = stepwise or [values[x] for x in _cut(static, stop).results]
-            return kept, self._contender.run(_cut(function, stop), arrays)
+            stepwise = outcome(self._follow, _prefix(static, stop), arrays) if failing else None
+            kept = stepwise or [values[x] for x in _prefix(static, stop).results]
+            return kept, self._contender.run(_prefix(function, stop), arrays)
 
         failing = isinstance(again, EdgewiseError)
         stops = range(1, len(function.ops) + 1)
@@ -172,7 +171,7 @@ class Diagnosis:
         operands = [values[x] for x in op.operands if x in values]
         if isinstance(kept, EdgewiseError) or isinstance(fused, EdgewiseError):
             raise Fault(op, operands, kept, fused)
-        live = dict(zip(_cut(static, index + 1).results, fused, strict=True))
+        live = dict(zip(_prefix(static, index + 1).results, fused, strict=True))
         mine, theirs = [values[x] for x in op.results], [live.get(x, values[x]) for x in op.results]
         if self._tolerance.agree(mine, theirs):
             raise Fault(None, arrays, again, got)
@@ -208,13 +207,8 @@ def _exposed(function: Function, stop: int) -> Function:
     return dataclasses.replace(function, ops=kept, results=made)
 
 
-def _cut(function: Function, stop: int) -> Function:
-    """The first ops, returning what the rest would need."""
-    if stop == len(function.ops):
-        return function
-    needed = {*function.results, *(x for op in function.ops[stop:] for x in op.operands)}
-    live: Sequence[Value] = [x for op in function.ops[:stop] for x in op.results if x in needed]
-    return dataclasses.replace(function, ops=function.ops[:stop], results=tuple(live))
+def _prefix(function: Function, stop: int) -> Function:
+    return function if stop == len(function.ops) else function.prefix(stop)
 
 
 def _alone(op: Op) -> Function:

@@ -1,4 +1,4 @@
-"""Runs loops and branches as the reference does, but a turn at a time."""
+"""Runs loops and branches as the reference does, but an iteration at a time."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from edgewise.ir.types import TensorType
 from edgewise.passes.transforms.specialize import specialize
 from edgewise.testing._compare import Arrays, outcome
 
-MOST_TURNS = 2000
+MOST_ITERATIONS = 2000
 
 
 class _Region:
@@ -47,10 +47,10 @@ class _Endless(Exception):
 
 
 def ends_soon(function: Function, arrays: Arrays) -> bool:
-    """Whether the loops end in MOST_TURNS. On a NaN or a huge count, a correct one may not."""
+    """Whether the loops end in MOST_ITERATIONS. On a NaN or a huge count, a correct one may not."""
     if not any(op.kind is ops.while_ for op in function.walk()):
         return True
-    turns = itertools.count()
+    calls = itertools.count()
 
     def run(body: Function, arrays: Arrays) -> Arrays:
         values = dict(zip(body.params, arrays, strict=True))
@@ -62,7 +62,7 @@ def ends_soon(function: Function, arrays: Arrays) -> bool:
         return [values[x] for x in body.results]
 
     def counted(body: Function, arrays: Arrays) -> Arrays:
-        if next(turns) > 2 * MOST_TURNS:  # A turn calls the test and the body.
+        if next(calls) > 2 * MOST_ITERATIONS:  # An iteration calls the test and the body.
             raise _Endless
         return run(body, arrays)
 

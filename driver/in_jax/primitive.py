@@ -18,7 +18,7 @@ from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import Builder
 from edgewise.ir.core import Function
 from edgewise.passes.transforms.autodiff import linearize
-from edgewise.passes.transforms.vmap import Lanes, moved
+from edgewise.passes.transforms.vmap import Batch, moved
 
 _TARGETS = {"cpu": targets.CPU, "cuda": targets.GPU, "rocm": targets.GPU, None: targets.PORTABLE}
 
@@ -87,8 +87,8 @@ def _batched(function: Function, size: int, axes: tuple[int | None, ...]) -> Fun
             shape = x.shape if axis is None else (*x.shape[:axis], size, *x.shape[axis:])
             param = builder.param(x.type.with_shape(shape), x.name)
             args.append(param if axis is None else moved(param, axis, 0))
-        lanes = Lanes(size)
-        results = lanes.all_of(lanes.run(function, args), function.results)
+        batch = Batch(size)
+        results = batch.all_of(batch.run(function, args), function.results)
         return builder.finish(results, function.name)
 
 
@@ -104,7 +104,7 @@ batching.primitive_batchers[edgewise_call] = _batch
 def _pullback(function: Function, wanted: Sequence[int], seeded: Sequence[int]) -> Function:
     """From the arguments and the cotangents of the `seeded` results, the `wanted` gradients."""
     with Builder() as builder:
-        args = [builder.param(x.type, x.name) for x in function.params]
+        args = builder.params_like(function)
         seeds = {i: builder.param(function.results[i].type, "cotangent") for i in seeded}
         pull_back = linearize(function, args, wanted)[1]
         found = pull_back([seeds.get(i) for i in range(len(function.results))])

@@ -12,11 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.operands import (
-    holds_arrays,
-    is_weak,
-    operand,
-)
+from edgewise.frontend.core.operands import holds_arrays, is_weak, operand
 from edgewise.frontend.core.scalars import python_number
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation.selection import Selection

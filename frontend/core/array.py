@@ -2,20 +2,36 @@
 
 from __future__ import annotations
 
+import enum
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
 from edgewise.frontend.core import numpy_protocol
-from edgewise.frontend.core.declarations import ArrayLike
 from edgewise.frontend.core.table import table
 from edgewise.ir.context import context
 from edgewise.ir.dims import Symbolic
 from edgewise.ir.dtypes import DType
 from edgewise.ir.errors import BackendError, TraceError
 from edgewise.ir.types import TensorType
+
+
+class Role(enum.Enum):
+    """How an argument is taken outside a trace. With no role, only arrays are traced."""
+
+    DATA = enum.auto()  # Python's numbers and lists are traced too.
+    KNOWN = enum.auto()  # An array is read, and its numbers are static.
+
+
+ArrayLike: TypeAlias = Annotated[Any, Role.DATA]
+"""An Array, a NumPy array, a Python number, or nested lists of those."""
+
+
+Known: TypeAlias = Annotated[Any, Role.KNOWN]
+"""Numbers that decide a shape."""
+
 
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 

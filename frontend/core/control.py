@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from edgewise.frontend.core import trees
-from edgewise.frontend.core.declarations import ArrayLike, calls_user
+from edgewise.frontend.core.array import ArrayLike
+from edgewise.frontend.core.declarations import calls_user
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import (
     PYTHON_DTYPES,
@@ -49,7 +50,7 @@ def _flatten(tree: Any) -> tuple[list[Any], trees.Structure]:
 
 
 class _Slot(NamedTuple):
-    """The one type of a value that comes from several turns or branches."""
+    """The one type of a value that comes from several iterations or branches."""
 
     name: str
     type: TensorType
@@ -88,7 +89,7 @@ class _Slot(NamedTuple):
 
 
 class _Carry:
-    """The values that a loop passes from turn to turn."""
+    """The values that a loop passes from one iteration to the next."""
 
     def __init__(self, init: Any, step: Callable[[Any], Any]) -> None:
         leaves, self._structure = _flatten(init)
@@ -100,7 +101,7 @@ class _Carry:
         self.start = self.values(init)
 
     def _after_trial(self, step: Callable[[Any], Any]) -> list[_Slot]:
-        """Traces a turn and throws it away, to see what becomes of Python's numbers."""
+        """Traces an iteration and throws it away, to see what becomes of Python's numbers."""
         with Builder(builder.current()) as trial:
             after = self._leaves(step(self.tree([trial.param(x.type) for x in self._slots])))
             return [x.joined(_Slot.of("", y)) for x, y in zip(self._slots, after, strict=True)]
@@ -157,15 +158,15 @@ def scan(
         raise ShapeError(
             "scan has no axis to run along", "pass arrays with a first axis, or length"
         )
-    turns = arrays[0].shape[0] if length is None else as_size(length, "length")
+    count = arrays[0].shape[0] if length is None else as_size(length, "length")
 
     def complaint() -> ShapeError:
         shown = ", ".join(str(x.type) for x in arrays)
-        return ShapeError(f"scan cannot take {turns} turns over {shown}", "give all one first size")
+        return ShapeError(f"scan cannot take {count} steps over {shown}", "give all one first size")
 
-    check_shape("scan", (turns,))
+    check_shape("scan", (count,))
     for x in arrays:
-        require_equal(turns, x.shape[0], complaint)
+        require_equal(count, x.shape[0], complaint)
 
     def step(tree: Any, rows: Sequence[Value]) -> Any:
         row = trees.unflatten(structure, (table.mutable(x, lent="a row of xs") for x in rows))
@@ -185,7 +186,7 @@ def scan(
         ys, outputs = flat_values(y, "y")
         return [*carry.values(tree), *ys]
 
-    results = ops.build_scan(body, carry.start, arrays, turns, bool(reverse))
+    results = ops.build_scan(body, carry.start, arrays, count, bool(reverse))
     state, stacks = ops.split(results, len(carry.start))
     return carry.tree(state), tracers_in(outputs, stacks)
 

@@ -1,6 +1,6 @@
 """What an array function declares of itself, in a decorator under `@array_function`.
 
-The annotations of its parameters are declarations too: see `Role`.
+The annotations of its parameters are declarations too: see `array.Role`.
 """
 
 from __future__ import annotations
@@ -8,22 +8,9 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-class Role(enum.Enum):
-    """How an argument is taken outside a trace. With no role, only arrays are traced."""
-
-    DATA = enum.auto()  # Python's numbers and lists are traced too.
-    KNOWN = enum.auto()  # An array is read, and its numbers are static.
-
-
-ArrayLike: TypeAlias = Annotated[Any, Role.DATA]
-"""An Array, a NumPy array, a Python number, or nested lists of those."""
-Known: TypeAlias = Annotated[Any, Role.KNOWN]
-"""Numbers that decide a shape."""
 
 
 class Result(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.array import ArrayLike
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import PYTHON_DTYPES, kind_rank, value
 from edgewise.frontend.core.tracer import Tracer

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.array import ArrayLike
 from edgewise.frontend.core.dispatch import bind, traceable
 from edgewise.frontend.core.operands import PYTHON_DTYPES, common_dtype, operand, value
 from edgewise.frontend.core.scalars import python_number

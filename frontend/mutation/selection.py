@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.array import ArrayLike
 from edgewise.frontend.core.dispatch import bind, on_behalf_of
 from edgewise.frontend.core.operands import as_axes, as_axis, common_shape, floating, operand, value
 from edgewise.frontend.core.tracer import Tracer

@@ -9,8 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import in_library
 from edgewise.frontend.core.operands import value
 from edgewise.frontend.core.scalars import python_number

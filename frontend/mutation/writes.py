@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.numpy_protocol import parameters_of
 from edgewise.frontend.core.operands import caller, common_dtype, is_weak, kind_rank, operand, value
@@ -191,14 +190,14 @@ def _at(x: Any, ufunc: Any, index: Any, *values: ArrayLike) -> None:
         views.store(target, write(old, subscript, updates, _SCATTERS.get(ufunc, "add")))
         return
 
-    def turn(flat: Value, position: Value, *others: Value) -> list[Value]:
+    def step(flat: Value, position: Value, *others: Value) -> list[Value]:
         element = ufunc(*map(Tracer, [ops.gather(flat, position, axes=(0,)), *others]))
         return [ops.scatter(flat, value(element, old.dtype), position, axes=(0,), unique=True)]
 
     columns = [value(_positions(target)[index])]
     columns += [value(y, wide, subscript.shape) for y in values]
     flat, *columns = (ops.reshaped(y, [y.type.size]) for y in (old, *columns))
-    (flat,) = ops.build_scan(turn, [flat], columns, columns[0].shape[0])
+    (flat,) = ops.build_scan(step, [flat], columns, columns[0].shape[0])
     views.store(target, ops.reshaped(flat, old.shape))
 
 
@@ -233,8 +232,8 @@ def putmask(a: Any, /, mask: ArrayLike, values: ArrayLike) -> None:
 def place(arr: Any, mask: ArrayLike, vals: ArrayLike) -> None:
     target = _target(arr)
     chosen = Tracer(value(mask, dtypes.bool_)).reshape(target.shape)
-    turns = cumsum(chosen).reshape(target.shape) - 1
-    write_result(target, _cycled(vals, turns), chosen, "unsafe")
+    ordinals = cumsum(chosen).reshape(target.shape) - 1
+    write_result(target, _cycled(vals, ordinals), chosen, "unsafe")
 
 
 @_writer
@@ -259,12 +258,12 @@ def fill_diagonal(a: Any, val: ArrayLike, wrap: bool = False) -> None:
         raise ShapeError(f"{target._type} has no diagonal to fill", "pass a matrix or a cube")
     stride = sum(dims.product(target.shape[axis + 1 :]) for axis in range(target.ndim))
     count = (target.size + stride - 1) // stride if wrap else dims.minimum(*target.shape[:2])
-    turns = arange(count)
+    ordinals = arange(count)
     if target.ndim == 2 and not wrap and np.ndim(val) == 0:
         rows, columns = (ops.iota(axis=i, shape=target.shape, dtype=dtypes.i64) for i in (0, 1))
         write_result(target, val, Tracer(ops.eq(rows, columns)), "unsafe")
     else:
-        Flat(target)[turns * stride] = _cycled(val, turns)
+        Flat(target)[ordinals * stride] = _cycled(val, ordinals)
 
 
 WRITERS = {getattr(np, f.__name__): f for f in (copyto, putmask, place, put, put_along_axis)}

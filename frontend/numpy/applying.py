@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike, calls_user
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.declarations import calls_user
 from edgewise.frontend.core.dispatch import stand_in, traceable
 from edgewise.frontend.core.operands import as_axis, value
 from edgewise.frontend.core.scalars import python_number
@@ -35,13 +35,13 @@ def _apply_along_axis(fn: Callable[[Array], Any], axis: int, arr: ArrayLike) -> 
     slices = moveaxis(arr, axis, -1)
     others, count = slices.shape[:-1], dims.product(slices.shape[:-1])
 
-    def turn(row: Value) -> list[Value]:
+    def step(row: Value) -> list[Value]:
         return [
             value(call_user(fn, table.mutable(row, lent="the slice that apply_along_axis passes")))
         ]
 
     rows = ops.reshaped(value(slices), (count, slices.shape[-1]))
-    (results,) = ops.build_scan(turn, [], [rows], count)
+    (results,) = ops.build_scan(step, [], [rows], count)
     new = results.shape[1:]
     stacked = Tracer(ops.reshaped(results, others + new))
     return moveaxis(stacked, range(-len(new), 0), range(axis, axis + len(new)))
@@ -106,7 +106,7 @@ def _vectorize(fn: Callable[..., Any], arrays: Sequence[ArrayLike], types: Any) 
             examples = [table.mutable(trial.param(x.type.with_shape(()))) for x in columns]
             types = [value(y).dtype for y in results(examples)]
 
-    def turn(*elements: Value) -> list[Value]:
+    def step(*elements: Value) -> list[Value]:
         found = results(table.mutable(python_number(Tracer(x))._value, True) for x in elements)
         if len(found) != len(types):
             raise ShapeError(
@@ -114,7 +114,7 @@ def _vectorize(fn: Callable[..., Any], arrays: Sequence[ArrayLike], types: Any) 
             )
         return [value(y, as_dtype(type), ()) for y, type in zip(found, types, strict=True)]
 
-    stacks = ops.build_scan(turn, [], columns, columns[0].shape[0])
+    stacks = ops.build_scan(step, [], columns, columns[0].shape[0])
     shaped = tuple(Tracer(ops.reshaped(y, broadcast[0].shape)) for y in stacks)
     return shaped[0] if len(shaped) == 1 else shaped
 

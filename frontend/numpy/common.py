@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike, Known
+from edgewise.frontend.core.array import Array, ArrayLike, Known
 from edgewise.frontend.core.host import host_array
 from edgewise.frontend.core.operands import caller, value
 from edgewise.frontend.core.tracer import Tracer

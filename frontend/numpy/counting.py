@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike, Declared
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.declarations import Declared
 from edgewise.frontend.core.dispatch import array_function, stand_in, traceable
 from edgewise.frontend.core.operands import (
     as_int,

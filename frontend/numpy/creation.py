@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike, keeps_order, makes_array
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.declarations import keeps_order, makes_array
 from edgewise.frontend.core.dispatch import array_function, stand_in, traceable
 from edgewise.frontend.core.operands import as_shape, as_size, caller, common_dtype, operand, value
 from edgewise.frontend.core.tracer import Tracer

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike, view_if
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.declarations import view_if
 from edgewise.frontend.core.dispatch import array_function
 from edgewise.frontend.core.operands import (
     Axis,

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.numpy_protocol import data_dependent
 from edgewise.frontend.core.operands import value
@@ -75,9 +74,9 @@ def _runs(x: ArrayLike) -> tuple[Array, Array]:
     """The sorting order, and where in it a new value starts."""
     flat = ravel(x)
     order = lexsort([flat.imag, flat.real] if flat.dtype in dtypes.COMPLEX else [flat])
-    turn = positions(flat.size)
+    position = positions(flat.size)
     ordered = picked(value(flat), order)
-    return order, (turn == 0) | (Tracer(ordered) != Tracer(picked(ordered, turn - 1)))
+    return order, (position == 0) | (Tracer(ordered) != Tracer(picked(ordered, position - 1)))
 
 
 @traceable

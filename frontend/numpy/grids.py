@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike, Known, returns_view_of_each
+from edgewise.frontend.core.array import Array, ArrayLike, Known
+from edgewise.frontend.core.declarations import returns_view_of_each
 from edgewise.frontend.core.dispatch import array_function
 from edgewise.frontend.core.operands import (
     as_items,
@@ -32,7 +32,7 @@ from edgewise.ir.errors import ShapeError
 from edgewise.ir.ops.rules import check_choice, check_dtype, replaced
 
 
-def _turns(count: dims.Dim, rank: int) -> Array:
+def _ordinals(count: dims.Dim, rank: int) -> Array:
     return positions(count).reshape((count,) + (1,) * rank)
 
 
@@ -54,10 +54,10 @@ def linspace(
     ends, num = promoted(start, stop, to=floating), as_size(num, "num")
     natural = ends[0].dtype
     first, last = (array(Tracer(end), dtypes.widened(natural)) for end in ends)
-    turns, gaps = _turns(num, first.ndim), num - bool(endpoint)
+    ordinals, gaps = _ordinals(num, first.ndim), num - bool(endpoint)
     step = (last - first) / dims.maximum(gaps, 1)
-    points = array(turns, first.dtype) * step + first
-    points = moveaxis(where(turns == dims.maximum(gaps, 1), last, points), 0, axis)
+    points = array(ordinals, first.dtype) * step + first
+    points = moveaxis(where(ordinals == dims.maximum(gaps, 1), last, points), 0, axis)
     dtype = natural if dtype is None else dtypes.as_dtype(dtype)
     points = array(floor(points) if dtype in dtypes.INTEGER else points, dtype)
     return (points, array(where(array(gaps) > 0, step, math.nan), natural)) if retstep else points
@@ -93,8 +93,8 @@ def geomspace(
     require((first != 0) & (last != 0), "NumericsError", "geomspace has an end at 0", "move it")
     sign = where(first < 0, -1, 1)
     points = logspace(log10(first * sign), log10(last * sign), num, endpoint) * sign
-    turns = _turns(points.shape[0], first.ndim)
-    points = where(turns == 0, first, where(turns == num - bool(endpoint), last, points))
+    ordinals = _ordinals(points.shape[0], first.ndim)
+    points = where(ordinals == 0, first, where(ordinals == num - bool(endpoint), last, points))
     return array(moveaxis(points, 0, axis), dtype)
 
 

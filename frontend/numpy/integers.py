@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike, returns_view
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.declarations import returns_view
 from edgewise.frontend.core.dispatch import array_function, traceable
 from edgewise.frontend.core.operands import along_or_flat, as_int, caller, value
 from edgewise.frontend.core.tracer import Tracer

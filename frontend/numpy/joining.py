@@ -8,14 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import (
-    ArrayLike,
-    Known,
-    returns_view,
-    returns_view_of_each,
-    view_if,
-)
+from edgewise.frontend.core.array import Array, ArrayLike, Known
+from edgewise.frontend.core.declarations import returns_view, returns_view_of_each, view_if
 from edgewise.frontend.core.dispatch import array_function
 from edgewise.frontend.core.operands import (
     along_or_flat,
@@ -136,14 +130,16 @@ def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:
     return tuple(Tracer(ops.reshaped(part, without(v.shape, [axis]))) for part in slices)
 
 
-def _split(ary: ArrayLike, cuts: Known, axis: int, *, evenly: bool) -> list[Array]:
+def _split(ary: ArrayLike, sections: Known, axis: int, *, evenly: bool) -> list[Array]:
     x = array(ary)
     axis = as_axis(value(x), axis)
     size = x.shape[axis]
-    if not (isinstance(cuts, list | tuple) and all(isinstance(c, int | Symbolic) for c in cuts)):
-        cuts = known(cuts, "cuts").tolist()
-    if not isinstance(cuts, list | tuple):
-        count = as_int(cuts, "the number of parts")
+    if not (
+        isinstance(sections, list | tuple) and all(isinstance(c, int | Symbolic) for c in sections)
+    ):
+        sections = known(sections, "sections").tolist()
+    if not isinstance(sections, list | tuple):
+        count = as_int(sections, "the number of parts")
 
         def complaint() -> ShapeError:
             return ShapeError(
@@ -157,8 +153,8 @@ def _split(ary: ArrayLike, cuts: Known, axis: int, *, evenly: bool) -> list[Arra
             require_equal(size % count, 0, complaint)
             v, each = value(x), size // count
             return [Tracer(ops.slice_axis(v, axis, i * each, each)) for i in range(count)]
-        cuts = [i * (size // count) + dims.minimum(i, size % count) for i in range(1, count)]
-    bounds = itertools.pairwise([None, *cuts, None])
+        sections = [i * (size // count) + dims.minimum(i, size % count) for i in range(1, count)]
+    bounds = itertools.pairwise([None, *sections, None])
     return [x[(slice(None),) * axis + (slice(*pair),)] for pair in bounds]
 
 

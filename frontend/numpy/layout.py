@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike, Declared, Result, Via, returns_view
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.declarations import Declared, Result, Via, returns_view
 from edgewise.frontend.core.dispatch import array_function, traceable
 from edgewise.frontend.core.operands import (
     Axis,

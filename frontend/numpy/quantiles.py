@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import array_function, named
 from edgewise.frontend.core.operands import Axis, as_axes, common_dtype, floating, operand, value
 from edgewise.frontend.core.tracer import Tracer
@@ -51,8 +50,8 @@ class _Samples(NamedTuple):
     def at(self, position: Array) -> Array:
         """`position` has the quantiles' axes, then those of `size`."""
         index = value(clip(array(position, dtypes.i64), 0, self.size - 1))
-        lanes = range(index.rank - self.size.ndim, index.rank)
-        own = [ops.iota(axis=axis, shape=index.shape, dtype=dtypes.i64) for axis in lanes]
+        kept = range(index.rank - self.size.ndim, index.rank)
+        own = [ops.iota(axis=axis, shape=index.shape, dtype=dtypes.i64) for axis in kept]
         return Tracer(ops.gather(value(self.rows), *own, index, axes=tuple(range(self.rows.ndim))))
 
     def finish(self, found: Array, dtype: DType, keepdims: bool) -> Array:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike, Known, returns_view
+from edgewise.frontend.core.array import Array, ArrayLike, Known
+from edgewise.frontend.core.declarations import returns_view
 from edgewise.frontend.core.dispatch import array_function, numpy_function
 from edgewise.frontend.core.operands import (
     Axis,

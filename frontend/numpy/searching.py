@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import array_function
 from edgewise.frontend.core.operands import along_or_flat, as_int, promote_types, value
 from edgewise.frontend.core.tracer import Tracer

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import array_function
 from edgewise.frontend.core.operands import as_size, caller, promote_types, value
 from edgewise.frontend.core.tracer import Tracer

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import array_function, named
 from edgewise.frontend.core.operands import Axis, as_axes, caller, floating, promote_types, value
 from edgewise.frontend.core.tracer import Tracer
@@ -20,7 +19,7 @@ from edgewise.frontend.numpy.layout import broadcast_to, concat, squeeze
 from edgewise.frontend.numpy.linalg.matrices import diagonal
 from edgewise.frontend.numpy.reductions import count_of, mean, sum
 from edgewise.ir import dtypes, ops
-from edgewise.ir.constraints import require_same_shape
+from edgewise.ir.constraints import require_at_least, require_same_shape
 from edgewise.ir.dtypes import as_dtype
 from edgewise.ir.errors import ShapeError, TraceError
 from edgewise.ir.ops.rules import inverse, pick
@@ -197,6 +196,9 @@ def cov(
     count = array(data.shape[1] if weights is None else sum(weights), deviations.real.dtype)
     lost = ddof if aweights is None else ddof * sum(weights * given[-1]) / count
     products = deviations @ conj(deviations if weights is None else deviations * weights).T
+    if not isinstance(rows := products.shape[0], int):  # A program has one rank for all sizes.
+        alone = f"{caller()} of one variable is a scalar", "give the variables' axis the size 1"
+        require_at_least((rows - 1) ** 2, 1, lambda: ShapeError(*alone))
     single = (0, 1) if products.shape[0] == 1 else ()
     return array(squeeze(products / maximum(count - lost, 0), single), data.dtype)
 

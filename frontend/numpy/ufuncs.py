@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import array_function, named
 from edgewise.frontend.core.operands import Axis, as_axes, as_axis, caller, reduced, value
 from edgewise.frontend.core.table import table

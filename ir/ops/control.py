@@ -62,9 +62,9 @@ def while_(
 @while_.reference
 def _(*operands: np.ndarray, limit: int, test: Any, body: Any) -> Any:
     count = len(body.result_types)
-    carried, fixed, turns = list(operands[:count]), operands[count:], 0
-    while turns != limit and test(*carried, *fixed)[0]:
-        carried, turns = body(*carried, *fixed), turns + 1
+    carried, fixed, iterations = list(operands[:count]), operands[count:], 0
+    while iterations != limit and test(*carried, *fixed)[0]:
+        carried, iterations = body(*carried, *fixed), iterations + 1
     return carried
 
 
@@ -102,10 +102,10 @@ def scan(
 def _(*operands: Any, carried: int, scanned: int, length: int, reverse: bool, body: Any) -> Any:
     state, arrays, fixed = split(operands, carried, scanned)
     stacks = [np.empty((length, *y.shape), y.dtype) for y in body.result_types[carried:]]
-    for turn in reversed(range(length)) if reverse else range(length):
-        state, outputs = split(body(*state, *(x[turn, ...] for x in arrays), *fixed), carried)
+    for i in reversed(range(length)) if reverse else range(length):
+        state, outputs = split(body(*state, *(x[i, ...] for x in arrays), *fixed), carried)
         for stack, output in zip(stacks, outputs, strict=True):
-            stack[turn] = output
+            stack[i] = output
     return [*state, *stacks]
 
 

@@ -54,7 +54,7 @@ def _(x: Value, *, axis: int) -> Value:
 def prefixes(x: Value, axis: int, combine: Combine, identity: Any) -> Value:
     """Each element combined with all before it, for an associative and elementwise `combine`.
 
-    A long axis is cut into blocks, whose totals are a shorter problem of the same kind: O(n) work.
+    A long axis is split into blocks, whose totals are the same problem, but shorter: O(n) work.
     """
     length = x.shape[axis]
     if not isinstance(length, int):
@@ -84,7 +84,7 @@ def prefixes(x: Value, axis: int, combine: Combine, identity: Any) -> Value:
 
 
 def _by_doubling_loop(x: Value, axis: int, combine: Combine) -> Value:
-    """For a length that is known only at the call: log2(n) turns over the whole array."""
+    """For a length that is known only at the call: log2(n) passes over the whole array."""
     counter = TensorType((), dtypes.i64)
 
     def double(step: Value, x: Value) -> list[Value]:

@@ -145,10 +145,10 @@ def in_range(indices: Sequence[Value], sizes: Shape) -> Value:
 def is_last(indices: Sequence[Value], sizes: Shape) -> Value:
     """Where an index is in range, and no later one names the same position."""
     shape, axes = indices[0].shape, tuple(range(len(indices)))
-    turn = reshaped(iota(axis=0, shape=(dims.product(shape),), dtype=dtypes.i64), shape)
-    nobody = splat(-1, turn.type.with_shape(sizes))
-    latest = scatter(nobody, turn, *indices, axes=axes, combine="max")
-    return eq(gather(latest, *indices, axes=axes), turn) & in_range(indices, sizes)
+    ordinal = reshaped(iota(axis=0, shape=(dims.product(shape),), dtype=dtypes.i64), shape)
+    nobody = splat(-1, ordinal.type.with_shape(sizes))
+    latest = scatter(nobody, ordinal, *indices, axes=axes, combine="max")
+    return eq(gather(latest, *indices, axes=axes), ordinal) & in_range(indices, sizes)
 
 
 def _along(index: Value, axis: int) -> dict[int, Value]:

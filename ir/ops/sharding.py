@@ -25,14 +25,14 @@ from edgewise.ir.types import TensorType
 def per_shard(
     first: TensorType, *others: TensorType, mesh: Axes, over: Axes, axes: Axes, body: Function
 ) -> list[TensorType]:
-    """Cuts the operands into equal parts, runs `body` on each, and joins the results likewise.
+    """Splits the operands into shards, runs `body` on each, and joins the results likewise.
 
-    `mesh` has the size of each mesh axis. Mesh axis `over[i]` cuts axis `axes[i]`, in that order.
+    `mesh` has the size of each mesh axis. Mesh axis `over[i]` shards axis `axes[i]`, in that order.
     """
     is_mesh = min(mesh, default=0) > 0 and len(set(over) & set(range(len(mesh)))) == len(over)
     if not is_mesh or len(over) != len(axes) or body.has_effect:
         raise ShapeError(
-            f"per_shard cannot cut axes {list(axes)} over axes {list(over)} of mesh {list(mesh)}",
+            f"per_shard cannot shard axes {list(axes)} over axes {list(over)} of mesh {list(mesh)}",
             "pair each axis with a mesh axis of its own, and keep checks out of the body",
         )
 

@@ -1,4 +1,4 @@
-"""Shardy's annotations, which tell XLA's partitioner how a mesh cuts each array."""
+"""Shardy's annotations, which tell XLA's partitioner how a mesh shards each array."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from edgewise.lowering.stablehlo.emitter import Emitter, lowers
 def _sharding(mesh: Axes, layout: Sequence[Sequence[int]]) -> Any:
     sdy.register_dialect(mlir.Context.current)
     axes = [sdy.MeshAxisAttr.get(f"m{axis}", size) for axis, size in enumerate(mesh)]
-    cuts = [[sdy.AxisRefAttr.get(f"m{axis}") for axis in cut] for cut in layout]
-    closed = [sdy.DimensionShardingAttr.get(cut, is_closed=True) for cut in cuts]
+    dimensions = [[sdy.AxisRefAttr.get(f"m{axis}") for axis in over] for over in layout]
+    closed = [sdy.DimensionShardingAttr.get(over, is_closed=True) for over in dimensions]
     return sdy.TensorShardingAttr.get(sdy.MeshAttr.get(axes), closed)
 
 
@@ -31,10 +31,10 @@ def _per_shard(emit: Emitter, op: Op, *operands: Any) -> Any:
         layouts = ([[m for a, m in pairs if a == axis] for axis in range(x.rank)] for x in values)
         return sdy.TensorShardingPerValueAttr.get([_sharding(mesh, x) for x in layouts])
 
-    cuts = shardings(op.operands), shardings(op.results)
+    both = shardings(op.operands), shardings(op.results)
     names = mlir.ArrayAttr.get([mlir.StringAttr.get(f"m{axis}") for axis in range(len(mesh))])
     built = sdy.ManualComputationOp(
-        emit.result_types(op), operands, *cuts, sdy.ManualAxesAttr.get(names)
+        emit.result_types(op), operands, *both, sdy.ManualAxesAttr.get(names)
     )
     with emit.block(built.body, body.param_types) as parts:
         sdy.ReturnOp(emit.inline(body, parts))

@@ -165,14 +165,14 @@ _COUNTER = TensorType((), dtypes.i64)
 
 
 @decompose.rule(ops.while_)
-def count_turns(op: Op) -> Replacement:
+def count_iterations(op: Op) -> Replacement:
     limit, test, body = op.attrs["limit"], op.attrs["test"], op.attrs["body"]
     if limit < 0:
         return None
     state, fixed = ops.split(op.operands, len(op.results))
     return ops.build_while(
-        lambda turn, *state: (turn < limit) & inline(test, [*state, *fixed])[0],
-        lambda turn, *state: [turn + 1, *inline(body, [*state, *fixed])],
+        lambda i, *state: (i < limit) & inline(test, [*state, *fixed])[0],
+        lambda i, *state: [i + 1, *inline(body, [*state, *fixed])],
         [ops.splat(0, _COUNTER), *state],
     )[1:]
 
@@ -182,17 +182,17 @@ def scan_as_while(op: Op) -> Replacement:
     carried, length = op.attrs["carried"], op.attrs["length"]
     state, arrays, fixed = ops.split(op.operands, carried, op.attrs["scanned"])
 
-    def step(turn: Value, *values: Value) -> list[Value]:
+    def step(i: Value, *values: Value) -> list[Value]:
         state, stacks = ops.split(values, carried)
-        at = ops.size_like(length - 1, _COUNTER) - turn if op.attrs["reverse"] else turn
+        at = ops.size_like(length - 1, _COUNTER) - i if op.attrs["reverse"] else i
         rows = [ops.gather(x, at, axes=(0,)) for x in arrays]
         state, outputs = ops.split(inline(op.attrs["body"], [*state, *rows, *fixed]), carried)
         written = zip(stacks, outputs, strict=True)
         return [
-            turn + 1,
+            i + 1,
             *state,
             *(ops.scatter(s, y, at, axes=(0,), unique=True) for s, y in written),
         ]
 
     start = [ops.splat(0, _COUNTER), *state, *map(ops.zeros_like, op.results[carried:])]
-    return ops.build_while(lambda turn, *_: turn < ops.size_like(length, _COUNTER), step, start)[1:]
+    return ops.build_while(lambda i, *_: i < ops.size_like(length, _COUNTER), step, start)[1:]

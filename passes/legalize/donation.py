@@ -67,7 +67,7 @@ def keep_on_failure(function: Function, pairs: Mapping[int, int]) -> Function:
         if (x := function.results[r]).op in late and uses[x] == 1 and not chains[r]
     }
     with Builder() as builder:
-        args = [builder.param(param.type, param.name) for param in function.params]
+        args = builder.params_like(function)
         values = dict(zip(function.params, args, strict=True))
 
         @functools.cache

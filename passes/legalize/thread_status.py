@@ -41,7 +41,7 @@ def thread_status(function: Function) -> tuple[Function, list[Failure]]:
     if not function.has_effect:
         return function, failures
     with Builder() as builder:
-        args = [builder.param(param.type, param.name) for param in function.params]
+        args = builder.params_like(function)
         threaded = _thread(function, [ops.splat(0, _FIELD)] * _FIELDS, args, failures)
         status, results = ops.split(threaded, _FIELDS)
         packed = ops.concat(*(ops.reshape(field, shape=(1,)) for field in status), axis=0)
@@ -103,7 +103,7 @@ def _cond(
 def _while(
     op: Op, status: Sequence[Value], operands: Sequence[Value], failures: list[Failure]
 ) -> Sequence[Value]:
-    """The test may hold checks too, so it runs before the loop and at the end of each turn."""
+    """The test may hold checks too, so it runs before the loop and after each iteration."""
     state, fixed = ops.split(operands, len(op.results))
 
     def tested(values: Sequence[Value]) -> list[Value]:
@@ -111,8 +111,8 @@ def _while(
         *status, go_on = _thread(op.attrs["test"], status, [*state, *fixed], failures)
         return [go_on & ops.eq(status[0], 0), *status, *state]
 
-    def turn(_: Value, *values: Value) -> list[Value]:
+    def body(_: Value, *values: Value) -> list[Value]:
         status, state = ops.split(values, _FIELDS)
         return tested(_thread(op.attrs["body"], status, [*state, *fixed], failures))
 
-    return ops.build_while(lambda go_on, *_: go_on, turn, tested([*status, *state]))[1:]
+    return ops.build_while(lambda go_on, *_: go_on, body, tested([*status, *state]))[1:]

@@ -7,7 +7,8 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from edgewise.ir import dtypes, ops
-from edgewise.ir.builder import copy_op, current, inline, region as build_region
+from edgewise.ir.builder import copy_op, current, inline
+from edgewise.ir.builder import region as build_region
 from edgewise.ir.calls import Call, is_checked, open_calls
 from edgewise.ir.context import context
 from edgewise.ir.core import Function, Op, Value
@@ -200,7 +201,7 @@ def _cond(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Linearize
 
 
 def _scan(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Linearized:
-    """Keeps the carry of each turn, and recomputes the rest of that turn on the way back."""
+    """Keeps the carry of each step, and recomputes the rest of that step on the way back."""
     body, carried, scanned = (op.attrs[name] for name in ("body", "carried", "scanned"))
     length, reverse = op.attrs["length"], op.attrs["reverse"]
     state, arrays, fixed = ops.split(operands, carried, scanned)
@@ -242,7 +243,7 @@ def _scan(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Linearize
 
 
 def _while(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Linearized:
-    """A loop with a limit is a scan of that length, whose spare turns do nothing."""
+    """A loop with a limit is a scan of that length, whose spare steps do nothing."""
     count, limit = len(op.results), op.attrs["limit"]
 
     def refuse(_: Cotangents) -> Cotangents:
@@ -252,12 +253,12 @@ def _while(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Lineariz
         )
 
     def as_scan(*values: Value) -> Sequence[Value]:
-        def turn(*state: Value) -> Sequence[Value]:
+        def step(*state: Value) -> Sequence[Value]:
             args = [*state, *values[count:]]
             (go_on,) = inline(op.attrs["test"], args)
             return ops.build_cond(go_on, lambda: inline(op.attrs["body"], args), lambda: state)
 
-        return ops.build_scan(turn, values[:count], [], limit)
+        return ops.build_scan(step, values[:count], [], limit)
 
     if limit < 0:
         return copy_op(op, operands), refuse

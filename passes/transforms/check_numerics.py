@@ -109,6 +109,6 @@ def build_checked(
 def check_numerics(function: Function) -> Function:
     """The pass, for every call."""
     with Builder() as builder:
-        args = [builder.param(param.type, param.name) for param in function.params]
+        args = builder.params_like(function)
         results = build_checked(function, args, [False] * len(args), lambda _: True)
         return builder.finish(results, function.name)

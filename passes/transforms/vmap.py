@@ -23,7 +23,7 @@ Values = Sequence[Value]
 
 
 @dataclasses.dataclass(frozen=True)
-class Lanes:
+class Batch:
     size: Dim
     live: Value | None = None
     """The lanes that count, if not all. The others may not fail, spin or add to a gradient."""
@@ -65,8 +65,8 @@ class Lanes:
             return x
         return _choose(_any(self.live) if shared else self.live, x, ops.stop_gradient(x))
 
-    def only(self, chosen: Value) -> Lanes:
-        return Lanes(self.size, chosen if self.live is None else chosen & self.live)
+    def only(self, chosen: Value) -> Batch:
+        return Batch(self.size, chosen if self.live is None else chosen & self.live)
 
     def enter(self, function: Function, args: Values) -> list[Value]:
         """`run`, for a region that the lanes which do not count would have skipped."""
@@ -96,7 +96,7 @@ def _shifted(axes: Iterable[int]) -> Axes:
     return tuple(axis + (axis >= 0) for axis in axes)
 
 
-# Rules. Each is called as `rule(lanes, op, *operands)`, if some operand differs by lane.
+# Rules. Each is called as `rule(batch, op, *operands)`, if some operand differs by lane.
 
 Rule = Callable[..., Any]
 RULES: dict[OpDef, Rule] = {}
@@ -116,9 +116,9 @@ def rule_for(kind: OpDef) -> Rule:
 
 
 @rule(ops.barrier)
-def _along_axes(lanes: Lanes, op: Op, *operands: Value) -> Values:
+def _along_axes(batch: Batch, op: Op, *operands: Value) -> Values:
     """For ops that treat alike all the axes that they are not told about."""
-    return op.kind.many(*lanes.all_of(operands, op.operands), **_with_shifted_axes(op))
+    return op.kind.many(*batch.all_of(operands, op.operands), **_with_shifted_axes(op))
 
 
 def _with_shifted_axes(op: Op) -> dict[str, Any]:
@@ -131,30 +131,30 @@ def _with_shifted_axes(op: Op) -> dict[str, Any]:
 
 
 @rule(ops.broadcast, ops.transpose, ops.reshape, ops.slice_)
-def _layout(lanes: Lanes, op: Op, *operands: Value) -> Value:
+def _layout(batch: Batch, op: Op, *operands: Value) -> Value:
     """Each attribute has an entry for each axis, and gets one that leaves the lanes alone."""
     attrs = _with_shifted_axes(op)
-    for name, first in {"axes": 0, "shape": lanes.size, "start": 0, "step": 1}.items():
+    for name, first in {"axes": 0, "shape": batch.size, "start": 0, "step": 1}.items():
         if name in attrs and (name != "step" or attrs[name]):
             attrs[name] = (first, *attrs[name])
     return op.kind(*operands, **attrs)
 
 
 @rule(ops.pad)
-def _pad(lanes: Lanes, op: Op, x: Value, filler: Value) -> Value:
-    x = lanes.each(x, op.operands[0])
-    if filler.rank == 0 and lanes.live is None:
-        return _layout(lanes, op, x, filler)
-    padded = _layout(lanes, op, x, ops.zeros_like(op.operands[1]))
+def _pad(batch: Batch, op: Op, x: Value, filler: Value) -> Value:
+    x = batch.each(x, op.operands[0])
+    if filler.rank == 0 and batch.live is None:
+        return _layout(batch, op, x, filler)
+    padded = _layout(batch, op, x, ops.zeros_like(op.operands[1]))
     mask = x.type.with_dtype(dtypes.bool_)
-    inside = _layout(lanes, op, ops.splat(True, mask), ops.splat(False, mask.with_shape(())))
+    inside = _layout(batch, op, ops.splat(True, mask), ops.splat(False, mask.with_shape(())))
     return ops.select(
-        inside, padded, ops.spread(lanes.each(filler, op.operands[1]), padded.shape, [0])
+        inside, padded, ops.spread(batch.each(filler, op.operands[1]), padded.shape, [0])
     )
 
 
 @rule(ops.dot)
-def _dot(lanes: Lanes, op: Op, a: Value, b: Value) -> Value:
+def _dot(batch: Batch, op: Op, a: Value, b: Value) -> Value:
     attrs, differs = dict(op.attrs), _differing(op.operands, [a, b])
     for side, shift in zip(["left", "right"], differs, strict=True):
         if shift:
@@ -162,14 +162,14 @@ def _dot(lanes: Lanes, op: Op, a: Value, b: Value) -> Value:
             attrs[f"{side}_batch"] = (0,) * all(differs) + _shifted(attrs[f"{side}_batch"])
     if all(differs):
         return ops.dot(a, b, **attrs)
-    if lanes.live is not None and a.dtype in dtypes.INEXACT:
+    if batch.live is not None and a.dtype in dtypes.INEXACT:
         # The shared operand's gradient sums products with the other one over all lanes.
         a, b = (
-            _choose(lanes.live, x, ops.zeros_like(x)) if d else x
+            _choose(batch.live, x, ops.zeros_like(x)) if d else x
             for x, d in zip([a, b], differs, strict=True)
         )
     position = len(attrs["left_batch"]) if differs[0] else a.rank - len(attrs["left"])
-    return lanes.gated(moved(ops.dot(a, b, **attrs), position, 0))
+    return batch.gated(moved(ops.dot(a, b, **attrs), position, 0))
 
 
 def _by_lane(indices: Values) -> list[Value]:
@@ -177,69 +177,69 @@ def _by_lane(indices: Values) -> list[Value]:
 
 
 @rule(ops.gather)
-def _gather(lanes: Lanes, op: Op, x: Value, *indices: Value) -> Value:
+def _gather(batch: Batch, op: Op, x: Value, *indices: Value) -> Value:
     axes = op.attrs["axes"]
     x_differs, *index_differs = _differing(op.operands, [x, *indices])
     if not any(index_differs):
         return moved(ops.gather(x, *indices, axes=_shifted(axes)), indices[0].rank, 0)
-    each = lanes.all_of(indices, op.operands[1:])
+    each = batch.all_of(indices, op.operands[1:])
     if x_differs:
         return ops.gather(x, *_by_lane(each), axes=(0, *_shifted(axes)))
-    return lanes.gated(ops.gather(x, *each, axes=axes))
+    return batch.gated(ops.gather(x, *each, axes=axes))
 
 
 @rule(ops.scatter)
-def _scatter(lanes: Lanes, op: Op, *operands: Value) -> Value:
-    (x, updates), indices = lanes.all_of(operands[:2], op.operands), operands[2:]
+def _scatter(batch: Batch, op: Op, *operands: Value) -> Value:
+    (x, updates), indices = batch.all_of(operands[:2], op.operands), operands[2:]
     attrs = _with_shifted_axes(op)
     if not any(_differing(op.operands[2:], indices)):
         return ops.scatter(x, moved(updates, 0, indices[0].rank), *indices, **attrs)
     attrs["axes"] = (0, *attrs["axes"])
-    return ops.scatter(x, updates, *_by_lane(lanes.all_of(indices, op.operands[2:])), **attrs)
+    return ops.scatter(x, updates, *_by_lane(batch.all_of(indices, op.operands[2:])), **attrs)
 
 
 @rule(ops.reduce)
-def _reduce(lanes: Lanes, op: Op, *operands: Value) -> Values:
+def _reduce(batch: Batch, op: Op, *operands: Value) -> Values:
     count = len(op.results)
     arrays, initial = ops.split(operands, count)
     if any(x.rank for x in initial):
-        return _in_turn(lanes, op, *operands)
-    return ops.reduce.many(*lanes.all_of(arrays, op.operands), *initial, **_with_shifted_axes(op))
+        return _one_by_one(batch, op, *operands)
+    return ops.reduce.many(*batch.all_of(arrays, op.operands), *initial, **_with_shifted_axes(op))
 
 
 @rule(ops.per_shard)
-def _in_turn(lanes: Lanes, op: Op, *operands: Value) -> Values:
+def _one_by_one(batch: Batch, op: Op, *operands: Value) -> Values:
     """One lane after another, where the op has no way to take an operand for each."""
-    each = lanes.all_of(operands, op.operands)
-    return ops.build_scan(lambda *rows: copy_op(op, rows), [], each, lanes.size)
+    each = batch.all_of(operands, op.operands)
+    return ops.build_scan(lambda *rows: copy_op(op, rows), [], each, batch.size)
 
 
 @rule(ops.conv)
-def _conv(lanes: Lanes, op: Op, x: Value, kernel: Value) -> Any:
-    if kernel.rank > op.operands[1].rank or lanes.live is not None:
-        return _in_turn(lanes, op, x, kernel)
-    batch, *rest = op.result.shape
-    x = ops.reshape(x, shape=(lanes.size * batch, *x.shape[2:]))
-    y = ops.conv(x, kernel, **{**op.attrs, "shape": (lanes.size * batch, *rest)})
-    return ops.reshape(y, shape=(lanes.size, batch, *rest))
+def _conv(batch: Batch, op: Op, x: Value, kernel: Value) -> Any:
+    if kernel.rank > op.operands[1].rank or batch.live is not None:
+        return _one_by_one(batch, op, x, kernel)
+    count, *rest = op.result.shape
+    x = ops.reshape(x, shape=(batch.size * count, *x.shape[2:]))
+    y = ops.conv(x, kernel, **{**op.attrs, "shape": (batch.size * count, *rest)})
+    return ops.reshape(y, shape=(batch.size, count, *rest))
 
 
 @rule(ops.adamax)
-def _expanded(lanes: Lanes, op: Op, *operands: Value) -> Values:
+def _expanded(batch: Batch, op: Op, *operands: Value) -> Values:
     def expand(*values: Value) -> Values:
         assert op.kind.expansion_rule is not None
         built = op.kind.expansion_rule(*values, **op.attrs)
         return [built] if isinstance(built, Value) else built
 
     function, _ = region(expand, [x.type for x in op.operands])
-    return lanes.all_of(lanes.run(function, operands), op.results)
+    return batch.all_of(batch.run(function, operands), op.results)
 
 
 @rule(ops.check)
-def _check(lanes: Lanes, op: Op, *operands: Value) -> Values:
-    ok, *details = lanes.all_of(operands, op.operands)
-    if lanes.live is not None:
-        ok = ok | ops.spread(~lanes.live, ok.shape, [0])
+def _check(batch: Batch, op: Op, *operands: Value) -> Values:
+    ok, *details = batch.all_of(operands, op.operands)
+    if batch.live is not None:
+        ok = ok | ops.spread(~batch.live, ok.shape, [0])
     return ops.check.many(ok, *details, **op.attrs)
 
 
@@ -248,13 +248,13 @@ def _check(lanes: Lanes, op: Op, *operands: Value) -> Values:
 
 def _through(op: Op, operands: list[bool]) -> list[bool]:
     """Which of an op's results differ by lane, if these operands do."""
-    if not any(operands) or op.kind not in CONTROL or _lanes_part(op, operands):
+    if not any(operands) or op.kind not in CONTROL or _diverges(op, operands):
         return [any(operands)] * len(op.results)
     return _flow.out_of_regions(op, operands)
 
 
-def _lanes_part(op: Op, operands: list[bool]) -> bool:
-    """Whether lanes may take different branches, or different numbers of turns."""
+def _diverges(op: Op, operands: list[bool]) -> bool:
+    """Whether lanes may take different branches, or different numbers of iterations."""
     if op.kind is ops.while_:
         return _flow.out_of(op.attrs["test"], _flow.into_regions(op, operands))[0]
     return op.kind is ops.cond and operands[0]
@@ -264,66 +264,66 @@ _flow: Flow = Flow(_through)
 
 
 @rule(ops.cond)
-def _cond(lanes: Lanes, op: Op, pred: Value, *args: Value) -> Values:
+def _cond(batch: Batch, op: Op, pred: Value, *args: Value) -> Values:
     if_true, if_false = op.attrs["if_true"], op.attrs["if_false"]
     if pred.rank:
-        yes, no = lanes.only(pred).enter(if_true, args), lanes.only(~pred).enter(if_false, args)
+        yes, no = batch.only(pred).enter(if_true, args), batch.only(~pred).enter(if_false, args)
         return [_choose(pred, a, b) for a, b in zip(yes, no, strict=True)]
     differs = _through(op, _differing(op.operands, [pred, *args]))
     return ops.build_cond(
         pred,
-        lambda: lanes.where(differs, lanes.run(if_true, args), op.results),
-        lambda: lanes.where(differs, lanes.run(if_false, args), op.results),
+        lambda: batch.where(differs, batch.run(if_true, args), op.results),
+        lambda: batch.where(differs, batch.run(if_false, args), op.results),
     )
 
 
 @rule(ops.scan)
-def _scan(lanes: Lanes, op: Op, *operands: Value) -> Values:
+def _scan(batch: Batch, op: Op, *operands: Value) -> Values:
     carried, scanned = op.attrs["carried"], op.attrs["scanned"]
     differs = _through(op, _differing(op.operands, operands))
     state, arrays, fixed = ops.split(operands, carried, scanned)
 
-    def turns_first(values: Values, likes: Values) -> list[Value]:
+    def steps_first(values: Values, likes: Values) -> list[Value]:
         return [
             moved(x, 0, 1) if x.rank > y.rank else x for x, y in zip(values, likes, strict=False)
         ]
 
-    def turn(*values: Value) -> Values:
+    def step(*values: Value) -> Values:
         body = op.attrs["body"]
-        return lanes.where(differs, lanes.run(body, [*values, *fixed]), body.results)
+        return batch.where(differs, batch.run(body, [*values, *fixed]), body.results)
 
-    start = lanes.where(differs, state, op.results)
-    arrays = turns_first(arrays, op.operands[carried:])
-    results = ops.build_scan(turn, start, arrays, op.attrs["length"], op.attrs["reverse"])
-    return [*results[:carried], *turns_first(results[carried:], op.results[carried:])]
+    start = batch.where(differs, state, op.results)
+    arrays = steps_first(arrays, op.operands[carried:])
+    results = ops.build_scan(step, start, arrays, op.attrs["length"], op.attrs["reverse"])
+    return [*results[:carried], *steps_first(results[carried:], op.results[carried:])]
 
 
 @rule(ops.while_)
-def _while(lanes: Lanes, op: Op, *operands: Value) -> Values:
+def _while(batch: Batch, op: Op, *operands: Value) -> Values:
     test, body, limit = op.attrs["test"], op.attrs["body"], op.attrs["limit"]
     given = _differing(op.operands, operands)
     differs = _through(op, given)
     state, fixed = ops.split(operands, len(op.results))
-    start = lanes.where(differs, state, op.results)
+    start = batch.where(differs, state, op.results)
 
     def shared_test(*state: Value) -> Value:
-        (go_on,) = lanes.run(test, [*state, *fixed])
-        return go_on if lanes.live is None else go_on & _any(lanes.live)
+        (go_on,) = batch.run(test, [*state, *fixed])
+        return go_on if batch.live is None else go_on & _any(batch.live)
 
-    def shared_turn(*state: Value) -> Values:
-        return lanes.where(differs, lanes.run(body, [*state, *fixed]), op.results)
+    def shared_body(*state: Value) -> Values:
+        return batch.where(differs, batch.run(body, [*state, *fixed]), op.results)
 
-    if not _lanes_part(op, given):
-        return ops.build_while(shared_test, shared_turn, start, limit)
+    if not _diverges(op, given):
+        return ops.build_while(shared_test, shared_body, start, limit)
 
     # A finished lane keeps its state, on which its test has passed its checks and failed already.
     def running(*state: Value) -> Value:
-        (go_on,) = lanes.all_of(lanes.run(test, [*state, *fixed]), test.results)
-        return go_on if lanes.live is None else go_on & lanes.live
+        (go_on,) = batch.all_of(batch.run(test, [*state, *fixed]), test.results)
+        return go_on if batch.live is None else go_on & batch.live
 
-    def turn(*state: Value) -> Values:
+    def step(*state: Value) -> Values:
         go_on = running(*state)
-        after = Lanes(lanes.size, go_on).enter(body, [*state, *fixed])
+        after = Batch(batch.size, go_on).enter(body, [*state, *fixed])
         return [_choose(go_on, new, old) for new, old in zip(after, state, strict=True)]
 
-    return ops.build_while(lambda *state: _any(running(*state)), turn, start, limit)
+    return ops.build_while(lambda *state: _any(running(*state)), step, start, limit)

@@ -59,8 +59,8 @@ def test_an_export_for_iree_does_what_iree_alone_cannot(tmp_path):
     done = run("on_iree.py", tmp_path / "sines.ewx", x)
     assert done.returncode == 0, done.stderr
     np.testing.assert_allclose(json.loads(done.stdout)["result"], np.sort(np.sin(x), None), 1e-6)
-    with pytest.raises(ew.BackendError, match="use portable or iree"):
-        program.save(tmp_path / "sines.ewx", target="gpu")
+    with pytest.raises(ew.BackendError, match="there is no target 'tpu'"):
+        program.save(tmp_path / "sines.ewx", target="tpu")
 
 
 def test_a_broken_constraint_raises_the_original_error_on_jaxlib(exported):

@@ -16,7 +16,7 @@ from edgewise.passes.targets.cpu.tiling import LARGE_BYTES
 TYPES = sorted(dtype.name for dtype in dtypes.ORDERED)
 
 
-def lanes(length, dtype, count):
+def view(length, dtype, count):
     """`count` rows. The first ones put each special winner first, last, and near the end."""
     dtype, rng = np.dtype(dtypes.as_dtype(dtype)), np.random.default_rng(length)
     rows = rng.integers(0, 2 if dtype.kind == "b" else 50, (count, length)).astype(dtype)
@@ -36,7 +36,7 @@ def lanes(length, dtype, count):
 
 def arranged(length, dtype, inner):
     count = max(48, -(-SMALL // length))
-    rows = lanes(length, dtype, -(-count // inner) * inner)
+    rows = view(length, dtype, -(-count // inner) * inner)
     return np.ascontiguousarray(rows.reshape(-1, inner, length).transpose(0, 2, 1))
 
 
@@ -92,7 +92,7 @@ def test_the_longer_blocks_of_huge_operands(length, monkeypatch):
 
 @pytest.mark.parametrize("size", [SMALL - 1, SMALL, SMALL + 1])
 def test_small_operands_keep_the_plain_reduce(size):
-    for row in lanes(size, "float32", 36)[::5]:
+    for row in view(size, "float32", 36)[::5]:
         assert ("select_by_blocks" in check(lambda x: [ew.argmax(x)], row)) == (size >= SMALL)
 
 
@@ -123,13 +123,13 @@ def test_every_type(dtype):
 
 
 def test_several_axes_and_narrow_indices():
-    x = lanes(6000, "float32", 40).reshape(40, 60, 100)
+    x = view(6000, "float32", 40).reshape(40, 60, 100)
     assert "select_by_blocks" in check(lambda x: [ew.argmax(x, (1, 2), index_dtype="int16")], x)
     assert "select_by_blocks" not in check(lambda x: [ew.argmax(x, (0, 2))], x)
 
 
 def test_producers_are_fused_unless_they_are_needed_anyway():
-    x, bias = lanes(5000, "float32", 40), np.arange(5000, dtype=np.float32) % 7
+    x, bias = view(5000, "float32", 40), np.arange(5000, dtype=np.float32) % 7
 
     def fused(x, bias):
         return [ew.argmax(ew.clip(ew.relu(2 * x + bias - bias[:40, None]), 0, 60), 1)]
@@ -182,7 +182,7 @@ def ops_of_top_k(x, k, axis):
 )
 @pytest.mark.parametrize("dtype", ["float32", "int32", "uint32"])
 def test_a_few_of_many_short_lanes_need_no_sort(length, k, size, way, dtype):
-    x = lanes(length, dtype, size // length)
+    x = view(length, dtype, size // length)
     check(lambda x: ew.top_k(x, k), x, on_xla=(dtype, size) == ("float32", MANY))
     check(lambda x: ew.top_k(x, k, 0, largest=False), x.T.copy())
     assert {"sort", "scan"}.intersection(ops_of_top_k(x, k, 1)) == way
@@ -190,14 +190,14 @@ def test_a_few_of_many_short_lanes_need_no_sort(length, k, size, way, dtype):
 
 @pytest.mark.parametrize("dtype", ["float16", "float64", "uint64", "bool"])
 def test_counting_takes_every_width(dtype):
-    x = lanes(4, dtype, MANY // 4)
+    x = view(4, dtype, MANY // 4)
     assert "top_k_by_counting" in check(lambda x: ew.top_k(x, 3), x, on_xla=True)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("length, k, sorts", [(2**17, 9, 3), (2**17 + 5, 50, 7), (5003, 50, 7)])
 def test_large_searches_are_split_again(length, k, sorts, dtype):
-    x = lanes(length, dtype, 36)[::3]
+    x = view(length, dtype, 36)[::3]
     check(lambda x: ew.top_k(x, k), x, on_xla=length == 5003)
     assert ops_of_top_k(x, k, 1).count("sort") >= sorts
 

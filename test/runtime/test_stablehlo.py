@@ -7,7 +7,7 @@ import pytest
 from jaxlib.mlir import ir as mlir
 
 import edgewise as ew
-from edgewise.lowering.stablehlo import module
+from edgewise.ir.mlir import new_context
 from edgewise.runtime import stablehlo
 
 ABORTS = """
@@ -31,7 +31,9 @@ def test_one_process_serves_all_programs():
 
 def test_an_abort_is_an_error_and_the_next_call_works(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(module, "lower", lambda _: mlir.Module.parse(ABORTS, module.new_context()))
+        patch.setattr(
+            "edgewise.lowering.stablehlo.lower", lambda *_: mlir.Module.parse(ABORTS, new_context())
+        )
         with pytest.raises(ew.BackendError, match=r"interpreter cannot run double: .*custom"):
             ew.jit(double, backend="stablehlo")(np.ones(3))
     assert ew.jit(double, backend="stablehlo")(np.ones(3)).tolist() == [2, 2, 2]

@@ -1,18 +1,7 @@
 """Making, joining, cutting, repeating and padding arrays."""
 
 import numpy as np
-from table.like_numpy import (
-    CUBE,
-    MATRIX,
-    NUMERIC,
-    PAIR,
-    REALS,
-    USUAL,
-    VECTOR,
-    WIDE,
-    plain,
-    record,
-)
+from table.like_numpy import CUBE, MATRIX, NUMERIC, PAIR, REALS, USUAL, VECTOR, WIDE, plain, record
 from table.record import Difference
 from table.records_core import arrays
 

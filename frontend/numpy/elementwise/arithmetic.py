@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike, Declared, Result, returns_view, view_if
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.declarations import Declared, Result, returns_view, view_if
 from edgewise.frontend.core.dispatch import array_function, named, stand_in
 from edgewise.frontend.core.operands import (
     as_int,

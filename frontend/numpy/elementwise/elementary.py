@@ -11,8 +11,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import array_function, stand_in
 from edgewise.frontend.core.operands import floating, inexact, promote_types, promoted, value
 from edgewise.frontend.core.tracer import Tracer
@@ -160,14 +159,14 @@ def _parts(z: Value) -> tuple[Value, Value]:
     return ops.real(z), ops.imag(z)
 
 
-def _turned(formula: Formula) -> Formula:
+def _rotated(formula: Formula) -> Formula:
     """-i f(iz), which leads from a hyperbolic function to the circular one, and back."""
 
-    def turned(z: Value) -> Value:
+    def rotated(z: Value) -> Value:
         x, y = _parts(formula(ops.complex_(-ops.imag(z), ops.real(z))))
         return ops.complex_(y, -x)
 
-    return turned
+    return rotated
 
 
 def _root(x: Value, y: Value) -> tuple[Value, Value]:
@@ -217,7 +216,7 @@ def _elementary(name: str, doc: str, real: Formula, complex: Formula) -> Callabl
     return unary(name, doc, build, inexact)
 
 
-tan = _elementary("tan", "The tangent.", lambda x: ops.sin(x) / ops.cos(x), _turned(ops.tanh))
+tan = _elementary("tan", "The tangent.", lambda x: ops.sin(x) / ops.cos(x), _rotated(ops.tanh))
 sinh = _elementary("sinh", "The hyperbolic sine.", _sinh, _complex_hyperbolic(_sinh, _cosh))
 cosh = _elementary("cosh", "The hyperbolic cosine.", _cosh, _complex_hyperbolic(_cosh, _sinh))
 asin = _elementary(
@@ -227,9 +226,9 @@ acos = _elementary(
     "acos", "The inverse cosine.", lambda x: ops.atan2(_other_leg(x), x), _complex_acos
 )
 atan = _elementary(
-    "atan", "The inverse tangent.", lambda x: ops.atan2(x, 1), _turned(_complex_atanh)
+    "atan", "The inverse tangent.", lambda x: ops.atan2(x, 1), _rotated(_complex_atanh)
 )
-asinh = _elementary("asinh", "The inverse hyperbolic sine.", _asinh, _turned(_complex_asin))
+asinh = _elementary("asinh", "The inverse hyperbolic sine.", _asinh, _rotated(_complex_asin))
 acosh = _elementary("acosh", "The inverse hyperbolic cosine.", _acosh, _complex_acosh)
 atanh = _elementary("atanh", "The inverse hyperbolic tangent.", _atanh, _complex_atanh)
 log2 = _elementary("log2", "The logarithm to base 2.", _log2, _complex_log(_LN2))

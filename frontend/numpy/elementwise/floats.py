@@ -6,8 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import array_function
 from edgewise.frontend.core.operands import caller, common_shape, inexact, operand, promoted, value
 from edgewise.frontend.core.tracer import Tracer

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike, makes_array
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.declarations import makes_array
 from edgewise.frontend.core.dispatch import array_function, named
 from edgewise.frontend.core.operands import (
     Operand,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike, Declared, Result, Via
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.declarations import Declared, Result, Via
 from edgewise.frontend.core.dispatch import array_function, traceable
 from edgewise.frontend.core.operands import (
     along_or_flat,

@@ -5,8 +5,7 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import broadcast_value, value
 from edgewise.frontend.core.tracer import Tracer
@@ -96,10 +95,10 @@ def _scatter(x: Value, subscript: Subscript, updates: Value, combine: str) -> Va
     shape = updates.shape[: rank + len(partial)]
     indices = {a: ops.spread(index, shape, range(rank)) for a, index in subscript.arrays.items()}
     for place, (axis, part) in enumerate(partial.items(), rank):
-        turn = ops.iota(axis=place, shape=shape, dtype=dtypes.i64)
+        offset = ops.iota(axis=place, shape=shape, dtype=dtypes.i64)
         if part.backward:
-            turn = ops.size_like(part.count - 1, turn.type) - turn
-        indices[axis] = turn * part.step + ops.size_like(part.start, turn.type)
+            offset = ops.size_like(part.count - 1, offset.type) - offset
+        indices[axis] = offset * part.step + ops.size_like(part.start, offset.type)
     axes = tuple(sorted(indices))
     unique = dims.product(subscript.array_shape) == 1
     return ops.scatter(

@@ -6,8 +6,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike, makes_array, returns_view, view_if
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.declarations import makes_array, returns_view, view_if
 from edgewise.frontend.core.dispatch import array_function, numpy_function
 from edgewise.frontend.core.operands import as_int, as_size, caller, value
 from edgewise.frontend.core.tracer import Tracer

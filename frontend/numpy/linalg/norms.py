@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import numpy_function
 from edgewise.frontend.core.operands import Axis, as_axes, caller, floating, reduced, value
 from edgewise.frontend.core.tracer import Tracer

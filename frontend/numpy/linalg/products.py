@@ -5,8 +5,8 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike, keeps_order
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.declarations import keeps_order
 from edgewise.frontend.core.dispatch import array_function, stand_in
 from edgewise.frontend.core.operands import (
     as_axes,

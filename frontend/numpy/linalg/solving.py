@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.control import scan
-from edgewise.frontend.core.declarations import ArrayLike
 from edgewise.frontend.core.dispatch import numpy_function
 from edgewise.frontend.core.operands import as_int, caller, floating, promote_types, value
 from edgewise.frontend.core.tracer import Tracer

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from edgewise.frontend.core import trees
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import Axis, as_axes, broadcast_value, caller, value
 from edgewise.frontend.core.tracer import Tracer

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import Axis, as_axes, caller, inexact, value
 from edgewise.frontend.core.tracer import Tracer

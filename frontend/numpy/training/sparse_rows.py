@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from edgewise.frontend.core.declarations import ArrayLike
+from edgewise.frontend.core.array import ArrayLike
 from edgewise.frontend.core.operands import value
 from edgewise.frontend.numpy.indexing.bounds import as_index
 from edgewise.ir import dtypes, ops

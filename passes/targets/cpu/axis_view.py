@@ -26,7 +26,7 @@ RUN_BYTES = 64
 
 
 @dataclass(frozen=True, eq=False)
-class Lanes:
+class AxisView:
     x: Value
     order: Order
     groups: list[list[int]]
@@ -36,14 +36,14 @@ class Lanes:
     inner: int
 
     @staticmethod
-    def of(op: Op) -> Lanes | None:
+    def of(op: Op) -> AxisView | None:
         """None unless the sizes are known and the axes are neighbours."""
         x = op.operands[0]
         axes = sorted(a % x.rank for a in op.axes)
         if not x.type.is_static or not axes or axes[-1] - axes[0] != len(axes) - 1:
             return None
         groups = ops.split(range(x.rank), axes[0], len(axes))
-        return Lanes(
+        return AxisView(
             x, order_of(op), groups, *(math.prod(pick(x.type.static_shape, g)) for g in groups)
         )
 
@@ -131,7 +131,7 @@ class Lanes:
         run = min(self.run, max(1, block // 8))
         slices, whole = block // run, self.length // block
         is_ragged = whole * block < self.length
-        # With a ragged end, each slice cuts its own stretch from the axis, starting at its run.
+        # With a ragged end, each slice takes its own stretch from the axis, starting at its run.
         # XLA would copy a stretch that they shared. The last whole block then joins the end.
         whole -= is_ragged
 

@@ -27,11 +27,11 @@ def cumsum_in_one_pass(op: Op) -> Replacement:
     total = TensorType((row,), wide if x.dtype in dtypes.INEXACT else x.dtype)
     rows = ops.reshaped(x, (x.type.size // row, row))
 
-    def turn(position: Value, before: Value, terms: Value) -> list[Value]:
+    def step(position: Value, before: Value, terms: Value) -> list[Value]:
         terms = ops.cast(terms, total.dtype)
         after = ops.select(ops.spread(ops.eq(position, 0), total.shape), terms, before + terms)
         following = ops.select(ops.eq(position, length - 1), 0, position + 1)
         return [following, after, ops.cast(after, x.dtype)]
 
     start = [ops.splat(0, TensorType((), dtypes.i64)), ops.splat(0, total)]
-    return ops.reshaped(ops.build_scan(turn, start, [rows], rows.shape[0])[-1], x.shape)
+    return ops.reshaped(ops.build_scan(step, start, [rows], rows.shape[0])[-1], x.shape)

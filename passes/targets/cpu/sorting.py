@@ -10,7 +10,7 @@ from edgewise.ir.core import Op, Value
 from edgewise.ir.types import TensorType
 from edgewise.passes.keys import Order, from_bits, index_dtype_for, to_bits
 from edgewise.passes.rewriter import Replacement, RuleSet
-from edgewise.passes.targets.cpu.axis_view import Lanes, stored
+from edgewise.passes.targets.cpu.axis_view import AxisView, stored
 from edgewise.passes.targets.cpu.selection import SMALL
 
 FEW = 8
@@ -24,28 +24,28 @@ sorting = RuleSet()
 _LOW_HALF = 2**32 - 1
 
 
-def _searchable(op: Op) -> Lanes | None:
-    lanes, k = Lanes.of(op), op.attrs["k"]
-    return lanes if lanes and lanes.size and isinstance(k, int) and k else None
+def _searchable(op: Op) -> AxisView | None:
+    view, k = AxisView.of(op), op.attrs["k"]
+    return view if view and view.size and isinstance(k, int) and k else None
 
 
-def _top_k_results(op: Op, lanes: Lanes, positions: Value) -> list[Value]:
-    found = lanes.order.element(lanes.at(positions)), ops.cast(positions, dtypes.i64)
+def _top_k_results(op: Op, view: AxisView, positions: Value) -> list[Value]:
+    found = view.order.element(view.at(positions)), ops.cast(positions, dtypes.i64)
     return [ops.reshaped(x, op.results[0].shape) for x in found]
 
 
 @sorting.rule(ops.top_k)
 def top_k_by_counting(op: Op) -> Replacement:
     """An element's place is the number that beat it. This needs no memory between its steps."""
-    lanes = _searchable(op)
-    if lanes is None or lanes.length > FEW or lanes.size < MANY:
+    view = _searchable(op)
+    if view is None or view.length > FEW or view.size < MANY:
         return None
-    shape = (lanes.outer, op.attrs["k"], lanes.inner)
+    shape = (view.outer, op.attrs["k"], view.inner)
     keys = [
-        ops.unreduce(ops.reshaped(lanes.order.key(lanes.span(j, 1)), shape[::2]), shape, [1])
-        for j in range(lanes.length)
+        ops.unreduce(ops.reshaped(view.order.key(view.span(j, 1)), shape[::2]), shape, [1])
+        for j in range(view.length)
     ]
-    ranks = list(map(lanes.order.rank, keys))
+    ranks = list(map(view.order.rank, keys))
     wanted = ops.iota(axis=1, shape=shape, dtype=dtypes.i32)
     key, position = keys[0], ops.zeros_like(wanted)
     for j, rank in enumerate(ranks[1:], 1):
@@ -54,78 +54,80 @@ def top_k_by_counting(op: Op) -> Replacement:
             wanted, functools.reduce(ops.add, (ops.cast(b, dtypes.i32) for b in beaten))
         )
         key, position = ops.select(is_here, keys[j], key), ops.select(is_here, j, position)
-    found = lanes.order.element(key), ops.cast(position, dtypes.i64)
+    found = view.order.element(key), ops.cast(position, dtypes.i64)
     return [ops.reshaped(x, op.results[0].shape) for x in found]
 
 
 @sorting.rule(ops.top_k)
 def top_k_by_blocks(op: Op) -> Replacement:
-    lanes, k = _searchable(op), op.attrs["k"]
-    if lanes is None or lanes.size < SMALL or not _block_length(lanes, k):
+    view, k = _searchable(op), op.attrs["k"]
+    if view is None or view.size < SMALL or not _block_length(view, k):
         return None
     # Searching this much directly takes about as long as the first pass, and less code.
-    small_share = max(lanes.size // (8 if k <= FEW else 256), 1024)
-    return _top_k_results(op, lanes, _by_blocks(lanes, k, small_share))
+    small_share = max(view.size // (8 if k <= FEW else 256), 1024)
+    return _top_k_results(op, view, _by_blocks(view, k, small_share))
 
 
 @sorting.rule(ops.top_k)
 def top_k_by_packed_keys(op: Op) -> Replacement:
-    lanes = _searchable(op)
-    if lanes is None or not _can_pack(lanes.x, op.attrs["axis"]):
+    view = _searchable(op)
+    if view is None or not _can_pack(view.x, op.attrs["axis"]):
         return None
-    return _top_k_results(op, lanes, _directly(lanes, op.attrs["k"], MANY))
+    return _top_k_results(op, view, _directly(view, op.attrs["k"], MANY))
 
 
-def _block_length(lanes: Lanes, k: int) -> int | None:
+def _block_length(view: AxisView, k: int) -> int | None:
     """About sqrt(length / k), which makes the two searches equally long. None below 8k."""
-    block = 1 << (math.isqrt(2 * lanes.length // k).bit_length() - 1)
-    block = min(block, LARGEST_BLOCK if lanes.inner == 1 else 16)
+    block = 1 << (math.isqrt(2 * view.length // k).bit_length() - 1)
+    block = min(block, LARGEST_BLOCK if view.inner == 1 else 16)
     return block if block >= SMALLEST_BLOCK else None
 
 
-def _by_blocks(lanes: Lanes, k: int, small_share: int) -> Value:
+def _by_blocks(view: AxisView, k: int, small_share: int) -> Value:
     """The k best elements lie in the k blocks whose maxima are best, ties going to the earlier."""
-    block, rank = _block_length(lanes, k), lanes.order.rank
+    block, rank = _block_length(view, k), view.order.rank
     assert block
 
     def best(ranks: Value) -> Value:
-        rest = Lanes(stored(ranks), Order(ranks.dtype), [[0], [1], [2]], *ranks.type.static_shape)
+        rest = AxisView(
+            stored(ranks), Order(ranks.dtype), [[0], [1], [2]], *ranks.type.static_shape
+        )
         if rest.size > small_share and _block_length(rest, k):
             found = _by_blocks(rest, k, small_share)
         else:
             found = _directly(rest, k, SMALL)
-        return ops.cast(found, index_dtype_for(lanes.length + block))
+        return ops.cast(found, index_dtype_for(view.length + block))
 
-    blocks = ops.sort(best(rank(lanes.block_maxima(block))), axis=1)
-    positions = lanes.positions_in(blocks, block)
-    ranks = rank(lanes.at(ops.minimum(positions, lanes.length - 1)))
-    chosen = best(ops.select(positions < lanes.length, ranks, lanes.order.worst))
+    blocks = ops.sort(best(rank(view.block_maxima(block))), axis=1)
+    positions = view.positions_in(blocks, block)
+    ranks = rank(view.at(ops.minimum(positions, view.length - 1)))
+    chosen = best(ops.select(positions < view.length, ranks, view.order.worst))
     return ops.take_along(blocks, chosen / block, 1) * block + (chosen & (block - 1))
 
 
-def _directly(lanes: Lanes, k: int, many: int) -> Value:
+def _directly(view: AxisView, k: int, many: int) -> Value:
     """The [outer, k, inner] positions of the best, without blocks."""
-    if k <= FEW and lanes.size >= many and _can_pack(lanes.x, *lanes.groups[1]):
-        return _one_by_one(lanes, k)
-    return ops.slice_axis(_sorted_positions(~_ranks(lanes), 1), 1, 0, k)
+    if k <= FEW and view.size >= many and _can_pack(view.x, *view.groups[1]):
+        return _one_by_one(view, k)
+    return ops.slice_axis(_sorted_positions(~_ranks(view), 1), 1, 0, k)
 
 
-def _ranks(lanes: Lanes) -> Value:
-    shape = (lanes.outer, lanes.length, lanes.inner)
-    return lanes.order.rank_of(ops.reshaped(lanes.span(0, lanes.length), shape))
+def _ranks(view: AxisView) -> Value:
+    shape = (view.outer, view.length, view.inner)
+    return view.order.rank_of(ops.reshaped(view.span(0, view.length), shape))
 
 
-def _one_by_one(lanes: Lanes, k: int) -> Value:
+def _one_by_one(view: AxisView, k: int) -> Value:
     """Each pick is the least packed key above the one before."""
     last = 2**63 - 1
 
     def pick(start: Value) -> list[Value]:
-        keys = _packed(~_ranks(lanes), 1)  # Made in the loop, they need no memory.
+        keys = _packed(~_ranks(view), 1)  # Made in the loop, they need no memory.
         keys = ops.select(keys >= ops.unreduce(start, keys.shape, [1]), keys, last)
         (least,) = ops.fold([keys], [last], lambda a, b: [ops.minimum(a, b)], [1])
         return [least + 1, ops.cast(least & _LOW_HALF, dtypes.i32)]
 
-    first = ops.splat(-last - 1, TensorType((lanes.outer, lanes.inner), dtypes.i64))
+    first = ops.splat(-last - 1, TensorType((view.outer, view.inner), dtypes.i64))
     return ops.transpose(ops.build_scan(pick, [first], [], k)[1], axes=(1, 0, 2))
 
 

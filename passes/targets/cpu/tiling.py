@@ -68,7 +68,7 @@ def _moved(x: Value, axis: int) -> Value:
 
 @tiling.rule(*with_trait(Trait.SELECTS))
 def tile_product(op: Op) -> Replacement:
-    """Rows are independent. The last tile repeats the last row, and the repeats are cut off."""
+    """Rows are independent. The last tile repeats the last row, and the repeats are dropped."""
     (x,) = op.operands
     kept = other_axes(op.axes, x.rank)
     if not x.type.is_static or x.type.nbytes < LARGE_BYTES or not op.results[0].type.is_static:

@@ -1,4 +1,4 @@
-"""XLA assumes that an abs or a square is never below 0, nor NaN. VERSIONS_signs"""
+"""XLA takes an abs or a square to be at least 0: a NaN in jaxlib 0.10 to 0.12, an int in 0.10."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import numpy as np
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Op
 from edgewise.passes.rewriter import Replacement, RuleSet
-from edgewise.passes.targets.xla.reciprocal_division import varies
+from edgewise.passes.targets.reciprocal_division import varies
 
 assumed_signs = RuleSet(repeat=False)
 

@@ -1,4 +1,4 @@
-"""XLA's CPU backend cannot always compile a clamp of bools. VERSIONS_clamp"""
+"""XLA's CPU backend cannot always compile a clamp of bools, in jaxlib 0.10 and 0.11."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""XLA's `log1p`, and its complex `log`, `sin` and `cos`, lose significance. VERSIONS_log"""
+"""XLA loses significance in `log1p` and `log` (jaxlib 0.10), and `sin` and `cos` (to 0.12)."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""XLA's CPU atan2 gives NaN, or -pi for pi, at subnormal operands. VERSIONS_atan"""
+"""XLA's CPU atan2 gives NaN, or -pi for pi, at subnormal operands, in jaxlib 0.10 and 0.11."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Works out which axes of each value the mesh cuts, from how it cuts the arguments.
+"""Works out which axes of each value the mesh shards, from how it shards the arguments.
 
 This is a guess at what XLA's partitioner will do. A wrong one costs traffic, never an answer.
 """
@@ -16,7 +16,7 @@ from edgewise.ir.core import Function, Op, Trait, Value
 from edgewise.ir.ops.rules import Axes, pick, replaced, without
 
 Layout: TypeAlias = tuple[Axes, ...]
-"""For each axis of a value, the mesh axes that cut it, the coarsest first."""
+"""For each axis of a value, the mesh axes that shard it, the coarsest first."""
 
 
 def whole(x: Value) -> Layout:
@@ -54,10 +54,10 @@ def _layout(op: Op, position: int, known: list[Layout | None]) -> Layout | None:
     if first is not None and (layout := _from_first(op, result, first)) is not None:
         return layout
     alike = [k for k, x in zip(known, op.operands, strict=True) if x.shape == result.shape]
-    cut = [layout for layout in alike if layout and any(layout)]
-    if not cut or op.kind is ops.dot:
+    sharded = [layout for layout in alike if layout and any(layout)]
+    if not sharded or op.kind is ops.dot:
         return None
-    return tuple(max(column, key=len) for column in zip(*cut, strict=True))
+    return tuple(max(column, key=len) for column in zip(*sharded, strict=True))
 
 
 def _from_first(op: Op, result: Value, first: Layout) -> Layout | None:
@@ -68,15 +68,15 @@ def _from_first(op: Op, result: Value, first: Layout) -> Layout | None:
         placed = dict(zip(attrs["axes"], first, strict=True))
         return tuple(placed.get(axis, ()) for axis in range(result.rank))
     if op.kind is ops.reshape:
-        # A cut stays on the axis that starts after the same number of elements.
+        # A sharding stays on the axis that starts after the same number of elements.
         def starts(value: Value) -> list[int]:
             before = itertools.accumulate(value.type.static_shape, operator.mul, initial=1)
             return [n if size > 1 else 0 for n, size in zip(before, value.shape, strict=False)]
 
-        cuts = {start: cut for start, cut in zip(starts(x), first, strict=True) if cut}
+        by_start = {start: over for start, over in zip(starts(x), first, strict=True) if over}
         return (
-            tuple(cuts.get(n, ()) for n in starts(result))
-            if cuts.keys() <= set(starts(result))
+            tuple(by_start.get(n, ()) for n in starts(result))
+            if by_start.keys() <= set(starts(result))
             else None
         )
     if Trait.SELECTS in op.kind.traits and "axis" in attrs:
@@ -89,11 +89,11 @@ def _from_first(op: Op, result: Value, first: Layout) -> Layout | None:
 
 
 def _possible(layout: Layout, x: Value, mesh: Axes) -> Layout:
-    """Without cuts that do not divide their axis, or that use a mesh axis again."""
+    """Without shardings that do not divide their axis, or that use a mesh axis again."""
     used: set[int] = set()
     kept = []
-    for cut, size in zip(layout, x.type.static_shape, strict=True):
-        fits = size and size % math.prod(pick(mesh, cut)) == 0 and used.isdisjoint(cut)
-        kept.append(cut if fits else ())
+    for over, size in zip(layout, x.type.static_shape, strict=True):
+        fits = size and size % math.prod(pick(mesh, over)) == 0 and used.isdisjoint(over)
+        kept.append(over if fits else ())
         used.update(kept[-1])
     return tuple(kept)

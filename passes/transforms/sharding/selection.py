@@ -54,7 +54,7 @@ class _Shards:
     def run(self, body: Callable[..., Sequence[Value]], *arrays: Value) -> tuple[Value, ...]:
         local, _ = region(body, [x.type.with_shape(self.part(x)) for x in arrays])
         over = sum(self.layout, ())
-        axes = tuple(axis for axis, cut in enumerate(self.layout) for _ in cut)
+        axes = tuple(axis for axis, mesh_axes in enumerate(self.layout) for _ in mesh_axes)
         return ops.per_shard.many(
             *arrays, mesh=self.mesh, over=over, axes=axes, body=self.schedule(local)
         )

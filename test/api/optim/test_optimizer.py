@@ -7,6 +7,7 @@ import pytest
 
 import edgewise as ew
 from edgewise import optim
+from edgewise.ir.calls import inline_calls
 from edgewise.optim import SGD, Adam, Adamax
 from edgewise.runtime import xla
 
@@ -61,7 +62,9 @@ def test_a_sparse_step_only_scatters_into_the_tables():
 
     state = optim.AdamaxState(np.int64(0), table, table)
     program = ew.trace(step, table, state, ew.Spec(("n",), "int32"))
-    large = [op for op in program._function.walk() for x in op.results if 10**9 in x.shape]
+    large = [
+        op for op in inline_calls(program._function).walk() for x in op.results if 10**9 in x.shape
+    ]
     assert [op.kind.name for op in large] == ["scatter"] * 3
 
 

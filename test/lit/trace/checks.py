@@ -10,5 +10,7 @@ def look_up(table, rows):
 # CHECK:      = argmax %table
 # CHECK-NOT:  {error =
 # CHECK:      = gather %table
-# CHECK:      check {{.*}} {error = "BoundsError"
-# CHECK:      = gather %table
+# CHECK:      = call %rows, %table {name = "index"}
+# CHECK-NEXT:   body({{%[0-9]+}}: i64[3], [[TABLE:%[0-9]+]]: f32[10])
+# CHECK:        check {{.*}} {error = "BoundsError"
+# CHECK:        = gather [[TABLE]]

@@ -1,4 +1,4 @@
-"""Programs that XLA's own simplifier gets wrong, unless `harden` spells them out."""
+"""Programs that XLA's own simplifier gets wrong, unless a workaround spells them out."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""XLA turns a division into a product with the reciprocal. VERSIONS_div"""
+"""XLA (jaxlib 0.10 to 0.12) and IREE turn a division into a product with the reciprocal."""
 
 from __future__ import annotations
 

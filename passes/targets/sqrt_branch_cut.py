@@ -1,4 +1,4 @@
-"""XLA's complex square root overlooks the sign of -0 on its branch cut. VERSIONS_sqrt"""
+"""The complex square roots of XLA (jaxlib 0.10 to 0.12) and IREE overlook the sign of -0."""
 
 from __future__ import annotations
 
