@@ -22,10 +22,11 @@ demo: install
 
 test: install
 	$(RUN) lit $(LIT)
-	$(RUN) pytest $(PYTEST)
+	$(RUN) pytest $(PYTEST) --quick
 
-test-all: test
-	$(RUN) pytest $(PYTEST) test/table --all
+test-all: install
+	$(RUN) lit $(LIT)
+	$(RUN) pytest $(PYTEST) --all
 	$(RUN) pytest --quiet test/models/test_slow_layer_checks.py
 
 # Each jaxlib gets an environment of its own, on a Python that it supports, from uv or pyenv.

@@ -32,10 +32,10 @@ from edgewise.passes.targets.iree import (
 )
 from edgewise.passes.targets.reciprocal_division import reciprocal_division
 from edgewise.passes.targets.sqrt_branch_cut import sqrt_branch_cut
+from edgewise.passes.targets.subnormal_angles import subnormal_angles
 from edgewise.passes.targets.xla.assumed_signs import assumed_signs
 from edgewise.passes.targets.xla.bool_clamp import bool_clamp
 from edgewise.passes.targets.xla.keep_digits import keep_digits
-from edgewise.passes.targets.xla.subnormal_angles import subnormal_angles
 from edgewise.passes.transforms.check_numerics import check_numerics
 from edgewise.runtime.iree import REQUIRED_FLAGS
 
@@ -89,13 +89,13 @@ def _legalize(accuracy: Mapping[str, RuleSet], workarounds: Mapping[str, RuleSet
     ]
 
 
-_XLA_AND_IREE = {"reciprocal-division": reciprocal_division, "sqrt-branch-cut": sqrt_branch_cut}
-_XLA = {
-    "xla-assumed-signs": assumed_signs,
-    # These two are faults of the CPU backend, on which the `gpu` target is tested too.
-    "xla-bool-clamp": bool_clamp,
-    "xla-subnormal-angles": subnormal_angles,
+# The `gpu` target is tested on XLA's CPU backend too, and so keeps that backend's workarounds.
+_XLA_AND_IREE = {
+    "reciprocal-division": reciprocal_division,
+    "sqrt-branch-cut": sqrt_branch_cut,
+    "subnormal-angles": subnormal_angles,
 }
+_XLA = {"xla-assumed-signs": assumed_signs, "xla-bool-clamp": bool_clamp}
 _FOR_XLA = [
     *_legalize({"keep-digits": keep_digits}, _XLA_AND_IREE | _XLA),
     Pass("spare-buffers", pipeline.add_spares),

@@ -1,6 +1,8 @@
 """What every test shares: the device under test, `jit` for each backend, and the options."""
 
+import collections
 import functools
+import hashlib
 import os
 import sys
 from pathlib import Path
@@ -19,8 +21,9 @@ sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != ROOT.reso
 
 def pytest_addoption(parser):
     """These are here since pytest loads test/table/conftest.py in time only if it is named."""
-    group = parser.getgroup("the table of records")
+    group = parser.getgroup("which cases run")
     group.addoption("--all", action="store_true", help="run every case on every backend")
+    group.addoption("--quick", action="store_true", help="run only the share of tests marked so")
     group.addoption("--each", action="store_true", help="run each record on every backend")
     group.addoption("--backends", help="names, with commas between; by default all")
     group.addoption(
@@ -33,6 +36,21 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.pluginmanager.register(SeedReport(config))
+
+
+@pytest.hookimpl(tryfirst=True)  # Before xdist adds its groups to the names.
+def pytest_collection_modifyitems(config, items):
+    """With --quick, a test marked `share(n)` keeps the n cases that the seed picks."""
+    if not config.getoption("quick"):
+        return
+    seed, taken, dropped = config.getoption("share"), collections.Counter(), set()
+    for item in sorted(items, key=lambda x: hashlib.sha256(f"{x.nodeid}{seed}".encode()).digest()):
+        if share := item.get_closest_marker("share"):
+            taken[item.function] += 1
+            if taken[item.function] > share.args[0]:
+                dropped.add(item)
+    config.hook.pytest_deselected(items=list(dropped))
+    items[:] = [item for item in items if item not in dropped]
 
 
 def pytest_sessionstart(session):

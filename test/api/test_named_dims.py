@@ -74,6 +74,7 @@ def compiled(fn, backend):
 
 @pytest.mark.parametrize("n", [0, 1, 2, 37])
 @pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.share(5)
 def test_values_at_every_size(backend, n):
     x, w = floats(n, 6), floats(6, 4)
     found, expected = compiled(everything, backend)(x, w), everything_in_numpy(x, w)

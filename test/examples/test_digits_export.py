@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import edgewise as ew
 from edgewise.cli import main
@@ -33,6 +34,7 @@ def in_numpy(params, x):
     return scores.argmax(1)
 
 
+@pytest.mark.share(0)
 def test_one_export_on_all_four_backends(tmp_path, monkeypatch, capsys):
     digits = runpy.run_path(str(DIGITS))
     training, (images, truth) = digits["load_data"]()

@@ -35,6 +35,7 @@ def test_frame_by_frame_agrees_with_the_whole_clip():
     np.testing.assert_allclose(keywords.frame_by_frame(params, features), whole, rtol=0, atol=1e-5)
 
 
+@pytest.mark.share(0)
 def test_the_command_learns_chords_and_then_reads_a_file(tmp_path, monkeypatch, capsys):
     """Chords stand in for espeak-ng, which `make test-models` runs."""
 

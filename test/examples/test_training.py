@@ -15,6 +15,7 @@ def example(name):
     return module
 
 
+@pytest.mark.share(0)
 def test_digits_resumes_after_an_interruption_and_reaches_97_percent(tmp_path, monkeypatch, capsys):
     digits = example("digits")
     step = digits.step

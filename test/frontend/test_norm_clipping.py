@@ -25,6 +25,7 @@ def both(x, limit):
 
 @pytest.mark.parametrize("size", [2, 4100])
 @pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.share(5)
 def test_whole_range(jit, dtype, size):
     info, clip = ml_dtypes.finfo(dtype), jit(both)
     top, tiny, rtol = float(info.max), float(info.smallest_normal), 4 * float(info.eps)

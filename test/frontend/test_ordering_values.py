@@ -33,6 +33,7 @@ def rows_for(layout, dtype):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("dtype", ORDERED, ids=str)
+@pytest.mark.share(26)
 def test_selection(jit, dtype, layout):
     x, axis = rows_for(layout, dtype)
     got = jit(lambda x: (ew.argmax(x, axis), ew.min(x, axis)))(x)
@@ -41,6 +42,7 @@ def test_selection(jit, dtype, layout):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("dtype", ["float16", "float32", "uint64"])
+@pytest.mark.share(8)
 def test_selection_of_a_value_with_its_index(jit, dtype, layout):
     """The element at the index and the extreme can differ in a zero's sign, merged or not."""
     x, axis = rows_for(layout, dtype)
@@ -60,6 +62,7 @@ def test_sorting(jit, dtype):
 
 
 @pytest.mark.parametrize("dtype", ORDERED, ids=str)
+@pytest.mark.share(8)
 def test_top_k_of_long_rows(jit, dtype):
     x = edge_rows(np.random.default_rng(1), 8, 1031, dtype)
     assert_same(jit(lambda x: ew.top_k(x, 2))(x), oracles.top_k(x, 2))
@@ -77,6 +80,7 @@ def test_every_edge_has_its_place_in_the_order(jit, dtype):
 
 @pytest.mark.parametrize("layout", ["plain", "long"])
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.share(4)
 def test_nanarg_never_picks_a_nan(jit, dtype, layout):
     x, _ = rows_for(layout, dtype)
     x = x[[any(number == number for number in row) for row in oracles.numbers(x)]]

@@ -53,6 +53,7 @@ def test_a_complex_power_whose_factors_overflow(jit):
 
 @pytest.mark.parametrize("backend", ["xla", "stablehlo", "iree"])
 @pytest.mark.parametrize(("dtype", "far"), [("complex64", 1e25), ("complex128", 1e200)])
+@pytest.mark.share(2)
 def test_complex_numbers_of_any_size(jit, dtype, far):
     def functions(z, w, angles):
         return abs(z), np.sign(z), z / w, 1 / z, np.expm1(angles), np.tanh(angles)

@@ -73,6 +73,7 @@ def the_other_way(x):
 @pytest.mark.parametrize(
     "length", [1, 2, *(n + d for n in (SHORT, LONG, VERY_LONG) for d in (-1, 0, 1))]
 )
+@pytest.mark.share(14)
 def test_selection_around_each_threshold(length, inner):
     x = arranged(length, "float32", inner)
     applied = check(every_selection, x, on_xla=inner in (1, 16) and length % 2) | check(
@@ -97,6 +98,7 @@ def test_small_operands_keep_the_plain_reduce(size):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.share(3)
 def test_every_type(dtype):
     def everything(short, long, columns):
         return (

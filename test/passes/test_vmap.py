@@ -134,6 +134,7 @@ def test_compiled_with_a_named_number_of_lanes(fn):
 
 
 @pytest.mark.parametrize("fn", CASES)
+@pytest.mark.share(3)
 def test_gradients_inside_and_outside(fn):
     def loss(*args):
         return sum(np.sin(y).sum() for y in fn(*args) if y.dtype.kind == "f")

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 HERE = Path(__file__).parent
 
 
@@ -54,6 +56,7 @@ def test_in_two_processes(tmp_path):
     assert all("done" in output for output in outputs)
 
 
+@pytest.mark.share(0)
 def test_the_example_learns_the_same_in_one_process_and_in_two():
     example, port = HERE.parents[1] / "examples" / "data_parallel.py", free_port()
     (alone,) = finish(start(1, example, "--steps", 20))

@@ -30,10 +30,10 @@ class Budget(NamedTuple):
 
 
 BUDGETS = {
-    "reference": Budget(static=None, named=0, errors=None, batch=1, each=True),
+    "reference": Budget(static=1500, named=0, errors=None, batch=1, each=True),
     "xla": Budget(static=125, named=25, errors=20, batch=25),
-    "stablehlo": Budget(static=100, named=200, errors=20, batch=25),
-    "iree": Budget(static=20, named=40, errors=2, batch=20),
+    "stablehlo": Budget(static=50, named=100, errors=20, batch=25),
+    "iree": Budget(static=8, named=12, errors=2, batch=20),
 }
 DIMENSIONS = {"static": False, "named": True}
 

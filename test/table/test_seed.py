@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 
+import pytest
 from snippets import ROOT
 from table.seed import source_seed
 
@@ -30,6 +31,7 @@ def test_the_place_the_line_endings_and_other_files_do_not_count(tmp_path):
     assert seed_of(tmp_path / "one", SOURCES) == seed_of(tmp_path / "other", other)
 
 
+@pytest.mark.share(0)
 def test_a_quiet_run_prints_its_seed():
     """The first file also shows that `python -m pytest` finds the helpers in test/api."""
     tests = ["test/api/nn/test_layers_on_backends.py", "test/table/test_table.py::test_errors"]

@@ -1,1 +1,1 @@
-"""Workarounds for XLA, one fault to a file. They are IR, so an export needs no compiler flag."""
+"""Workarounds for XLA alone. They are IR, so an export needs no compiler flag."""

@@ -107,6 +107,7 @@ EDGES = {
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.share(1)
 def test_error_is_within_32_epsilons(jit, dtype):
     info, inputs, edges = np.finfo(dtype), {}, {}
     for name, (_, _, parts, _) in ROWS.items():

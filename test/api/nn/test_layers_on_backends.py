@@ -1,16 +1,19 @@
 """Each layer through ew.testing.check. test/models adds a named batch, and the gradients."""
 
 import numpy as np
+import pytest
 from api.nn.layer_cases import ONE_OF_EACH, check_cases, check_on_every_backend, outputs
 
 import edgewise as ew
 from edgewise import nn, random
 
 
+@pytest.mark.share(0)
 def test_layers():
     check_cases(ONE_OF_EACH, outputs, named=None)
 
 
+@pytest.mark.share(0)
 def test_dropout_and_random_numbers():
     def draw(key, x):
         return [

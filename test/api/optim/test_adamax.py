@@ -31,6 +31,7 @@ def assert_rounded_once(got, exact, dtype):
 
 @pytest.mark.parametrize("variant", ["keras", "torch"])
 @pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.share(1)
 def test_every_step_of_a_long_run(variant, sparse):
     """All float types at once. The settings are scalar arrays, which must reach every element."""
     rng = np.random.default_rng(0)

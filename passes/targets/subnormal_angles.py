@@ -1,4 +1,4 @@
-"""XLA's CPU atan2 gives NaN, or -pi for pi, at subnormal operands, in jaxlib 0.10 and 0.11."""
+"""At subnormals, the atan2 of IREE and of XLA's CPU backend (jaxlib 0.10, 0.11) is wrong."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ subnormal_angles = RuleSet(repeat=False)
 
 @subnormal_angles.rule(ops.atan2, ops.log, ops.log1p, ops.pow_)
 def flush_before_angle(op: Op) -> Replacement:
-    """It takes them for nonzero, but computes with zeros. Complex logarithms hold an atan2 too."""
+    """XLA's gives NaN, or -pi for pi. Complex logarithms and powers hold an atan2 too."""
     dtype = op.result.dtype
     if dtype == dtypes.f16 or (op.kind is not ops.atan2 and dtype not in dtypes.COMPLEX):
         return None
