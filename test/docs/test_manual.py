@@ -8,7 +8,7 @@ from snippets import ROOT, snippets
 
 from edgewise.cli import SUBCOMMANDS, make_parser
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def name(page):

@@ -7,9 +7,11 @@ import math
 import subprocess
 import sys
 import threading
+import types
 
 import numpy as np
 import pytest
+import scipy.special
 from numpy import asarray as as_array
 from programs.agreement import assert_agrees
 
@@ -306,3 +308,18 @@ def shuffled(x):
 @pytest.mark.filterwarnings("error")
 def test_a_shuffle_keeps_every_row():
     assert_agrees(shuffled, np.arange(8.0).reshape(4, 2) * 10, backend="reference")
+
+
+@pytest.mark.parametrize("name", ["profile", "code", "random"])
+def test_a_module_may_be_named_like_one_of_the_standard_library(tmp_path, name):
+    path = tmp_path / f"{name}.py"
+    path.write_text("import numpy as np\n\ndef double(x):\n    return np.asarray(x) * 2\n")
+    module = types.ModuleType(name)
+    module.__file__ = str(path)
+    exec(compile(path.read_text(), path, "exec"), vars(module))
+    assert ew.jit(module.double, backend="reference")(np.ones(2)).tolist() == [2, 2]
+
+
+def test_a_ufunc_that_scipy_shares_with_numpy():
+    x = np.array([0.0, 8.0])
+    assert ew.jit(lambda x: scipy.special.cbrt(x), backend="reference")(x).tolist() == [0, 2]

@@ -134,3 +134,11 @@ def test_decompositions_are_refused_with_a_way_out(name):
         ew.trace(decompose, np.eye(2))
     assert "outside the compiled function" in caught.value.hint
     np.testing.assert_array_equal(decompose(ew.asarray(np.eye(2)))[0], decompose(np.eye(2))[0])
+
+
+@pytest.mark.parametrize("fn", [np.cov, np.corrcoef])
+def test_one_variable_at_a_named_size_is_refused_since_numpy_gives_a_scalar(fn):
+    run, x = ew.trace(fn, ew.Spec(("n", "m"), "float64")).compile("reference"), np.eye(2, 3)
+    assert_close(np.asarray(run(x)), fn(x))
+    with pytest.raises(ew.ShapeError, match="of one variable is a scalar"):
+        run(x[:1])

@@ -38,4 +38,4 @@ class SeedReport:
     def pytest_terminal_summary(self, terminalreporter):
         if self.has_cases:
             seed = self.config.getoption("share")
-            terminalreporter.write_line(f"The table's seed is {seed}. To repeat: --share {seed}")
+            terminalreporter.write_line(f"The seed is {seed}. To repeat: --share {seed}")
