@@ -1,7 +1,5 @@
 """Reads the leaves of a call's arguments."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias

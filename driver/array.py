@@ -1,7 +1,5 @@
 """Arrays that hold data, and how users' data becomes one."""
 
-from __future__ import annotations
-
 import functools
 import weakref
 from typing import Any

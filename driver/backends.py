@@ -1,7 +1,5 @@
 """The backends, and the way from a traced function to each one's executable."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Tells the "edgewise" logger what is compiled, how long that takes, and why it happens again."""
 
-from __future__ import annotations
-
 import logging
 import time
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,5 @@
 """What jitted functions and compiled programs share: an executable for each kind of call."""
 
-from __future__ import annotations
-
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence

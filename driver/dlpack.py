@@ -1,7 +1,5 @@
 """`from_dlpack`: arrays of other libraries, shared where that is safe."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from typing import Any
 

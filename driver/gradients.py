@@ -1,7 +1,5 @@
 """`grad`, `value_and_grad` and `vjp`."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any

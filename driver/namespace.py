@@ -1,7 +1,5 @@
 """What the array API standard asks about the library itself."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from edgewise.frontend.numpy.inspection import isdtype

@@ -1,7 +1,5 @@
 """`check_numerics`, as a wrapper that puts its checks into whatever trace calls it."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any

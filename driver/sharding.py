@@ -1,7 +1,5 @@
 """Compiles a call whose arguments or results are spread over a mesh of devices."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from typing import Any
 

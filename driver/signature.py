@@ -1,7 +1,5 @@
 """Takes a call of a user's function apart: what is traced, and what is static."""
 
-from __future__ import annotations
-
 import inspect
 import reprlib
 from collections.abc import Callable, Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """The optimizers' states, which checkpoints and exports must know by name."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 from edgewise.frontend.core.array import Array

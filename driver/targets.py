@@ -1,7 +1,5 @@
 """The targets, and the one way from a function to a module."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 

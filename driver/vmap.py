@@ -1,7 +1,5 @@
 """`vmap`: a function of one example, applied to many."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any

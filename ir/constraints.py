@@ -1,7 +1,5 @@
 """Conditions on sizes: decided at once where possible, else kept and checked at the call."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """Element types. They are NumPy's own, with bfloat16 from ml_dtypes."""
 
-from __future__ import annotations
-
 from typing import Any, TypeAlias
 
 import ml_dtypes

@@ -1,7 +1,5 @@
 """The errors that edgewise raises. Each gives the place, the facts and the way out."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Large libraries load at their first use, where a Ctrl-C or another thread may get in the way."""
 
-from __future__ import annotations
-
 import importlib
 import signal
 import sys

@@ -1,7 +1,5 @@
 """Runs IR in NumPy. What it computes is what the IR means."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Splits IR text into tokens, and points at them in errors."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """Constants as text: numbers where they read back to the same bits, and else base64."""
 
-from __future__ import annotations
-
 import base64
 import math
 from typing import Any

@@ -1,7 +1,5 @@
 """Source locations, and finding the user's line on the stack."""
 
-from __future__ import annotations
-
 import functools
 import linecache
 import os

@@ -1,7 +1,5 @@
 """jaxlib's MLIR context. Nothing in `ir` imports this: it is a leaf for those who speak MLIR."""
 
-from __future__ import annotations
-
 import os
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Reads IR text. It checks the syntax and the names; `check-shapes` checks the types."""
 
-from __future__ import annotations
-
 import base64
 import difflib
 import functools

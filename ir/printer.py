@@ -1,7 +1,5 @@
 """IR as text. `parser` reads it back."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import re

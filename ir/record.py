@@ -1,7 +1,5 @@
 """The record of an op: its doc, attributes, type rule, NumPy reference and derivative."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

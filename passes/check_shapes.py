@@ -1,7 +1,5 @@
 """Verifies IR, hand-written too, against the ops' type rules."""
 
-from __future__ import annotations
-
 import dataclasses
 
 from edgewise.ir.builder import Builder

@@ -3,8 +3,6 @@
 A mark is a bool or a set of bits, and marks that meet are joined by `|`.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple

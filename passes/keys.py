@@ -6,8 +6,6 @@ Keys lose nothing: the largest key is `max`'s answer, and gives back its element
 is a key in which the NaNs, and the two zeros, are made to tie, as argmax and sort need.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from edgewise.ir import dims, dtypes, ops

@@ -1,7 +1,5 @@
 """A cache that forgets what was used least recently."""
 
-from __future__ import annotations
-
 import threading
 from typing import Any
 

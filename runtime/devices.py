@@ -1,7 +1,5 @@
 """Names devices, and finds them through jaxlib."""
 
-from __future__ import annotations
-
 import functools
 import os
 import re

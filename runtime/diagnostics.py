@@ -1,7 +1,5 @@
 """What another compiler cannot do with a module, as errors about the user's program."""
 
-from __future__ import annotations
-
 import bisect
 import re
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """What every backend gives: something that runs on buffers."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, Protocol, TypeAlias
 

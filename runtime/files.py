@@ -4,8 +4,6 @@ A file is written as a draft in a hidden folder beside its place, and then renam
 a lock there, so the next one can tell which folders were left by a killed process.
 """
 
-from __future__ import annotations
-
 import os
 import platform
 import shutil

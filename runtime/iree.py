@@ -1,7 +1,5 @@
 """Compiles StableHLO with IREE for this CPU, and runs it. One executable serves all sizes."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes.util
 import functools

@@ -1,7 +1,5 @@
 """Every use of a name that jaxlib does not promise to keep, apart from MLIR's context."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from jaxlib import _jax, xla_client

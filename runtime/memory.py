@@ -4,8 +4,6 @@ Touching fresh pages costs several times more than the arithmetic on them. So de
 the memory of later ones, and NumPy arguments are copied into memory that has been used before.
 """
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import mmap

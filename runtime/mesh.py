@@ -1,7 +1,5 @@
 """Runs one executable on all the devices of a JAX mesh, in this process or in several."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple

@@ -1,6 +1,4 @@
-"""Passes arrays to a function that `passes/plain.py` gave plain types, and reads its results."""
-
-from __future__ import annotations
+"""Passes arrays to a function that the pass `plain-types` has changed, and reads its results."""
 
 from collections.abc import Iterable, Sequence
 

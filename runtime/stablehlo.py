@@ -1,7 +1,5 @@
 """Runs a module in the interpreter of StableHLO's specification, in a process of its own."""
 
-from __future__ import annotations
-
 import atexit
 import contextlib
 import os

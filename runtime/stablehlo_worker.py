@@ -4,8 +4,6 @@ It reads pickled requests `(module, arrays)` from its parent, and answers each w
 with the text of an error. It ends when the parent closes the pipe.
 """
 
-from __future__ import annotations
-
 import io
 import os
 import pickle

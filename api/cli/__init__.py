@@ -4,8 +4,6 @@ A subcommand is a module in `SUBCOMMANDS`, named as it is typed. Its docstring i
 example. It has `add_arguments(parser)`, and `main(options)`, which may return an exit status.
 """
 
-from __future__ import annotations
-
 import argparse
 import io
 import os

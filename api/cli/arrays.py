@@ -1,7 +1,5 @@
 """Reads and writes the command's .npy and .npz files."""
 
-from __future__ import annotations
-
 import io
 import math
 import re

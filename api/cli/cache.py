@@ -6,8 +6,6 @@ example:
 EDGEWISE_CACHE=off turns the cache off, EDGEWISE_CACHE_DIR moves it, and EDGEWISE_CACHE_MB caps it.
 """
 
-from __future__ import annotations
-
 import argparse
 
 from edgewise.runtime.disk_cache import DiskCache

@@ -8,8 +8,6 @@ examples:
   edgewise check pick.ewx batch.npy --backends xla,iree --json
 """
 
-from __future__ import annotations
-
 import argparse
 import json
 

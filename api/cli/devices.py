@@ -4,8 +4,6 @@ example:
   edgewise devices
 """
 
-from __future__ import annotations
-
 import argparse
 
 from edgewise.driver.backends import BACKENDS, find_backend

@@ -1,7 +1,5 @@
 """Compares an error with the `// expected-error @+1 {{words}}` comments of IR text, as in MLIR."""
 
-from __future__ import annotations
-
 import re
 
 from edgewise.ir.errors import EdgewiseError

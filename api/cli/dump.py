@@ -6,8 +6,6 @@ examples:
   edgewise dump model.py:pick --arg 'f32[8,10]' --format html -o pick.html
 """
 
-from __future__ import annotations
-
 import argparse
 import sys
 

@@ -5,8 +5,6 @@ examples:
   edgewise export pick.ewx -o pick.mlir      StableHLO, with its manifest in pick.json
 """
 
-from __future__ import annotations
-
 import argparse
 
 from edgewise.cli import sources

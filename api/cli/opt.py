@@ -6,8 +6,6 @@ examples:
   edgewise opt pick.ewir --target iree --print-after-all
 """
 
-from __future__ import annotations
-
 import argparse
 import functools
 import re

@@ -1,7 +1,5 @@
 """Reads the values of flags."""
 
-from __future__ import annotations
-
 import ast
 import os
 import re

@@ -7,8 +7,6 @@ examples:
   edgewise run model.py:top scores.npy --static k=8 -o best.npz
 """
 
-from __future__ import annotations
-
 import argparse
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Turns a SOURCE, and the flags that go with it, into a Program."""
 
-from __future__ import annotations
-
 import argparse
 import inspect
 import os

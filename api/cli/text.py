@@ -1,7 +1,5 @@
 """Reads and writes the command's text files."""
 
-from __future__ import annotations
-
 import os
 import sys
 from contextlib import nullcontext

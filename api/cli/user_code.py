@@ -1,7 +1,5 @@
 """Imports the user's Python, and reports its exceptions at the user's line."""
 
-from __future__ import annotations
-
 import importlib
 import inspect
 import linecache

@@ -1,7 +1,5 @@
 """`check`: runs a function on every backend, and compares each with the reference."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any

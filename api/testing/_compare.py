@@ -1,7 +1,5 @@
 """When two runs agree: integers exactly, floats within a tolerance, errors word for word."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Real

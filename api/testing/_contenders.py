@@ -1,7 +1,5 @@
 """What is compared with the reference: each backend, and on XLA each target and device."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterable
 from typing import Any

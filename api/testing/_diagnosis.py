@@ -4,8 +4,6 @@ The backend runs the program again with every value as a result. Each op is then
 operands that the backend gave it, so a rounding early on is not held against a later argmax.
 """
 
-from __future__ import annotations
-
 import bisect
 import dataclasses
 import functools

@@ -3,8 +3,6 @@
 Each function looks at one op, on the operands that the backend itself computed.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from edgewise.ir import dtypes, ops

@@ -1,7 +1,5 @@
 """What a check found, as a table for people and as JSON for programs."""
 
-from __future__ import annotations
-
 import dataclasses
 from dataclasses import dataclass, field
 from typing import Any

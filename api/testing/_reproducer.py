@@ -1,7 +1,5 @@
 """Saves a failing program with its input, and says how to run it."""
 
-from __future__ import annotations
-
 import os
 import shlex
 import tempfile

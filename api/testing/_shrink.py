@@ -1,7 +1,5 @@
 """Makes a failing input smaller and plainer, for as long as it keeps failing."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterator
 

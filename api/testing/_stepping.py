@@ -1,7 +1,5 @@
 """Runs loops and branches as the reference does, but an iteration at a time."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable
 

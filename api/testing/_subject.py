@@ -1,7 +1,5 @@
 """The function under check, and the inputs that the user has for it."""
 
-from __future__ import annotations
-
 import inspect
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized

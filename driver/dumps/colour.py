@@ -1,7 +1,5 @@
 """Syntax colours for IR, StableHLO and HLO, on a terminal or in a page."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator

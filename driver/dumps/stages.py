@@ -1,7 +1,5 @@
 """A function as text, at each stage of the compiler."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from edgewise.driver.backends import choose_device, find_backend

@@ -1,7 +1,5 @@
 """What the readers and writers of every format share."""
 
-from __future__ import annotations
-
 import os
 import zipfile
 from collections.abc import Container, Iterator

@@ -1,7 +1,5 @@
 """The class of a namedtuple that a file names. Nothing of the user's is imported."""
 
-from __future__ import annotations
-
 import collections
 import functools
 from typing import Any

@@ -1,7 +1,5 @@
 """edgewise inside a JAX program. The other modules here import jax, so they load on first use."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterable
 from typing import Any

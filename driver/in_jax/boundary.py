@@ -1,7 +1,5 @@
 """Takes a call from JAX apart, traces the function for it, and fits its types to JAX's."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 

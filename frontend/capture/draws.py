@@ -1,7 +1,5 @@
 """NumPy's random numbers in a trace, where they become constants and are warned of."""
 
-from __future__ import annotations
-
 import warnings
 import weakref
 from typing import Any

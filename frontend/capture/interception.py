@@ -3,8 +3,6 @@
 Nothing in NumPy or in the user's modules is patched, and outside a trace every hook does nothing.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable

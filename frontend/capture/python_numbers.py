@@ -3,8 +3,6 @@
 Each answers NotImplemented where Python's own function should.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """Runs a Python function on tracers, to get its IR."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 

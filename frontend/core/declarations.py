@@ -3,8 +3,6 @@
 The annotations of its parameters are declarations too: see `array.Role`.
 """
 
-from __future__ import annotations
-
 import enum
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What makes a Python function an array function: one that traces, runs and answers for NumPy."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import inspect

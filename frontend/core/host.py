@@ -1,7 +1,5 @@
 """Reads what users pass as arrays."""
 
-from __future__ import annotations
-
 import datetime
 import numbers
 from collections.abc import Iterator

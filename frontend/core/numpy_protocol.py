@@ -1,7 +1,5 @@
 """Turns calls of NumPy's functions and ufuncs into calls of array functions."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence

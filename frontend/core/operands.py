@@ -1,7 +1,5 @@
 """From what users pass to IR values: NumPy 2's promotion and broadcasting, made explicit."""
 
-from __future__ import annotations
-
 import functools
 import operator
 import weakref

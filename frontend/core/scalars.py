@@ -1,7 +1,5 @@
 """Traced values that stand for Python's numbers."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from edgewise.frontend.core.array import ArrayLike

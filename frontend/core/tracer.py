@@ -1,7 +1,5 @@
 """The array that array functions compute with, and what it refuses to be."""
 
-from __future__ import annotations
-
 from typing import Any, NoReturn
 
 from edgewise.frontend.core.array import Array

@@ -1,7 +1,5 @@
 """Nested dicts, lists, tuples and namedtuples, taken apart into leaves and put back together."""
 
-from __future__ import annotations
-
 import dataclasses
 import reprlib
 from collections import OrderedDict

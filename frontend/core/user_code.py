@@ -1,7 +1,5 @@
 """Calls back into the user's code, and takes arrays to it and from it."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -5,8 +5,6 @@ with the place that made it; when a traced value is written into one, the trace 
 that place gives a tracer. All other arrays stay NumPy's own.
 """
 
-from __future__ import annotations
-
 import sys
 import threading
 import weakref

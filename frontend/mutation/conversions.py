@@ -1,7 +1,5 @@
 """Traced forms of the calls that would turn a traced value into a NumPy array."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """Decides which results of a call are views of its operands, as NumPy's would be."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import itertools

@@ -4,8 +4,6 @@ A view remembers the ops that made it from its parent. To read it after the pare
 are built again; to write to it, they are undone one by one.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NoReturn
 

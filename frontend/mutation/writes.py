@@ -1,7 +1,5 @@
 """NumPy's ways of changing an array in place. Each computes the new elements, then stores them."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """clip and the rectifiers. Their gradients are selections, so a closed gate stops NaN."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

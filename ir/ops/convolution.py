@@ -1,7 +1,5 @@
 """Convolution. Both of its derivatives are convolutions again, so there is one op."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Running totals. The sum is an op; other running combinations are built with `prefixes`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

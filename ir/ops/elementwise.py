@@ -1,7 +1,5 @@
 """Ops that work element by element, on operands of one shape."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Set
 from typing import Any
 

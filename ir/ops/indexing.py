@@ -1,7 +1,5 @@
 """Ops that read and write at positions given by data."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

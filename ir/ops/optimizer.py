@@ -1,7 +1,5 @@
 """The Adamax step (Kingma and Ba, 2015)."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

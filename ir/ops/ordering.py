@@ -1,7 +1,5 @@
 """Ops that find, rank and sort elements. In them, -0 and +0 tie, and ties keep their order."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

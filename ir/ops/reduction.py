@@ -1,7 +1,5 @@
 """Ops that combine the elements along axes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any

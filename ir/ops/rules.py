@@ -1,7 +1,5 @@
 """The checks that type rules share."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence, Set
 from typing import TypeVar

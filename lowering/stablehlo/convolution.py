@@ -1,7 +1,5 @@
 """The StableHLO for convolution."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

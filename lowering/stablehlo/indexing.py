@@ -1,7 +1,5 @@
 """The StableHLO for gather and scatter."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Builds and verifies the StableHLO module of a prepared function."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A module for callers without edgewise: it checks its own sizes, and has a pinned encoding."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import Any

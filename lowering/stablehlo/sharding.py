@@ -1,7 +1,5 @@
 """Shardy's annotations, which tell XLA's partitioner how a mesh shards each array."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

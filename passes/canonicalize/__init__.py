@@ -1,7 +1,5 @@
 """Brings a function to its simplest form."""
 
-from __future__ import annotations
-
 from edgewise.ir.core import Function
 from edgewise.passes.canonicalize.share_reductions import count_pairable, share_reductions
 from edgewise.passes.canonicalize.simplify import simplify

@@ -4,8 +4,6 @@ No rule changes a result, NaN, infinities, signed zeros and integer overflow inc
 why. Gradients are taken before any rule runs, so rules need not preserve them.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

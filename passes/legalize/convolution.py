@@ -1,7 +1,5 @@
 """Rewrites the convolutions that a backend cannot be given as they are."""
 
-from __future__ import annotations
-
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Op, Value
 from edgewise.passes.rewriter import Replacement

@@ -3,8 +3,6 @@
 Unlike those of `harden`, these rules change the rounding.
 """
 
-from __future__ import annotations
-
 import math
 
 from edgewise.ir import dtypes, ops

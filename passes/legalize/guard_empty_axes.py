@@ -1,7 +1,5 @@
 """Keeps StableHLO from reading along an axis that turns out to be empty at the call."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from edgewise.ir import dims, ops

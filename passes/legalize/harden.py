@@ -3,8 +3,6 @@
 Each rule's result means the same as its op, but does not depend on those cases.
 """
 
-from __future__ import annotations
-
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Op
 from edgewise.passes.rewriter import Replacement, RuleSet

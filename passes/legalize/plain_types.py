@@ -4,8 +4,6 @@ Signed integers, f32 and f64 are plain. A complex array becomes its real and its
 and any other the signed integers with its bits. `runtime/plain.py` does the same to the data.
 """
 
-from __future__ import annotations
-
 from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import Builder, inline
 from edgewise.ir.core import Function, Value

@@ -1,7 +1,5 @@
 """StableHLO's interpreter aborts on a sum of no products."""
 
-from __future__ import annotations
-
 from edgewise.ir import ops
 from edgewise.ir.core import Op
 from edgewise.passes.legalize.guard_empty_axes import never_empty

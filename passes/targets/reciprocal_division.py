@@ -1,7 +1,5 @@
 """XLA (jaxlib 0.10 to 0.12) and IREE turn a division into a product with the reciprocal."""
 
-from __future__ import annotations
-
 from collections.abc import Set
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The complex square roots of XLA (jaxlib 0.10 to 0.12) and IREE overlook the sign of -0."""
 
-from __future__ import annotations
-
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Op
 from edgewise.passes.keys import to_bits

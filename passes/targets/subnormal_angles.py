@@ -1,7 +1,5 @@
 """At subnormals, the atan2 of IREE and of XLA's CPU backend (jaxlib 0.10, 0.11) is wrong."""
 
-from __future__ import annotations
-
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Op, Value
 from edgewise.passes.keys import from_bits, to_bits

@@ -1,7 +1,5 @@
 """Finds which values depend on which parameters along differentiable paths."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Collection, Iterable, Sequence

@@ -1,7 +1,5 @@
 """Finds the *masked* values: those that may hold an infinity which was written as a literal."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from edgewise.ir import dtypes, ops

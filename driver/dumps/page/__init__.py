@@ -3,8 +3,6 @@
 Whatever came from one line of the user's has the same `data-at`, and lights up together.
 """
 
-from __future__ import annotations
-
 import base64
 import hashlib
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Finds the user's line behind each line of each stage."""
 
-from __future__ import annotations
-
 import codecs
 import linecache
 import re

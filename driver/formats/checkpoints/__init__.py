@@ -4,8 +4,6 @@ Each array is an entry named by its path. The metadata holds the format's versio
 JSON, the nesting, with the numbers and strings in it. Nothing in a file names code to run.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import zlib

@@ -1,7 +1,5 @@
 """Checks what a checkpoint holds against the `like` of `load`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

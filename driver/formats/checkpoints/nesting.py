@@ -1,7 +1,5 @@
 """A tree as named arrays, and JSON for its containers, numbers and strings."""
 
-from __future__ import annotations
-
 import collections
 from typing import Any
 

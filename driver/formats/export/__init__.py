@@ -1,7 +1,5 @@
 """Programs as files: `.ewx` for edgewise, and `.mlir` with a manifest for everyone else."""
 
-from __future__ import annotations
-
 import os
 
 from edgewise.driver.formats.export import ewx

@@ -6,8 +6,6 @@ constants/c0, ...   the arrays that it calls @c0, ..., little-endian and in C or
 module.mlirbc       a StableHLO portable artifact, for running it without edgewise
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import struct

@@ -1,7 +1,5 @@
 """The JSON that tells a caller what a module takes, gives and requires."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping, Sequence
 from importlib import metadata

@@ -1,7 +1,5 @@
 """The nesting of a program's arguments and results, as JSON that names no code to run."""
 
-from __future__ import annotations
-
 from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any

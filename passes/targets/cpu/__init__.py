@@ -1,7 +1,5 @@
 """Schedules: rewrites that make XLA's CPU backend faster, and change no result."""
 
-from __future__ import annotations
-
 from edgewise.ir.core import Function
 from edgewise.passes.targets.cpu import running, selection, sorting, tiling
 

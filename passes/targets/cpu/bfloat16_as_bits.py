@@ -1,7 +1,5 @@
 """Takes bfloat16 arguments that are only ordered as the 16-bit integers that they are stored as."""
 
-from __future__ import annotations
-
 from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import Builder, inline
 from edgewise.ir.core import Function, Trait, Value

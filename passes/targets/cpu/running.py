@@ -1,7 +1,5 @@
 """Running sums on a CPU."""
 
-from __future__ import annotations
-
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Op, Value
 from edgewise.ir.types import TensorType

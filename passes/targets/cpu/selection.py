@@ -8,8 +8,6 @@
 | a last axis between the two | the plain reduce |
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """top_k and sort on a CPU."""
 
-from __future__ import annotations
-
 import functools
 import math
 

@@ -1,7 +1,5 @@
 """Selects from a large product tile by tile, so that the whole product never exists."""
 
-from __future__ import annotations
-
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Op, Trait, Value
 from edgewise.ir.ops.rules import other_axes, replaced

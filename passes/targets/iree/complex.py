@@ -1,7 +1,5 @@
 """IREE's compiler cannot store a complex constant, or fill an array with one."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from edgewise.ir import dtypes, ops

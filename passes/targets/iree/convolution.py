@@ -1,7 +1,5 @@
 """IREE is trusted with a plain convolution only: one group, no gaps and nothing cropped."""
 
-from __future__ import annotations
-
 from edgewise.ir import ops
 from edgewise.ir.core import Op
 from edgewise.ir.ops.layout import span

@@ -1,7 +1,5 @@
 """IREE cannot reshape, or gather rows, at named sizes. It can gather single elements."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 from edgewise.ir import dims, dtypes, ops

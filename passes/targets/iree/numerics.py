@@ -1,7 +1,5 @@
 """Arithmetic that IREE computes otherwise than the IR means it."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from edgewise.ir import dtypes, ops

@@ -1,7 +1,5 @@
 """Sorts, reductions and products in the few forms in which IREE's agree with the IR's."""
 
-from __future__ import annotations
-
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Op, Value
 from edgewise.ir.ops.rules import Axes, other_axes, pick

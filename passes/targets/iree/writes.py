@@ -5,8 +5,6 @@ outside. And it merges equal computations after it has given each writer its own
 a buffer that nothing else can have, and the other two become gathers, which write nothing.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterable, Sequence
 

@@ -1,7 +1,5 @@
 """XLA takes an abs or a square to be at least 0: a NaN in jaxlib 0.10 to 0.12, an int in 0.10."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from edgewise.ir import dtypes, ops

@@ -1,7 +1,5 @@
 """XLA's CPU backend cannot always compile a clamp of bools, in jaxlib 0.10 and 0.11."""
 
-from __future__ import annotations
-
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Op
 from edgewise.passes.rewriter import Replacement, RuleSet

@@ -1,7 +1,5 @@
 """XLA loses significance in `log1p` and `log` (jaxlib 0.10), and `sin` and `cos` (to 0.12)."""
 
-from __future__ import annotations
-
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Op
 from edgewise.passes.legalize.expand_complex import complex_log, log_or, real_and_imag

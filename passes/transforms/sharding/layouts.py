@@ -3,8 +3,6 @@
 This is a guess at what XLA's partitioner will do. A wrong one costs traffic, never an answer.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 import operator
