@@ -3,6 +3,8 @@ UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 RUN := $(UV) run --quiet
 LIT := --succinct --verbose test/lit
 PYTEST := --quiet --numprocesses=auto --maxprocesses=8 --dist=loadgroup
+# The workers fill the cores already, so threads for BLAS and for compiling only add work.
+ONE_CORE_EACH := OMP_NUM_THREADS=1 XLA_FLAGS=--xla_cpu_parallel_codegen_split_count=1
 
 # Container images often set this. Each process that the tests start would then compile jax anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -22,7 +24,7 @@ demo: install
 
 test: install
 	$(RUN) lit $(LIT)
-	$(RUN) pytest $(PYTEST) --quick
+	$(ONE_CORE_EACH) $(RUN) pytest $(PYTEST) --quick
 
 test-all: install
 	$(RUN) lit $(LIT)

@@ -93,6 +93,7 @@ def test_values_at_every_size(backend, n):
     ],
 )
 @pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.share(8)
 def test_errors_are_those_of_static_shapes(backend, n, m, rows, error, line):
     arguments = floats(n, 2), floats(m, 2), np.array(rows)
     with pytest.raises(error) as static:

@@ -44,6 +44,7 @@ def run(script, program, *arrays):
 @pytest.mark.parametrize(
     ("script", "target"), [("on_jaxlib.py", "portable"), ("on_iree.py", "iree")]
 )
+@pytest.mark.share(1)
 def test_our_answers_travel_with_the_export(exported, tmp_path, script, target):
     path = tmp_path / exported.name
     assert main(["export", str(exported), "--target", target, "-o", str(path)]) == 0

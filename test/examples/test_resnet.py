@@ -24,6 +24,7 @@ def test_logits_are_those_of_pytorch(model, training, name):
     np.testing.assert_allclose(logits, RECORDED[f"resnet/{name}"], rtol=0, atol=1e-5)
 
 
+@pytest.mark.share(0)
 def test_an_export_runs_on_iree_with_any_batch(model, tmp_path):
     resnet.export(*model, str(tmp_path / "tiny.ewx"), size=20)
     run = ew.load_program(tmp_path / "tiny.ewx").compile(backend="iree", device="cpu")

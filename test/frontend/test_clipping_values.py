@@ -15,6 +15,7 @@ def f32(*numbers):
 
 
 @pytest.mark.parametrize("dtype", ORDERED, ids=str)
+@pytest.mark.share(12)
 def test_every_triple_of_edges(jit, dtype):
     edges = edge_values(dtype, subnormals=False)
     x, low, high = edges[:, None, None], edges[:, None], edges
@@ -29,6 +30,7 @@ def test_every_triple_of_edges(jit, dtype):
 
 @pytest.mark.parametrize("dtype", oracles.FLOATS, ids=str)
 @pytest.mark.parametrize("repeats", [1, 1001])
+@pytest.mark.share(8)
 def test_constant_bounds_and_nested_clips(jit, dtype, repeats):
     """A backend rewrites clips whose bounds it can see, and so does canonicalize."""
     x = np.tile(edge_values(dtype, subnormals=False), repeats)

@@ -81,6 +81,7 @@ LOOPS = [recurrence, backward, counted, newton, cut_short, branches, nested]
 
 
 @pytest.mark.parametrize("fn", LOOPS)
+@pytest.mark.share(3)
 def test_values_and_gradients(fn):
     def loss(flow, x, w):
         return sum(np.sum(np.sin(y)) for y in fn(flow, x, w))

@@ -52,6 +52,7 @@ def test_selection_of_a_value_with_its_index(jit, dtype, layout):
 
 
 @pytest.mark.parametrize("dtype", ORDERED, ids=str)
+@pytest.mark.share(12)
 def test_sorting(jit, dtype):
     x = edge_rows(np.random.default_rng(0), 40, 37, dtype)
 

@@ -153,6 +153,7 @@ def test_producers_are_fused_unless_they_are_needed_anyway():
 @pytest.mark.parametrize("inner", [1, 3])
 @pytest.mark.parametrize("k", [1, FEW, FEW + 1, 50])
 @pytest.mark.parametrize("ratio, extra", [(1, 0), (8, -1), (8, 0), (8, 1), (300, 7)])
+@pytest.mark.share(14)
 def test_top_k_around_its_thresholds(ratio, extra, k, inner):
     x = arranged(ratio * k + extra, "float32", inner)
 
@@ -198,6 +199,7 @@ def test_counting_takes_every_width(dtype):
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("length, k, sorts", [(2**17, 9, 3), (2**17 + 5, 50, 7), (5003, 50, 7)])
+@pytest.mark.share(2)
 def test_large_searches_are_split_again(length, k, sorts, dtype):
     x = view(length, dtype, 36)[::3]
     check(lambda x: ew.top_k(x, k), x, on_xla=length == 5003)
