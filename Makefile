@@ -47,7 +47,7 @@ test-jaxlib-%: $(UV)
 	$(UV) pip install --quiet --python "$(BIN)/python" -P jax -P jaxlib "jax$(PIN)" "jaxlib$(PIN)"
 	"$(BIN)/python" -c "import jaxlib; print('jaxlib', jaxlib.__version__)"
 	PATH="$(BIN):$$PATH" lit $(LIT)
-	PATH="$(BIN):$$PATH" pytest $(PYTEST) --quick
+	PATH="$(BIN):$$PATH" $(ONE_CORE_EACH) pytest $(PYTEST) --quick
 
 fuzz: install
 	PYTHONPATH=test $(RUN) python -m fuzz $(ARGS)

@@ -43,8 +43,9 @@ def test_the_archives_hold_the_package_and_its_licence(dist):
         names = set(wheel.namelist())
     expected = {
         f"edgewise/{path.relative_to(ROOT).as_posix().removeprefix('api/')}"
-        for folder in ("api", "ir", "frontend", "passes", "lowering", "runtime")
-        for path in (ROOT / folder).rglob("*.py")
+        for folder in ("api", "driver", "ir", "frontend", "passes", "lowering", "runtime")
+        for path in (ROOT / folder).rglob("*.py*")
+        if path.suffix in (".py", ".pyi")
     }
     assert {name for name in names if ".dist-info/" not in name} == {*expected, "edgewise/py.typed"}
     assert any(name.endswith("/LICENSE") for name in names)
