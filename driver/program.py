@@ -136,6 +136,9 @@ class CompiledProgram(Compiled):
         results = inline(self._specialized(x.type for x in values), values)
         return tracers_in(self._program._results, results)
 
+    def __deepcopy__(self, memo: Any) -> CompiledProgram:
+        return self  # It never changes, and a copy of an op's record would be another op.
+
     def _prepare(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[Entry, list[Argument]]:

@@ -62,6 +62,8 @@ def _new_draft(beside: str, cleanup: ExitStack) -> IO[bytes]:
     from filelock import FileLock  # 20 ms, which only a writer should pay.
 
     folder = cleanup.enter_context(tempfile.TemporaryDirectory(".partial", _PREFIX, beside, True))
+    with suppress(OSError):  # A umask that is meant for files, such as 177, would shut us out.
+        os.chmod(folder, os.stat(folder).st_mode | 0o700)
     with suppress(OSError, NotImplementedError):  # Some file systems have no locks.
         cleanup.enter_context(FileLock(os.path.join(folder, "lock")))
     return cleanup.enter_context(open(os.path.join(folder, "draft"), "xb"))

@@ -1,5 +1,6 @@
 """Compiles StableHLO with IREE for this CPU, and runs it. One executable serves all sizes."""
 
+import atexit
 import contextlib
 import ctypes.util
 import functools
@@ -78,6 +79,7 @@ def _linker_flags() -> tuple[str, ...]:
 
 @functools.cache
 def _config() -> Any:
+    atexit.register(_config.cache_clear)  # IREE's bindings report what is alive at exit as a leak.
     return require("runtime").Config("local-sync")
 
 

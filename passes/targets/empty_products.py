@@ -1,4 +1,4 @@
-"""StableHLO's interpreter aborts on a sum of no products."""
+"""StableHLO's interpreter (jaxlib 0.10) aborts on a sum of no products."""
 
 from edgewise.ir import ops
 from edgewise.ir.core import Op

@@ -141,6 +141,16 @@ def test_a_new_file_gets_the_mode_that_open_would_give(tmp_path):
     assert (tmp_path / "atomic").stat().st_mode == (tmp_path / "plain").stat().st_mode
 
 
+def test_a_umask_for_files_leaves_the_drafts_folder_open_to_its_owner(tmp_path):
+    before = os.umask(0o177)
+    try:
+        with atomic_write(tmp_path / "private") as file:
+            assert stat.S_IMODE(os.stat(os.path.dirname(file.name)).st_mode) == 0o700
+    finally:
+        os.umask(before)
+    assert stat.S_IMODE((tmp_path / "private").stat().st_mode) == 0o600
+
+
 def test_the_name_of_a_folder_makes_no_file(tmp_path):
     with pytest.raises(OSError), atomic_write(f"{tmp_path}/new/"):
         pass

@@ -1,5 +1,6 @@
 """IREE's compiler is called once for all sizes, and its absence and refusals are explained."""
 
+import subprocess
 import sys
 from pathlib import Path
 
@@ -164,3 +165,11 @@ def test_a_strided_convolution_with_one_window():
     x, weight = np.arange(32.0).reshape(1, 4, 8, 1), np.ones((3, 3, 1, 1))
     found = ew.jit(lambda x: ew.nn.conv({"weight": weight}, x, stride=2), backend="iree")(x)
     assert found.reshape(-1).tolist() == [81, 99, 117]
+
+
+def test_a_process_ends_quietly(tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        "import edgewise as ew\nf = ew.jit(lambda x: x + 1, backend='iree')\nprint(f(2.0))\n"
+    )
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert (float(done.stdout), done.stderr) == (3, "")

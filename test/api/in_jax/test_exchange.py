@@ -108,3 +108,8 @@ def test_a_pickle_names_only_public_functions():
 def test_printing():
     assert repr(ew.asarray(np.int8([1, 2]), device="cpu")) == "Array([1, 2], dtype=int8)"
     assert str(ew.asarray([1.5])) == "[1.5]" and f"{ew.asarray(0.125):.2f}" == "0.12"
+
+
+def test_a_deep_copy_of_a_compiled_program_runs():
+    compiled = ew.trace(np.negative, ew.Spec(2, "int32")).compile()
+    assert copy.deepcopy({"f": compiled})["f"](np.int32([1, 2])).tolist() == [-1, -2]
