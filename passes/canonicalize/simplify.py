@@ -154,6 +154,15 @@ def drop_neutral_integer(op: Op) -> Replacement:
     return None
 
 
+@simplify.rule(ops.eq, ops.ne, ops.lt, ops.le, ops.gt, ops.ge, ops.sub)
+def fold_same_integer(op: Op) -> Replacement:
+    """Without NaN, a value equals itself. (IREE would fold this too, and fail at named sizes.)"""
+    a, b = op.operands
+    if a is not b or a.dtype in dtypes.INEXACT:
+        return None
+    return ops.splat(op.kind in (ops.eq, ops.le, ops.ge), op.result.type)
+
+
 def _constant_bounds(op: Op) -> list[np.ndarray] | None:
     dtype = op.result.dtype
     if op.kind is ops.clip:

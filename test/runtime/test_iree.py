@@ -167,6 +167,15 @@ def test_a_strided_convolution_with_one_window():
     assert found.reshape(-1).tolist() == [81, 99, 117]
 
 
+def test_integers_meet_themselves_at_named_sizes():
+    def with_itself(x):
+        return x == x, x != x, x < x, x <= x, x > x, x >= x, x - x
+
+    x = np.array([-3, 0, 7], np.int32)
+    run = ew.trace(with_itself, ew.Spec(("n",), "int32")).compile("iree")
+    assert_same(run(x), with_itself(x))
+
+
 def test_a_process_ends_quietly(tmp_path):
     (script := tmp_path / "script.py").write_text(
         "import edgewise as ew\nf = ew.jit(lambda x: x + 1, backend='iree')\nprint(f(2.0))\n"
