@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import gc
 import hashlib
 import os
 import sys
@@ -14,6 +15,7 @@ from table.seed import SeedReport, source_seed
 import edgewise as ew
 
 os.environ["EDGEWISE_CACHE"] = "off"  # Tests leave the user's own cache alone.
+gc.set_threshold(50_000)  # By default, the collector takes a twentieth of the run.
 
 # `python -m pytest` adds the root, where the source folder api/ would hide test/api/.
 sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != ROOT.resolve()]
@@ -40,14 +42,16 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)  # Before xdist adds its groups to the names.
 def pytest_collection_modifyitems(config, items):
-    """With --quick, a test marked `share(n)` keeps the n cases that the seed picks."""
+    """With --quick, a test or a module marked `share(n)` keeps the n cases that the seed picks."""
     if not config.getoption("quick"):
         return
     seed, taken, dropped = config.getoption("share"), collections.Counter(), set()
     for item in sorted(items, key=lambda x: hashlib.sha256(f"{x.nodeid}{seed}".encode()).digest()):
-        if share := item.get_closest_marker("share"):
-            taken[item.function] += 1
-            if taken[item.function] > share.args[0]:
+        if closest := next(item.iter_markers_with_node("share"), None):
+            node, share = closest
+            group = item.function if node is item else node
+            taken[group] += 1
+            if taken[group] > share.args[0]:
                 dropped.add(item)
     config.hook.pytest_deselected(items=list(dropped))
     items[:] = [item for item in items if item not in dropped]

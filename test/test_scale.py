@@ -12,6 +12,8 @@ import edgewise as ew
 from edgewise.driver.compiled import EXECUTABLES_PER_FUNCTION
 from edgewise.driver.runner import Runner
 
+pytestmark = pytest.mark.share(5)
+
 
 @pytest.mark.parametrize("way", [workloads.differentiated, workloads.printed_and_parsed])
 def test_a_long_chain_needs_no_recursion(way):

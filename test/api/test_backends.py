@@ -145,7 +145,7 @@ def results(backend, named):
 
 
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.share(30)
+@pytest.mark.share(12)
 def test_agreement(backend, named, name):
     for got, want in zip(
         leaves(results(backend, named)[name]), leaves(CASES[name][2]), strict=True

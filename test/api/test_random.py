@@ -6,6 +6,8 @@ from scipy import special, stats
 import edgewise as ew
 from edgewise import random
 
+pytestmark = pytest.mark.share(10)
+
 KEY = np.array([0, 7], np.uint32)
 COUNT = 20_000
 

@@ -87,6 +87,7 @@ def test_the_parser_loads_nothing_but_the_ir():
     assert len(ours) < 50 and all(name.startswith("edgewise.ir") for name in ours)
 
 
+@pytest.mark.share(1)
 @pytest.mark.parametrize(
     "script",
     [

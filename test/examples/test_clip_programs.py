@@ -10,6 +10,8 @@ from scipy.optimize import linprog
 
 import edgewise as ew
 
+pytestmark = pytest.mark.share(2)
+
 rng = np.random.default_rng(4)
 
 

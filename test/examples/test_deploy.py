@@ -11,6 +11,8 @@ import pytest
 import edgewise as ew
 from edgewise.cli import main
 
+pytestmark = pytest.mark.share(1)
+
 EXAMPLES = Path(__file__).parents[2] / "examples" / "deploy"
 nan, inf = np.nan, np.inf
 SCORES = [[4, 5.5, nan], [-nan, nan, 1], [-inf, -inf, -inf], [inf, 0, inf], [-1, -0.0, 1e-45]]

@@ -12,6 +12,8 @@ from safetensors.numpy import save_file
 
 import edgewise as ew
 
+pytestmark = pytest.mark.share(4)
+
 HEADS = TINY_GPT2["n_head"]
 GREEDY = RECORDED["gpt2/tokens"].tolist()
 

@@ -264,6 +264,7 @@ def a_view_read_in_a_branch(x, i):
     return ew.cond(i[0] > 0, lambda: row * 2, lambda: row[::-1]), row
 
 
+@pytest.mark.share(10)
 @pytest.mark.parametrize("fn", AGREEING)
 def test_agrees_with_numpy(fn):
     assert_agrees(fn, X, INDEX)

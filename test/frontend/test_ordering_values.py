@@ -33,7 +33,7 @@ def rows_for(layout, dtype):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("dtype", ORDERED, ids=str)
-@pytest.mark.share(26)
+@pytest.mark.share(16)
 def test_selection(jit, dtype, layout):
     x, axis = rows_for(layout, dtype)
     got = jit(lambda x: (ew.argmax(x, axis), ew.min(x, axis)))(x)

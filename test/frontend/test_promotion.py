@@ -59,6 +59,7 @@ def pairs(dtypes, numbers):
     return [*itertools.product(dtypes, repeat=2), *mixed, *(pair[::-1] for pair in mixed)]
 
 
+@pytest.mark.share(6)
 @pytest.mark.parametrize("function", BINARY, ids=lambda function: function.__name__)
 def test_binary_functions(function):
     if function in (np.maximum, np.less):  # Complex numbers have no order here.

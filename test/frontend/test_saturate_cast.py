@@ -9,6 +9,8 @@ from table.record import FLOATS, INTEGERS, REAL
 
 import edgewise as ew
 
+pytestmark = pytest.mark.share(2)
+
 
 def ends(dtype):
     if dtype == "bool":

@@ -8,6 +8,8 @@ from oracles import assert_same
 
 import edgewise as ew
 
+pytestmark = pytest.mark.share(30)
+
 X = np.arange(2 * 3 * 4 * 2, dtype=np.int32).reshape(2, 3, 4, 2)
 
 ITEMS = [

@@ -19,7 +19,7 @@ from edgewise.passes.targets.cpu import schedule_cpu
 
 
 @pytest.mark.parametrize("seed", range(100))
-@pytest.mark.share(45)
+@pytest.mark.share(24)
 def test_text_passes_and_gradients_in_the_interpreter(seed):
     case = generate(seed, MOVES)
     for check in checks.INTERPRETED:
@@ -27,7 +27,7 @@ def test_text_passes_and_gradients_in_the_interpreter(seed):
 
 
 @pytest.mark.parametrize("seed", range(100, 130))
-@pytest.mark.share(15)
+@pytest.mark.share(8)
 def test_xla_agrees_on_each_target(seed):
     checks.xla(generate(seed, MOVES))
 

@@ -7,6 +7,8 @@ import pytest
 from fuzz_readers.mutations import flip_a_byte, mutate
 from fuzz_readers.readers import READERS, REFUSALS
 
+pytestmark = pytest.mark.share(2)
+
 
 @pytest.mark.parametrize("name", READERS)
 def test_a_damaged_input_is_read_or_refused(name, tmp_path, count=400):

@@ -6,6 +6,8 @@ import pytest
 import edgewise as ew
 from edgewise import nn
 
+pytestmark = pytest.mark.share(4)
+
 RNG = np.random.default_rng(0)
 X, W = RNG.normal(size=(2, 6, 5, 4)), RNG.normal(size=(3, 2, 2, 6))
 OPTIONS = {"stride": (2, 3), "dilation": (1, 2), "padding": ((3, 0), 1), "groups": 2}

@@ -5,6 +5,8 @@ import pytest
 
 import edgewise as ew
 
+pytestmark = pytest.mark.share(2)
+
 
 def mixed(named, fixed):
     """Gives ops of each kind one operand of named sizes and one of static sizes."""

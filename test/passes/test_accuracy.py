@@ -8,6 +8,8 @@ import pytest
 
 import edgewise as ew
 
+pytestmark = pytest.mark.share(9)
+
 
 def assert_within_ulps(got, want, ulps):
     got = np.asarray(got)

@@ -71,6 +71,7 @@ CASES = {
 X, Y = np.random.default_rng(5).permutation(np.linspace(0.31, 1.93, 24) ** 1.01).reshape(2, 3, 4)
 
 
+@pytest.mark.share(10)
 @pytest.mark.parametrize("name", CASES)
 def test_first_and_second_derivatives(name):
     check_grads(CASES[name], X, Y, order=2, backend="reference")

@@ -41,7 +41,7 @@ def bits(tree):
 @pytest.mark.parametrize(
     ("name", "sparse"), [("adamax", False), ("adamax with everything", True), ("adam", True)]
 )
-@pytest.mark.share(3)
+@pytest.mark.share(1)
 def test_failed_donating_step(jit, name, sparse):
     optimizer = OPTIMIZERS[name]
 

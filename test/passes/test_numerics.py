@@ -7,6 +7,8 @@ import pytest
 
 import edgewise as ew
 
+pytestmark = pytest.mark.share(24)
+
 NAN, INF = np.nan, np.inf
 KEEP = np.array([True, False, True])
 

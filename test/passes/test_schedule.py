@@ -13,6 +13,8 @@ from edgewise.passes.targets.cpu.selection import LONG, SHORT, SMALL, VERY_LONG,
 from edgewise.passes.targets.cpu.sorting import FEW, MANY
 from edgewise.passes.targets.cpu.tiling import LARGE_BYTES
 
+pytestmark = pytest.mark.share(20)
+
 TYPES = sorted(dtype.name for dtype in dtypes.ORDERED)
 
 
@@ -73,7 +75,7 @@ def the_other_way(x):
 @pytest.mark.parametrize(
     "length", [1, 2, *(n + d for n in (SHORT, LONG, VERY_LONG) for d in (-1, 0, 1))]
 )
-@pytest.mark.share(14)
+@pytest.mark.share(8)
 def test_selection_around_each_threshold(length, inner):
     x = arranged(length, "float32", inner)
     applied = check(every_selection, x, on_xla=inner in (1, 16) and length % 2) | check(
@@ -98,7 +100,7 @@ def test_small_operands_keep_the_plain_reduce(size):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
-@pytest.mark.share(3)
+@pytest.mark.share(1)
 def test_every_type(dtype):
     def everything(short, long, columns):
         return (

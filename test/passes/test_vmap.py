@@ -11,6 +11,8 @@ from edgewise.ir import ops
 from edgewise.ir.core import OPS
 from edgewise.passes.transforms.vmap import rule_for
 
+pytestmark = pytest.mark.share(18)
+
 rng = np.random.default_rng(0)
 LANES = 5
 

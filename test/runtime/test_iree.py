@@ -14,6 +14,8 @@ from edgewise.driver import backends
 from edgewise.driver.targets import IREE
 from edgewise.runtime import iree
 
+pytestmark = pytest.mark.share(5)
+
 
 def test_one_compile_serves_all_shapes(monkeypatch):
     calls, compile_str = [], tools.compile_str

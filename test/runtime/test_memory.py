@@ -11,6 +11,8 @@ from workloads import in_child
 import edgewise as ew
 from edgewise.runtime import memory
 
+pytestmark = pytest.mark.share(8)
+
 N = memory.SMALLEST_KEPT // 4
 plus = ew.jit(lambda x, n: x + n, backend="xla", device="cpu")
 

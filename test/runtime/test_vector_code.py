@@ -6,6 +6,8 @@ from table.cases import assert_close
 
 import edgewise as ew
 
+pytestmark = pytest.mark.share(1)
+
 UNARY = [np.exp, np.expm1, np.log, np.log1p, np.sin, np.cos, np.tanh, np.sqrt, np.arctan, np.floor]
 BINARY = [np.arctan2, np.power, np.fmod]
 

@@ -11,6 +11,8 @@ from jax.sharding import PartitionSpec as P
 import edgewise as ew
 from edgewise.passes.rewriter import recording
 
+pytestmark = pytest.mark.share(4)
+
 DEVICES = np.array(jax.devices("cpu"))
 LINE, GRID = (
     jax.make_mesh((4,), ("d",), devices=DEVICES),

@@ -43,10 +43,10 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def test_on_four_devices():
-    (output,) = finish(
-        start(4, "-m", "pytest", "-q", "-p", "no:cacheprovider", HERE / "on_four_devices.py")
-    )
+def test_on_four_devices(pytestconfig):
+    options = ["-q", "-p", "no:cacheprovider", f"--share={pytestconfig.getoption('share')}"]
+    options += ["--quick"] * pytestconfig.getoption("quick")
+    (output,) = finish(start(4, "-m", "pytest", *options, HERE / "on_four_devices.py"))
     assert " passed" in output
 
 

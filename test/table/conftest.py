@@ -30,10 +30,10 @@ class Budget(NamedTuple):
 
 
 BUDGETS = {
-    "reference": Budget(static=1500, named=0, errors=None, batch=1, each=True),
-    "xla": Budget(static=100, named=25, errors=20, batch=25),
-    "stablehlo": Budget(static=50, named=100, errors=20, batch=25),
-    "iree": Budget(static=6, named=6, errors=2, batch=20),
+    "reference": Budget(static=1000, named=0, errors=None, batch=1, each=True),
+    "xla": Budget(static=50, named=25, errors=20, batch=25),
+    "stablehlo": Budget(static=50, named=50, errors=20, batch=25),
+    "iree": Budget(static=3, named=3, errors=2, batch=20),
 }
 DIMENSIONS = {"static": False, "named": True}
 

@@ -27,7 +27,7 @@ def refusal_of(function, inputs, refusal):
 
 
 @pytest.mark.parametrize("label", all_records())
-@pytest.mark.share(300)
+@pytest.mark.share(150)
 def test_sizes_of_zero_on_reference(label):
     """Static and named sizes give the oracle's answer, or both refuse what it refuses."""
     case = Case(label, all_records()[label].dtypes[0])
@@ -54,7 +54,7 @@ def test_declared_differences_are_reached(label):
 
 
 @pytest.mark.parametrize("label", [name for name, r in all_records().items() if r.differentiable])
-@pytest.mark.share(80)
+@pytest.mark.share(40)
 def test_gradient_on_reference(label):
     case = Case(label, "float64")
     call, floats = case.floats_only(case.inputs)

@@ -78,6 +78,7 @@ def test_ir_work_starts_without_jax(edgewise):
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
 
 
+@pytest.mark.share(1)
 @pytest.mark.parametrize("start", [[SCRIPT], [sys.executable, "-m", "edgewise"]])
 def test_an_error_is_not_placed_in_the_launcher(tmp_path, start):
     command = [*start, "dump", "gone.ewir"]

@@ -11,6 +11,8 @@ import pytest
 
 import edgewise as ew
 
+pytestmark = pytest.mark.share(4)
+
 f32 = np.float32
 PARAMS = {"w": f32([[1, -2], [3, 0.5]]), "b": [f32([0.1, 0.2])]}
 

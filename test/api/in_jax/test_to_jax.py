@@ -11,6 +11,8 @@ import pytest
 
 import edgewise as ew
 
+pytestmark = pytest.mark.share(12)
+
 nan, inf = np.nan, np.inf
 f32 = np.float32
 argmax = ew.to_jax(lambda x: np.argmax(x, axis=-1))

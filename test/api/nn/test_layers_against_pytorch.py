@@ -32,7 +32,7 @@ def run_all(backend, dtype, named):
         pytest.param("xla", "float32", "batch", 2e-5, marks=pytest.mark.xdist_group("layers")),
     ],
 )
-@pytest.mark.share(17)
+@pytest.mark.share(8)
 def test_layer(name, backend, dtype, named, tolerance):
     found = run_all(backend, dtype, named)[name]
     recorded = {k.partition("/")[2]: x for k, x in EXPECTED.items() if k.startswith(f"{name}/")}
