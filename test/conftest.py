@@ -46,7 +46,13 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("quick"):
         return
     seed, taken, dropped = config.getoption("share"), collections.Counter(), set()
-    for item in sorted(items, key=lambda x: hashlib.sha256(f"{x.nodeid}{seed}".encode()).digest()):
+
+    def rank(item):
+        """The cases of an xdist group share one compile, so they are picked together."""
+        batch = item.get_closest_marker("xdist_group")
+        return hashlib.sha256(f"{batch.args if batch else item.nodeid}{seed}".encode()).digest()
+
+    for item in sorted(items, key=rank):
         if closest := next(item.iter_markers_with_node("share"), None):
             node, share = closest
             group = item.function if node is item else node

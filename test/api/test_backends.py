@@ -117,7 +117,7 @@ CASES = {
 }
 INPUTS = {name: inputs for name, (_, inputs, _) in CASES.items()}
 
-pytestmark = pytest.mark.parametrize(
+on_each_backend = pytest.mark.parametrize(
     ("backend", "named"),
     [
         pytest.param(backend, named, marks=pytest.mark.xdist_group(f"parting-{backend}-{named}"))
@@ -125,6 +125,7 @@ pytestmark = pytest.mark.parametrize(
         for named in (False, True)
     ],
 )
+pytestmark = [on_each_backend, pytest.mark.share(2 * (len(CASES) + 1))]
 
 
 @functools.cache
@@ -145,7 +146,6 @@ def results(backend, named):
 
 
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.share(12)
 def test_agreement(backend, named, name):
     for got, want in zip(
         leaves(results(backend, named)[name]), leaves(CASES[name][2]), strict=True

@@ -11,7 +11,7 @@ from edgewise.driver import backends
 from edgewise.driver.targets import compile_for
 from edgewise.ir.printer import print_function
 
-pytestmark = pytest.mark.share(6)
+pytestmark = pytest.mark.share(14)
 
 BACKENDS = [
     pytest.param(name, marks=pytest.mark.xdist_group(f"named-dims-{name}"))
@@ -76,7 +76,6 @@ def compiled(fn, backend):
 
 @pytest.mark.parametrize("n", [0, 1, 2, 37])
 @pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.share(3)
 def test_values_at_every_size(backend, n):
     x, w = floats(n, 6), floats(6, 4)
     found, expected = compiled(everything, backend)(x, w), everything_in_numpy(x, w)
@@ -95,7 +94,6 @@ def test_values_at_every_size(backend, n):
     ],
 )
 @pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.share(4)
 def test_errors_are_those_of_static_shapes(backend, n, m, rows, error, line):
     arguments = floats(n, 2), floats(m, 2), np.array(rows)
     with pytest.raises(error) as static:

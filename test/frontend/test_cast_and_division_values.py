@@ -12,6 +12,8 @@ from oracles import FLOATS, INTEGERS, ORDERED, assert_same, bfloat16, edge_value
 
 import edgewise as ew
 
+pytestmark = pytest.mark.share(36)
+
 
 def nearest(number, dtype):
     """The float of this type that is nearest to an exact number, with halves going to even."""

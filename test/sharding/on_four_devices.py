@@ -11,7 +11,7 @@ from jax.sharding import PartitionSpec as P
 import edgewise as ew
 from edgewise.passes.rewriter import recording
 
-pytestmark = pytest.mark.share(4)
+pytestmark = pytest.mark.share(3)
 
 DEVICES = np.array(jax.devices("cpu"))
 LINE, GRID = (

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.share(1)
+
 HERE = Path(__file__).parent
 
 

@@ -25,12 +25,10 @@ class Budget(NamedTuple):
     named: int | None
     errors: int | None
     batch: int
-    each: bool = False
-    """Whether the share grows to one case of each record."""
 
 
 BUDGETS = {
-    "reference": Budget(static=1000, named=0, errors=None, batch=1, each=True),
+    "reference": Budget(static=1000, named=200, errors=None, batch=1),
     "xla": Budget(static=50, named=25, errors=20, batch=25),
     "stablehlo": Budget(static=50, named=50, errors=20, batch=25),
     "iree": Budget(static=3, named=3, errors=2, batch=20),
@@ -55,9 +53,10 @@ def _share(config, cases, count, salt, each=False):
 def _value_parameters(config, backend, dimensions):
     budget = BUDGETS[backend]
     count = getattr(budget, dimensions)
-    cases = _share(config, all_cases(), count, backend + dimensions, budget.each)
+    is_oracle = (backend, dimensions) == ("reference", "static")  # It meets every record.
+    cases = _share(config, all_cases(), count, backend + dimensions, each=is_oracle)
     for position, case in enumerate(cases):
-        if case.gradient and (backend, dimensions) == ("reference", "static"):
+        if case.gradient and is_oracle:
             continue  # That is the oracle itself.
         batch = f"{backend}-{dimensions}-{position // budget.batch}"
         marks = [pytest.mark.xdist_group(batch)] if budget.batch > 1 else []

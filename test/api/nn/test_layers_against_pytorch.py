@@ -1,7 +1,5 @@
 """Outputs and gradients, against those that pytorch/record.py recorded in float64."""
 
-import functools
-
 import numpy as np
 import pytest
 from api.nn.layer_cases import declared, outputs_and_gradients
@@ -13,28 +11,22 @@ import edgewise as ew
 EXPECTED = load_file(RECORDED / "layers.safetensors")
 
 
-@functools.cache
-def run_all(backend, dtype, named):
-    inputs = {name: case.inputs(dtype) for name, case in CASES.items()}
-    program = ew.trace(
-        lambda inputs: {name: outputs_and_gradients(CASES[name], inputs[name]) for name in CASES},
-        {name: declared(name, inputs[name], named) for name in CASES},
-    )
-    return program.compile(backend)(inputs)
-
-
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize(
     ("backend", "dtype", "named", "tolerance"),
     [
         ("reference", "float64", None, 1e-11),
         ("reference", "float64", "positions", 1e-11),
-        pytest.param("xla", "float32", "batch", 2e-5, marks=pytest.mark.xdist_group("layers")),
+        ("xla", "float32", "batch", 2e-5),
     ],
 )
 @pytest.mark.share(8)
 def test_layer(name, backend, dtype, named, tolerance):
-    found = run_all(backend, dtype, named)[name]
+    inputs = CASES[name].inputs(dtype)
+    program = ew.trace(
+        lambda inputs: outputs_and_gradients(CASES[name], inputs), declared(name, inputs, named)
+    )
+    found = program.compile(backend)(inputs)
     recorded = {k.partition("/")[2]: x for k, x in EXPECTED.items() if k.startswith(f"{name}/")}
     assert found.keys() - {"mean", "deviation"} == recorded.keys()
     for part, expected in recorded.items():
