@@ -1,6 +1,8 @@
 # The public names. `__init__.py` reads this file, and imports each name at its first use.
 # fmt: off
-from . import math as math, nn as nn, optim as optim, random as random, testing as testing
+from . import (
+    debug as debug, math as math, nn as nn, optim as optim, random as random, testing as testing,
+)
 from .driver.array import asarray as asarray
 from .driver.dlpack import from_dlpack as from_dlpack
 from .driver.formats.checkpoints import load as load, save as save

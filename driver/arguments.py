@@ -1,5 +1,6 @@
 """Reads the leaves of a call's arguments."""
 
+import enum
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -11,6 +12,8 @@ from edgewise.frontend.capture.tracing import Parameter
 from edgewise.frontend.core.host import host_array
 from edgewise.frontend.core.operands import PYTHON_DTYPES
 from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.mutation.meanings import meaning_of
+from edgewise.frontend.mutation.python_arithmetic import LARGEST
 from edgewise.ir import builder, dtypes
 from edgewise.ir.types import TensorType
 from edgewise.runtime.devices import Device
@@ -22,14 +25,16 @@ _placement_of = operator.attrgetter("_placement")
 
 
 def is_static_leaf(leaf: Any) -> bool:
-    """Bools, strings and None are static, and so is an integer that i64 cannot hold."""
+    """Bools, strings, None, enums, huge integers and numbers of other classes are static."""
     kind = type(leaf)
-    return (
-        leaf is None
-        or kind is bool
-        or kind is str
-        or (kind is int and not -(2**63) <= leaf < 2**63)
-    )
+    if kind is int:
+        return not -LARGEST < leaf < LARGEST
+    if kind in (np.ndarray, DeviceArray, float, complex):
+        return False
+    return leaf is None or (issubclass(kind, _STATIC) and not issubclass(kind, np.generic))
+
+
+_STATIC = (int, float, complex, str, enum.Enum)
 
 
 def is_ready(leaf: Any) -> bool:
@@ -56,9 +61,10 @@ def read_arguments(
     """The arguments and their keys. A model has hundreds, so the usual case loops only in C."""
     if set(map(type, leaves)) == {DeviceArray}:
         return leaves, tuple(map(_placement_of, leaves))
-    if not all(map(is_ready, leaves)):
-        leaves = list(map(read_argument, leaves, names()))
-    return leaves, tuple(map(key_of, leaves))
+    if all(map(is_ready, leaves)):
+        return leaves, tuple(map(trace_key_of, leaves))
+    arguments = list(map(read_argument, leaves, names()))
+    return arguments, (*map(trace_key_of, arguments), *map(meaning_of, leaves))
 
 
 def key_of(argument: Any) -> Any:
@@ -69,16 +75,33 @@ def key_of(argument: Any) -> Any:
     return (argument.shape, argument.dtype) if kind is np.ndarray else kind
 
 
+def trace_key_of(argument: Any) -> Any:
+    """What decides whether they can share a trace. The order in memory decides what is a view."""
+    kind = type(argument)
+    if kind is DeviceArray:
+        return argument._placement
+    return (
+        (argument.shape, argument.dtype, argument.flags.c_contiguous)
+        if kind is np.ndarray
+        else kind
+    )
+
+
 def type_of(argument: Argument) -> TensorType:
     if isinstance(argument, DeviceArray | np.ndarray):
         return TensorType(argument.shape, argument.dtype)
     return TensorType((), PYTHON_DTYPES[type(argument)])
 
 
-def parameter_for(name: str, argument: Argument | TensorType) -> Parameter:
+def parameter_for(name: str, argument: Argument | TensorType, given: Any = None) -> Parameter:
+    """`given` is the leaf that the argument was read from."""
     if isinstance(argument, TensorType):
         return Parameter(name, argument)
-    return Parameter(name, type_of(argument), weak=type(argument) in PYTHON_DTYPES)
+    return Parameter(name, type_of(argument), type(argument) in PYTHON_DTYPES, meaning_of(given))
+
+
+def all_from_numpy(arguments: Sequence[Argument]) -> bool:
+    return DeviceArray not in map(type, arguments)
 
 
 def describe_argument(argument: Argument) -> str:

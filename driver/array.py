@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from edgewise.driver import array_writes
 from edgewise.frontend.core import trees
-from edgewise.frontend.core.array import Array, ArrayLike, UnmetRequest
+from edgewise.frontend.core.array import Array, ArrayLike, UnmetRequest, is_operand
 from edgewise.frontend.core.host import host_array, refuse_jax_tracer
+from edgewise.frontend.core.observer import watching
 from edgewise.frontend.core.operands import value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation.tracer import MutableTracer
@@ -25,7 +27,7 @@ from edgewise.ir.types import TensorType
 from edgewise.runtime import devices
 from edgewise.runtime.devices import Device
 from edgewise.runtime.executable import Buffer
-from edgewise.runtime.memory import Lease
+from edgewise.runtime.memory import Lease, at_address
 
 
 class Placement:
@@ -51,10 +53,30 @@ SHARED = Lease(None, 0, None)
 """Marks a buffer that another library also holds: it is never donated or reused."""
 
 
+_DLPACK_CPU = (1, 0)
+
+SMALLEST_NOT_COPIED = 2**14
+"""A smaller result goes to NumPy sooner as a copy than as a view of its buffer."""
+
+
+class ExchangeError(BackendError, BufferError):
+    """What the standard wants to be a BufferError: data that DLPack cannot hand over."""
+
+
+def _in_place(name: str) -> Any:
+    def method(self: "DeviceArray", other: Any) -> Any:
+        if not is_operand(other):
+            return NotImplemented
+        array_writes.write(self, lambda old: array_writes.update(old, f"__i{name}__", other))
+        return self
+
+    return method
+
+
 class DeviceArray(Array):
     """An Array with data. Its buffer is None once it has been donated."""
 
-    __slots__ = ("__weakref__", "_buffer", "_lease", "_placement")
+    __slots__ = ("__weakref__", "_buffer", "_lease", "_parents", "_placement")
 
     def __init__(self, buffer: Buffer, where: Placement, lease: Lease | None = None) -> None:
         self._buffer, self._placement, self._lease = buffer, where, lease
@@ -99,21 +121,58 @@ class DeviceArray(Array):
             raise _xla().explain(error) from None
         return self
 
+    def _take(self, other: "DeviceArray") -> None:
+        self._buffer, self._lease, self._placement = other._buffer, other._lease, other._placement
+
+    def _into_numpy(self) -> Any:
+        """For a result that nothing else refers to: a writable array, or a scalar."""
+        self.block_until_ready()
+        buffer, type = self._buffer, self._type
+        if isinstance(buffer, np.ndarray):
+            array = buffer if buffer.flags.owndata and buffer.flags.writeable else buffer.copy()
+        elif type.nbytes < SMALLEST_NOT_COPIED or self._placement.device.kind != "cpu":
+            array = np.array(buffer)
+        else:
+            bytes_ = at_address(buffer.unsafe_buffer_pointer(), type.nbytes, self)
+            array = bytes_.view(type.dtype).reshape(type.static_shape)
+        return array if array.ndim else array[()]
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        watching.observer.read(self)
+        return np.array(self._on_host(), dtype, copy=copy)
+
+    def _on_host(self) -> np.ndarray:
         self.block_until_ready()
         if self.sharding is not None and not self.sharding.is_fully_addressable:
             _meshes().check_readable(self._buffer, self._type)
         view = np.asarray(self._buffer)
         view.flags.writeable = False
-        if self._lease not in (None, SHARED):
-            view = self._lease.held_by(view)
-        return np.array(view, dtype, copy=copy)
+        return view if self._lease in (None, SHARED) else self._lease.held_by(view)
 
-    def __dlpack__(self, **options: Any) -> Any:
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        watching.observer.read(self)
+        if self.sharding is not None:
+            raise ExchangeError("DLPack cannot hold a sharded Array", "use np.asarray")
+        if stream is not None and self.device.startswith("cpu"):
+            raise UnmetRequest("an Array on a CPU has no stream", "pass stream=None")
+        if dl_device is not None and tuple(dl_device) != tuple(self.__dlpack_device__()):
+            if tuple(dl_device) != _DLPACK_CPU or copy is False:
+                message = f"cannot hand an Array on {self.device} to DLPack's device {dl_device}"
+                raise ExchangeError(message, "move it first, with to_device")
+            return asarray(self, device="cpu").__dlpack__(max_version=max_version)  # type: ignore[attr-defined]
+        if copy:
+            return self.__copy__().__dlpack__(stream=stream, max_version=max_version)  # type: ignore[attr-defined]
         if type(self._buffer) is np.ndarray:  # NumPy's export would let the taker write to it.
             self._buffer = _xla().put(self._buffer, self._placement.device)
         self.block_until_ready()  # If its call failed, this says why.
-        return self._share().__dlpack__(**options)
+        return self._share().__dlpack__(stream=stream, max_version=max_version)
 
     def __dlpack_device__(self) -> Any:
         return self._live_buffer().__dlpack_device__()
@@ -148,16 +207,32 @@ class DeviceArray(Array):
         return int(self.item())
 
     def __getitem__(self, index: Any) -> Array:
-        if (
-            type(index) is int
-            and context.builder is None
-            and self.ndim
-            and -len(self) <= index < len(self)
-        ):
-            index = np.array(index)  # As data, so that a loop over rows compiles once.
-        elif context.builder is None:
-            index = _without_masks(self._type, index)
-        return super().__getitem__(index)
+        if context.builder is not None:
+            return super().__getitem__(index)
+        found = super().__getitem__(_without_masks(self._type, array_writes.as_data(self, index)))
+        if found.ndim and array_writes.is_basic(index):
+            array_writes.link(found, self, index)
+        return found
+
+    def __setitem__(self, index: Any, values: ArrayLike) -> None:
+        index = array_writes.as_data(self, index)
+        array_writes.write(self, lambda old: array_writes.assignment(old, index, values))
+
+    __iadd__, __isub__, __imul__ = map(_in_place, ["add", "sub", "mul"])
+    __itruediv__, __ifloordiv__, __imod__ = map(_in_place, ["truediv", "floordiv", "mod"])
+    __ipow__, __imatmul__ = map(_in_place, ["pow", "matmul"])
+    __iand__, __ior__, __ixor__ = map(_in_place, ["and", "or", "xor"])
+    __ilshift__, __irshift__ = map(_in_place, ["lshift", "rshift"])
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        if method == "at" and isinstance(inputs[0], DeviceArray):  # NumPy's ignores read-only.
+            return array_writes.write(
+                inputs[0], lambda old: array_writes.ufunc_at(old, ufunc, *inputs[1:])
+            )
+        return super().__array_ufunc__(ufunc, method, *inputs, **options)
+
+    def flatten(self, order: Any = "C") -> Any:
+        return self.ravel(order).copy()
 
     def __repr__(self) -> str:
         if self._buffer is None:

@@ -2,9 +2,11 @@
 
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+
+from edgewise.ir.location import Location
 
 WARN_AT = 16
 
@@ -21,6 +23,17 @@ def stage(name: str) -> Iterator[None]:
         stages.append(f"{name} {(time.perf_counter() - start) * 1e3:.1f} ms")
 
 
+@contextmanager
+def timing() -> Iterator[list[str]]:
+    """Gathers the stages of a block."""
+    stages: list[str] = []
+    token = _stages.set(stages)
+    try:
+        yield stages
+    finally:
+        _stages.reset(token)
+
+
 class CompileLog:
     """The compiles of one function."""
 
@@ -28,30 +41,30 @@ class CompileLog:
         self._name = name
         self._warns = warns
         self._count = 0
+        self._has_explained = False
         self._last: Mapping[str, str] = {}
 
-    @contextmanager
-    def compiling(self, arguments: Mapping[str, str]) -> Iterator[None]:
+    def traces_again(self, what: str, location: Location | None) -> None:
+        if not self._has_explained:
+            self._has_explained = True
+            place = f"{location}: " if location else ""
+            _log.info("%s%s %s, so its Python runs at each call", place, self._name, what)
+
+    def compiled(self, arguments: Mapping[str, str], stages: Sequence[str]) -> None:
         """`arguments` describes, by name, whatever the executable depends on."""
-        stages: list[str] = []
-        token = _stages.set(stages)
-        try:
-            yield
-        finally:
-            _stages.reset(token)
         self._count += 1
         changes = [
             f"{name} was {self._last.get(name, 'absent')} and is {arguments.get(name, 'absent')}"
             for name in {**self._last, **arguments}
             if self._last.get(name) != arguments.get(name)
         ]
-        reason = "; ".join(changes[:4]) or "the nesting of its arguments changed"
+        reason = "; ".join(changes[:4]) or "its arguments' nesting, or what it reads, changed"
         again = f" again, because {reason}" if self._count > 1 else ""
         self._last = arguments
         _log.info("compiled %s%s: %s", self._name, again, ", ".join(stages))
         if self._warns and self._count == WARN_AT:
             _log.warning(
                 "%s has been compiled %d times, now because %s. Pad arrays to a few sizes, "
-                "and keep values that change out of static_argnames.",
+                "and keep values that change out of static_argnames, shapes and slices.",
                 *(self._name, self._count, reason),
             )

@@ -1,17 +1,22 @@
 """What jitted functions and compiled programs share: an executable for each kind of call."""
 
+import contextlib
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
-from edgewise.driver.arguments import Argument, any_sharded, key_of, shared_device
+from edgewise.driver.arguments import Argument, any_sharded, shared_device, trace_key_of
 from edgewise.driver.backends import Backend, choose_device
 from edgewise.driver.runner import Runner
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.trees import Structure
+from edgewise.ir import ops
 from edgewise.ir.context import context
 from edgewise.ir.core import Function
+from edgewise.ir.errors import BackendError, EdgewiseError
+from edgewise.ir.interpreter import interpret
+from edgewise.passes.transforms.prints import Line, until_last_print
 from edgewise.runtime.cache import bounded_cache
 
 EXECUTABLES_PER_FUNCTION = 128
@@ -38,14 +43,37 @@ def runner_for(
 class Entry(NamedTuple):
     runner: Runner
     results: Structure
+    as_numpy: bool
+    lines: Sequence[Line] = ()
+    printing: Function | None = None
+    """The function with its prints, if a check can fail. It tells which lines came before that."""
+
+    def run(self, arguments: Sequence[Argument]) -> list[Any]:
+        try:
+            arrays = self.runner(arguments)
+        except EdgewiseError as error:
+            if self.printing is not None and not isinstance(error, BackendError):
+                with contextlib.suppress(EdgewiseError):
+                    interpret(until_last_print(self.printing), arguments)
+            raise
+        for line in self.lines:
+            ops.print_.reference_rule(*arrays[line.results], format=line.format, stderr=line.stderr)
+        return [x._into_numpy() for x in arrays] if self.as_numpy else arrays
+
+    def nested(self, arrays: list[Any]) -> Any:
+        return arrays[0] if self.results is None else trees.unflatten(self.results, arrays)
 
     def __call__(self, arguments: Sequence[Argument]) -> Any:
-        arrays = self.runner(arguments)
-        return arrays[0] if self.results is None else trees.unflatten(self.results, arrays)
+        return self.nested(self.run(arguments))
 
     def shortcut(self, like: Sequence[Argument]) -> Callable[[Sequence[Argument]], Any]:
         """The quickest way to call this on arguments with the same keys as `like`."""
-        return (self.runner.shortcut(like) if self.results is None else None) or self.__call__
+        is_bare = self.results is None and not self.lines and not self.as_numpy
+        return (self.runner.shortcut(like) if is_bare else None) or self.__call__
+
+
+STALE: Any = object()
+"""What a warm call gives if it turns out not to apply."""
 
 
 class Compiled(ABC):
@@ -58,23 +86,27 @@ class Compiled(ABC):
         """The call, as part of the trace that is going on."""
 
     @abstractmethod
-    def _prepare(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[Entry, list[Argument]]:
-        """What runs the call, and its flat arguments."""
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """The call, by itself."""
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if context.builder is not None:
             return self._inline(args, kwargs)
-        keys = None if kwargs else tuple(map(key_of, args))
-        run = self._warm.get(keys)
-        if run is not None:
-            return run(args)
-        entry, leaves = self._prepare(args, kwargs)
-        # A call with nothing but plain arrays and floats needs no flattening the next time.
-        is_flat = len(leaves) == len(args) and all(map(operator.is_, leaves, args))
-        if keys is not None and is_flat and int not in keys:
+        run = None if kwargs else self._warm.get(tuple(map(trace_key_of, args)))
+        if run is None or (result := run(args)) is STALE:
+            return self._call(args, kwargs)
+        return result
+
+    def _keep_warm(
+        self,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        arguments: Sequence[Argument],
+        shortcut: Callable[[Sequence[Argument]], Callable[[Sequence[Argument]], Any]],
+    ) -> None:
+        """A call with nothing but plain arrays and floats needs no flattening the next time."""
+        is_flat = len(arguments) == len(args) and all(map(operator.is_, arguments, args))
+        if is_flat and not kwargs and int not in (keys := tuple(map(trace_key_of, args))):
             if len(self._warm) >= EXECUTABLES_PER_FUNCTION:
                 self._warm.clear()
-            self._warm[keys] = entry.shortcut(leaves)
-        return entry(leaves)
+            self._warm[keys] = shortcut(arguments)

@@ -5,16 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.driver.array import asarray, is_jax_array
+from edgewise.driver.array import ExchangeError, asarray, is_jax_array
 from edgewise.frontend.core.array import Array
 from edgewise.frontend.core.host import refuse_masked
-from edgewise.ir.errors import BackendError, DTypeError
+from edgewise.ir.errors import DTypeError
 
 _REFUSALS = (BufferError, RuntimeError, TypeError, ValueError)
-
-
-class ExchangeError(BackendError, BufferError):
-    """What the standard wants to be a BufferError: data that DLPack cannot hand over."""
 
 
 def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Array:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 import os
 import typing
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -11,29 +10,27 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.driver.arguments import is_static_leaf, key_of, read_argument
+from edgewise.driver.arguments import all_from_numpy, is_static_leaf, key_of, read_argument
+from edgewise.driver.array_writes import link_views
 from edgewise.driver.backends import find_backend
-from edgewise.driver.compiled import Entry, runner_for
+from edgewise.driver.compiled import runner_for
+from edgewise.driver.containers import Changed, handed_back
+from edgewise.driver.hidden import Executables
 from edgewise.driver.jit import Jitted, signature_of
-from edgewise.driver.signature import Signature
+from edgewise.driver.live import LiveCall
+from edgewise.driver.signature import Call, Signature
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.array import Array, Role
 from edgewise.frontend.core.host import host_array
 from edgewise.frontend.core.operands import holds_arrays
 from edgewise.frontend.core.table import Arguments
 from edgewise.frontend.core.trees import Static, Structure
-from edgewise.ir import ops
-from edgewise.ir.builder import Builder, copy_op, inline
-from edgewise.ir.calls import inline_calls
 from edgewise.ir.context import context
-from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.errors import EdgewiseError, TraceError
 from edgewise.ir.location import user_location
-from edgewise.ir.printer import print_function
-from edgewise.runtime.cache import bounded_cache
 
 _SETTINGS = ("EDGEWISE_BACKEND", "EDGEWISE_DEVICE", "EDGEWISE_TARGET")
-_by_program = bounded_cache(256)
+_executables = Executables(256)
 
 
 def call_traced(
@@ -45,43 +42,31 @@ def call_traced(
 ) -> Any:
     """Calls `fn` in the current trace, or else traces it anew and runs that.
 
-    For functions that hold the user's own, whose closures may have changed since the last call.
-    It compiles only when the IR is new; arrays that were closed over enter as arguments.
-    `like` is the user's function, if `fn` takes the same arguments.
+    For functions that hold the user's own, and are often made anew for each call. It compiles only
+    when the IR is new. `like` is the user's function, if `fn` takes the same arguments. NumPy's
+    arrays then give NumPy's.
     """
     kwargs = kwargs or {}
     if context.builder is not None:
         return fn(*args, **kwargs)
     signature = signature_of(like or fn)
     signature.fn = fn
-    return _trace_and_run(signature, *signature.flatten(args, kwargs))
+    return _trace_and_run(signature, args, kwargs, keeps_numpy=like is not None)
 
 
-def _trace_and_run(signature: Signature, leaves: list[Any], structure: Structure) -> Any:
+def _trace_and_run(
+    signature: Signature, args: Sequence[Any], kwargs: Mapping[str, Any], keeps_numpy: bool = False
+) -> Any:
+    leaves, structure = signature.flatten(args, kwargs)
     arguments = list(map(read_argument, leaves, signature.leaf_names(structure)))
-    traced = signature.trace(structure, arguments)
-    function, constants = _lift_constants(inline_calls(traced.function))
-    arguments += constants
     backend = find_backend(None)
-    text = print_function(function, locations=function.has_effect)
-    places = tuple(map(key_of, arguments)), *map(os.environ.get, _SETTINGS)
-    key = hashlib.sha256(text.encode(errors="replace")).digest(), places
-    runner = _by_program(key, lambda: runner_for(function, arguments, backend))
-    return Entry(runner, traced.results)(arguments)
-
-
-def _lift_constants(function: Function) -> tuple[Function, list[np.ndarray]]:
-    constants: list[np.ndarray] = []
-    with Builder() as builder:
-
-        def build(op: Op, operands: Sequence[Value]) -> Sequence[Value]:
-            if op.kind is not ops.constant or op.attrs["value"].ndim == 0:
-                return copy_op(op, operands)
-            constants.append(op.attrs["value"])
-            return [builder.param(op.result.type, "constant")]
-
-        args = builder.params_like(function)
-        return builder.finish(inline(function, args, build), function.name), constants
+    result = LiveCall(Call(signature, structure, leaves, arguments), passes_arrays=True).run(
+        _executables,
+        (*map(key_of, arguments), *map(os.environ.get, _SETTINGS)),
+        lambda function: runner_for(function, arguments, backend),
+        keeps_numpy and all_from_numpy(arguments),
+    )
+    return handed_back(result, structure, args, kwargs) if type(result) is Changed else result
 
 
 def _is_data(leaf: Any) -> bool:
@@ -107,6 +92,8 @@ def _roles(function: Callable[..., Any]) -> dict[str, tuple[Role, bool]]:
 
 class _ArraySignature(Signature):
     """Traces what is annotated `ArrayLike`, and arrays elsewhere. All else is static."""
+
+    is_ours = True
 
     def _leaf(self, given: Any) -> Any:
         return given if _is_data(given) else Static(given)
@@ -145,19 +132,24 @@ class _ValueSignature(_ArraySignature):
 
 @functools.cache
 def _jitted(function: Callable[..., Any], device: Any, *environment: str | None) -> Jitted:
-    return Jitted(_ArraySignature(function), device=device, warns=False)
+    return Jitted(_ArraySignature(function), device=device)
 
 
 def evaluate(function: Callable[..., Any], arguments: Arguments) -> Any:
     """An array function's call, outside a trace."""
-    args, kwargs = arguments
+    results = _evaluate(function, *arguments)
+    link_views(function, arguments, results)
+    return results
+
+
+def _evaluate(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     device = kwargs.get("device")
     if device is not None:
         device = device if isinstance(device, Hashable) else str(device)  # Refused by name.
         kwargs = {**kwargs, "device": None}
     jitted = _jitted(function, device, *map(os.environ.get, _SETTINGS))
     if any(callable(x) and not isinstance(x, type) for x in (*args, *kwargs.values())):
-        return _trace_and_run(jitted._signature, *jitted._signature.flatten(args, kwargs))
+        return _trace_and_run(jitted._signature, args, kwargs)
     try:
         return jitted(*args, **kwargs)
     except TraceError:
@@ -165,4 +157,4 @@ def evaluate(function: Callable[..., Any], arguments: Arguments) -> Any:
     except EdgewiseError as error:
         error.location = user_location()  # The executable remembers the line of its first call.
         raise
-    return _trace_and_run(signature, *signature.flatten(args, kwargs))
+    return _trace_and_run(signature, args, kwargs)

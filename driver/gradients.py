@@ -6,17 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from edgewise.driver.arguments import read_argument
+from edgewise.driver.array import DeviceArray
 from edgewise.driver.eager import call_traced
+from edgewise.driver.jit import signature_of
 from edgewise.driver.numerics import call_checked
-from edgewise.driver.program import trace
+from edgewise.driver.program import Program
+from edgewise.driver.signature import Call as FlatCall
 from edgewise.driver.signature import Signature
-from edgewise.frontend.capture.interception import adapted
-from edgewise.frontend.capture.tracing import Parameter, trace_flat
+from edgewise.frontend.capture.hooks import adapted
+from edgewise.frontend.capture.tracing import Parameter, trace_nested
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.operands import as_int, as_items, is_weak, operand, value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.core.user_code import tracers_in
+from edgewise.frontend.mutation.meanings import meaning_of
 from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.frontend.numpy.training.sparse_rows import IndexedSlices
 from edgewise.ir import dtypes, ops
@@ -27,6 +32,7 @@ from edgewise.ir.errors import DTypeError, GradientError, ShapeError
 from edgewise.ir.ops.rules import check_same_shape
 from edgewise.passes.transforms.activity import blocker
 from edgewise.passes.transforms.autodiff import Rows, linearize
+from edgewise.passes.transforms.prints import drop_prints
 
 
 class Linearization:
@@ -64,10 +70,9 @@ class Linearization:
                 )
             return tuple(result) if has_aux else (result, None)
 
-        parameters = map(
-            Parameter, self.names, (x.type for x in self._inputs), map(is_weak, operands)
-        )
-        self._function, structure, captured = trace_flat(flat, parameters, nested=True)
+        types, meanings = (x.type for x in self._inputs), map(meaning_of, leaves)
+        parameters = map(Parameter, self.names, types, map(is_weak, operands), meanings)
+        self._function, structure, captured = trace_nested(flat, parameters)
         wanted = range(len(leaves))
         self._results, self._pullback = linearize(
             self._function, [*self._inputs, *captured], wanted, wanted if sparse else ()
@@ -205,13 +210,26 @@ def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
         return (linear.output, linear.pull_back, *([linear.aux] if has_aux else []))
 
     # The forward program is kept, so later changes to the primals or the closure do not matter.
-    primals = trees.map_leaves(lambda x: x.copy() if isinstance(x, np.ndarray) else x, primals)
-    forward = trace(fn, *primals).compile()
+    primals = trees.map_leaves(_as_it_is_now, primals)
+    flat = signature_of(fn)
+    leaves, structure = flat.flatten(primals, {})
+    arguments = list(map(read_argument, leaves, flat.leaf_names(structure)))
+    function, results, _ = FlatCall(flat, structure, leaves, arguments).capture(live=False).traced
+    forward, quiet = (
+        Program(f, dict(flat.arguments(structure)), results).compile()
+        for f in (function, drop_prints(function))
+    )
 
     def backward(primals: Any, cotangent: Any) -> Any:
-        return vjp(forward, *primals, has_aux=has_aux)[1](cotangent)
+        return vjp(quiet, *primals, has_aux=has_aux)[1](cotangent)
 
     output, *aux = call_traced(
         lambda *xs: vjp(forward, *xs, has_aux=has_aux)[::2], primals, like=fn
     )
-    return (output, lambda cotangent: call_traced(backward, (primals, cotangent)), *aux)
+    return (output, lambda g: call_traced(backward, (primals, g), like=backward), *aux)
+
+
+def _as_it_is_now(x: Any) -> Any:
+    if isinstance(x, DeviceArray):
+        return DeviceArray(x._buffer, x._placement, x._lease)
+    return x.copy() if isinstance(x, np.ndarray) else x

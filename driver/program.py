@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import functools
 import os
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
-from edgewise.driver.arguments import Argument, key_of, read_argument, type_of
+from edgewise.driver.arguments import all_from_numpy, key_of, read_argument, type_of
 from edgewise.driver.backends import Backend, choose_device, find_backend
 from edgewise.driver.compiled import Compiled, Entry, runner_for
 from edgewise.driver.dumps.page import for_notebook
 from edgewise.driver.formats import export
 from edgewise.driver.formats.export.manifest import Contents
 from edgewise.driver.jit import signature_of
+from edgewise.driver.signature import Call
 from edgewise.driver.spec import Spec, types_of
 from edgewise.driver.targets import compile_for, find_target
 from edgewise.frontend.core import trees
@@ -23,7 +25,9 @@ from edgewise.frontend.core.host import host_array
 from edgewise.frontend.core.operands import PYTHON_DTYPES, holds_arrays, kind_rank, value
 from edgewise.frontend.core.trees import Structure
 from edgewise.frontend.core.user_code import tracers_in
+from edgewise.ir import ops
 from edgewise.ir.builder import inline
+from edgewise.ir.calls import inline_calls
 from edgewise.ir.core import Function
 from edgewise.ir.errors import DTypeError, ParseError, TraceError
 from edgewise.ir.interpreter import sizes_for
@@ -31,6 +35,7 @@ from edgewise.ir.parser import parse_function
 from edgewise.ir.printer import print_function
 from edgewise.ir.types import TensorType
 from edgewise.passes.check_shapes import check_shapes
+from edgewise.passes.transforms.prints import Line, drop_prints, has_prints, prints_as_results
 from edgewise.passes.transforms.specialize import specialize
 
 
@@ -82,9 +87,9 @@ class Program:
         manifest beside it that ends in `.json`. With `target="iree"`, the StableHLO in either file
         avoids what IREE lacks or gets wrong.
         """
-        export.save(
-            path, Contents(self._function, self._arguments, self._results), find_target(target)
-        )
+        warn_of_prints(self._function, "an export")
+        function = drop_prints(self._function)
+        export.save(path, Contents(function, self._arguments, self._results), find_target(target))
 
     def _leaves(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         every = list(self._arguments)
@@ -116,7 +121,9 @@ class CompiledProgram(Compiled):
         self._backend, self._device = backend, device
         if backend.takes_named_dims:
             build_once = functools.cache(
-                lambda device: backend.build(program._function, backend.target, device, ())
+                lambda device: backend.build(
+                    _to_run(program._function)[0], backend.target, device, ()
+                )
             )
             self._backend = backend._replace(
                 build=lambda _, __, device, donated: build_once(device)
@@ -139,17 +146,31 @@ class CompiledProgram(Compiled):
     def __deepcopy__(self, memo: Any) -> CompiledProgram:
         return self  # It never changes, and a copy of an op's record would be another op.
 
-    def _prepare(
-        self, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[Entry, list[Argument]]:
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         leaves = [read_argument(leaf, x.name) for leaf, x in self._declared(args, kwargs)]
 
         def make() -> Entry:
-            function = self._specialized(map(type_of, leaves))
+            whole = self._specialized(map(type_of, leaves))
+            function, lines = _to_run(whole)
             runner = runner_for(function, leaves, self._backend, self._device)
-            return Entry(runner, self._program._results)
+            as_numpy = all_from_numpy(leaves) and not self._device
+            printing = inline_calls(whole) if lines and function.has_effect else None
+            return Entry(runner, self._program._results, as_numpy, lines, printing)
 
-        return self._entries(tuple(map(key_of, leaves)), make), leaves
+        entry = self._entries(tuple(map(key_of, leaves)), make)
+        self._keep_warm(args, kwargs, leaves, entry.shortcut)
+        return entry(leaves)
+
+
+def _to_run(function: Function) -> tuple[Function, list[Line]]:
+    return prints_as_results(inline_calls(function)) if has_prints(function) else (function, [])
+
+
+def warn_of_prints(function: Function, where: str) -> None:
+    for op in function.walk() if has_prints(function) else ():
+        if op.kind is ops.print_:
+            place = (op.location.file, op.location.line) if op.location else ("", 0)
+            warnings.warn_explicit(f"this print is left out of {where}", UserWarning, *place)
 
 
 def _weak_target(leaf: Any, param: Any) -> Any:
@@ -179,7 +200,7 @@ def trace(
 ) -> Program:
     """Traces `fn` on Specs, arrays or numbers, which all become the program's arguments.
 
-    Arrays that `fn` closes over are embedded. A jitted function keeps its static arguments.
+    All that `fn` reads besides is fixed as it is now. A jitted function keeps its static arguments.
     """
     signature = signature_of(fn, static_argnames)
     # The program takes its arguments by position too, so they go in the function's order.
@@ -189,7 +210,7 @@ def trace(
     specs = [(leaf, name) for leaf, name in named if isinstance(leaf, Spec)]
     declared = iter(types_of([spec for spec, _ in specs], [name for _, name in specs]))
     given = [next(declared) if isinstance(x, Spec) else read_argument(x, n) for x, n in named]
-    traced = signature.trace(structure, given)
+    traced = Call(signature, structure, leaves, given).snapshot()
     return Program(traced.function, dict(signature.arguments(structure)), traced.results)
 
 

@@ -32,14 +32,14 @@ class Runner:
         donated: Collection[int] = (),
     ) -> None:
         self.built = built
-        self._device = device
+        self.device = device
         self._names = names
         self._results = [placement(type, device) for type in result_types]
         self._donated = sorted(donated)
 
     def __call__(self, arguments: Sequence[Argument]) -> list[DeviceArray]:
         executable, failures, aliases, recycled = self.built
-        device = self._device
+        device = self.device
         buffers = [
             x._buffer
             if type(x) is DeviceArray and x._placement.device == device and x._buffer is not None
@@ -70,9 +70,7 @@ class Runner:
     def shortcut(self, like: Sequence[Argument]) -> Callable[[Sequence[Any]], DeviceArray] | None:
         """A bare call, for one result and nothing to transfer, donate, recycle or check."""
         executable, failures, _, recycled = self.built
-        is_placed = all(
-            type(x) is DeviceArray and x._placement.device == self._device for x in like
-        )
+        is_placed = all(type(x) is DeviceArray and x._placement.device == self.device for x in like)
         if (
             failures
             or recycled

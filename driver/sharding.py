@@ -1,5 +1,6 @@
 """Compiles a call whose arguments or results are spread over a mesh of devices."""
 
+import itertools
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -81,9 +82,11 @@ class MeshRunner(Runner):
         wanted: Sequence[Any] = (),
     ) -> None:
         names = [param.name for param in function.params]
+        # Hidden arguments and results come last, and are left as they are.
         own = [x.sharding if isinstance(x, DeviceArray) else None for x in arguments]
-        asked = [a or b for a, b in zip(asked or own, own, strict=True)]
-        wanted = wanted or [None] * len(function.results)
+        own += [None] * (len(names) - len(own))
+        asked = [a or b for a, b in itertools.zip_longest(asked, own)]
+        wanted = [*wanted, *[None] * (len(function.results) - len(wanted))]
         labels = [f"result {i}" for i in range(len(wanted))]
         mesh = _common_mesh(
             list(zip([*names, *names, *labels], [*own, *asked, *wanted], strict=True))

@@ -1,35 +1,32 @@
 """Takes a call of a user's function apart: what is traced, and what is static."""
 
 import inspect
+import itertools
 import reprlib
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from edgewise.driver.arguments import describe_argument, is_static_leaf, parameter_for
-from edgewise.frontend.capture.interception import adapted
-from edgewise.frontend.capture.tracing import Traced, trace_flat
+from edgewise.driver.containers import Copies
+from edgewise.frontend.capture.facts import Draws
+from edgewise.frontend.capture.hooks import adapted
+from edgewise.frontend.capture.kinds import Kind, kind_of
+from edgewise.frontend.capture.tracing import Capture, Memory, Traced
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.dispatch import bind
-from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.core.trees import Static, Structure
-from edgewise.ir.builder import current
 from edgewise.ir.errors import TraceError
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
-def _refuse_lost_writes(arguments: Any, kept: Any) -> None:
-    """A function gets copies of the caller's containers: what it puts there must be returned."""
-    known = set(map(id, trees.flatten(kept)[0]))
-    for leaf in trees.flatten(arguments)[0]:
-        if isinstance(leaf, Tracer) and id(leaf) not in known and current().sees(leaf._held):
-            raise TraceError(
-                f"{leaf._type} is stored into an argument: the caller's containers never change",
-                "return the container too, or change a copy of it, such as dict(params)",
-            )
-
-
 class Signature:
+    is_method = False
+    """Whether the first argument is static if it is an instance."""
+    is_ours = False
+    """Whether it is an array function, which takes any array alike and gives Arrays."""
+
     def __init__(self, fn: Callable[..., Any], static_argnames: str | Iterable[str] = ()) -> None:
         if not callable(fn):
             raise TraceError(f"expected a function, but got {fn!r}", "pass the function, uncalled")
@@ -66,13 +63,15 @@ class Signature:
         self, args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> tuple[list[Any], Structure]:
         """The traced leaves, and the structure of `(args, kwargs)` with the static values in it."""
+        if self.is_method and args and kind_of(args[0]) is Kind.INSTANCE:
+            args = [Static(args[0], by_identity=True), *args[1:]]
         if self.static:
             args = [self._marked(self.name_at(i), x) for i, x in enumerate(args)]
             kwargs = {name: self._marked(name, x) for name, x in kwargs.items()}
         return trees.flatten((tuple(args), kwargs), is_static=is_static_leaf)
 
     def _marked(self, name: str, value: Any) -> Any:
-        if name not in self.static:
+        if name not in self.static or type(value) is Static:
             return value
         try:
             hash(value)
@@ -82,6 +81,11 @@ class Signature:
                 "pass a number, a string or a tuple; arrays need no static_argnames",
             ) from None
         return Static(value)
+
+    def statics(self, structure: Structure) -> list[Any]:
+        """The arguments that are static as a whole."""
+        parts = (part for _, part in self.arguments(structure))
+        return [trees.unflatten(part, ()) for part in parts if trees.is_static(part)]
 
     def arguments(self, structure: Structure) -> list[tuple[str, Structure]]:
         """The name and the structure of each argument of a flattened call."""
@@ -104,11 +108,6 @@ class Signature:
             for path, part in trees.parts(argument, name)
         }
 
-    def trace(self, structure: Structure, leaves: Sequence[Any]) -> Traced:
-        """Traces a flattened call. A leaf is an argument, or a TensorType that stands for one."""
-        parameters = map(parameter_for, self.leaf_names(structure), leaves)
-        return trace_flat(self.flat_function(structure), parameters, self.name, nested=False)
-
     def _note_lists(self, error: Exception, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         """The function fails as it would in Python, but its caller may have expected an array."""
         named = {self.name_at(i): x for i, x in enumerate(args)} | dict(kwargs)
@@ -117,19 +116,57 @@ class Signature:
             if is_list and all(getattr(leaf, "_weak", False) for leaf in trees.flatten(x)[0]):
                 error.add_note(f"hint: {name} is a list, and stays one; pass np.array({name})")
 
-    def flat_function(self, structure: Structure) -> Callable[..., Any]:
-        """The function of just the traced leaves."""
+    def flat_function(self, structure: Structure, *, live: bool = False) -> Callable[..., Any]:
+        """The function of just the traced leaves. If `live`, it may give a `Changed`."""
 
         def flat(*leaves: Any) -> Any:
             args, kwargs = trees.unflatten(structure, leaves)
             if self.parameters:
                 bind(self.fn, args, kwargs)
+            copies = Copies(structure, (args, kwargs))
             try:
                 result = adapted(self.fn)(*args, **kwargs)
             except (TypeError, AttributeError) as error:
                 self._note_lists(error, args, kwargs)
                 raise
-            _refuse_lost_writes((args, kwargs), (leaves, result))
+            if live:
+                return copies.with_changes(result)
+            copies.refuse_lost_changes(result)
             return result
 
         return flat
+
+
+class Call(NamedTuple):
+    """One call, flattened."""
+
+    signature: Signature
+    structure: Structure
+    leaves: Sequence[Any]
+    """As they were given."""
+    arguments: Sequence[Any]
+    """What was read from each, or a TensorType that stands for it."""
+
+    def capture(self, *, live: bool, memory: Memory | None = None) -> Capture:
+        signature, structure = self.signature, self.structure
+        given = itertools.repeat(None) if signature.is_ours else self.leaves
+        parameters = map(parameter_for, signature.leaf_names(structure), self.arguments, given)
+        statics = (trees.unflatten(x, ()) for _, x in trees.parts(structure) if x is not None)
+        roots = [signature.fn, *statics]
+        if signature.is_ours:
+            roots = [x for x in roots[1:] if callable(x) and not isinstance(x, type)]
+        fn = signature.flat_function(structure, live=live)
+        return Capture(fn, parameters, signature.name, roots, live=live, memory=memory)
+
+    def snapshot(self) -> Traced:
+        """A trace that holds all that it reads as it is now, and leaves no tracer outside."""
+        capture = self.capture(live=False)
+        capture.abandon()
+        if draw := next((x for x in capture.effects if x.what == Draws.what), None):
+            warnings.warn_explicit(
+                f"{self.signature.name} draws random numbers, which a program holds as constants. "
+                "Pass them as an argument, or draw with edgewise.random",
+                UserWarning,
+                *((draw.location.file, draw.location.line) if draw.location else ("", 0)),
+            )
+        return capture.traced

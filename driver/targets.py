@@ -35,6 +35,7 @@ from edgewise.passes.targets.xla.assumed_signs import assumed_signs
 from edgewise.passes.targets.xla.bool_clamp import bool_clamp
 from edgewise.passes.targets.xla.keep_digits import keep_digits
 from edgewise.passes.transforms.check_numerics import check_numerics
+from edgewise.passes.transforms.prints import drop_prints, has_prints
 from edgewise.runtime.iree import REQUIRED_FLAGS
 
 
@@ -67,6 +68,7 @@ def compile_for(
 
 
 CANONICAL = [
+    rewrite("drop-prints", drop_prints, lambda m: has_prints(m.function)),
     rewrite("inline-calls", inline_calls),
     rewrite("bfloat16-as-bits", take_bfloat16_as_bits, lambda m: m.convention.bfloat16_as_bits),
     Pass("canonicalize", pipeline.canonicalize_module),

@@ -6,9 +6,10 @@ from typing import Any
 
 from edgewise.driver.eager import call_traced
 from edgewise.driver.signature import Signature
-from edgewise.frontend.capture.tracing import Parameter, trace_flat
+from edgewise.frontend.capture.tracing import Parameter, trace_nested
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.dispatch import on_behalf_of
+from edgewise.frontend.core.observer import watching
 from edgewise.frontend.core.operands import as_axis, value
 from edgewise.frontend.core.trees import Structure
 from edgewise.frontend.core.user_code import tracers_in
@@ -48,7 +49,9 @@ def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callabl
                 return signature.flat_function(structure)(*chosen.values())
 
             rows = [Parameter(names[i], x.type.with_shape(x.shape[1:])) for i, x in mapped.items()]
-            function, returned, captured = trace_flat(one_example, rows, nested=True)
+            shared = [x for i, x in enumerate(leaves) if i not in mapped]
+            with watching.observer.traced_once("vmap", fn, *shared):
+                function, returned, captured = trace_nested(one_example, rows)
             results = batch.run(function, [*mapped.values(), *captured])
             places = _for_each_leaf(out_axes, returned, "out_axes")
             stacked = map(functools.partial(_placed, batch), results, function.results, places)

@@ -205,6 +205,8 @@ class Symbolic:
         return getattr(ufunc, method)(*values, **options)
 
     def __hash__(self) -> int:
+        if context.builder is not None and is_user_frame(sys._getframe(1)):
+            _refuse(f"cannot look up the size {self} in a dict or a set")
         return hash(repr(self))
 
     def __eq__(self, other: object) -> Any:

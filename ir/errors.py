@@ -15,6 +15,8 @@ class EdgewiseError(Exception):
         self.message = message
         self.hint = hint
         self.location = location or context.location or user_location()
+        if context.errors is not None:
+            context.errors.append(self)
 
     def __str__(self) -> str:
         place = self.location
@@ -38,6 +40,10 @@ class DTypeError(EdgewiseError, TypeError):
 
 class TraceError(EdgewiseError, TypeError):
     """A function was called in a way that cannot be compiled."""
+
+
+class Misuse(TraceError):
+    """What would be a TypeError without edgewise too. So it is no refusal, and may be caught."""
 
 
 class BoundsError(EdgewiseError, IndexError):

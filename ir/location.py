@@ -44,10 +44,12 @@ def user_location(origin: str = "") -> Location | None:
     while frame is not None and not is_user_frame(frame):
         # What started the command is no part of the user's program.
         frame = None if frame.f_globals.get("__name__") == "edgewise.cli" else frame.f_back
-    if frame is None:
-        return None
-    file, text = _describe(frame.f_code.co_filename, frame.f_lineno)
-    return Location(file, frame.f_lineno, text=text, origin=origin)
+    return None if frame is None else line_of(frame.f_code.co_filename, frame.f_lineno, origin)
+
+
+def line_of(path: str, line: int, origin: str = "") -> Location:
+    file, text = _describe(path, line)
+    return Location(file, line, text=text, origin=origin)
 
 
 @functools.lru_cache(maxsize=4096)

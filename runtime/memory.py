@@ -139,6 +139,25 @@ def aligned_block(nbytes: int) -> np.ndarray:
     return raw[-raw.ctypes.data % ALIGNMENT :][:nbytes]
 
 
+def at_address(address: int, nbytes: int, keeping: Any) -> np.ndarray:
+    """Writable bytes that something else owns. They keep that alive."""
+    layout = {"version": 3, "typestr": "|u1", "shape": (nbytes,), "data": (address, False)}
+    return np.asarray(SimpleNamespace(__array_interface__=layout, kept=keeping))
+
+
+def from_aligned_address(array: np.ndarray, skipped: int) -> np.ndarray:
+    """The array's elements in a row, after `skipped` others that are not to be read.
+
+    An aligned address is on the same page as the 63 bytes after it, so those others exist.
+    """
+    front = skipped * array.itemsize
+    if array.flags.c_contiguous and array.ctypes.data % ALIGNMENT == front:
+        return at_address(array.ctypes.data - front, front + array.nbytes, array).view(array.dtype)
+    copy = aligned_block(front + array.nbytes).view(array.dtype)
+    copy[skipped:].reshape(array.shape)[...] = array
+    return copy
+
+
 def stage(array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """An aligned copy, and the block under it, to be given to `unstage` after use."""
     size = 1 << (array.nbytes - 1).bit_length()

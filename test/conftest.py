@@ -13,6 +13,8 @@ from snippets import ROOT
 from table.seed import SeedReport, source_seed
 
 import edgewise as ew
+from edgewise.driver.runner import Runner
+from edgewise.frontend.capture.tracing import Capture
 
 os.environ["EDGEWISE_CACHE"] = "off"  # Tests leave the user's own cache alone.
 gc.set_threshold(50_000)  # By default, the collector takes a twentieth of the run.
@@ -87,3 +89,31 @@ def jit(backend):
 def on_reference(monkeypatch):
     """Runs everything in the interpreter, for tests of tracing that have many small cases."""
     monkeypatch.setenv("EDGEWISE_BACKEND", "reference")
+
+
+@pytest.fixture
+def compiles(monkeypatch):
+    """The parameters of each function that is compiled from here on."""
+    names = []
+    build = Runner.__init__
+
+    def noting(self, built, device, parameters, *rest):
+        names.append(parameters)
+        build(self, built, device, parameters, *rest)
+
+    monkeypatch.setattr(Runner, "__init__", noting)
+    return names
+
+
+@pytest.fixture
+def traces(monkeypatch):
+    """The name of each function that is traced from here on. A list of its own is an effect."""
+    names = []
+    start = Capture.__init__
+
+    def noting(self, fn, parameters, name="", *rest, **options):
+        names.append(name)
+        start(self, fn, parameters, name, *rest, **options)
+
+    monkeypatch.setattr(Capture, "__init__", noting)
+    return names

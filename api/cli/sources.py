@@ -17,7 +17,7 @@ from edgewise.cli.text import name_of, read_text
 from edgewise.driver.jit import Jitted
 from edgewise.driver.program import Program, from_function, load_program, trace
 from edgewise.driver.spec import Spec, types_of
-from edgewise.frontend.capture.interception import adapted
+from edgewise.frontend.capture.hooks import adapted
 from edgewise.frontend.core import trees
 from edgewise.ir.errors import ParseError, TraceError
 from edgewise.ir.parser import MAX_NESTING, parse_function

@@ -6,6 +6,7 @@ from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
+from edgewise.frontend.core.observer import watching
 from edgewise.ir.errors import EdgewiseError, TraceError
 
 
@@ -47,6 +48,7 @@ def path_text(path: object) -> str:
 
 @contextmanager
 def opened(path: str) -> Iterator[IO[bytes]]:
+    watching.observer.did("reads a file", can_repeat=True)
     try:
         with open(path, "rb") as file:
             yield file
@@ -60,6 +62,7 @@ def opened(path: str) -> Iterator[IO[bytes]]:
 @contextmanager
 def writing(path: str) -> Iterator[None]:
     """Errors in the block name `path`, and not the draft that takes its place."""
+    watching.observer.did("writes a file", can_repeat=True)
     try:
         yield
     except OSError as error:

@@ -9,8 +9,10 @@ import numpy as np
 from edgewise.driver.array import DeviceArray
 from edgewise.driver.compiled import EXECUTABLES_PER_FUNCTION
 from edgewise.driver.in_jax.primitive import differentiable
+from edgewise.driver.program import warn_of_prints
 from edgewise.driver.signature import Signature
-from edgewise.frontend.capture.tracing import Parameter, trace_flat
+from edgewise.frontend.capture.guards import Guards
+from edgewise.frontend.capture.tracing import Capture, Parameter
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.host import host_array
 from edgewise.frontend.core.operands import PYTHON_DTYPES, value
@@ -23,6 +25,7 @@ from edgewise.ir.core import Function, Op
 from edgewise.ir.errors import DTypeError, TraceError
 from edgewise.ir.types import TensorType
 from edgewise.passes.rewriter import Replacement, RuleSet
+from edgewise.passes.transforms.prints import drop_prints
 from edgewise.runtime.cache import bounded_cache
 
 without_index_checks = RuleSet(repeat=False)
@@ -39,6 +42,8 @@ class _Traced(NamedTuple):
     statics: Structure
     """Where strings and bools stand among the leaves of the results."""
     results: Any
+    guards: Guards | None
+    """None if the function has to be traced at each call."""
 
 
 class Boundary:
@@ -60,7 +65,10 @@ class Boundary:
             leaves = list(map(_for_jax, leaves, names()))
         kinds = tuple((x.shape, x.dtype, x.weak_type) for x in map(jax.typeof, leaves))
         key = structure, inner, kinds, jax.config.jax_enable_x64
-        traced = self._traces(key, lambda: self._trace(structure, inner, kinds, names()))
+        latest, statics = self._traces(key, lambda: [None]), self._signature.statics(structure)
+        traced = latest[0]
+        if traced is None or traced.guards is None or traced.guards.check(statics) is None:
+            traced = latest[0] = self._trace(structure, inner, kinds, names())
         results = trees.unflatten(traced.statics, traced.call(*leaves))
         return jax.tree.unflatten(traced.results, results)
 
@@ -79,11 +87,16 @@ class Boundary:
             Parameter(name, _type(name, shape, dtype), weak and not shape)
             for name, (shape, dtype, weak) in zip(names, kinds, strict=True)
         ]
-        function = trace_flat(flat, parameters, self._signature.name, nested=False).function
+        statics = self._signature.statics(structure)
+        capture = Capture(flat, parameters, self._signature.name, [self._signature.fn, *statics])
+        outside = capture.watch.outside
+        guards = None if capture.effects or outside.doubt else Guards(outside.facts, statics)
+        warn_of_prints(capture.traced.function, "a JAX program")
+        function = drop_prints(capture.traced.function)
         if self._clips:
             function = without_index_checks(function)
         _refuse_checks(function)
-        return _Traced(differentiable(function), *layout)
+        return _Traced(differentiable(function), layout[-2], layout[-1], guards)
 
 
 def _narrowed(dtype: dtypes.DType) -> dtypes.DType:

@@ -10,14 +10,22 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.operands import holds_arrays, is_weak, operand
+from edgewise.frontend.core.dispatch import on_behalf_of
+from edgewise.frontend.core.operands import holds_arrays, is_weak, operand, value
 from edgewise.frontend.core.scalars import python_number
 from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.mutation.python_arithmetic import require_real
 from edgewise.frontend.mutation.selection import Selection
-from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.frontend.numpy.elementwise.logic import where
 from edgewise.ir import dims
 from edgewise.ir.dims import Symbolic
+
+_MAY_RAISE = {"sqrt", "exp", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan"}
+_MAY_RAISE |= {"sinh", "cosh", "arcsin", "arccos", "power"}
+
+
+def _is_traced(x: Any) -> bool:
+    return isinstance(x, Tracer | Symbolic)
 
 
 def _number(kind: type, x: Any = None, *rest: Any) -> Any:
@@ -28,14 +36,21 @@ def _number(kind: type, x: Any = None, *rest: Any) -> Any:
 
 
 def _math(ufunc: Any, kind: type, *args: Any) -> Any:
-    if not any(isinstance(x, Tracer | Symbolic) for x in args):
+    if not any(map(_is_traced, args)):
         return NotImplemented
     if ufunc is np.log and len(args) == 2:
-        number, base = (python_number(np.log(python_number(x, float))) for x in args)
+        number, base = (_math(np.log, float, x) if _is_traced(x) else math.log(x) for x in args)
         return number / base
     if len(args) != ufunc.nin:
         return NotImplemented
-    return python_number(ufunc(*(python_number(x, float) for x in args)), kind)
+    if kind is int and _is_traced(args[0]) and operand(args[0]).dtype.kind in "iu":  # type: ignore[union-attr]
+        return python_number(args[0], int)
+    numbers = [python_number(x, float) for x in args]
+    result = ufunc(*numbers)
+    if ufunc.__name__ in _MAY_RAISE:
+        with on_behalf_of(f"math.{ufunc.__name__}"):
+            require_real(f"math.{ufunc.__name__}", list(map(value, numbers)), value(result))
+    return python_number(result, kind)
 
 
 def _extreme(fn: Any, *args: Any) -> Any:
@@ -62,17 +77,6 @@ def _len(x: Any = None, *rest: Any) -> Any:
     return x.shape[0] if isinstance(x, Tracer) and x.ndim and not rest else NotImplemented
 
 
-def _isinstance(x: Any = None, *kinds: Any) -> Any:
-    """A tracer or a size also passes for what NumPy would have in its place."""
-    if isinstance(x, Symbolic):
-        return isinstance(x, *kinds) or isinstance(0, *kinds)
-    if not isinstance(x, MutableTracer):
-        return NotImplemented
-    like = np.zeros((), x.dtype)
-    like = like.item() if x._weak else like[()] if x._is_scalar else like
-    return isinstance(x, *kinds) or isinstance(like, *kinds)
-
-
 _SAME_IN_NUMPY = "sqrt exp expm1 log log2 log10 log1p sin cos tan sinh cosh tanh asin acos atan"
 _SAME_IN_NUMPY += " atan2 hypot pow fabs copysign degrees radians"
 _MATH = {float: _SAME_IN_NUMPY, int: "floor ceil trunc", bool: "isnan isinf isfinite"}
@@ -86,5 +90,4 @@ TRACED_FORMS: dict[Any, Callable[..., Any]] = {
         for name in names.split()
     },
     len: _len,
-    isinstance: _isinstance,
 }

@@ -1,8 +1,4 @@
-"""Compiles a function again, from its source, with hooks where NumPy offers none.
-
-    f(x)     becomes  hooks.callee(f)(x)
-    a[i]              hooks.container(a)[i]
-    a + b             hooks.computed(a + b)
+"""Compiles a function again, from its source, with the hooks that `rewriting` puts in.
 
 The whole file is compiled, so scopes, private names and line numbers come out as they were. It is
 compiled without the hooks too, and only code that this reproduces exactly is replaced: a file that
@@ -17,18 +13,27 @@ import functools
 import itertools
 import linecache
 import sys
+import weakref
 from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
-_PLACEHOLDER = "<edgewise hooks>"
+from edgewise.frontend.capture.rewriting import PLACEHOLDER, WithHooks
+
 _FUTURE = __future__.annotations.compiler_flag
+
+
+_with_hooks: weakref.WeakValueDictionary[int, CodeType] = weakref.WeakValueDictionary()
+
+
+def has_hooks(code: CodeType) -> bool:
+    return id(code) in _with_hooks
 
 
 def with_hooks(fn: FunctionType, hooks: object) -> FunctionType:
     """A twin of `fn`, with the same globals and closure. Without source, it has no hooks."""
     code = fn.__code__
-    hooked = _hooked(code, code.co_filename, hooks)
+    hooked = code if has_hooks(code) else _hooked(code, code.co_filename, hooks)
     twin = FunctionType(hooked, fn.__globals__, fn.__name__, fn.__defaults__, fn.__closure__)
     twin.__kwdefaults__ = fn.__kwdefaults__
     return twin
@@ -36,11 +41,10 @@ def with_hooks(fn: FunctionType, hooks: object) -> FunctionType:
 
 @functools.lru_cache(maxsize=4096)
 def _hooked(code: CodeType, filename: str, hooks: object) -> CodeType:
-    if not any(item is hooks for item in code.co_consts):
-        for source, by_statement in itertools.product(_sources(filename), (False, True)):
-            twins = _twins(source, filename, code.co_flags & _FUTURE, by_statement, hooks)
-            if code in twins:
-                return twins[code]
+    for source, by_statement in itertools.product(_sources(filename), (False, True)):
+        twins = _twins(source, filename, code.co_flags & _FUTURE, by_statement, hooks)
+        if code in twins:
+            return twins[code]
     return code
 
 
@@ -68,7 +72,7 @@ def _twins(
     try:
         tree = ast.parse(source, filename)
         plain = list(compiled(tree.body))
-        hooked = [_bound(code, hooks) for code in compiled(_Hooks().visit(tree).body)]
+        hooked = [_bound(code, hooks) for code in compiled(WithHooks().visit(tree).body)]
     except (SyntaxError, ValueError, RecursionError):
         return {}
     return {a: b for pair in zip(plain, hooked, strict=True) for a, b in _pairs(*pair)}
@@ -80,9 +84,11 @@ def _bound(code: CodeType, hooks: object) -> CodeType:
     def bound(item: Any) -> Any:
         if isinstance(item, CodeType):
             return _bound(item, hooks)
-        return hooks if type(item) is str and item == _PLACEHOLDER else item
+        return hooks if type(item) is str and item == PLACEHOLDER else item
 
-    return code.replace(co_consts=tuple(map(bound, code.co_consts)))
+    code = code.replace(co_consts=tuple(map(bound, code.co_consts)))
+    _with_hooks[id(code)] = code
+    return code
 
 
 def _pairs(plain: CodeType, hooked: CodeType) -> Iterator[tuple[CodeType, CodeType]]:
@@ -92,31 +98,3 @@ def _pairs(plain: CodeType, hooked: CodeType) -> Iterator[tuple[CodeType, CodeTy
     if outlines[0] == outlines[1]:
         for pair in zip(*inner, strict=True):
             yield from _pairs(*pair)
-
-
-class _Hooks(ast.NodeTransformer):
-    def _through(self, hook: str, node: ast.expr) -> ast.expr:
-        function = ast.Attribute(ast.Constant(_PLACEHOLDER), hook, ast.Load())
-        return ast.copy_location(ast.Call(function, [node], []), node)
-
-    def visit_Call(self, node: ast.Call) -> ast.expr:
-        self.generic_visit(node)
-        node.func = self._through("callee", node.func)
-        return node
-
-    def visit_Subscript(self, node: ast.Subscript) -> ast.expr:
-        self.generic_visit(node)
-        node.value = self._through("container", node.value)
-        return node
-
-    def _operator(self, node: ast.expr) -> ast.expr:
-        is_constant = not any(isinstance(x, ast.Name) for x in ast.walk(node))
-        return node if is_constant else self._through("computed", self.generic_visit(node))  # type: ignore[arg-type]
-
-    visit_BinOp = visit_Compare = _operator
-
-    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
-        return self.generic_visit(node) if isinstance(node.op, ast.Not) else self._operator(node)
-
-    def visit_MatchValue(self, node: ast.MatchValue) -> ast.AST:
-        return node

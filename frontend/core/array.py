@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import enum
+import numbers
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
@@ -14,7 +15,7 @@ from edgewise.frontend.core.table import table
 from edgewise.ir.context import context
 from edgewise.ir.dims import Symbolic
 from edgewise.ir.dtypes import DType
-from edgewise.ir.errors import BackendError, TraceError
+from edgewise.ir.errors import BackendError, Misuse, TraceError
 from edgewise.ir.types import TensorType
 
 
@@ -51,9 +52,38 @@ def _is_bool(x: Any) -> bool:
 _KEEPING_BOOLS = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert)
 
 
+_PROTOCOLS = ("__array__", "__array_interface__", "__dlpack__", "__buffer__", "_rows")
+
+
+def is_operand(x: Any) -> bool:
+    """Otherwise its own reflected operator has the say, as that of `pytest.approx` needs."""
+    kind = type(x)
+    if kind in (float, int, np.ndarray) or issubclass(kind, Array):
+        return True
+    if getattr(kind, "__array_ufunc__", False) is None or issubclass(kind, str | bytes):
+        return False
+    is_data = issubclass(kind, numbers.Number | Sequence | Symbolic)
+    return is_data or any(hasattr(kind, name) for name in _PROTOCOLS)
+
+
+def _equality(ufunc: Any, name: str) -> Any:
+    """As in NumPy, each element differs from None, and from whatever else is no number."""
+    compare = _operator(ufunc)
+
+    def method(self: Array, other: Any) -> Any:
+        if is_operand(other):
+            return compare(self, other)
+        if (answer := getattr(type(other), name)(other, self)) is not NotImplemented:
+            return answer
+        differs = ufunc is np.not_equal
+        return table.functions[np.full_like](self, differs, bool) if self.ndim else differs
+
+    return method
+
+
 def _operator(ufunc: Any, reflected: bool = False) -> Any:
     def method(*operands: Any) -> Any:
-        if any(x is None or isinstance(x, str) for x in operands):
+        if not is_operand(operands[-1]):
             return NotImplemented
         # Python's operators on Python's numbers give Python's numbers, and True + True is 2.
         in_python = all(map(_is_weak, operands))
@@ -84,7 +114,7 @@ def _one_or_many(sizes: tuple[Any, ...]) -> Any:
 
 
 class Array:
-    """An immutable array: on a device, or standing for one while a function is traced."""
+    """An array: on a device, or standing for one while a function is traced."""
 
     __slots__ = ()
     __array_priority__ = 100
@@ -148,7 +178,7 @@ class Array:
 
     def __len__(self) -> int:
         if not self.shape:
-            raise TraceError(f"{self._type} has no length", "use it as a single number")
+            raise Misuse(f"{self._type} has no length", "use it as a single number")
         return int(self.shape[0])
 
     def __iter__(self) -> Iterator[Array]:
@@ -156,9 +186,6 @@ class Array:
 
     def __getitem__(self, index: Any) -> Array:
         return table.index(self, index)
-
-    def __setitem__(self, index: Any, values: ArrayLike) -> None:
-        raise TraceError("an Array cannot be changed", "write x = x.at[index].set(values)")
 
     def __contains__(self, item: ArrayLike) -> bool:
         return bool(table.functions[np.any](self == item))
@@ -227,7 +254,7 @@ class Array:
     __rshift__, __rrshift__ = _operators(np.bitwise_right_shift)
     __lt__, __le__ = _operator(np.less), _operator(np.less_equal)
     __gt__, __ge__ = _operator(np.greater), _operator(np.greater_equal)
-    __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)
+    __eq__, __ne__ = _equality(np.equal, "__eq__"), _equality(np.not_equal, "__ne__")
     __neg__, __pos__ = _operator(np.negative), _operator(np.positive)
     __abs__, __invert__ = _operator(np.abs), _operator(np.bitwise_invert)
 

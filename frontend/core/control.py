@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -24,7 +25,7 @@ from edgewise.frontend.core.operands import (
 )
 from edgewise.frontend.core.table import table
 from edgewise.frontend.core.tracer import Tracer
-from edgewise.frontend.core.user_code import call_user, flat_values, tracers_in
+from edgewise.frontend.core.user_code import call_once, flat_values, tracers_in
 from edgewise.ir import builder, dtypes, ops
 from edgewise.ir.builder import Builder
 from edgewise.ir.constraints import require_equal, require_same_shape
@@ -132,10 +133,10 @@ def while_loop(
     limit = -1 if max_iterations is None else as_int(max_iterations, "max_iterations")
     if max_iterations is not None and limit < 0:
         raise ShapeError(f"max_iterations is {limit}", "use 0 or more, or None")
-    carry = _Carry(init, lambda tree: call_user(body, tree))
+    carry = _Carry(init, lambda tree: call_once(body, tree))
     results = ops.build_while(
-        lambda *state: _predicate(call_user(cond, carry.tree(state))),
-        lambda *state: carry.values(call_user(body, carry.tree(state))),
+        lambda *state: _predicate(call_once(cond, carry.tree(state))),
+        lambda *state: carry.values(call_once(body, carry.tree(state))),
         carry.start,
         limit,
     )
@@ -170,7 +171,7 @@ def scan(
 
     def step(tree: Any, rows: Sequence[Value]) -> Any:
         row = trees.unflatten(structure, (table.mutable(x, lent="a row of xs") for x in rows))
-        result = call_user(fn, tree, row)
+        result = call_once(fn, tree, row)
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise TraceError("scan's function must return a pair", "return carry, y; y may be None")
         return result
@@ -210,7 +211,7 @@ class _Branch:
 
     def __init__(self, fn: Callable[..., Any], args: Sequence[Any], other: _Branch | None) -> None:
         with Builder(builder.current()) as inner:
-            result = call_user(fn, *args)
+            result = call_once(functools.partial(fn, *args) if callable(fn) else fn)
             self.structure: trees.Structure = other.structure if other else _flatten(result)[1]
             leaves = trees.leaves_like(self.structure, result, "the result of cond")
             self.slots = list(map(_Slot.of, trees.leaf_names(self.structure, "result"), leaves))

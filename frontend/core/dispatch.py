@@ -12,10 +12,11 @@ from typing import Any, cast
 import numpy as np
 
 from edgewise.frontend.core.declarations import F, declared
+from edgewise.frontend.core.observer import watching
 from edgewise.frontend.core.table import table
 from edgewise.ir.calls import Call
 from edgewise.ir.context import context
-from edgewise.ir.errors import TraceError
+from edgewise.ir.errors import Misuse
 from edgewise.ir.location import located, user_location
 
 
@@ -34,12 +35,14 @@ def in_library() -> bool:
 @contextmanager
 def on_behalf_of(name: str | None) -> Iterator[None]:
     """Runs a block as the function that the user called, or with None as the user's own code."""
+    was_listening = watching.observer.listen(name is None)
     outer, _state.in_library = _state.in_library, name is not None
     try:
         with located(None if name is None else user_location(name)):
             yield
     finally:
         _state.in_library = outer
+        watching.observer.listen(was_listening)
 
 
 def traceable(fn: F) -> F:
@@ -54,11 +57,13 @@ def traceable(fn: F) -> F:
         if _state.in_library:
             return fn(*args, **kwargs)
         with on_behalf_of(name), builder.calling(Call(name) if is_call else None):
+            first_op = len(builder.ops)
             try:
                 result = fn(*args, **kwargs)
             except TypeError:
                 bind(fn, args, kwargs)
                 raise
+            watching.observer.called((*args, *kwargs.values()), first_op)
             return table.hand_out(fn, (args, kwargs), result)
 
     return cast(F, function)
@@ -102,6 +107,4 @@ def bind(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) 
     except TypeError as error:
         name = getattr(fn, "__name__", "the function")
         plain = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
-        raise TraceError(
-            f"{name}: {error}", f"call it as {name}{inspect.Signature(plain)}"
-        ) from None
+        raise Misuse(f"{name}: {error}", f"call it as {name}{inspect.Signature(plain)}") from None

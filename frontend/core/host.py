@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from edgewise.frontend.core.observer import watching
 from edgewise.ir import dtypes
 from edgewise.ir.errors import DTypeError, EdgewiseError, ShapeError, TraceError
 from edgewise.ir.imports import if_imported
@@ -25,6 +26,7 @@ _UNSUPPORTED = {
 
 def host_array(data: Any, name: str = "an operand") -> np.ndarray:
     """`data` as a NumPy array of a supported type, in native byte order. It may share memory."""
+    watching.observer.read(data)
     if type(data) is np.ndarray and data.dtype in dtypes.ALL:
         return _with_plain_bools(data)
     for part in parts_of(data):

@@ -10,6 +10,7 @@ import numpy as np
 
 from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.host import host_array, parts_of
+from edgewise.frontend.core.observer import watching
 from edgewise.frontend.core.table import table
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.ir import builder, dtypes, ops
@@ -53,7 +54,7 @@ def holds_arrays(x: Any) -> bool:
     return any(isinstance(part, Array | Symbolic) for part in parts_of(x))
 
 
-_embedded: weakref.WeakKeyDictionary[builder.Builder, dict[int, Value]] = (
+_embedded: weakref.WeakKeyDictionary[builder.Builder, dict[Any, Value]] = (
     weakref.WeakKeyDictionary()
 )
 
@@ -67,12 +68,17 @@ def outermost() -> builder.Builder:
 
 
 def _embed(data: Any) -> Value:
-    """A copy of the data as a constant, which loops share and which later uses find again."""
+    """The data as a constant, which loops share and which later uses find again."""
+    root = outermost()
+    known = _embedded.setdefault(root, {})
+    if (lent := watching.observer.lend(data)) is not None:
+        if (key := ("lent", id(lent))) not in known:
+            attrs = {"value": lent, "shape": lent.shape, "dtype": lent.dtype}
+            (known[key],) = root.emit(ops.constant, [], attrs)
+        return known[key]
     array = host_array(data, f"an operand of {caller()}")
     if array.ndim == 0:
         return ops.literal(array.copy())
-    root = outermost()
-    known = _embedded.setdefault(root, {})
     old = ops.constant_value(known[id(data)]) if id(data) in known else None
     if (
         old is None
@@ -254,6 +260,7 @@ def as_size(x: Any, name: str = "a size") -> Dim:
 
 def as_items(x: Any) -> Sequence[Any]:
     """A sequence as it is, and anything else as a sequence of one."""
+    watching.observer.read(x)
     many = isinstance(x, list | tuple | range) or (isinstance(x, np.ndarray) and x.ndim == 1)
     return x if many else [x]
 

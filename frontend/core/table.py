@@ -35,6 +35,8 @@ class Table:
     """Makes the tracer that user code gets. `lent` names it, if its memory is the caller's."""
     hand_out: Callable[[Callable[..., Any], Arguments, Any], Any]
     """An array function's results as such tracers, which are views where NumPy's would be."""
+    with_meaning: Callable[[Any], Any]
+    """A tracer that keeps the ways of an operand's class, if those are not an array's."""
 
     # frontend.capture
     adapt: Callable[[Any], Any]

@@ -1,8 +1,10 @@
 """The array that array functions compute with, and what it refuses to be."""
 
+import sys
 from typing import Any, NoReturn
 
 from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.observer import watching
 from edgewise.ir import builder
 from edgewise.ir.context import context
 from edgewise.ir.core import Value
@@ -38,10 +40,18 @@ class Tracer(Array):
         return self._held.type
 
     def __repr__(self) -> str:
-        return f"<traced {self._type}>"
+        return self._text("!r")
+
+    def __str__(self) -> str:
+        return self._text("!s")
 
     def __format__(self, spec: str) -> str:
-        return repr(self)
+        return self._text(f":{spec}" if spec else "")
+
+    def _text(self, field: str) -> str:
+        is_live = context.builder is not None and context.builder.sees(self._held)
+        marker = watching.observer.text(self, field, sys._getframe(2)) if is_live else None
+        return marker or f"<traced {self._type}>"
 
     def conj(self) -> Array:
         return super().conj() if self.dtype.kind == "c" else self
@@ -66,8 +76,11 @@ class Tracer(Array):
         self._refuse("cannot make a NumPy array of", _BY_HAND)
 
     def _refuse(self, action: str, way_out: str) -> NoReturn:
+        raise self._refusal(action, way_out)
+
+    def _refusal(self, action: str, way_out: str) -> TraceError:
         if context.builder is None or not context.builder.sees(self._value):
-            raise builder.escaped(self._value)
+            return builder.escaped(self._value)
         sources = _arguments_behind(self._value)
         what = self._value.name or f"a traced {self._type}"
         if sources and not self._value.name:
@@ -75,7 +88,7 @@ class Tracer(Array):
         if sources and all(value.rank == 0 for value in sources.values()):
             names = tuple(dict.fromkeys(name.partition(".")[0] for name in sources))
             way_out = f"pass static_argnames={names!r} to compile for each value, or {way_out}"
-        raise TraceError(f"{action} {what}: its value is known only at the call", way_out)
+        return TraceError(f"{action} {what}: its value is known only at the call", way_out)
 
 
 def _arguments_behind(value: Value) -> dict[str, Value]:

@@ -1,8 +1,9 @@
 """Nested dicts, lists, tuples and namedtuples, taken apart into leaves and put back together."""
 
 import dataclasses
+import enum
 import reprlib
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from typing import Any, TypeAlias
 
@@ -24,9 +25,9 @@ class Static:
 
     __slots__ = ("_key", "value")
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: Any, *, by_identity: bool = False) -> None:
         self.value = value
-        self._key = _typed(value)
+        self._key = id(value) if by_identity else _typed(value)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Static) and self._key == other._key
@@ -66,15 +67,47 @@ class _Keys(tuple[Any, ...]):
     __hash__ = tuple.__hash__
 
 
+class _KeysOfSubclass(_Keys):
+    """Those of a `defaultdict` or the like, with what it takes to make another of its class."""
+
+    def like(self, node: Any) -> "_KeysOfSubclass":
+        self._kind, attributes = type(node), getattr(node, "__dict__", {})
+        self._factory = node.default_factory if isinstance(node, defaultdict) else None
+        self._attributes = None if attributes is node else tuple(attributes.items())
+        return self
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _KeysOfSubclass) and _typed(
+            (tuple(self), *vars(self).values())
+        ) == (_typed((tuple(other), *vars(other).values())))
+
+    __hash__ = tuple.__hash__
+
+    def holding(self, items: Iterable[Any]) -> Any:
+        base: Any = OrderedDict if issubclass(self._kind, OrderedDict) else dict
+        node = base.__new__(self._kind)
+        for key, item in zip(self, items, strict=True):
+            base.__setitem__(node, key, item)
+        if self._factory is not None:
+            node.default_factory = self._factory
+        if self._attributes is None or self._attributes:
+            attributes = node if self._attributes is None else dict(self._attributes)
+            object.__setattr__(node, "__dict__", attributes)
+        return node
+
+
 def is_fixed(value: Any) -> bool:
     """Whether a value is static wherever it stands."""
-    return value is None or type(value) in (bool, str)
+    return value is None or type(value) in (bool, str) or issubclass(type(value), enum.Enum)
 
 
 def _open(node: Any) -> tuple[Any, Collection[Any]] | None:
     kind = type(node)
     if kind is tuple or kind is list or (isinstance(node, tuple) and hasattr(node, "_fields")):
         return None, node
+    if isinstance(node, dict) and kind not in (dict, OrderedDict):
+        base = OrderedDict if isinstance(node, OrderedDict) else dict
+        return _KeysOfSubclass(base.keys(node)).like(node), base.values(node)
     if isinstance(node, dict):
         return (tuple if _STRINGS.issuperset(map(type, node)) else _Keys)(node), node.values()
     if kind is slice:
@@ -129,6 +162,8 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
     if kind is Static:
         return keys.value
     items = [next(leaves) if child is None else _build(child, leaves) for child in children]
+    if type(keys) is _KeysOfSubclass:
+        return keys.holding(items)
     if keys is not None:
         return kind(zip(keys, items, strict=True))
     return kind(items) if kind is tuple or kind is list else kind(*items)

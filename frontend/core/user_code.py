@@ -4,13 +4,17 @@ import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.array import Array
 from edgewise.frontend.core.dispatch import bind, on_behalf_of
 from edgewise.frontend.core.host import host_array
-from edgewise.frontend.core.operands import PYTHON_DTYPES, value
+from edgewise.frontend.core.observer import watching
+from edgewise.frontend.core.operands import PYTHON_DTYPES, caller, value
 from edgewise.frontend.core.table import table
 from edgewise.frontend.core.trees import Structure
+from edgewise.ir import dtypes
 from edgewise.ir.context import context
 from edgewise.ir.core import Value
 from edgewise.ir.dims import Symbolic
@@ -30,15 +34,16 @@ def call_user(fn: Callable[..., Any], *args: Any) -> Any:
     with on_behalf_of(None):
         try:
             return table.adapt(fn)(*args)
-        except ValueError as error:
-            # NumPy wraps the refusal of a tracer that is stored into one of its elements.
-            if type(error) is ValueError and isinstance(error.__cause__, TraceError):
-                raise error.__cause__ from None
-            raise
         except TypeError:
             with contextlib.suppress(ValueError):  # A builtin may have no signature.
                 bind(fn, args, {})
             raise
+
+
+def call_once(fn: Callable[..., Any], *args: Any) -> Any:
+    """`call_user`, for a branch or a loop's body, which is traced once however often it runs."""
+    with watching.observer.traced_once(caller(), fn):
+        return call_user(fn, *args)
 
 
 def flat_values(tree: Any, name: str) -> tuple[list[Value], Structure]:
@@ -46,6 +51,7 @@ def flat_values(tree: Any, name: str) -> tuple[list[Value], Structure]:
 
     def checked(leaf: Any, path: str) -> Value:
         known = isinstance(leaf, Array | Symbolic) or type(leaf) in PYTHON_DTYPES
+        known |= type(leaf) is np.ndarray and leaf.dtype in dtypes.ALL
         return value(leaf if known else host_array(leaf, path))
 
     return list(map(checked, leaves, trees.leaf_names(structure, name))), structure

@@ -14,6 +14,7 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
+from edgewise.frontend.core.observer import watching
 from edgewise.ir import dtypes
 from edgewise.ir.errors import TraceError
 
@@ -21,10 +22,10 @@ T = TypeVar("T")
 
 
 class _Search:
-    def __init__(self, top: FrameType) -> None:
-        self.top = top
-        self.traced: set[Hashable] = set()
+    def __init__(self, top: FrameType, traced: set[Hashable]) -> None:
+        self.top, self.traced = top, traced
         self.made: dict[int, tuple[weakref.ref[np.ndarray], Hashable]] = {}
+        self.must_restart = False
 
     def place_of(self, owner: np.ndarray) -> Hashable | None:
         reference, place = self.made.get(id(owner), (None, None))
@@ -50,15 +51,24 @@ class _StartAgain(BaseException):
     """Not an Exception, so that the user's handlers let it pass."""
 
 
-def until_settled(attempt: Callable[[], T]) -> T:
-    """Repeats a trace until it writes traced values into no NumPy array."""
-    outer, _state.search = _state.search, _Search(sys._getframe())
+def until_settled(attempt: Callable[[], T], undo: Callable[[], None], traced: set[Hashable]) -> T:
+    """Repeats a trace until it writes traced values into no NumPy array.
+
+    `traced` gathers the places that must give a tracer, and spares later traces the search.
+    """
+    outer, search = _state.search, _Search(sys._getframe(), traced)
+    _state.search = search
     try:
         while True:
+            search.must_restart = False
             try:
-                return attempt()
-            except _StartAgain:
-                continue
+                result = attempt()
+                if not search.must_restart:  # A bare `except` may have stopped the signal.
+                    return result
+            except (_StartAgain, Exception):
+                if not search.must_restart:
+                    raise
+            undo()
     finally:
         _state.search = outer
 
@@ -80,16 +90,19 @@ def will_be_written(array: Any) -> bool:
     return place in search.traced
 
 
-def demand_traced(array: np.ndarray) -> NoReturn:
-    """For a write of traced values into a NumPy array: starts the trace again, or refuses."""
+def demand_traced(array: Any) -> NoReturn:
+    """For a write of traced values into a real array: starts the trace again, or refuses."""
     search = _state.search
-    place = search.place_of(owner_of(array)) if search else None
-    if search is None or place is None or not array.flags.writeable:
+    is_numpy = isinstance(array, np.ndarray)
+    place = search.place_of(owner_of(array)) if search and is_numpy else None
+    is_writable = not is_numpy or array.flags.writeable
+    if search is None or not (is_writable and (place or watching.observer.will_write(array))):
         raise TraceError(
-            f"cannot write traced values into a NumPy array of shape {array.shape}"
+            f"cannot write traced values into this array of shape {array.shape}"
             ": it is read-only, or was not seen being made in this function",
-            "write x = edgewise.asarray(x) first, which makes a copy that can be changed",
+            "write x = x + y for x += y, or x = edgewise.asarray(x) first, which makes a copy",
         )
     search.traced.add(place)
     search.made.clear()
+    search.must_restart = True
     raise _StartAgain

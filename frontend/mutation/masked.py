@@ -36,7 +36,7 @@ class Positions:
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise self._error
 
-    __array__ = __iter__ = __len__ = __bool__ = _refuse
+    __array__ = __iter__ = __len__ = __bool__ = __str__ = _refuse
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse  # type: ignore[assignment]
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _refuse
 
@@ -106,7 +106,7 @@ class _Taken(Selection):
 class _Sliced(_Taken):
     """Unlike a mask, a slice gives a view: it reads from x, and writes to it."""
 
-    def __init__(self, x: Tracer, whole_index: Any, whole: Array, part: slice, axis: int) -> None:
+    def __init__(self, x: Any, whole_index: Any, whole: Array, part: slice, axis: int) -> None:
         mask = moving_slices.mask(part, whole.shape[axis])
         explain = functools.partial(moving_slices.refuse_length, part)
         super().__init__(whole_index, whole.shape, whole, mask, whole.ndim - axis - 1, explain)

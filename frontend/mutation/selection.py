@@ -6,6 +6,7 @@ and for assigning it back under the same mask.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -15,9 +16,12 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from edgewise.frontend.core.array import ArrayLike
 from edgewise.frontend.core.dispatch import bind, on_behalf_of
 from edgewise.frontend.core.operands import as_axes, as_axis, common_shape, floating, operand, value
+from edgewise.frontend.core.origins import library_at
+from edgewise.frontend.core.table import table
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy.indexing.analysis import computed_alike
 from edgewise.ir import dims, dtypes, ops
+from edgewise.ir.context import context
 from edgewise.ir.core import Value
 from edgewise.ir.errors import TraceError
 
@@ -70,6 +74,13 @@ class Selection(NDArrayOperatorsMixin):
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         self._explain()
 
+    def __repr__(self) -> str:
+        is_users = context.builder is not None and not library_at(sys._getframe(1))
+        return self._refuse() if is_users else f"<a selection of {self._rows._type}>"
+
+    def __str__(self) -> str:
+        return repr(self) if context.builder is None else self._refuse()
+
     @property
     def dtype(self) -> dtypes.DType:
         return self._rows.dtype
@@ -93,7 +104,8 @@ class Selection(NDArrayOperatorsMixin):
     def _count(self, axes: Sequence[int]) -> Any:
         mine = self.ndim - self._trailing - 1
         others = dims.product([self._rows.shape[axis] for axis in axes if axis != mine])
-        return self._kept().sum().item() * others
+        with on_behalf_of("len"):  # A count needs no check for overflow.
+            return table.mutable(value(np.sum(self._kept())) * ops.dim(size=others), True)
 
     def _aligned(self, x: Any) -> Any:
         """An operand as it lines up with all the rows."""

@@ -2,26 +2,74 @@
 
 from __future__ import annotations
 
+import dis
 import functools
 import operator
+import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import Any, NoReturn
 
 import numpy as np
 
 from edgewise.frontend.core.array import Array, ArrayLike
-from edgewise.frontend.core.dispatch import in_library
+from edgewise.frontend.core.dispatch import in_library, on_behalf_of
 from edgewise.frontend.core.operands import value
+from edgewise.frontend.core.origins import library_at
 from edgewise.frontend.core.scalars import python_number
+from edgewise.frontend.core.table import table
 from edgewise.frontend.core.tracer import Tracer
-from edgewise.frontend.mutation import conversions, masked, writes
+from edgewise.frontend.mutation import conversions, masked, python_arithmetic, writes
 from edgewise.frontend.mutation.buffers import will_be_written
 from edgewise.frontend.mutation.memory import InMemory
 from edgewise.frontend.mutation.selection import Selection
 from edgewise.frontend.mutation.views import OnHost
 from edgewise.ir import ops
-from edgewise.ir.errors import TraceError
+from edgewise.ir.errors import Misuse, TraceError
 from edgewise.ir.types import TensorType
+
+BINARY = [
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "matmul",
+    "and",
+    "or",
+    "xor",
+    "lshift",
+    "rshift",
+]
+_BOOLS = np.zeros(0, bool)
+_TYPE_TESTS = ("", "abc", "functools", "numbers", "typing")
+
+
+class MissingAttribute(TraceError, AttributeError):
+    pass
+
+
+def _operator(name: str, reflected: bool = False) -> Any:
+    """Array's operator, and what differs if an operand is a Python number or of another class."""
+    plain = getattr(Array, f"__{'r' * reflected}{name}__")
+
+    def method(self: MutableTracer, other: Any) -> Any:
+        if in_library():
+            return plain(self, other)
+        if (foreign := table.with_meaning(other)) is not other:
+            return getattr(operator, f"__{name}__")(*(self, foreign)[:: -1 if reflected else 1])
+        result = plain(self, other)
+        if name == "pow" and self.dtype == bool and type(other) is int and not self._is_scalar:
+            return result.astype((other**_BOOLS if reflected else _BOOLS**other).dtype)
+        if getattr(result, "_weak", False) and name in BINARY:
+            left, right = (other, self) if reflected else (self, other)
+            with on_behalf_of(name):
+                python_arithmetic.check(name, left, right, result)
+        return result
+
+    return method
 
 
 def _in_place(name: str) -> Any:
@@ -41,12 +89,49 @@ def _complex_part(read: Callable[[Any], Any]) -> Any:
 class MutableTracer(InMemory):
     __slots__ = ()
 
+    @property
+    def _stands_for(self) -> type:
+        if self._weak:
+            return type(np.zeros((), self.dtype).item())
+        return self.dtype.type if self._is_scalar else np.ndarray
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So `isinstance`, `match` and `singledispatch` answer the user as they would untraced."""
+        asking = sys._getframe(1)
+        if library_at(asking) == "abc" and asking.f_back:
+            asking = asking.f_back
+        is_users = library_at(asking) in _TYPE_TESTS or asking.f_code.co_name == "isscalar"
+        return self._stands_for if is_users else type(self)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_") or not hasattr(self._stands_for, name):
+            raise AttributeError(f"{self._stands_for.__name__!r} object has no attribute {name!r}")
+        raise MissingAttribute(
+            f"{self._stands_for.__name__}.{name} cannot be traced",
+            "write it with supported functions, or use it outside the compiled function",
+        )
+
+    def __hash__(self) -> NoReturn:  # type: ignore[override]
+        if not self._is_scalar:
+            raise Misuse("an array cannot be hashed", "use it as a value, and not as a key")
+        self._refuse("cannot look up in a dict or a set", "index an array or a list with it")
+
+    def __invert__(self) -> Any:
+        is_python_bool = self._weak and self.dtype == bool and not in_library()
+        return Array.__invert__(self + 0 if is_python_bool else self)
+
     def __getitem__(self, index: Any) -> Any:
         # Within an array function, such a slice is a size that should have been static.
         selection = masked.select(self, index, slices=not in_library())
         return super().__getitem__(index) if selection is None else selection
 
     def __setitem__(self, index: Any, values: ArrayLike) -> None:
+        if getattr(values, "_view", None) and _is_in_compiled_code(sys._getframe(1)):
+            raise TraceError(
+                "compiled code, such as NumPy's shuffle, cannot swap the rows of a traced array",
+                "write x = x[generator.permutation(len(x))]",
+            )
         writes.assign(self, index, values)
 
     __iadd__, __isub__, __imul__ = map(_in_place, ["add", "sub", "mul"])
@@ -58,6 +143,10 @@ class MutableTracer(InMemory):
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         if any(isinstance(x, Selection) for x in inputs):
             return NotImplemented
+        if method == "__call__" and not in_library():
+            given = tuple(map(table.with_meaning, inputs))
+            if foreign := [x for x in given if getattr(x, "_meaning", None)]:
+                return foreign[0].__array_ufunc__(ufunc, method, *given, **options)
         compute = functools.partial(super().__array_ufunc__, ufunc, method)
         return writes.call_ufunc(compute, ufunc, method, inputs, options)
 
@@ -125,6 +214,20 @@ class MutableTracer(InMemory):
         if digits is None:
             return python_number(np.round(self), int)
         return MutableTracer(value(np.round(self, digits)), self._weak)
+
+
+for _name in (*BINARY, "lt", "le", "gt", "ge"):
+    setattr(MutableTracer, f"__{_name}__", _operator(_name))
+for _name in BINARY:
+    setattr(MutableTracer, f"__r{_name}__", _operator(_name, reflected=True))
+
+
+def _is_in_compiled_code(frame: FrameType) -> bool:
+    """Whether the user's code is in the midst of a call, and not at an assignment of its own."""
+    step = dis.opname[frame.f_code.co_code[frame.f_lasti]]
+    return (
+        step != "STORE_SUBSCR" and not library_at(frame) and "setitem" not in frame.f_code.co_names
+    )
 
 
 def on_host(array: np.ndarray) -> MutableTracer:

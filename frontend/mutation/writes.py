@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from edgewise.frontend.core import trees
 from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.numpy_protocol import parameters_of
@@ -144,6 +145,7 @@ def call_function(
             return compute(args, kwargs)
         except TraceError as error:
             return masked.Positions(operand(args[0]), error)
+    _check_casting(function, args, kwargs)
     names, kwargs = _positional_names(function), dict(kwargs)
     if "out" in names[: len(args)]:
         place = names.index("out")
@@ -159,6 +161,25 @@ def call_function(
     is_ufunc = function is np.clip
     _update(out, compute(args, kwargs), True, "same_kind", is_ufunc)
     return out
+
+
+def _check_casting(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+    """NumPy's functions that join or contract arrays convert them to `dtype` only by a rule."""
+    rule = kwargs.get("casting", _CASTING.get(function, "unsafe"))
+    if function in _CASTING and kwargs.get("dtype") is not None:
+        wanted = dtypes.as_dtype(kwargs["dtype"])
+        for x in filter(_is_array, trees.leaves(args)):
+            if dtypes.bf16 not in (x.dtype, wanted) and not np.can_cast(x.dtype, wanted, rule):
+                raise DTypeError(
+                    f"numpy.{function.__name__} cannot convert {x.dtype} to {wanted}",
+                    "convert it with astype",
+                )
+
+
+_CASTING: dict[Any, str] = {
+    **dict.fromkeys([np.concatenate, np.stack, np.hstack, np.vstack], "same_kind"),
+    np.einsum: "safe",
+}
 
 
 def _is_array(x: Any) -> bool:
@@ -271,10 +292,10 @@ WRITERS[np.fill_diagonal] = fill_diagonal
 class Flat:
     """`x.flat`: the elements in C order, whatever their order in memory."""
 
-    def __init__(self, x: InMemory) -> None:
+    def __init__(self, x: Any) -> None:
         self._x = x
 
-    def _copy(self) -> InMemory:
+    def _copy(self) -> Any:
         return type(self._x)(ops.reshaped(self._x._value, [self._x.size]))
 
     def __len__(self) -> int:

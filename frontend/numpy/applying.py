@@ -12,20 +12,27 @@ import numpy as np
 from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.declarations import calls_user
 from edgewise.frontend.core.dispatch import stand_in, traceable
-from edgewise.frontend.core.operands import as_axis, value
+from edgewise.frontend.core.operands import as_axis, caller, value
 from edgewise.frontend.core.scalars import python_number
 from edgewise.frontend.core.table import table
 from edgewise.frontend.core.tracer import Tracer
-from edgewise.frontend.core.user_code import call_user
+from edgewise.frontend.core.user_code import call_once
 from edgewise.frontend.numpy.common import array
 from edgewise.frontend.numpy.joining import broadcast_arrays
 from edgewise.frontend.numpy.layout import moveaxis, ravel
 from edgewise.ir import dims, ops
 from edgewise.ir.builder import Builder, current
+from edgewise.ir.constraints import require_at_least
 from edgewise.ir.context import context
 from edgewise.ir.core import Value
 from edgewise.ir.dtypes import as_dtype
 from edgewise.ir.errors import ShapeError, TraceError
+
+
+def _require_some(count: dims.Dim) -> None:
+    """NumPy finds the result's shape and type by a first call."""
+    message = f"{caller()} has nothing to call its function on"
+    require_at_least(count, 1, lambda: ShapeError(message, "skip empty input"))
 
 
 @traceable
@@ -35,9 +42,11 @@ def _apply_along_axis(fn: Callable[[Array], Any], axis: int, arr: ArrayLike) -> 
     slices = moveaxis(arr, axis, -1)
     others, count = slices.shape[:-1], dims.product(slices.shape[:-1])
 
+    _require_some(count)
+
     def step(row: Value) -> list[Value]:
         return [
-            value(call_user(fn, table.mutable(row, lent="the slice that apply_along_axis passes")))
+            value(call_once(fn, table.mutable(row, lent="the slice that apply_along_axis passes")))
         ]
 
     rows = ops.reshaped(value(slices), (count, slices.shape[-1]))
@@ -98,10 +107,11 @@ def _vectorize(fn: Callable[..., Any], arrays: Sequence[ArrayLike], types: Any) 
     columns = [value(ravel(x)) for x in broadcast]
 
     def results(elements: Iterable[Array]) -> Sequence[Any]:
-        found = call_user(fn, *elements)
+        found = call_once(fn, *elements)
         return found if isinstance(found, tuple) else [found]
 
     if types is None:  # NumPy finds them by one more call, on elements of the arrays' own types.
+        _require_some(columns[0].shape[0])
         with Builder(current()) as trial:
             examples = [table.mutable(trial.param(x.type.with_shape(()))) for x in columns]
             types = [value(y).dtype for y in results(examples)]

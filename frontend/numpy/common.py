@@ -8,6 +8,7 @@ import numpy as np
 
 from edgewise.frontend.core.array import Array, ArrayLike, Known
 from edgewise.frontend.core.host import host_array
+from edgewise.frontend.core.observer import watching
 from edgewise.frontend.core.operands import caller, value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.ir import dtypes, ops
@@ -45,6 +46,7 @@ def constant(x: ArrayLike) -> np.ndarray | None:
         except TraceError:
             return None
     found = ops.constant_value(x._value) if x._type.is_static else None
+    watching.observer.read(found)
     return None if found is None else np.broadcast_to(found, x.shape)
 
 

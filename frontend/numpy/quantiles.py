@@ -99,6 +99,8 @@ def _quantiles(name: str, whole: int, skips_nan: bool) -> Any:
         samples, given = _samples(a, axis, skips_nan), concrete_if_known(q)
         in_range = (given >= 0) & (given <= whole)
         require(in_range, "BoundsError", f"{name} has a q out of range", f"use 0 to {whole}")
+        if not skips_nan:
+            check_not_empty(name, value(a).type, as_axes(value(a), axis), "middle")
         share = array(array(q) / whole, dtypes.f64)[(...,) + (None,) * samples.size.ndim]
         is_end = method == "linear" and whole == 1 and value(q).dtype not in dtypes.INEXACT
         if method in _ELEMENT_AT or is_end:

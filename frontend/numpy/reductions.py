@@ -20,7 +20,7 @@ from edgewise.frontend.core.operands import (
 )
 from edgewise.frontend.core.table import table
 from edgewise.frontend.core.tracer import Tracer
-from edgewise.frontend.core.user_code import call_user
+from edgewise.frontend.core.user_code import call_once
 from edgewise.ir import builder, dims, dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.ir.dtypes import DType, as_dtype
@@ -223,7 +223,7 @@ def reduce(operands: Any, init: Any, fn: Callable[[Any, Any], Any], axis: Axis) 
     def combine(*values: Value) -> list[Value]:
         a, b = (tuple(map(table.mutable, side)) for side in ops.split(values, len(arrays)))
         return scalars(
-            call_user(fn, a, b) if many else call_user(fn, a[0], b[0]), "the result of fn"
+            call_once(fn, a, b) if many else call_once(fn, a[0], b[0]), "the result of fn"
         )
 
     initial = scalars(init, "init")

@@ -1,7 +1,8 @@
-"""Loops, branches, calls and checks. Their derivatives are the autodiff pass, applied again."""
+"""Loops, branches, calls and effects. Their derivatives are the autodiff pass, applied again."""
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from edgewise.ir.builder import Builder
 from edgewise.ir.core import Function, Trait, Value
 from edgewise.ir.dims import Dim
 from edgewise.ir.errors import ERROR_KINDS, ShapeError, fill
+from edgewise.ir.fields import check_fields, filled_in
 from edgewise.ir.ops.rules import (
     check_choice,
     check_dtype,
@@ -145,6 +147,22 @@ def _(ok: np.ndarray, *details: np.ndarray, error: str, message: str, hint: str)
         return []
     shown = [detail.flat[np.argmin(ok)] for detail in details]
     raise ERROR_KINDS[error](fill(message, shown), fill(hint, shown))
+
+
+@define("print", Trait.EFFECT)
+def print_(*values: TensorType, format: str, stderr: bool = False) -> Any:
+    """Writes `format`, with operands for its numbered fields, when the call ends.
+
+    A field is Python's, as in `{0:.3f}` or `{1!r}`, or has a `%` conversion, as in `{0:%5d}`.
+    """
+    check_fields(format, values)
+    return []
+
+
+@print_.reference
+def _(*values: np.ndarray, format: str, stderr: bool) -> Any:
+    (sys.stderr if stderr else sys.stdout).write(filled_in(format, values))
+    return []
 
 
 def split(items: Sequence[Any], *counts: int) -> list[list[Any]]:

@@ -164,7 +164,7 @@ def _recomputed(
 _drop_checks = RuleSet()
 
 
-@_drop_checks.rule(ops.check)
+@_drop_checks.rule(ops.check, ops.print_)
 def drop_check(op: Op) -> list[Value]:
     return []
 

@@ -15,6 +15,7 @@ from edgewise.ir.builder import copy_op, current, inline, region
 from edgewise.ir.calls import Call, is_call
 from edgewise.ir.core import Function, Op, Trait, Value
 from edgewise.ir.dims import Dim
+from edgewise.ir.errors import TraceError
 from edgewise.ir.ops.rules import Axes
 from edgewise.ir.record import OpDef
 from edgewise.passes.flow import CONTROL, Flow
@@ -241,6 +242,11 @@ def _check(batch: Batch, op: Op, *operands: Value) -> Values:
     if batch.live is not None:
         ok = ok | ops.spread(~batch.live, ok.shape, [0])
     return ops.check.many(ok, *details, **op.attrs)
+
+
+@rule(ops.print_)
+def _print(batch: Batch, op: Op, *operands: Value) -> Values:
+    raise TraceError("vmap cannot print for each position", "return the value, and print it then")
 
 
 # Control flow. A region's types are fixed before it is built, so first see what will differ.

@@ -15,15 +15,13 @@ import edgewise as ew
 Point = collections.namedtuple("Point", "x y")
 
 
-def counted(fn, **options):
-    """The jitted function, and a list that grows each time that it is traced."""
-    traces = []
-
-    def tracing(x, option=None):
-        traces.append(option)
-        return fn(x, option)
-
-    return ew.jit(tracing, **options), traces
+@pytest.fixture
+def counted(compiles):
+    """Gives a jitted function, and the list that grows each time that it is compiled."""
+    return lambda fn, **options: (
+        ew.jit(lambda x, option=None: fn(x, option), **options),
+        compiles,
+    )
 
 
 def test_arguments_and_results_keep_their_nesting(jit):
@@ -45,31 +43,31 @@ def test_equal_keys_of_different_types_come_back_as_given():
     assert [type(*same({key: 0.0})) for key in (1, True, 1.0)] == [int, bool, float]
 
 
-def test_a_new_python_number_does_not_trace_again(backend):
-    scale, traces = counted(lambda x, by: x * by, backend=backend)
+def test_a_new_python_number_does_not_compile_again(backend, counted):
+    scale, compiles = counted(lambda x, by: x * by, backend=backend)
     x = np.float16([2])
     assert_same([scale(x, by) for by in (0.5, 1.5, 3, 4)], np.float16([[1], [3], [6], [8]]))
-    assert len(traces) == 2
+    assert len(compiles) == 2
 
 
-def test_a_new_shape_type_or_static_value_does():
-    same, traces = counted(lambda x, _: x, backend="reference")
+def test_a_new_shape_type_or_static_value_does(counted):
+    same, compiles = counted(lambda x, _: x, backend="reference")
     calls = [(np.ones(2),), (np.ones(3),), (np.ones(2, int),), (1.0,), (np.float64(1),)]
     calls += [(1.0, option) for option in (True, False, "a", "b")]
     for args in calls * 2:
         same(*args)
-    assert len(traces) == len(calls)
+    assert len(compiles) == len(calls)
 
 
-def test_static_values_that_are_equal_but_act_differently():
-    same, traces = counted(lambda x, _: x, static_argnames="option", backend="reference")
+def test_static_values_that_are_equal_but_act_differently(counted):
+    same, compiles = counted(lambda x, _: x, static_argnames="option", backend="reference")
     options = [1, 1.0, True, 0.0, -0.0, np.float32(0), np.float32(-0.0), 0j, -0j, (1,), (1.0,)]
     for option in options:
         same(0, option)
     for _ in range(2):
         same(0, float("nan"))
         same(0, np.float32("nan"))
-    assert len(traces) == len(options) + 2
+    assert len(compiles) == len(options) + 2
 
 
 def test_static_arguments_by_position_by_name_and_by_default(jit):
@@ -95,7 +93,7 @@ def test_a_traced_number_as_a_size_names_itself_and_the_way_out(use):
         ew.jit(use)(np.ones(4), 0)
 
 
-def test_closed_over_arrays_are_copied_when_tracing(jit):
+def test_each_use_of_a_closed_over_array_sees_it_as_it_is_then(jit):
     table = np.ones(5000)
 
     def lookup(i):
@@ -106,7 +104,7 @@ def test_closed_over_arrays_are_copied_when_tracing(jit):
     lookup = jit(lookup)
     assert_same(lookup(0), [1.0, 2.0])
     table[:] = 7
-    assert_same(lookup(0), [1.0, 2.0])
+    assert_same(lookup(0), [7.0, 8.0])
 
 
 def aligned(count):
@@ -126,8 +124,8 @@ def test_numpy_input_is_never_written_nor_aliased(jit, count, donated):
     assert [np.asarray(result).max() for result in results] == [1, 0, 0, 0, 0]
 
 
-def test_a_result_cannot_be_changed_through_numpy(jit):
-    result = jit(lambda x: x + 1)(np.zeros(3))
+def test_an_array_cannot_be_changed_through_numpy(jit):
+    result = jit(lambda x: x + 1)(ew.zeros(3))
     with pytest.raises(ValueError, match="read-only"):
         np.asarray(result)[0] = 5
     np.array(result)[0] = 5
@@ -192,7 +190,7 @@ def test_a_call_that_raises_leaves_donated_arguments_unchanged(jit):
 )
 def test_a_tracer_is_refused_after_its_trace(use):
     kept = []
-    ew.trace(lambda x: kept.append(x * 2), np.ones(2))
+    ew.grad(lambda x: kept.append(x * 2) or x.sum())(np.ones(2))
     with pytest.raises(ew.TraceError, match=r"made at .*test_jit_contract.py:\d+ is used after"):
         use(kept[0])
 
@@ -282,12 +280,12 @@ def test_static_dataclasses_that_differ_in_a_type_are_told_apart():
     assert [scaled(np.int8(100), config(scale)).item() for scale in (2, 2.0)] == [-56, 200]
 
 
-def test_static_dataclasses_with_parts_that_cannot_be_hashed():
+def test_static_dataclasses_with_parts_that_cannot_be_hashed(counted):
     by_identity = dataclasses.make_dataclass("Model", ["parts"], eq=False)(({},))
     by_identity.parts += (by_identity,)
     fields = [("parts", tuple, dataclasses.field(hash=False))]
     frozen = dataclasses.make_dataclass("Config", fields, frozen=True)(([1],))
-    fn, traces = counted(lambda x, _: x, static_argnames="option", backend="reference")
+    fn, compiles = counted(lambda x, _: x, static_argnames="option", backend="reference")
     for config in [by_identity, frozen, frozenset({2}), frozenset({2.0})] * 2:
         fn(1.0, config)
-    assert len(traces) == 4
+    assert len(compiles) == 4

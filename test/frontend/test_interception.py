@@ -211,19 +211,16 @@ def test_numpy_and_the_function_are_left_as_they_are():
     assert type(seen[1]([0])) is np.ndarray
 
 
-def test_warm_calls_run_no_python_of_the_function():
-    runs = []
-
+def test_warm_calls_run_no_python_of_the_function(traces):
     @ew.jit
     def fn(x):
-        runs.append(None)
         y = np.zeros(5)
         y += x
         return y
 
     for _ in range(3):
         fn(X)
-    assert len(runs) == 2  # One trace finds the buffer, and one fills it.
+    assert traces == ["fn"]
 
 
 SOURCE = (
@@ -280,7 +277,7 @@ GENERATOR = np.random.default_rng(0)
     ],
 )
 def test_random_numbers_that_would_become_constants_are_warned_of(noisy):
-    with pytest.warns(UserWarning, match="normal is called only when tracing") as caught:
+    with pytest.warns(UserWarning, match="draws random numbers, which a program holds") as caught:
         ew.trace(noisy, np.ones(2))
     assert caught[0].filename.endswith("test_interception.py")
 

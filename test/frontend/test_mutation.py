@@ -301,12 +301,12 @@ def across_a_region(x, i):
     ew.cond(i[0] > 0, lambda: y[1:].fill(x[0, 0]), lambda: None)
 
 
-@refused("was not seen being made")
+@refused("also an argument")
 def a_closed_over_array(x, i):
     X[0] += x[0]
 
 
-@refused("was not seen being made")
+@refused("also an argument")
 def a_closed_over_array_through_a_traced_view(x, i):
     np.asarray(X)[i[0]][0] = 1
 
@@ -495,12 +495,12 @@ def test_a_function_that_only_shares_a_name_with_numpys_makes_no_view():
     assert ew.jit(reseed, backend="reference")(key).tolist() == expected.tolist()
 
 
-def test_a_write_into_an_arguments_dict_must_be_returned():
+def test_a_program_must_return_what_it_writes_into_an_arguments_dict():
     def step(params, returns):
         params["w"] = params["w"] - 1
         return params if returns else params["w"].sum()
 
-    compiled, params = ew.jit(step, backend="reference"), {"w": np.ones(2)}
-    assert compiled(params, True)["w"].tolist() == [0, 0]
+    params = {"w": np.ones(2)}
+    assert ew.trace(step, params, True).compile("reference")(params)["w"].tolist() == [0, 0]
     with pytest.raises(ew.TraceError, match="stored into an argument"):
-        compiled(params, False)
+        ew.trace(step, params, False)

@@ -12,7 +12,7 @@ import numpy as np
 import oracles
 
 import edgewise as ew
-from edgewise.frontend.capture.tracing import trace_flat
+from edgewise.frontend.capture.tracing import Capture
 from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.ir import builder, dims
 from edgewise.ir.core import Function
@@ -43,7 +43,7 @@ def generate(seed, moves):
     while True:
         writer = Writer(seed, moves, refused)
         try:
-            function = trace_flat(writer.program, [], f"seed_{seed}", nested=False).function
+            function = Capture(writer.program, [], f"seed_{seed}").traced.function
             return Case(function, writer.args)
         except (Unfit, ew.ShapeError, ew.DTypeError, ew.BoundsError, ew.GradientError):
             if writer.step is None:

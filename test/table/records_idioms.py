@@ -140,13 +140,6 @@ CALLING = [
         PAIR,
         FEW,
         errors=[(lambda f, x, y: f(np.sum, signature="(n)->()")(x), ew.TraceError, "vmap")],
-        when_empty=[
-            Difference(
-                "tracing gives the result's type, for which NumPy needs a first element",
-                [(0, 0), (0, 1)],
-                gives=lambda x, y: (x * y + 1, np.exp(y.astype(float)) * 2),
-            )
-        ],
     ),
 ]
 

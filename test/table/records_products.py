@@ -2,7 +2,6 @@
 
 import numpy as np
 from table.like_numpy import CUBE, MATRIX, NUMERIC, PAIR, REALS, USUAL, VECTOR, WIDE, plain, record
-from table.record import Difference
 from table.records_core import arrays, sample
 
 import edgewise as ew
@@ -52,13 +51,6 @@ RECORDS = [
         lambda f, x: (f(np.sum, 0, x), f(lambda v, w, *, k: np.outer(v, v) * w + k, 1, x, 2, k=1)),
         CUBE,
         REALS,
-        when_empty=[
-            Difference(
-                "tracing gives the result's shape, for which NumPy needs a first vector",
-                [(0, 0), (0, 1), (0, 2)],
-                gives=lambda x: (x.sum(0), x[:, :, None] * x[:, None] * 2 + 1),
-            )
-        ],
     ),
     *(einsum(*item) for item in SUBSCRIPTS.items()),
     record(

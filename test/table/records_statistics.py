@@ -81,9 +81,9 @@ def quantile_of_nothing(f, x, q, axis=None, *, keepdims=False, **options):
 
 
 def quantiles(name, call, inputs, dtypes, empty_axes, **fields):
-    reason = "a quantile of nothing is NaN, as the median is, where NumPy fails to index"
-    if name.startswith("nan"):
-        reason = "the result keeps the axes of q, which NumPy drops for an empty array"
+    if not name.startswith("nan"):
+        return record(name, call, inputs, dtypes, **fields)
+    reason = "the result keeps the axes of q, which NumPy drops for an empty array"
     gives = partial(call, partial(quantile_of_nothing, getattr(np, name)))
     difference = Difference(reason, [(0, axis) for axis in empty_axes], gives=gives)
     return record(name, call, inputs, dtypes, when_empty=[difference], **fields)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from edgewise.frontend.core.observer import watching
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.context import context
 from edgewise.ir.core import Trait, Value
@@ -21,6 +22,7 @@ def known_range(x: Value, depth: int = _SEARCH_DEPTH) -> tuple[Dim, Dim] | None:
         return None
     found: tuple[Dim, Dim] | None = None
     if op.kind is ops.constant and op.attrs["value"].size:
+        watching.observer.read(op.attrs["value"])
         return int(op.attrs["value"].min()), int(op.attrs["value"].max())
     is_selection = Trait.SELECTS in op.kind.traits and op.kind not in (ops.max_, ops.min_)
     if is_selection and x is op.results[-1]:
@@ -58,6 +60,7 @@ def computed_alike(a: Value, b: Value, depth: int = _COMPARED_DEPTH) -> bool:
     a, b = _uncaptured(a), _uncaptured(b)
     if a is b or a.op is None or b.op is None or depth == 0:
         return a is b
+    watching.observer.read([ops.constant_value(a), ops.constant_value(b)])
     return (
         (a.op.kind, a.type, a.op.results.index(a)) == (b.op.kind, b.type, b.op.results.index(b))
         and len(a.op.operands) == len(b.op.operands)

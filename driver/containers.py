@@ -1,0 +1,86 @@
+"""A function gets copies of its arguments' lists and dicts. What it does to them is handed back."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from edgewise.frontend.capture.facts import Contents, all_same, items_of
+from edgewise.frontend.core import trees
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.core.trees import Static, Structure
+from edgewise.ir.builder import current
+from edgewise.ir.errors import TraceError
+
+
+@dataclass(frozen=True)
+class _Given:
+    """Stands for the caller's own container or leaf."""
+
+    position: int
+
+
+class Changed(NamedTuple):
+    """The function's result, with what it left in each container that it changed."""
+
+    result: Any
+    contents: dict[int, Any]
+
+
+def _parts(structure: Structure, tree: Any) -> Iterator[Any]:
+    """Each container and each leaf."""
+    if not trees.is_static(structure):
+        yield tree
+    if structure is not None and not trees.is_static(structure):
+        items = (tree.start, tree.stop, tree.step) if type(tree) is slice else items_of(tree)
+        for child, item in zip(structure[2], items, strict=True):
+            yield from _parts(child, item)
+
+
+class Copies:
+    def __init__(self, structure: Structure, arguments: Any) -> None:
+        self._parts = list(_parts(structure, arguments))
+        self._before = {
+            i: Contents.read(x, None)
+            for i, x in enumerate(self._parts)
+            if issubclass(type(x), list | dict)
+        }
+
+    def _changed(self) -> list[int]:
+        now = {i: Contents.read(self._parts[i], None) for i in self._before}
+        return [i for i, before in self._before.items() if not all_same(now[i], before)]
+
+    def with_changes(self, result: Any) -> Any:
+        if not (changed := self._changed()):
+            return result
+
+        def marked(tree: Any, positions: Any) -> Any:
+            given = {id(self._parts[i]): Static(_Given(i)) for i in positions}
+            leaves, structure = trees.flatten(tree, is_leaf=lambda x: id(x) in given)
+            return trees.unflatten(structure, (given.get(id(x), x) for x in leaves))
+
+        every = range(len(self._parts))
+        contents = {i: marked(copy.copy(self._parts[i]), every) for i in changed}
+        return Changed(marked(result, changed), contents)
+
+    def refuse_lost_changes(self, result: Any) -> None:
+        """Where nothing can be handed back, what is stored must be returned."""
+        known = set(map(id, [*self._parts, *trees.leaves(result)]))
+        for x in trees.leaves([self._parts[i] for i in self._changed()]):
+            if isinstance(x, Tracer) and id(x) not in known and current().sees(x._held):
+                raise TraceError(
+                    f"{x._type} is stored into an argument, whose containers cannot change here",
+                    "return the container too, or change a copy of it, such as dict(params)",
+                )
+
+
+def handed_back(changed: Changed, structure: Structure, args: Sequence[Any], kwargs: Any) -> Any:
+    """Changes the caller's containers as the function changed the copies. Gives its result."""
+    parts = list(_parts(structure, (tuple(args), kwargs)))
+
+    def resolved(tree: Any) -> Any:
+        return trees.map_leaves(lambda x: parts[x.position] if type(x) is _Given else x, tree)
+
+    for position, contents in changed.contents.items():
+        Contents(parts[position]).write(Contents.read(resolved(contents), None))
+    return resolved(changed.result)

@@ -1,0 +1,106 @@
+"""Hidden arguments: constants of a trace that are passed at each call, and not compiled in."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from edgewise.driver.runner import Runner
+from edgewise.ir import dtypes, ops
+from edgewise.ir.builder import Builder
+from edgewise.ir.core import Function, Value
+from edgewise.ir.ops.rules import inverse
+from edgewise.ir.types import TensorType
+from edgewise.passes.transforms.lift_constants import Outline, lift_constants
+from edgewise.passes.transforms.shifted_tables import in_tiles, read_whole
+from edgewise.runtime import memory
+from edgewise.runtime.cache import bounded_cache
+
+
+class Passing(NamedTuple):
+    """How an array is passed so that it need not be copied."""
+
+    type: TensorType
+    axes: tuple[int, ...]
+    """In their order in memory."""
+    skipped: int = 0
+    """XLA reads only from an aligned address, so it is given this many elements more in front."""
+
+    @staticmethod
+    def of(array: np.ndarray, in_place: bool = False) -> "Passing":
+        axes = tuple(sorted(range(array.ndim), key=lambda axis: -array.strides[axis]))
+        if array.flags.c_contiguous or not array.transpose(axes).flags.c_contiguous:
+            axes = tuple(range(array.ndim))
+        skipped, odd = divmod(array.ctypes.data % memory.ALIGNMENT, array.itemsize)
+        is_table = array.nbytes >= memory.SMALLEST_KEPT and array.dtype != dtypes.bool_
+        in_place &= is_table and not odd and array.transpose(axes).flags.c_contiguous
+        return Passing(TensorType(array.shape, array.dtype), axes, skipped * in_place)
+
+    def parameter(self, builder: Builder) -> Value:
+        shape, size = tuple(self.type.shape[axis] for axis in self.axes), self.type.size
+        if not self.skipped:
+            x = builder.param(self.type.with_shape(shape), "hidden")
+        else:
+            x = builder.param(self.type.with_shape((self.skipped + size,)), "hidden")
+            x = ops.reshaped(ops.slice_(x, start=(self.skipped,), shape=(size,)), shape)
+        return ops.transposed(x, inverse(self.axes))
+
+    def argument(self, array: Any) -> Any:
+        if not isinstance(array, np.ndarray):
+            return array
+        array = np.asarray(array).transpose(self.axes)
+        return memory.from_aligned_address(array, self.skipped) if self.skipped else array
+
+
+class Lifted(NamedTuple):
+    runner: Runner
+    passed: dict[int, Passing]
+    """By the constant's position in the outline."""
+    compiled_in: dict[int, bytes]
+
+
+def with_hidden(function: Function, constants: Sequence[Any], passed: Mapping[int, Passing]) -> Any:
+    return lift_constants(function, {id(constants[i]): x.parameter for i, x in passed.items()})
+
+
+def _in_place(
+    function: Function, constants: Sequence[Any], passed: Mapping[int, Passing]
+) -> tuple[Function, list[int]]:
+    """The function to compile, and the tables that XLA would copy whole all the same."""
+    positions = enumerate(passed.items(), len(function.params))
+    shifted = {position: i for position, (i, how) in positions if how.skipped}
+    function = in_tiles(with_hidden(function, constants, passed), shifted)
+    return function, [shifted[position] for position in read_whole(function, shifted)]
+
+
+class Executables:
+    """One for each outline. A constant that differs from the last time becomes an argument."""
+
+    def __init__(self, capacity: int) -> None:
+        self._latest = bounded_cache(capacity)
+
+    def find(
+        self,
+        function: Function,
+        outline: Outline,
+        key: Hashable,
+        wanted: Mapping[int, bool],
+        compile: Callable[[Function], Runner],
+    ) -> Lifted:
+        """`wanted` has those to pass in any case, each with whether to read it where it lies."""
+        constants, latest = outline.constants, self._latest((outline.key, key), lambda: [None])
+        old: Lifted | None = latest[0]
+        if old is not None:
+            differing = [i for i, held in old.compiled_in.items() if constants[i].tobytes() != held]
+            if not differing and wanted.keys().isdisjoint(old.compiled_in):
+                return old
+            wanted = {**dict.fromkeys([*old.passed, *differing], False), **wanted}
+        passed = {i: Passing.of(constants[i], wanted[i]) for i in sorted(wanted)}
+        lifted_function, copied = _in_place(function, constants, passed)
+        if copied:  # It is quicker to stage those, as a NumPy argument is.
+            passed |= {i: Passing.of(constants[i]) for i in copied}
+            lifted_function, _ = _in_place(function, constants, passed)
+        compiled_in = {i: x.tobytes() for i, x in enumerate(constants) if i not in passed}
+        lifted = Lifted(compile(lifted_function), passed, compiled_in)
+        latest[0] = lifted
+        return lifted

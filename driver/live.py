@@ -1,0 +1,153 @@
+"""Traces a call of the user's function and runs it, with the effects that the function has."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from edgewise.driver.arguments import Argument
+from edgewise.driver.array import to_device
+from edgewise.driver.compile_log import stage
+from edgewise.driver.compiled import Entry
+from edgewise.driver.hidden import Executables, Lifted, Passing, with_hidden
+from edgewise.driver.runner import Runner
+from edgewise.driver.signature import Call
+from edgewise.frontend.capture import facts
+from edgewise.frontend.capture.guards import Guards
+from edgewise.frontend.capture.lending import Loan, View
+from edgewise.frontend.capture.tracing import Memory
+from edgewise.ir.calls import inline_calls
+from edgewise.ir.core import Function
+from edgewise.ir.errors import TraceError
+from edgewise.passes.transforms.lift_constants import outline
+from edgewise.passes.transforms.prints import prints_as_results
+from edgewise.runtime import memory
+
+_VALUES = (facts.Bytes, facts.Buffer, facts.Pickle)
+
+
+class Guarded:
+    """Stands for the function while the guards hold."""
+
+    def __init__(self, entry: Entry, guards: Guards) -> None:
+        self.entry, self.guards = entry, guards
+        self.hidden: list[tuple[int, View | None, Passing | None]] = []
+        """For each, its slot among the guards' objects, and the way from there to the argument."""
+
+    def arguments(self, found: list[Any]) -> list[Any]:
+        return [
+            how.argument(view.of(found[slot]) if view else found[slot]) if how else found[slot]
+            for slot, view, how in self.hidden
+        ]
+
+
+class LiveCall:
+    def __init__(
+        self, call: Call, recall: Memory | None = None, *, passes_arrays: bool = False
+    ) -> None:
+        """With `passes_arrays`, no array is compiled in."""
+        self._call, self._passes_arrays = call, passes_arrays
+        with stage("tracing"):
+            self._capture = call.capture(live=True, memory=recall)
+        self._outside = self._capture.watch.outside
+        self._loans = self._capture.watch.loans.by_constant
+        self.obstacle = next(iter(self._capture.effects), self._outside.doubt)
+        """Why the function has to be traced again at its next call, if it has to."""
+        self.results = self._capture.traced.results
+
+    def run(
+        self,
+        executables: Executables,
+        key: Hashable,
+        compile: Callable[[Function], Runner],
+        as_numpy: bool,
+    ) -> Any:
+        try:
+            self._refuse_shared_arguments()
+            self._find(executables, key, compile, as_numpy)
+            results = self._entry.run([*self._call.arguments, *self._hidden()])
+        except BaseException:
+            self._capture.abandon()
+            raise
+        self._capture.settle(self._call.leaves, results)
+        return self._entry.nested(results)
+
+    def _refuse_shared_arguments(self) -> None:
+        for array in self._capture.written:
+            for x in self._call.arguments:
+                is_numpy = isinstance(array, np.ndarray) and isinstance(x, np.ndarray)
+                if x is array or (is_numpy and np.may_share_memory(array, x)):
+                    raise TraceError(
+                        "the function writes into an array outside it that is also an argument",
+                        "pass a copy",
+                    )
+
+    def _find(
+        self,
+        executables: Executables,
+        key: Hashable,
+        compile: Callable[[Function], Runner],
+        as_numpy: bool,
+    ) -> None:
+        whole = inline_calls(self._capture.traced.function)
+        function, lines = prints_as_results(whole)
+        shape = outline(function)
+        self._constants = constants = shape.constants
+        self._replaced = self._capture.replacements()
+        on_device = tuple(not isinstance(x.source, np.ndarray) for x in self._loans.values())
+        wanted = self._wanted()
+        self._lifted: Lifted = executables.find(function, shape, (key, on_device), wanted, compile)
+        passed = self._lifted.passed
+        printing = with_hidden(whole, constants, passed) if lines and function.has_effect else None
+        self._entry = Entry(self._lifted.runner, self.results, as_numpy, lines, printing)
+
+    def _wanted(self) -> dict[int, bool]:
+        """Those that are lent or large, and those that the next trace is likely to change."""
+        varies = self.obstacle or any(isinstance(x, _VALUES) for x in self._outside.facts)
+        numbers = self._capture.changing_numbers() if varies else []
+        as_bytes: dict[Any, set[bytes]] = {}
+        wanted = {}
+        for i, x in enumerate(self._constants):
+            if x.ndim == 0 and x.dtype not in as_bytes:
+                as_bytes[x.dtype] = _converted(numbers, x.dtype)
+            if loan := self._loans.get(id(x)):
+                wanted[i] = self._is_live(loan) and isinstance(loan.source, np.ndarray)
+            elif x.ndim == 0:
+                wanted |= {i: False} if x.tobytes() in as_bytes[x.dtype] else {}
+            elif varies or self._passes_arrays or x.nbytes >= memory.SMALLEST_KEPT:
+                wanted[i] = False
+        return wanted
+
+    def _is_live(self, loan: Loan) -> bool:
+        """Otherwise its values went into the trace, and a guard keeps them as they are."""
+        return not self._outside.fact(facts.Bytes, loan.source)
+
+    def _hidden(self) -> list[Argument]:
+        arrays = []
+        for i, how in self._lifted.passed.items():
+            x, loan = self._constants[i], self._loans.get(id(self._constants[i]))
+            is_on_device = loan is not None and not isinstance(loan.source, np.ndarray)
+            x = loan.source if loan and is_on_device else self._replaced.get(id(x), x)
+            arrays.append(how.argument(x))
+        return arrays
+
+    def guarded(self, statics: Sequence[Any], keeps_on_device: bool) -> Guarded:
+        """What serves later calls. Needs a call that has run, and had no obstacle."""
+        guarded = Guarded(self._entry, guards := Guards(self._outside.facts, statics))
+        device = self._lifted.runner.device if keeps_on_device else None
+        for i, how in self._lifted.passed.items():
+            loan = self._loans.get(id(self._constants[i]))
+            if loan and self._is_live(loan):
+                guarded.hidden.append((guards.slot_of(loan.source), loan.view, how))
+            else:
+                x = how.argument(self._constants[i])
+                fixed = to_device(x, device) if device else x.copy()
+                guarded.hidden.append((guards.slot_of(fixed), None, None))
+        return guarded
+
+
+def _converted(numbers: Sequence[Any], dtype: Any) -> set[bytes]:
+    kinds = "biufc"[: "biufc".find(dtype.kind) + 1 or 4] + "u" * (dtype.kind == "i")
+    arrays = (x for x in map(np.asarray, numbers) if x.dtype.kind in kinds)
+    with np.errstate(all="ignore"):
+        return {x.astype(dtype).tobytes() for x in arrays}

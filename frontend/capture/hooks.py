@@ -1,0 +1,215 @@
+"""The hooks that `rewriting` puts into a function. Outside a trace, each does nothing."""
+
+import functools
+import operator
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from edgewise.frontend.capture import type_tests
+from edgewise.frontend.capture.facts import ATOMS, NUMBERS
+from edgewise.frontend.capture.interception import (
+    TRACED,
+    Interceptor,
+    current_watch,
+    is_traced,
+    is_view_of,
+    noted,
+)
+from edgewise.frontend.capture.kinds import Kind, kind_of
+from edgewise.frontend.capture.refusals import as_refusal
+from edgewise.frontend.capture.rewriting import OPERATORS
+from edgewise.frontend.capture.watch import Watch
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.observer import listening
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.mutation import buffers, conversions
+from edgewise.frontend.mutation.tracer import MutableTracer, made, on_host
+from edgewise.ir import dtypes
+from edgewise.ir.dims import Symbolic
+
+_NEED_NO_NOTE = NUMBERS | {MutableTracer}
+
+
+def _watch_for(*values: Any) -> Watch | None:
+    return None if _NEED_NO_NOTE.issuperset(map(type, values)) else current_watch()
+
+
+class _Subscripts:
+    """Stands in for a container, which may not take traced indices or values."""
+
+    __slots__ = ("_container", "_watch")
+
+    def __init__(self, container: Any, watch: Watch) -> None:
+        self._container, self._watch = container, watch
+
+    def _note(self, index: Any) -> None:
+        """What an array's subscript reads is for the caller to say."""
+        container, watch = self._container, self._watch
+        watch.printer.refuse_markers(index)
+        watch.printer.refuse_markers(container)
+        if issubclass(type(container), (Array, *TRACED)) or is_traced(index):
+            watch.uses.opened([container, index])
+        elif type(index) not in ATOMS:
+            watch.uses.used(index)
+        if kind_of(container) is Kind.CONTAINER:
+            for scope in watch.scopes:
+                scope.item(container, index)
+        elif type(container) is np.flatiter and not is_traced(index):
+            watch.uses.used(container.base)
+
+    def __getitem__(self, index: Any) -> Any:
+        container = self._container
+        with listening(False):
+            self._note(index)
+            if kind_of(container) is Kind.ARRAY:
+                if container.dtype in dtypes.ALL and is_traced(index):
+                    return on_host(container)[index]
+                if not is_view_of(found := container[index], container):
+                    self._watch.uses.used(container)
+                return noted(found, [container])
+        if type(container) is np.flatiter and is_traced(index):
+            return on_host(container.base).flat[index]
+        if container is np.r_ or container is np.c_:
+            if is_traced(index):
+                return conversions.joined(index, columns=container is np.c_)
+            return made(container[index])
+        if type(container) in (list, tuple) and isinstance(index, Tracer):
+            return conversions.item_of(container, index)
+        return container[index]
+
+    def __setitem__(self, index: Any, values: Any) -> None:
+        container = self._container
+        array = container.base if type(container) is np.flatiter else container
+        with listening(False):
+            self._note(index)
+            if kind_of(array) is Kind.ARRAY and is_traced(index, values):
+                buffers.demand_traced(array)
+            if isinstance(array, np.ndarray):
+                self._watch.uses.used([array, values])
+            elif kind_of(array) is not Kind.CONTAINER or isinstance(index, slice):
+                self._watch.uses.opened(values)
+        container[index] = values
+
+    def __delitem__(self, index: Any) -> None:
+        with listening(False):
+            self._watch.uses.iterated(self._container)
+        del self._container[index]
+
+
+class _Updating:
+    """The left side of `a.b += c`, which hands the operator to the hook."""
+
+    def __init__(self, old: Any) -> None:
+        self._old = old
+
+    def _update(self, name: str, other: Any) -> Any:
+        return Hooks.operate(name, self._old, other)()
+
+
+for _name in OPERATORS.values():
+    setattr(_Updating, f"__i{_name}__", functools.partialmethod(_Updating._update, f"i{_name}"))
+
+
+class _Updated:
+    """Stands in for the `a` of `a.b += c` and `a[b] += c`."""
+
+    def __init__(self, holder: Any) -> None:
+        object.__setattr__(self, "holder", holder)
+
+    def __getattribute__(self, name: str) -> Any:
+        return _Updating(getattr(object.__getattribute__(self, "holder"), name))
+
+    def __setattr__(self, name: str, new: Any) -> None:
+        setattr(object.__getattribute__(self, "holder"), name, new)
+
+    def __getitem__(self, index: Any) -> Any:
+        return _Updating(object.__getattribute__(self, "holder")[index])
+
+    def __setitem__(self, index: Any, new: Any) -> None:
+        object.__getattribute__(self, "holder")[index] = new
+
+
+def _note_operands(watch: Watch, name: str, a: Any, b: Any) -> None:
+    kinds = kind_of(a), kind_of(b)
+    if name not in ("add", "iadd", "mod"):
+        watch.printer.refuse_markers(a)
+        watch.printer.refuse_markers(b)
+    if name == "in" and isinstance(b, dict):
+        for scope in watch.scopes:
+            scope.item(b, a)
+    elif any(issubclass(type(x), (Array, *TRACED)) for x in (a, b)) and name != "in":
+        watch.uses.opened([a, b])
+    elif kinds == (Kind.CONTAINER, Kind.CONTAINER) and name in ("add", "iadd", "or", "ior"):
+        watch.uses.iterated([a, b], 2)
+    else:  # An instance's own methods are followed when they start.
+        is_text = type(a) is str
+        watch.uses.used([x for x in (a, b) if is_text or kind_of(x) is not Kind.INSTANCE])
+
+
+class Hooks:
+    call: Callable[..., Any]
+
+    @staticmethod
+    def operate(name: str, a: Any, b: Any) -> Callable[[], Any]:
+        if watch := _watch_for(a, b):
+            with listening(False):
+                _note_operands(watch, name, a, b)
+            if name == "mod" and type(a) is str and any(isinstance(x, Tracer) for x in _fields(b)):
+                return functools.partial(watch.printer.percent, a, b)
+        if name == "in":
+            return functools.partial(operator.contains, b, a)
+        return functools.partial(getattr(operator, f"__{name}__"), a, b)
+
+    @staticmethod
+    def computed(x: Any) -> Any:
+        return made(x) if type(x) is np.ndarray and x.base is None else x
+
+    @staticmethod
+    def container(x: Any) -> Any:
+        watch = current_watch()
+        return _Subscripts(x, watch) if watch and not issubclass(type(x), type) else x
+
+    updated = _Updated
+
+    @staticmethod
+    def shown(x: Any, has_format: bool) -> Any:
+        if watch := _watch_for(x):
+            watch.printer.refuse_markers(has_format and x)
+            watch.read(x)
+        return x.as_number() if watch and type(x) is Symbolic else x
+
+    @staticmethod
+    def used(x: Any) -> Any:
+        if watch := _watch_for(x):
+            watch.printer.refuse_markers(x)
+            watch.read(x)
+        return x
+
+    @staticmethod
+    def iterated(x: Any, depth: int = 1) -> Any:
+        if watch := _watch_for(x):
+            with listening(False):
+                watch.uses.iterated(x, depth)
+        return x
+
+    @staticmethod
+    def unpacked(items: Any, depth: int) -> Iterator[Any]:
+        return map(functools.partial(Hooks.iterated, depth=depth), Hooks.iterated(items))
+
+    having = staticmethod(type_tests.having)
+
+    @staticmethod
+    def caught() -> None:
+        if current_watch() and (refusal := as_refusal(sys.exception())):
+            raise refusal from None
+
+
+def _fields(given: Any) -> Any:
+    return given.values() if type(given) is dict else given if type(given) is tuple else [given]
+
+
+_interceptor = Interceptor(Hooks)
+Hooks.call, adapted = _interceptor.prepared, _interceptor.adapted

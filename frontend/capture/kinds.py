@@ -1,0 +1,123 @@
+"""Sorts Python's objects by how their state can be told."""
+
+import contextvars
+import enum
+import functools
+import logging
+import random
+import threading
+import types
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from edgewise.frontend.capture.facts import ATOMS, CONTAINERS
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.origins import library_of
+from edgewise.frontend.core.tracer import Tracer
+
+
+class Kind(enum.Enum):
+    ATOM = enum.auto()
+    CONSTANT = enum.auto()  # Its identity says all.
+    ARRAY = enum.auto()
+    DEVICE_ARRAY = enum.auto()
+    CONTAINER = enum.auto()
+    FUNCTION = enum.auto()
+    WRAPPER = enum.auto()  # It holds a function, in the attributes of `WRAPPED`.
+    MODULE = enum.auto()
+    CLASS = enum.auto()
+    INSTANCE = enum.auto()  # Its attributes are all that it has.
+    GENERATOR = enum.auto()  # Of random numbers.
+    ITERATOR = enum.auto()
+    OPAQUE = enum.auto()  # Compiled code keeps its state.
+
+
+WRAPPED: dict[type, tuple[str, ...]] = {
+    types.MethodType: ("__self__", "__func__"),
+    types.BuiltinMethodType: ("__self__",),
+    types.MethodWrapperType: ("__self__",),
+    functools.partial: ("func", "args", "keywords"),
+    property: ("fget", "fset"),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+    slice: ("start", "stop", "step"),
+}
+
+_CONSTANTS = (
+    *(Tracer, enum.Enum, np.generic, np.ufunc, logging.Logger, type(np.sum)),
+    *(types.GetSetDescriptorType, types.MemberDescriptorType, types.CodeType),
+    *(type(threading.Lock()), type(threading.RLock())),
+)
+_NO_INSTANCES_FROM_PYTHON, _HEAP_TYPE = 1 << 7, 1 << 9
+
+
+def _is_compiled(kind: type) -> bool:
+    return kind is not types.SimpleNamespace and (
+        isinstance(vars(kind).get("__new__"), types.BuiltinFunctionType)
+        or kind.__flags__ & (_HEAP_TYPE | _NO_INSTANCES_FROM_PYTHON) != _HEAP_TYPE
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _kind(kind: Any) -> Kind:
+    library = library_of(kind)
+    by_base: list[tuple[Any, Kind]] = [
+        ((*_CONSTANTS, random.SystemRandom), Kind.CONSTANT),
+        (Array, Kind.DEVICE_ARRAY),
+        (CONTAINERS, Kind.CONTAINER),
+        (types.FunctionType, Kind.FUNCTION),
+        (tuple(WRAPPED), Kind.WRAPPER),
+        (types.ModuleType, Kind.MODULE),
+        (type, Kind.CLASS),
+        ((np.random.Generator, np.random.RandomState, np.random.BitGenerator), Kind.GENERATOR),
+        (random.Random, Kind.GENERATOR),
+        ((weakref.ref, contextvars.ContextVar), Kind.OPAQUE),
+    ]
+    if kind in ATOMS:
+        return Kind.ATOM
+    if kind in (np.ndarray, np.memmap):
+        return Kind.ARRAY
+    for bases, found in by_base:
+        if issubclass(kind, bases):
+            return found
+    if library != "pandas" and not any(map(_is_compiled, kind.__mro__[:-1])):
+        return Kind.INSTANCE
+    if issubclass(kind, Iterator):
+        return Kind.ITERATOR
+    if library and "__call__" in vars(kind):
+        return Kind.INSTANCE  # Such as what `functools.cache` makes, which has `__wrapped__`.
+    is_frozen = kind.__hash__ not in (None, object.__hash__) or library in ("jax", "jaxlib")
+    is_descriptor = hasattr(kind, "__get__")
+    return Kind.CONSTANT if library and (is_frozen or is_descriptor) else Kind.OPAQUE
+
+
+def kind_of(x: Any) -> Kind:
+    found = _kind(type(x))  # type: ignore[arg-type]
+    return Kind.OPAQUE if found is Kind.ARRAY and x.dtype.hasobject else found
+
+
+def attributes_of(x: Any) -> dict[str, Any] | None:
+    """An instance's `__dict__`, without a call of its `__getattr__`."""
+    try:
+        found = object.__getattribute__(x, "__dict__")
+    except AttributeError:
+        return None
+    return found if isinstance(found, dict) else None
+
+
+def slots_of(x: Any) -> list[str]:
+    return _slots(type(x))  # type: ignore[arg-type]
+
+
+@functools.lru_cache(maxsize=1024)
+def _slots(kind: type) -> list[str]:
+    return [
+        name
+        for base in kind.__mro__
+        if "__slots__" in vars(base)
+        for name, member in vars(base).items()
+        if isinstance(member, types.MemberDescriptorType)
+    ]

@@ -1,0 +1,245 @@
+"""The objects that exist outside a trace, as far as the traced code can have reached them.
+
+It starts from the function. Globals and attributes are followed by the names in the code that runs,
+and a container's items when that is used.
+"""
+
+import random
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Mapping
+from types import CodeType
+from typing import Any
+
+import numpy as np
+
+from edgewise.frontend.capture import facts
+from edgewise.frontend.capture.effects import Effect
+from edgewise.frontend.capture.facts import MISSING, Fact, Place
+from edgewise.frontend.capture.kinds import WRAPPED, Kind, attributes_of, kind_of, slots_of
+from edgewise.frontend.core.origins import library_in, library_of
+from edgewise.frontend.mutation.buffers import owner_of
+from edgewise.ir.location import Location, line_of, user_location
+
+MOST_FACTS = 20_000
+"""Past this, checking them would take longer than to trace again."""
+
+Names = Mapping[str, Location | None]
+
+_HOLDING_FUNCTIONS: Names = dict.fromkeys(["__wrapped__", "pyfunc", "func", "dispatcher"])
+
+
+class Outside:
+    def __init__(self, arrived: Callable[[Place], None] | None = None) -> None:
+        """`arrived` is told of each place as it is found."""
+        self.facts: list[Fact] = []
+        self.objects: dict[int, Any] = {}
+        self.arrays: defaultdict[int, list[np.ndarray]] = defaultdict(list)
+        """By the id of the array that owns their memory."""
+        self.codes: set[CodeType] = set()
+        """Of the functions whose closures are among the objects."""
+        self.effects: list[Effect] = []
+        """Those that no fact shows."""
+        self.doubt: Effect | None = None
+        """What may be no effect, but what no guard covers."""
+        self._arrived = arrived
+        self._noted: dict[Any, Fact] = {}
+        self._names = dict(_HOLDING_FUNCTIONS)
+        self._named: list[Any] = []
+        self._pending: deque[Any] = deque()
+
+    def start_at(self, roots: Iterable[Any]) -> None:
+        for root in roots:
+            self.reach(root)
+
+    def reach_global_generators(self) -> None:
+        """Not from the start, since another thread's draws would pass for the function's."""
+        self.start_at(vars(module)["random"].__self__ for module in (np.random, random))
+
+    def __contains__(self, x: Any) -> bool:
+        return id(x) in self.objects
+
+    def fact(self, kind: type[Fact], holder: Any) -> Any:
+        return self._noted.get((kind, id(holder), None))
+
+    def cast_doubt(self, what: str) -> None:
+        self.doubt = self.doubt or Effect(what, user_location())
+
+    def note(
+        self, kind: type[Fact], holder: Any, key: Any = None, location: Location | None = None
+    ) -> None:
+        if (kind, id(holder), key) not in self._noted and self._has_room():
+            self._add(kind(holder, key, location or user_location()))
+
+    def _has_room(self) -> bool:
+        if len(self.facts) >= MOST_FACTS:
+            self.cast_doubt(f"reads over {MOST_FACTS:,} objects")
+        return len(self.facts) < MOST_FACTS
+
+    def _add(self, fact: Fact) -> None:
+        self._noted[type(fact), id(fact.holder), fact.key] = fact
+        self.facts.append(fact)
+        if isinstance(fact, Place):
+            self.reach(fact.before)
+            if self._arrived:
+                self._arrived(fact)
+        elif isinstance(fact, facts.Pickle) and fact.before is None:
+            self.cast_doubt(f"uses a {type(fact.holder).__name__}, whose state cannot be compared")
+
+    def reach(self, x: Any) -> None:
+        """Takes note of an object, and of what can be had from it by the names seen so far."""
+        if x is MISSING or type(x) in facts.ATOMS or id(x) in self.objects:
+            return
+        self.objects[id(x)] = x
+        self._pending.append(x)
+        if len(self._pending) == 1:  # Otherwise a caller is in this loop already.
+            while self._pending:
+                self._look_into(self._pending[0])
+                self._pending.popleft()
+
+    def _look_into(self, x: Any) -> None:
+        match kind_of(x):
+            case Kind.ARRAY:
+                self.arrays[id(owner_of(x))].append(x)
+                if x.size <= 1:  # Python takes it for a number wherever it wants one.
+                    self.note(facts.Bytes, x)
+            case Kind.CONTAINER:
+                if isinstance(x, tuple | frozenset):
+                    self.open(x)
+                if type(x) not in facts.CONTAINERS:
+                    self._follow_names(x)
+            case Kind.FUNCTION:
+                self._look_into_function(x)
+            case Kind.WRAPPER:
+                for name in next(v for kind, v in WRAPPED.items() if isinstance(x, kind)):
+                    self.reach(getattr(x, name))
+            case Kind.MODULE:
+                if not library_in(vars(x)):
+                    self._follow_names(x)
+                elif x is random or x is np.random:
+                    self.reach_global_generators()
+            case Kind.CLASS:
+                if not library_of(x):
+                    self._follow_names(x)
+            case Kind.INSTANCE:
+                self._follow_names(x)
+                if any(library_of(base) == "edgewise" for base in type(x).__mro__):
+                    self._read_settings(x)
+            case Kind.GENERATOR:
+                self.note(facts.Draws, getattr(x, "bit_generator", x))
+            case Kind.OPAQUE:
+                self.note(facts.Pickle, x)
+                if not library_of(type(x)):
+                    self._follow_names(x)
+
+    def _look_into_function(self, fn: Any) -> None:
+        self.codes.add(fn.__code__)
+        if library_of(fn):  # What `grad` or a decorator made holds the user's function.
+            for cell in fn.__closure__ or ():
+                self.reach(facts.Cell.read(cell, "cell_contents"))
+            return
+        for name in ("__code__", "__defaults__", "__kwdefaults__"):
+            if getattr(fn, name) is not None:
+                self.note(facts.Attribute, fn, name)
+        if fn.__kwdefaults__:
+            self.open(fn.__kwdefaults__)
+        place = line_of(fn.__code__.co_filename, fn.__code__.co_firstlineno)
+        for cell in fn.__closure__ or ():
+            self.note(facts.Cell, cell, "cell_contents", place)
+        self._follow_names(fn)
+
+    def _read_settings(self, x: Any) -> None:
+        """Our own code is not followed, and reads all that is public in an optimizer."""
+        settings = {k: v for k, v in (attributes_of(x) or {}).items() if not k.startswith("_")}
+        self._look_up(x, dict.fromkeys(settings))
+        pending = list(settings.values())
+        for part in pending:
+            if kind_of(part) is Kind.CONTAINER and not self.fact(facts.Contents, part):
+                self.reach(part)
+                self.open(part)
+                pending += facts.items_of(part)
+
+    def _follow_names(self, x: Any) -> None:
+        self._named.append(x)
+        for base in x.__mro__[1:] if isinstance(x, type) else [type(x)]:
+            self.reach(base)
+        self._look_up(x, self._names)
+
+    def learn(self, names: Names) -> None:
+        """Code that has these attributes' names is about to run."""
+        new = {name: place for name, place in names.items() if name not in self._names}
+        self._names.update(new)
+        for x in list(self._named) if new else ():
+            self._look_up(x, new)
+
+    def _look_up(self, x: Any, names: Names) -> None:
+        if isinstance(x, type):
+            self._look_up_in(x, names)
+            return
+        if (attributes := attributes_of(x)) is not None:
+            if attributes is not x:
+                self.note(facts.Attribute, x, "__dict__")
+            self._look_up_in(attributes, names)
+        for name in names.keys() & slots_of(x):
+            self.note(facts.Attribute, x, name, names[name])
+
+    def look_up_all(self, x: Any) -> None:
+        """Any attribute of an instance is about to be read."""
+        if x in self:
+            self._look_up(x, dict.fromkeys(slots_of(x)))
+            self.open(attributes_of(x))
+
+    def look_up_globals(self, namespace: dict[str, Any], names: Names) -> None:
+        self.reach(namespace)
+        self._look_up_in(namespace, names)
+
+    def _look_up_in(self, holder: Any, names: Names) -> None:
+        is_class = isinstance(holder, type)
+        present = names.keys() & (vars(holder) if is_class else holder).keys()
+        if absent := names.keys() - present:
+            if not self.fact(facts.Absent, holder):
+                self._noted[facts.Absent, id(holder), None] = fact = facts.Absent(holder, {})
+                self.facts.append(fact)
+            self.fact(facts.Absent, holder).key.update((x, names[x]) for x in absent)
+        for name in sorted(present):
+            self.note(facts.ClassAttribute if is_class else facts.Item, holder, name, names[name])
+
+    def open(self, container: Any) -> None:
+        """All of a container is about to be read, or any of it changed."""
+        if container in self and not self.fact(facts.Contents, container):
+            self.note(facts.Contents, container)
+            for place in facts.places_in(container):
+                if not self._has_room():
+                    break
+                if (type(place), id(container), place.key) not in self._noted:
+                    self._add(place)
+
+    def count(self, container: Any) -> None:
+        """Its length is."""
+        if container in self and kind_of(container) is Kind.CONTAINER:
+            self.note(facts.Length, container)
+
+    def item(self, container: Any, key: Any) -> None:
+        """One item is."""
+        if container not in self:
+            return
+        if type(container) is list and type(key) is int:
+            self.count(container)
+            self.note(facts.Element, container, key)
+        elif isinstance(container, dict) and type(key) in facts.ATOMS:
+            self.note(facts.Item, container, key)
+        else:
+            self.open(container)
+
+    def read_array(self, array: Any) -> None:
+        if not isinstance(array, np.ndarray):
+            if array in self:
+                self.note(facts.Buffer, array, "_buffer")
+            return
+        for known in self.arrays.get(id(owner_of(array)), ()):
+            self.note(facts.Bytes, known)
+
+    def changed(self) -> list[Fact]:
+        return [fact for fact in self.facts if not fact.holds()]
+
+    def all_effects(self, changed: Iterable[Fact]) -> list[Effect]:
+        return [*self.effects, *(Effect(x.what, x.place(), x.can_undo) for x in changed)]

@@ -1,0 +1,126 @@
+"""Text that holds traced values. Each is a marker in the string, until a print gives it an op."""
+
+import logging
+import re
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import Any, NamedTuple
+
+from edgewise.frontend.core.dispatch import on_behalf_of
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.ir import ops
+from edgewise.ir.core import Value
+from edgewise.ir.errors import TraceError
+from edgewise.ir.fields import filled_in
+from edgewise.ir.location import Location, user_location
+
+_MARKER = re.compile(r"<traced [^<>#]* #(\d+)>")
+_CONVERSION = re.compile(r"%(?:\((\w+)\))?([-+ #0-9.]*[a-zA-Z%])")
+
+
+class _Field(NamedTuple):
+    x: Tracer
+    format: str
+    location: Location | None
+
+
+def has_marker(x: Any) -> bool:
+    return type(x) is str and "<traced " in x and bool(_MARKER.search(x))
+
+
+def refuse_text(x: Tracer, location: Location | None = None) -> TraceError:
+    error = x._refusal("cannot make text of", "only print, log or store that text")
+    error.location = location or error.location
+    return error
+
+
+class Printer:
+    def __init__(self, done: int = 0) -> None:
+        """An earlier attempt at this trace has written the first `done` pieces."""
+        self.done = done
+        self.records: list[logging.LogRecord] = []
+        self._count = 0
+        self._fields: list[_Field] = []
+        self._printed: set[int] = set()
+        self._is_waiting = False
+        self._streams = sys.stdout, sys.stderr
+        self._kept: list[tuple[Any, str]] = []
+
+    def marker(self, x: Tracer, field: str) -> str:
+        if x._weak:
+            field = field.replace("!r", "!s")  # It leaves as one of NumPy's scalars.
+        self._fields.append(_Field(Tracer(x._value), field, user_location()))
+        return f"<traced {x._type} #{len(self._fields) - 1}>"
+
+    def refuse_markers(self, text: Any) -> None:
+        if has_marker(text):
+            raise refuse_text(self._fields[int(_MARKER.findall(text)[0])].x)
+
+    def fields_in(self, text: str) -> list[Tracer]:
+        """For text that is kept until the values are there."""
+        numbers = list(map(int, _MARKER.findall(text)))
+        self._printed.update(numbers)
+        return [self._fields[number].x for number in numbers]
+
+    def filled(self, text: str, real: Callable[[Tracer], Any]) -> str:
+        def field(match: re.Match[str]) -> str:
+            x, format, _ = self._fields[int(match[1])]
+            return filled_in(f"{{0{format}}}", [real(x)])
+
+        return _MARKER.sub(field, text)
+
+    def log(self, logger: logging.Logger, level: int, text: str, caller: FrameType) -> None:
+        """A record that waits for its values."""
+        code, line = caller.f_code, caller.f_lineno
+        self.records.append(
+            logger.makeRecord(
+                logger.name, level, code.co_filename, line, text, (), None, code.co_name
+            )
+        )
+
+    def refuse_unprinted(self) -> None:
+        for number, field in enumerate(self._fields):
+            if number not in self._printed:
+                raise refuse_text(field.x, field.location)
+
+    def percent(self, template: str, given: Any) -> str:
+        """`template % given`, which would make a float of a tracer."""
+        values = iter(given if isinstance(given, tuple) else [given])
+
+        def converted(match: re.Match[str]) -> str:
+            key, how = match.groups()
+            x = "" if how == "%" else given[key] if key else next(values)
+            if isinstance(x, Tracer):
+                return self.marker(x, f":%{how}")
+            return "%" if how == "%" else f"%{how}" % (x,)
+
+        return _CONVERSION.sub(converted, template)
+
+    def takes(self, stream: Any) -> bool:
+        """Any other stream may be closed, or have been read, by the time that the call ends."""
+        return any(stream is x for x in self._streams)
+
+    def write(self, stream: Any, text: str, *, later: bool = False, flush: bool = False) -> None:
+        """Now, unless it or something before it has to wait for values."""
+        self._is_waiting |= later or has_marker(text)
+        if not self._is_waiting:
+            self._count += 1
+            if self._count > self.done:
+                self.done = self._count
+                print(text, end="", file=stream, flush=flush)
+            return
+        self._kept.append((stream, text))
+        pieces = _MARKER.split(text.replace("{", "{{").replace("}", "}}"))
+        values: list[Value] = []
+        for position in range(1, len(pieces), 2):
+            self._printed.add(number := int(pieces[position]))
+            pieces[position] = f"{{{len(values)}{self._fields[number].format}}}"
+            values.append(self._fields[number].x._value)
+        with on_behalf_of("print"):
+            ops.print_.many(*values, format="".join(pieces), stderr=stream is not self._streams[0])
+
+    def give_up(self) -> None:
+        """The function has raised, so what waits is written without its values."""
+        for stream, text in self._kept:
+            stream.write(text)

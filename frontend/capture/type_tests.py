@@ -1,0 +1,68 @@
+"""Questions about a traced value's class. Each gets the answer of what the value stands for."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.mutation.masked import Positions
+from edgewise.frontend.mutation.selection import Selection
+from edgewise.frontend.mutation.tracer import MutableTracer
+from edgewise.ir.dims import Symbolic
+
+_OTHERS = {Symbolic: int, Selection: np.ndarray, Positions: tuple}
+
+
+def _real_class(x: Any) -> type | None:
+    if isinstance(x, MutableTracer):
+        return x._stands_for
+    return next((real for kind, real in _OTHERS.items() if issubclass(type(x), kind)), None)
+
+
+def _type(x: Any = None, *rest: Any) -> Any:
+    return (not rest and _real_class(x)) or NotImplemented
+
+
+def _isinstance(x: Any = None, *kinds: Any) -> Any:
+    """A tracer is an `edgewise.Array` too, which code that takes both kinds may ask for."""
+    if (real := _real_class(x)) is None:
+        return NotImplemented
+    return issubclass(real, *kinds) or (isinstance(x, Array) and _names_array(*kinds))
+
+
+def _names_array(kinds: Any) -> bool:
+    parts = kinds if isinstance(kinds, tuple) else getattr(kinds, "__args__", None)
+    return kinds is Array or any(map(_names_array, parts or ()))
+
+
+def _hasattr(x: Any = None, *name: Any) -> Any:
+    return NotImplemented if (real := _real_class(x)) is None else _has(real, *name)
+
+
+def _has(real: type, name: str) -> bool:
+    return any(name in vars(base) for base in real.__mro__)
+
+
+def _getattr(x: Any = None, *rest: Any) -> Any:
+    if len(rest) != 2 or (real := _real_class(x)) is None:
+        return NotImplemented
+    return getattr(x, rest[0]) if _has(real, rest[0]) else rest[1]
+
+
+def having(x: Any, name: str) -> Any:
+    """x, or a real number if x stands for one, and numbers lack this attribute."""
+    real = _real_class(x)
+    return real() if real in (bool, int, float, complex) and not _has(real, name) else x
+
+
+def is_iterable(x: Any) -> bool:
+    return not isinstance(x, Symbolic) and getattr(x, "ndim", 1) > 0
+
+
+TRACED_FORMS: dict[Any, Callable[..., Any]] = {
+    type: _type,
+    isinstance: _isinstance,
+    hasattr: _hasattr,
+    getattr: _getattr,
+}

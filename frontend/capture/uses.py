@@ -1,0 +1,107 @@
+"""Notes what of the outside a use of a value can depend on, or change."""
+
+import gc
+import types
+from collections.abc import Callable, Collection, Iterable
+from typing import Any
+
+from edgewise.frontend.capture import facts
+from edgewise.frontend.capture.effects import Effect
+from edgewise.frontend.capture.kinds import WRAPPED, Kind, attributes_of, kind_of, slots_of
+from edgewise.frontend.capture.outside import Outside
+from edgewise.frontend.core.origins import library_of
+from edgewise.ir.location import user_location
+
+_ONLY_ATTRIBUTES = ("types", "argparse")
+_VIEWS = tuple(map(type, ({}.keys(), {}.values(), {}.items(), types.MappingProxyType({}))))
+
+
+class Uses:
+    def __init__(self, scopes: list[Outside], read_array: Callable[[Any], None]) -> None:
+        """`scopes` has the outside of the trace, then that of each loop or branch being traced."""
+        self._scopes, self._read_array = scopes, read_array
+
+    def opened(self, x: Any) -> None:
+        """Containers at any depth are looked into, but arrays are only passed on."""
+        pending, seen = [x], set()
+        for part in pending:
+            if kind_of(part) is Kind.CONTAINER and id(part) not in seen:
+                seen.add(id(part))
+                pending += self._items(part)
+
+    def iterated(self, x: Any, depth: int = 1) -> None:
+        match kind_of(x):
+            case Kind.ARRAY:
+                self._read_array(x)
+            case Kind.CONTAINER if depth == 1:
+                self._open(x)
+            case Kind.CONTAINER:
+                for item in self._items(x):
+                    self.iterated(item, depth - 1)
+            case Kind.ITERATOR:
+                self._advanced(x)
+                if depth > 1:
+                    self.used(x)
+
+    def used(self, x: Any, names: Collection[str] | None = None) -> None:
+        """Code that we cannot see into gets x. With `names`, it reads just those attributes."""
+        pending, seen = [x], {}
+        for part in pending:
+            if id(part) not in seen:
+                seen[id(part)] = part
+                pending += self._inside(part, names)
+
+    def _inside(self, x: Any, names: Collection[str] | None) -> Iterable[Any]:
+        match kind_of(x):
+            case Kind.ARRAY:
+                self._read_array(x)
+            case Kind.CONTAINER:
+                return [*self._items(x), *self._attributes(x, names)]
+            case Kind.WRAPPER:
+                parts = next(v for kind, v in WRAPPED.items() if isinstance(x, kind))
+                is_users = type(x) is types.MethodType and not library_of(x.__func__)
+                return () if is_users else [getattr(x, name) for name in parts]
+            case Kind.MODULE | Kind.CLASS | Kind.FUNCTION if names:
+                spaces = x.__mro__ if isinstance(x, type) else [x]
+                return [vars(y)[name] for y in spaces for name in names if name in vars(y)]
+            case Kind.INSTANCE:
+                return self._attributes(x, names)
+            case Kind.ITERATOR | Kind.OPAQUE:
+                if kind_of(x) is Kind.ITERATOR:
+                    self._advanced(x)
+                if isinstance(x, _VIEWS) or library_of(type(x)) in ("builtins", "itertools"):
+                    # What a generator yields is seen as it does so.
+                    return () if isinstance(x, types.GeneratorType) else gc.get_referents(x)
+                return [getattr(x, "base", None)] if library_of(type(x)) == "numpy" else ()
+        return ()
+
+    def _open(self, container: Any) -> None:
+        for scope in self._scopes:
+            scope.open(container)
+
+    def _items(self, container: Any) -> list[Any]:
+        self._open(container)
+        items = facts.items_of(container)
+        return [x for x in items if type(x) not in facts.ATOMS]
+
+    def _attributes(self, x: Any, names: Collection[str] | None) -> list[Any]:
+        library, attributes = library_of(type(x)), attributes_of(x) or {}
+        if library == "edgewise" or type(x) in facts.CONTAINERS:
+            return []
+        if library not in ("", *_ONLY_ATTRIBUTES) and kind_of(x) is Kind.INSTANCE:
+            if attributes.keys().isdisjoint(["__wrapped__", "pyfunc", "func"]):
+                for scope in self._scopes:
+                    if x in scope:
+                        scope.note(facts.Pickle, x)
+            return []
+        if names is None:
+            for scope in self._scopes:
+                scope.look_up_all(x)
+        slots = {name: facts.Attribute.read(x, name) for name in slots_of(x)}
+        found = [v for k, v in (attributes | slots).items() if names is None or k in names]
+        return [*found, type(x)] if names else found
+
+    def _advanced(self, iterator: Any) -> None:
+        for scope in self._scopes:
+            if iterator in scope:
+                scope.effects.append(Effect("advances an iterator", user_location()))

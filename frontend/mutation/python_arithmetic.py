@@ -1,0 +1,91 @@
+"""Checks for arithmetic on traced Python numbers, where Python's would raise or outgrow 64 bits."""
+
+from typing import Any
+
+from edgewise.frontend.core.operands import dtype_of, operand, value
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.numpy.indexing.analysis import known_range
+from edgewise.ir import dtypes, ops
+from edgewise.ir.constraints import require_at_least
+from edgewise.ir.core import Value
+from edgewise.ir.errors import ERROR_KINDS
+
+LARGEST = 2**62
+"""An argument from here on is static, and a result is refused. So a small step needs no check."""
+_SMALL_STEP = 2**16
+
+_STATIC = "name the number in static_argnames, or convert it to one of NumPy's types"
+_GROWING = {"add": ops.add, "sub": ops.sub, "mul": ops.mul, "pow": ops.pow_}
+
+
+def _require(ok: Value, error: str, message: str, hint: str = _STATIC) -> None:
+    ops.check.many(ok, error=error, message=message, hint=hint)
+
+
+def is_finite(x: Value) -> Value:
+    return ops.abs_(x) < float("inf")
+
+
+def require_real(name: str, operands: list[Value], result: Value) -> None:
+    """Python raises where NumPy makes NaN of numbers, or an infinity of finite ones."""
+    had_nan, were_finite = ops.is_nan(operands[0]), is_finite(operands[0])
+    for x in operands[1:]:
+        had_nan, were_finite = had_nan | ops.is_nan(x), were_finite & is_finite(x)
+    ok = is_finite(result) | had_nan | (~were_finite & ~ops.is_nan(result))
+    hint = "check the input, or use NumPy's function, which gives NaN or an infinity"
+    _require(ok, "NumericsError", f"{name} of this number is out of range, or not real", hint)
+
+
+def check(name: str, left: Any, right: Any, result: Tracer) -> None:
+    a, b = operand(left), operand(right)
+    if name in ("truediv", "floordiv", "mod"):
+        _require_divisor(b)
+    elif name in ("lshift", "rshift") and not _is_at_least_zero(b):
+        _require(value(b, dtypes.i64) >= 0, "DTypeError", "a shift's count is negative")
+    if result.dtype == dtypes.f64 and name == "pow" and not _is_small_power(a, b):
+        require_real("a power", [value(x, dtypes.f64) for x in (a, b)], result._value)
+    elif result.dtype == dtypes.i64 and (name in _GROWING or name == "lshift"):
+        _require_64_bits(name, a, b, result._value)
+
+
+def _is_small_power(base: Any, exponent: Any) -> bool:
+    """Whether it is one that cannot overflow, as its base had 32 bits."""
+    if type(exponent) not in (int, float) or exponent not in (0, 1, 2, 3, 4):
+        return False
+    op = base._value.made_by(ops.convert)
+    return base.dtype != dtypes.f64 or (op is not None and op.operands[0].dtype != dtypes.f64)
+
+
+def _is_at_least_zero(x: Any) -> bool:
+    return not isinstance(x, Tracer) and x >= 0
+
+
+def _require_divisor(x: Any) -> None:
+    message, hint = "a Python number is divided by zero", "check the divisor"
+    if not isinstance(x, Tracer):
+        if x == 0:
+            raise ZeroDivisionError("division by zero")
+    elif size := x._value.made_by(ops.dim):
+        square = size.attrs["size"] * size.attrs["size"]
+        require_at_least(square, 1, lambda: ERROR_KINDS["NumericsError"](message, hint))
+    else:
+        _require(value(x, dtypes.bool_), "NumericsError", message, hint)
+
+
+def _require_64_bits(name: str, a: Any, b: Any, result: Value) -> None:
+    if known_range(result) or dtypes.bool_ in (dtype_of(a), dtype_of(b)):
+        return
+    if name in ("add", "sub") and any(
+        type(step) is int and abs(step) <= _SMALL_STEP and not _is_any_int64(x)
+        for x, step in ((a, b), (b, a))
+    ):
+        return
+    x, y = (value(side, dtypes.f64) for side in (a, b))
+    rough = x * ops.pow_(2.0, y) if name == "lshift" else _GROWING[name](x, y)
+    ok = ~(ops.abs_(rough) >= float(LARGEST))
+    _require(ok, "DTypeError", "a traced Python integer grows too large for 64 bits")
+
+
+def _is_any_int64(x: Tracer) -> bool:
+    """Whether it was read from an array. Arguments, counters and checked results are smaller."""
+    return x._value.op is not None and x._value.op.kind not in (*_GROWING.values(), ops.dim)
