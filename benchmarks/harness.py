@@ -97,7 +97,7 @@ def to_numpy(result: Any) -> Any:
 
 def our_temporaries(jitted: Any) -> int:
     """The most that any executable of an `ew.jit` function needs."""
-    executables = [entry.runner.built.executable for entry in jitted._entries.cache.values()]
+    executables = [runner.built.executable for runner in jitted._executables.runners()]
     return max(x.loaded.get_compiled_memory_stats().temp_size_in_bytes for x in executables)
 
 

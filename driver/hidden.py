@@ -1,6 +1,6 @@
 """Hidden arguments: constants of a trace that are passed at each call, and not compiled in."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -79,22 +79,30 @@ class Executables:
     def __init__(self, capacity: int) -> None:
         self._latest = bounded_cache(capacity)
 
+    def runners(self) -> list[Runner]:
+        return [x.runner for (x,) in self._latest.cache.values() if x is not None]
+
     def find(
         self,
         function: Function,
         outline: Outline,
         key: Hashable,
-        wanted: Mapping[int, bool],
+        lent: Mapping[int, bool],
+        likely: Collection[int],
         compile: Callable[[Function], Runner],
     ) -> Lifted:
-        """`wanted` has those to pass in any case, each with whether to read it where it lies."""
+        """The constants that are `lent` must be passed, each with whether it is read where it lies.
+
+        Those that are `likely` to change are passed too, if there is a need to compile.
+        """
         constants, latest = outline.constants, self._latest((outline.key, key), lambda: [None])
         old: Lifted | None = latest[0]
         if old is not None:
             differing = [i for i, held in old.compiled_in.items() if constants[i].tobytes() != held]
-            if not differing and wanted.keys().isdisjoint(old.compiled_in):
+            if not differing and old.compiled_in.keys().isdisjoint(lent):
                 return old
-            wanted = {**dict.fromkeys([*old.passed, *differing], False), **wanted}
+            likely = [*likely, *old.passed, *differing]
+        wanted = {**dict.fromkeys(likely, False), **lent}
         passed = {i: Passing.of(constants[i], wanted[i]) for i in sorted(wanted)}
         lifted_function, copied = _in_place(function, constants, passed)
         if copied:  # It is quicker to stage those, as a NumPy argument is.

@@ -1,6 +1,7 @@
 """Traces a call of the user's function and runs it, with the effects that the function has."""
 
-from collections.abc import Callable, Hashable, Sequence
+import functools
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from edgewise.driver.arguments import Argument
 from edgewise.driver.array import to_device
 from edgewise.driver.compile_log import stage
 from edgewise.driver.compiled import Entry
-from edgewise.driver.hidden import Executables, Lifted, Passing, with_hidden
+from edgewise.driver.hidden import Executables, Passing, with_hidden
 from edgewise.driver.runner import Runner
 from edgewise.driver.signature import Call
 from edgewise.frontend.capture import facts
@@ -70,6 +71,9 @@ class LiveCall:
             self._capture.abandon()
             raise
         self._capture.settle(self._call.leaves, results)
+        copies = (x.before for x in self._outside.facts if isinstance(x, facts.Bytes))
+        sources = (getattr(self._loans.get(id(x)), "source", x) for x in self._constants)
+        memory.garbage.count([*map(np.asarray, copies), *sources])
         return self._entry.nested(results)
 
     def _refuse_shared_arguments(self) -> None:
@@ -95,28 +99,26 @@ class LiveCall:
         self._constants = constants = shape.constants
         self._replaced = self._capture.replacements()
         on_device = tuple(not isinstance(x.source, np.ndarray) for x in self._loans.values())
-        wanted = self._wanted()
-        self._lifted: Lifted = executables.find(function, shape, (key, on_device), wanted, compile)
+        lent = {
+            i: self._is_live(loan) and isinstance(loan.source, np.ndarray)
+            for i, x in enumerate(constants)
+            if (loan := self._loans.get(id(x)))
+        }
+        likely = list(self._likely_to_change())
+        self._lifted = executables.find(function, shape, (key, on_device), lent, likely, compile)
         passed = self._lifted.passed
         printing = with_hidden(whole, constants, passed) if lines and function.has_effect else None
         self._entry = Entry(self._lifted.runner, self.results, as_numpy, lines, printing)
 
-    def _wanted(self) -> dict[int, bool]:
-        """Those that are lent or large, and those that the next trace is likely to change."""
+    def _likely_to_change(self) -> Iterator[int]:
+        """Large arrays count too, as XLA takes long to compile them in."""
         varies = self.obstacle or any(isinstance(x, _VALUES) for x in self._outside.facts)
         numbers = self._capture.changing_numbers() if varies else []
-        as_bytes: dict[Any, set[bytes]] = {}
-        wanted = {}
+        as_bytes = functools.cache(functools.partial(_converted, numbers))
         for i, x in enumerate(self._constants):
-            if x.ndim == 0 and x.dtype not in as_bytes:
-                as_bytes[x.dtype] = _converted(numbers, x.dtype)
-            if loan := self._loans.get(id(x)):
-                wanted[i] = self._is_live(loan) and isinstance(loan.source, np.ndarray)
-            elif x.ndim == 0:
-                wanted |= {i: False} if x.tobytes() in as_bytes[x.dtype] else {}
-            elif varies or self._passes_arrays or x.nbytes >= memory.SMALLEST_KEPT:
-                wanted[i] = False
-        return wanted
+            is_array_to_pass = varies or self._passes_arrays or x.nbytes >= memory.SMALLEST_KEPT
+            if is_array_to_pass if x.ndim else x.tobytes() in as_bytes(x.dtype):
+                yield i
 
     def _is_live(self, loan: Loan) -> bool:
         """Otherwise its values went into the trace, and a guard keeps them as they are."""

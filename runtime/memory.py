@@ -6,10 +6,12 @@ the memory of later ones, and NumPy arguments are copied into memory that has be
 
 import ctypes
 import functools
+import gc
 import mmap
 import threading
+import weakref
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -75,6 +77,26 @@ class Pool:
 
 results = Pool(256 * 2**20)
 staging = Pool(256 * 2**20)
+
+
+class Garbage:
+    """IR is freed only by the cycle collector, which counts objects and not the bytes they hold."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit, self._bytes = limit, 0
+        self._counted: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+
+    def count(self, arrays: Iterable[Any]) -> None:
+        """For those that a finished trace holds. Its predecessors' are freed now and then."""
+        new = {id(x): x for x in arrays if x.nbytes >= 2**12 and id(x) not in self._counted}
+        if new and self._bytes > self._limit:
+            gc.collect()
+            self._bytes = 0
+        self._counted.update(new)
+        self._bytes += sum(x.nbytes for x in new.values())
+
+
+garbage = Garbage(256 * 2**20)
 
 
 def set_memory_limits(*, result_pool: int | None = None, staging_pool: int | None = None) -> None:

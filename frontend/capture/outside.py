@@ -16,9 +16,9 @@ from edgewise.frontend.capture import facts
 from edgewise.frontend.capture.effects import Effect
 from edgewise.frontend.capture.facts import MISSING, Fact, Place
 from edgewise.frontend.capture.kinds import WRAPPED, Kind, attributes_of, kind_of, slots_of
-from edgewise.frontend.core.origins import library_in, library_of
+from edgewise.frontend.core.origins import library_in, library_of, line_in_users_code
 from edgewise.frontend.mutation.buffers import owner_of
-from edgewise.ir.location import Location, line_of, user_location
+from edgewise.ir.location import Location, line_of
 
 MOST_FACTS = 20_000
 """Past this, checking them would take longer than to trace again."""
@@ -62,13 +62,13 @@ class Outside:
         return self._noted.get((kind, id(holder), None))
 
     def cast_doubt(self, what: str) -> None:
-        self.doubt = self.doubt or Effect(what, user_location())
+        self.doubt = self.doubt or Effect(what, line_in_users_code())
 
     def note(
         self, kind: type[Fact], holder: Any, key: Any = None, location: Location | None = None
     ) -> None:
         if (kind, id(holder), key) not in self._noted and self._has_room():
-            self._add(kind(holder, key, location or user_location()))
+            self._add(kind(holder, key, location or line_in_users_code()))
 
     def _has_room(self) -> bool:
         if len(self.facts) >= MOST_FACTS:

@@ -45,6 +45,7 @@ def replace_leaves(places: Iterable[Place], outside: Outside, new: Callable[[Any
     for place in pending:
         if (after := replaced(before := place.now())) is not before:
             place.write(after)
+    del new  # `replaced` is in a cycle, and would keep a call's results from their pool.
 
 
 class Written:

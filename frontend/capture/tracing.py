@@ -1,5 +1,6 @@
 """Runs a Python function on tracers, to get its IR."""
 
+import functools
 import logging
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -165,20 +166,21 @@ class Capture:
             position = self._sources[id(tracer)][2]
             array[...], results[position] = results[position], array
 
-        def real(x: Any) -> Any:
-            if has_marker(x):
-                return self.watch.printer.filled(x, real)
-            if id(x) not in self._sources:
-                return x
-            _, side, position = self._sources[id(x)]
-            if side == "argument":
-                return arguments[position]
-            return results[position].item() if x._weak else results[position]
-
+        real = functools.partial(self._real, arguments, results)
         replace_leaves(self._places, self.watch.outside, real)
         for record in self.watch.printer.records:
             record.msg = real(record.msg)
             logging.getLogger(record.name).handle(record)
+
+    def _real(self, arguments: Sequence[Any], results: Sequence[Any], x: Any) -> Any:
+        if has_marker(x):
+            return self.watch.printer.filled(x, functools.partial(self._real, arguments, results))
+        if id(x) not in self._sources:
+            return x
+        _, side, position = self._sources[id(x)]
+        if side == "argument":
+            return arguments[position]
+        return results[position].item() if x._weak else results[position]
 
     def abandon(self) -> None:
         """Takes back the changes that left a traced value outside."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.origins import library_of
 from edgewise.frontend.mutation.masked import Positions
 from edgewise.frontend.mutation.selection import Selection
 from edgewise.frontend.mutation.tracer import MutableTracer
@@ -25,15 +25,16 @@ def _type(x: Any = None, *rest: Any) -> Any:
 
 
 def _isinstance(x: Any = None, *kinds: Any) -> Any:
-    """A tracer is an `edgewise.Array` too, which code that takes both kinds may ask for."""
     if (real := _real_class(x)) is None:
         return NotImplemented
-    return issubclass(real, *kinds) or (isinstance(x, Array) and _names_array(*kinds))
+    return issubclass(real, *kinds) or _is_among_ours(type(x), *kinds)
 
 
-def _names_array(kinds: Any) -> bool:
-    parts = kinds if isinstance(kinds, tuple) else getattr(kinds, "__args__", None)
-    return kinds is Array or any(map(_names_array, parts or ()))
+def _is_among_ours(kind: type, kinds: Any) -> bool:
+    """A tracer is an `edgewise.Array` too, which code that takes both sorts may ask for."""
+    if isinstance(kinds, type):
+        return library_of(kinds) == "edgewise" and issubclass(kind, kinds)
+    return any(_is_among_ours(kind, x) for x in getattr(kinds, "__args__", kinds))
 
 
 def _hasattr(x: Any = None, *name: Any) -> Any:

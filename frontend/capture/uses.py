@@ -9,8 +9,7 @@ from edgewise.frontend.capture import facts
 from edgewise.frontend.capture.effects import Effect
 from edgewise.frontend.capture.kinds import WRAPPED, Kind, attributes_of, kind_of, slots_of
 from edgewise.frontend.capture.outside import Outside
-from edgewise.frontend.core.origins import library_of
-from edgewise.ir.location import user_location
+from edgewise.frontend.core.origins import library_of, line_in_users_code
 
 _ONLY_ATTRIBUTES = ("types", "argparse")
 _VIEWS = tuple(map(type, ({}.keys(), {}.values(), {}.items(), types.MappingProxyType({}))))
@@ -104,4 +103,4 @@ class Uses:
     def _advanced(self, iterator: Any) -> None:
         for scope in self._scopes:
             if iterator in scope:
-                scope.effects.append(Effect("advances an iterator", user_location()))
+                scope.effects.append(Effect("advances an iterator", line_in_users_code()))

@@ -31,12 +31,12 @@ from edgewise.frontend.capture.stored import Written
 from edgewise.frontend.capture.uses import Uses
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.observer import Observer, listening, watching
-from edgewise.frontend.core.origins import library_at
+from edgewise.frontend.core.origins import library_at, line_in_users_code
 from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import current
 from edgewise.ir.core import Op, Trait
 from edgewise.ir.errors import TraceError
-from edgewise.ir.location import line_of, user_location
+from edgewise.ir.location import line_of
 
 _PLUMBING = frozenset({"abc", "contextlib", "enum", "functools", "importlib", "typing"})
 _DEBUGGERS = ("bdb", "pdb", "_pydevd")
@@ -190,19 +190,19 @@ class Watch(Observer):
             self.cast_doubt(f"calls {fn.__name__}, which is compiled code")
 
     def did(self, what: str, can_repeat: bool = False) -> None:
-        effect = Effect(what, user_location(), can_repeat)
+        effect = Effect(what, line_in_users_code(), can_repeat)
         for scope in self.scopes:
             scope.effects.append(effect)
 
     def refuse_if_traced_once(self, what: str) -> None:
         for scope in self.scopes[self.scopes.index(self.outside) + 1 :]:
-            scope.effects.append(Effect(what, user_location()))
+            scope.effects.append(Effect(what, line_in_users_code()))
 
     def uses_generator(self, generator: Any) -> None:
         """Its state would tell too, but not the line."""
         for scope in self.scopes:
             if generator in scope:
-                scope.effects.append(Effect(facts.Draws.what, user_location(), True))
+                scope.effects.append(Effect(facts.Draws.what, line_in_users_code(), True))
 
     def cast_doubt(self, what: str) -> None:
         for scope in self.scopes:

@@ -6,16 +6,18 @@ from collections.abc import Mapping
 from types import FrameType, FunctionType
 from typing import Any
 
-from edgewise.ir.location import in_standard_library
+from edgewise.ir.location import Location, in_standard_library, line_of
 
 _TRUSTED = {"edgewise", "lazy_loader", "numpy", "ml_dtypes", "scipy", "pandas", "jax", "jaxlib"}
 _TRUSTED |= {"pytest", "_pytest"}
 
 
 @functools.lru_cache(maxsize=4096)
-def _library(module: str, file: str | None) -> str:
+def _library(module: str, file: Any) -> str:
     package = module.partition(".")[0]
-    is_standard = package in sys.stdlib_module_names if file is None else in_standard_library(file)
+    is_standard = (
+        package in sys.stdlib_module_names if file is None else in_standard_library(str(file))
+    )
     return package if is_standard or package in _TRUSTED else ""
 
 
@@ -34,3 +36,10 @@ def library_of(thing: Any) -> str:
 
 def library_at(frame: FrameType) -> str:
     return library_in(frame.f_globals)
+
+
+def line_in_users_code() -> Location | None:
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and library_at(frame):
+        frame = frame.f_back
+    return frame and line_of(frame.f_code.co_filename, frame.f_lineno)

@@ -149,6 +149,8 @@ def flatten(
         raise TraceError(
             "this value holds itself, or is nested too deeply", "pass flatter containers"
         ) from None
+    finally:
+        del visit  # It refers to itself, and would keep the leaves alive.
 
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:

@@ -49,8 +49,8 @@ def test_the_cache_is_updated_in_place_and_survives_a_bad_token(params):
     assert np.flatnonzero(np.array(new[1][0]).any(axis=(0, 2))).tolist() == [0]
     with pytest.raises(ew.EdgewiseError, match="donated"):
         np.asarray(old[0][0])
-    for entry in gpt2.step._entries.cache.values():
-        hlo = entry.runner.built.executable.hlo()
+    for runner in gpt2.step._executables.runners():
+        hlo = runner.built.executable.hlo()
         assert not re.search(r"f32\[2,24,4\]\S* copy\(%Arg", hlo)
 
 

@@ -26,9 +26,9 @@ def on(mesh, *spec):
 
 def exchanged(jitted):
     """The number of elements in each result of a collective, in XLA's compiled module."""
-    (entry,) = jitted._entries.cache.values()
+    (runner,) = jitted._executables.runners()
     pattern = r"= (.*?) (?:all-gather|all-reduce|all-to-all|collective-permute|reduce-scatter)\S*\("
-    types = " ".join(re.findall(pattern, entry.runner.built.executable.hlo()))
+    types = " ".join(re.findall(pattern, runner.built.executable.hlo()))
     return [
         int(np.prod([int(n) for n in re.findall(r"\d+", s)]))
         for s in re.findall(r"\[(.*?)\]", types)

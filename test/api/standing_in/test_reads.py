@@ -228,8 +228,8 @@ def test_a_large_table_is_read_where_it_lies(use, monkeypatch, compiles):
     with monkeypatch.context() as patch:
         patch.delattr("edgewise.runtime.memory.aligned_block")
         assert_same(jitted(x), use(holder[0], x))
-    (kind,) = jitted._entries.cache.values()
-    sizes = kind.guarded.entry.runner.built.executable.loaded.get_compiled_memory_stats()
+    (runner,) = jitted._executables.runners()
+    sizes = runner.built.executable.loaded.get_compiled_memory_stats()
     assert sizes.temp_size_in_bytes < holder[0].nbytes / 2
     holder[0] = table_at(32)
     assert_same(jitted(x), use(holder[0], x))
