@@ -1,7 +1,7 @@
 """A function gets copies of its arguments' lists and dicts. What it does to them is handed back."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,6 +18,12 @@ class _Given:
     """Stands for the caller's own container or leaf."""
 
     position: int
+
+
+class _Number(NamedTuple):
+    """A Python number that the function has stored, and that must stay one."""
+
+    x: Any
 
 
 class Changed(NamedTuple):
@@ -37,6 +43,12 @@ def _parts(structure: Structure, tree: Any) -> Iterator[Any]:
             yield from _parts(child, item)
 
 
+def _as_stored(x: Any) -> Any:
+    if type(x) in (int, float, complex):
+        return Static(x)
+    return _Number(x) if isinstance(x, Tracer) and x._weak else x
+
+
 class Copies:
     def __init__(self, structure: Structure, arguments: Any) -> None:
         self._parts = list(_parts(structure, arguments))
@@ -54,13 +66,13 @@ class Copies:
         if not (changed := self._changed()):
             return result
 
-        def marked(tree: Any, positions: Any) -> Any:
+        def marked(tree: Any, positions: Any, kept: Callable[[Any], Any] = lambda x: x) -> Any:
             given = {id(self._parts[i]): Static(_Given(i)) for i in positions}
             leaves, structure = trees.flatten(tree, is_leaf=lambda x: id(x) in given)
-            return trees.unflatten(structure, (given.get(id(x), x) for x in leaves))
+            return trees.unflatten(structure, (given.get(id(x)) or kept(x) for x in leaves))
 
         every = range(len(self._parts))
-        contents = {i: marked(copy.copy(self._parts[i]), every) for i in changed}
+        contents = {i: marked(copy.copy(self._parts[i]), every, _as_stored) for i in changed}
         return Changed(marked(result, changed), contents)
 
     def refuse_lost_changes(self, result: Any) -> None:
@@ -78,8 +90,14 @@ def handed_back(changed: Changed, structure: Structure, args: Sequence[Any], kwa
     """Changes the caller's containers as the function changed the copies. Gives its result."""
     parts = list(_parts(structure, (tuple(args), kwargs)))
 
+    def real(x: Any) -> Any:
+        if type(x) is _Number:
+            return x.x if isinstance(x.x, Tracer) else x.x.item()
+        return parts[x.position] if type(x) is _Given else x
+
     def resolved(tree: Any) -> Any:
-        return trees.map_leaves(lambda x: parts[x.position] if type(x) is _Given else x, tree)
+        leaves, nesting = trees.flatten(tree, is_leaf=lambda x: type(x) is _Number)
+        return trees.unflatten(nesting, map(real, leaves))
 
     for position, contents in changed.contents.items():
         Contents(parts[position]).write(Contents.read(resolved(contents), None))

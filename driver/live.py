@@ -70,10 +70,12 @@ class LiveCall:
         except BaseException:
             self._capture.abandon()
             raise
-        self._capture.settle(self._call.leaves, results)
+        self._capture.stored.settle(self._call.leaves, results)
         copies = (x.before for x in self._outside.facts if isinstance(x, facts.Bytes))
         sources = (getattr(self._loans.get(id(x)), "source", x) for x in self._constants)
         memory.garbage.count([*map(np.asarray, copies), *sources])
+        if self._capture.failure is not None:
+            raise self._capture.failure
         return self._entry.nested(results)
 
     def _refuse_shared_arguments(self) -> None:

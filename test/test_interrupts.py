@@ -1,5 +1,6 @@
 """After Ctrl-C at any stage of a compile, the same call works, and its arguments are whole."""
 
+import functools
 import itertools
 import signal
 import sys
@@ -47,9 +48,10 @@ def test_an_interrupt_while_tracing_rewriting_or_lowering():
     for _ in range(2):  # The first compile also imports.
         compiled, x = fresh()
         total = calls_in(lambda f=compiled, x=x: f(x, 2))
-    compiled, x = fresh()
     for at in range(0, total * 49 // 50, total // 25):
-        interrupted(lambda: compiled(x, 2), at)
+        compiled, x = fresh()
+        interrupted(functools.partial(compiled, x, 2), at)
+        assert sys.getprofile() is None
         assert (x + 1).tolist() == [2, 3, 4]
     assert compiled(x, 2).tolist() == [0, 1, 8]
 

@@ -60,7 +60,8 @@ _READING: tuple[str, ...] = (
     "fstat",
 )
 _READING += ("lstat", "get", "listdir", "scandir", "urandom", "fromfile", "isatty", "flush")
-HOOKS, _INTERCEPTION = (f"{__package__}.{name}" for name in ("hooks", "interception"))
+HOOKS = f"{__package__}.hooks"
+_HANDING_ON = {f"{__package__}.{x}" for x in ("hooks", "interception", "numpy_calls", "text_calls")}
 """These modules of ours only hand the user's calls on."""
 _BOOKKEEPING = frozenset({"importlib", "linecache", "warnings", "_py_warnings", "traceback"})
 
@@ -96,10 +97,7 @@ def is_unknown(fn: Any) -> bool:
 def is_on_behalf_of_user(frame: FrameType | None) -> bool:
     """Not so our own reads of source, an import's, or those that show one of NumPy's warnings."""
     while frame is not None and (library := library_at(frame)):
-        is_ours = library == "edgewise" and frame.f_globals["__name__"] not in (
-            HOOKS,
-            _INTERCEPTION,
-        )
+        is_ours = library == "edgewise" and frame.f_globals["__name__"] not in _HANDING_ON
         if is_ours or library in _BOOKKEEPING:
             return False
         frame = frame.f_back

@@ -7,7 +7,7 @@ import contextlib
 import operator
 import pickle
 from collections import OrderedDict, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,11 @@ def all_same(now: tuple[Any, ...], before: tuple[Any, ...]) -> bool:
     return len(now) == len(before) and (
         all(map(operator.is_, now, before)) or all(map(same, now, before))
     )
+
+
+def with_items(x: tuple[Any, ...], change: Callable[[Any], Any]) -> tuple[Any, ...]:
+    items = list(map(change, x))
+    return x if all_same(tuple(items), x) else tuple.__new__(type(x), items)
 
 
 def base_of(container: Any) -> Any:

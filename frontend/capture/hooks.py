@@ -10,15 +10,9 @@ import numpy as np
 
 from edgewise.frontend.capture import type_tests
 from edgewise.frontend.capture.facts import ATOMS, NUMBERS
-from edgewise.frontend.capture.interception import (
-    TRACED,
-    Interceptor,
-    current_watch,
-    is_traced,
-    is_view_of,
-    noted,
-)
+from edgewise.frontend.capture.interception import Interceptor, current_watch
 from edgewise.frontend.capture.kinds import Kind, kind_of
+from edgewise.frontend.capture.numpy_calls import TRACED, is_traced, is_view_of, noted
 from edgewise.frontend.capture.refusals import as_refusal
 from edgewise.frontend.capture.rewriting import OPERATORS
 from edgewise.frontend.capture.watch import Watch
@@ -199,6 +193,7 @@ class Hooks:
     def unpacked(items: Any, depth: int) -> Iterator[Any]:
         return map(functools.partial(Hooks.iterated, depth=depth), Hooks.iterated(items))
 
+    is_same = staticmethod(type_tests.is_same)
     having = staticmethod(type_tests.having)
 
     @staticmethod

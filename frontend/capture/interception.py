@@ -1,67 +1,36 @@
-"""What a call in a recompiled function becomes. Here NumPy's go to edgewise if they need to.
+"""What a call in a recompiled function becomes, and what it reads of the outside.
 
 Nothing in NumPy or in the user's modules is patched, and outside a trace a call stays as it is.
 """
 
 import functools
-import io
-import logging
 import math
-import sys
 from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
-import numpy as np
-
-from edgewise.frontend.capture import facts, python_numbers, type_tests
-from edgewise.frontend.capture.kinds import Kind, kind_of
-from edgewise.frontend.capture.printing import has_marker
+from edgewise.frontend.capture import facts, python_numbers, text_calls, type_tests
+from edgewise.frontend.capture.kinds import CACHED, Kind, kind_of
+from edgewise.frontend.capture.numpy_calls import TRACED, call_numpy
 from edgewise.frontend.capture.recompile import with_hooks
 from edgewise.frontend.capture.watch import Watch
-from edgewise.frontend.core import trees
 from edgewise.frontend.core.observer import listening, watching
-from edgewise.frontend.core.operands import operand, value
 from edgewise.frontend.core.origins import library_of
-from edgewise.frontend.core.table import table
-from edgewise.frontend.core.tracer import Tracer
-from edgewise.frontend.mutation import buffers, conversions, writes
-from edgewise.frontend.mutation.masked import Positions
-from edgewise.frontend.mutation.meanings import ForeignTracer, plain
-from edgewise.frontend.mutation.selection import Selection
-from edgewise.frontend.mutation.tracer import MutableTracer, made, on_host
-from edgewise.frontend.numpy.applying import vectorize
-from edgewise.ir import dtypes
-from edgewise.ir.core import Value
-from edgewise.ir.dims import Symbolic
-from edgewise.ir.types import TensorType
-
-TRACED = (Tracer, Symbolic, Selection, Positions)
 
 _TAKING_FUNCTIONS = (map, filter, functools.reduce)
 _PASSING_ON = (zip, enumerate, reversed, list, tuple, dict, iter, next, slice)
 """These look into containers, but not into the arrays that those hold."""
-_LEVELS = {name.lower(): level for name, level in logging.getLevelNamesMapping().items()}
+
+_ARITHMETIC = set(map(id, (abs, min, max, int, float, round, range, *vars(math).values())))
+_TRACED_FORMS = python_numbers.TRACED_FORMS | type_tests.TRACED_FORMS
 _BLIND = (id, callable, super, issubclass, locals, globals, vars, bool)
 _BY_NAME = (getattr, setattr, delattr, hasattr)
 _MOVING_ITEMS = {"items", "values", "keys", "copy", "extend", "insert", "pop", "update"}
 _MOVING_ITEMS |= {"setdefault", "clear", "reverse", "append", "appendleft", "popleft", "get"}
-_VIEWS = {"asarray", "asanyarray", "reshape", "ravel", "transpose", "swapaxes", "moveaxis"}
-_VIEWS |= {"squeeze", "expand_dims", "atleast_1d", "atleast_2d", "astype", "ascontiguousarray"}
-_ANY_TRACER = MutableTracer(Value(TensorType((), dtypes.bool_), None))
-"""NumPy's protocol needs a receiver, and makes no use of it."""
 
 
 def current_watch() -> Watch | None:
     return watch if isinstance(watch := watching.observer, Watch) else None
-
-
-def is_traced(*parts: Any) -> bool:
-    return any(issubclass(type(leaf), TRACED) for leaf in trees.leaves(parts))
-
-
-def _is_shape(x: Any) -> bool:
-    return isinstance(x, list | tuple) and all(isinstance(size, int | Symbolic) for size in x)
 
 
 def _is_users(fn: Any) -> bool:
@@ -90,6 +59,8 @@ class Interceptor:
 
     def prepared(self, fn: Any, /, *args: Any, **kwargs: Any) -> Callable[[], Any]:
         """The call, yet to be made. It does what `fn` would, and takes traced values too."""
+        if id(fn) in _ARITHMETIC and not kwargs and facts.NUMBERS.issuperset(map(type, args)):
+            return functools.partial(fn, *args)
         while type(fn) is functools.partial:
             fn, args, kwargs = fn.func, (*fn.args, *args), fn.keywords | kwargs
         if not callable(fn):
@@ -130,13 +101,11 @@ class Interceptor:
         if home == "edgewise" or (issubclass(type(fn), type) and hasattr(fn, "_fields")):
             watch.uses.opened(given)
             return fn
-        if fn is print or (watch.printer.takes(owner) and fn.__name__ == "write"):
+        if writer := text_calls.stand_in(watch, fn, owner, args, kwargs):
             watch.uses.used(given)
-            return functools.partial(_print if fn is print else _write, watch, owner)
-        level = home == "logging" and not kwargs and _LEVELS.get(getattr(fn, "__name__", ""))
-        if level and any(has_marker(x) or is_traced(x) for x in args):
-            watch.uses.used(given)
-            return functools.partial(_log, watch, owner or logging.root, level)
+            return writer
+        if home in ("numpy", "pandas") and _reads_clock(fn, args):
+            watch.did("reads the clock", can_repeat=True)
         if not (_is_among(fn, [str]) or _keeps_text(fn, owner)):
             for x in (owner, *given):
                 watch.printer.refuse_markers(x)
@@ -145,7 +114,7 @@ class Interceptor:
         if type(fn) is BuiltinFunctionType:
             watch.calls_builtin(fn)
         if "numpy" in (home, owner is not None and library_of(type(owner))):
-            return functools.partial(_call_numpy, watch, fn)
+            return functools.partial(call_numpy, watch, fn)
         if _is_among(fn, _TAKING_FUNCTIONS) and args and args[0] is not None:
             for x in args[1:]:
                 watch.uses.iterated(x)
@@ -153,20 +122,24 @@ class Interceptor:
                 self.adapted(inner, for_python=True), *rest, **more
             )
         _note_use(watch, fn, owner, args, given)
-        if (
-            _is_among(fn, _TRACED_FORMS)
-            and not kwargs
-            and is_traced(args[:3]) | _has_iterator(args)
-        ):
-            return functools.partial(_call_python, fn)
-        return fn
+        if _is_among(fn, _TRACED_FORMS) and not kwargs:
+            is_needed = fn in (min, max) or any(issubclass(type(x), TRACED) for x in args)
+            return functools.partial(_call_python, fn) if is_needed else fn
+        return functools.partial(_call_cached, watch, fn) if type(fn) is CACHED else fn
 
 
-_TRACED_FORMS = python_numbers.TRACED_FORMS | type_tests.TRACED_FORMS
+def _reads_clock(fn: Any, args: tuple[Any, ...]) -> bool:
+    words = (getattr(fn, "__name__", ""), *args)
+    return any(type(x) is str and x in ("now", "today", "utcnow") for x in words)
 
 
-def _has_iterator(args: tuple[Any, ...]) -> bool:
-    return len(args) == 1 and hasattr(type(args[0]), "__next__")
+def _call_cached(watch: Watch, fn: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """What a cache gives is outside the trace, where others can change it."""
+    result = fn(*args, **kwargs)
+    with listening(False):
+        for scope in watch.scopes:
+            scope.reach(result)
+    return result
 
 
 def _is_named(fn: Any) -> bool:
@@ -204,121 +177,3 @@ def _note_use(watch: Watch, fn: Any, owner: Any, args: tuple[Any, ...], given: l
 def _call_python(fn: Any, /, *args: Any) -> Any:
     answer = _TRACED_FORMS[fn](*args)
     return fn(*args) if answer is NotImplemented else answer
-
-
-def _print(
-    watch: Watch, _: Any, /, *args: Any, file: Any = None, flush: bool = False, **options: Any
-) -> None:
-    stream = sys.stdout if file is None else file
-    text = watch.formatted(functools.partial(_as_printed, *args, **options))
-    watch.did("prints", can_repeat=watch.printer.takes(stream))
-    if watch.printer.takes(stream):
-        with listening(False):
-            watch.printer.write(stream, text, flush=flush)
-    else:
-        watch.printer.refuse_markers(text)
-        print(text, end="", file=stream, flush=flush)
-
-
-def _log(watch: Watch, logger: logging.Logger, level: int, /, message: Any, *args: Any) -> None:
-    if not logger.isEnabledFor(level):
-        watch.asks(logger.isEnabledFor, level)
-        watch.printer.fields_in(" ".join(x for x in (message, *args) if type(x) is str))
-        return
-    watch.did("logs", can_repeat=True)
-    text = watch.formatted(
-        lambda: watch.printer.percent(str(message), args) if args else str(message)
-    )
-    watch.printer.log(logger, level, text, sys._getframe(1))
-
-
-def _as_printed(*args: Any, **options: Any) -> str:
-    print(*args, **options, file=(text := io.StringIO()))
-    return text.getvalue()
-
-
-def _write(watch: Watch, stream: Any, text: str, /) -> int:
-    _print(watch, None, text, end="", file=stream)
-    return len(text)
-
-
-def _call_numpy(watch: Watch, fn: Any, /, *args: Any, **kwargs: Any) -> Any:
-    owner = getattr(fn, "__self__", None)
-    given: list[Any] = [owner, *args, *kwargs.values()]
-    with listening(False):
-        watch.uses.opened(given)
-        if not is_traced(given):
-            return _call_on_host(watch, fn, given, args, kwargs)
-    if getattr(fn, "__name__", "") == "shuffle":
-        return _shuffle(fn, *args, **kwargs)
-    if isinstance(fn, np.vectorize):
-        return vectorize(fn, *args, **kwargs)
-    if (fn is np.prod or fn is np.sum) and len(given) == 2 and _is_shape(given[1]):
-        return (math.prod if fn is np.prod else sum)(given[1])  # A size, fit for another shape.
-    if isinstance(owner, np.ndarray | np.generic):
-        x = on_host(owner) if type(owner) is np.ndarray else table.with_meaning(owner)
-        return getattr(x if isinstance(x, Tracer) else MutableTracer(value(x)), fn.__name__)(
-            *args, **kwargs
-        )
-    if isinstance(fn, np.ufunc) or isinstance(owner, np.ufunc):
-        subscript = 1 if fn.__name__ == "at" else None  # A tuple there is no array.
-        return fn(*(x if i == subscript else _stacked(x) for i, x in enumerate(args)), **kwargs)
-    if fn is np.iterable:
-        return type_tests.is_iterable(*args)
-    is_hashable = type(fn).__hash__ is not None  # A np.poly1d is not.
-    if is_hashable and (conversion := conversions.for_numpy(fn)):
-        return conversion(*(args if fn is np.asanyarray else map(plain, args)), **kwargs)
-    if any(isinstance(x, Selection) for x in args) or not (is_hashable and _has_traced_form(fn)):
-        watch.read([fn, *given])
-        return fn(*args, **kwargs)
-    receiver = next((x for x in args if isinstance(x, ForeignTracer)), _ANY_TRACER)
-    return receiver.__array_function__(fn, (), args, kwargs)
-
-
-def _call_on_host(
-    watch: Watch, fn: Any, given: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Any:
-    """A view depends on none of an array's values, so that can stay a hidden argument."""
-    first = next((x for x in given if type(x) is np.ndarray), None)
-    may_be_view = first is not None and getattr(fn, "__name__", "") in _VIEWS
-    watch.uses.used([x for x in given if x is not first] if may_be_view else [fn, *given])
-    with listening(True):
-        result = fn(*args, **kwargs)
-    if may_be_view and not is_view_of(result, first):
-        watch.uses.used(first)
-    return noted(result, given, fn)
-
-
-def is_view_of(x: Any, array: Any) -> bool:
-    return isinstance(x, np.ndarray) and buffers.owner_of(x) is buffers.owner_of(array)
-
-
-def _shuffle(fn: Any, /, x: Any, axis: int = 0) -> None:
-    """NumPy's own would swap two views of x, and so lose a row. Positions take the same draws."""
-    if not isinstance(x, MutableTracer):
-        return fn(x)
-    fn(order := np.arange(int(x.shape[axis])))
-    x[...] = np.take(x, order, axis)
-
-
-def _stacked(x: Any) -> Any:
-    return operand(x) if isinstance(x, list | tuple) and is_traced(x) else x
-
-
-def _has_traced_form(fn: Any) -> bool:
-    return fn in table.functions or fn in writes.WRITERS
-
-
-def noted(result: Any, given: list[Any], fn: Any = None) -> Any:
-    """Tells `buffers` of the arrays in a NumPy result that share nothing with its operands."""
-    if type(result) in (tuple, list) and any(type(x) is np.ndarray for x in result):
-        return type(result)(noted(x, given) for x in result)
-    if type(result) is not np.ndarray:
-        return result
-    for x in trees.leaves(given) if fn is not np.array else given[1:2]:
-        if isinstance(x, np.ndarray):
-            if is_view_of(result, x):
-                return result
-        elif hasattr(x, "__array__") and not isinstance(x, np.generic | type):
-            return result
-    return made(result, blank=fn is np.empty or fn is np.empty_like)

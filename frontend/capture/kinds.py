@@ -46,6 +46,8 @@ WRAPPED: dict[type, tuple[str, ...]] = {
     slice: ("start", "stop", "step"),
 }
 
+CACHED = type(functools.cache(abs))
+
 _CONSTANTS = (
     *(Tracer, enum.Enum, np.generic, np.ufunc, logging.Logger, type(np.sum)),
     *(types.GetSetDescriptorType, types.MemberDescriptorType, types.CodeType),
@@ -74,7 +76,7 @@ def _kind(kind: Any) -> Kind:
         (type, Kind.CLASS),
         ((np.random.Generator, np.random.RandomState, np.random.BitGenerator), Kind.GENERATOR),
         (random.Random, Kind.GENERATOR),
-        ((weakref.ref, contextvars.ContextVar), Kind.OPAQUE),
+        ((weakref.ref, *weakref.ProxyTypes, contextvars.ContextVar), Kind.OPAQUE),
     ]
     if kind in ATOMS:
         return Kind.ATOM

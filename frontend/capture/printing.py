@@ -7,6 +7,8 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.ir import ops
@@ -39,15 +41,20 @@ class Printer:
     def __init__(self, done: int = 0) -> None:
         """An earlier attempt at this trace has written the first `done` pieces."""
         self.done = done
-        self.records: list[logging.LogRecord] = []
+        self.records: list[tuple[logging.Logger, logging.LogRecord]] = []
         self._count = 0
         self._fields: list[_Field] = []
         self._printed: set[int] = set()
-        self._is_waiting = False
+        self.is_waiting = False
         self._streams = sys.stdout, sys.stderr
-        self._kept: list[tuple[Any, str]] = []
+        self._options = np.get_printoptions()
 
     def marker(self, x: Tracer, field: str) -> str:
+        if np.get_printoptions() != self._options:
+            raise TraceError(
+                "cannot print a traced value with print options that the function has set",
+                "set them outside the compiled function",
+            )
         if x._weak:
             field = field.replace("!r", "!s")  # It leaves as one of NumPy's scalars.
         self._fields.append(_Field(Tracer(x._value), field, user_location()))
@@ -73,11 +80,9 @@ class Printer:
     def log(self, logger: logging.Logger, level: int, text: str, caller: FrameType) -> None:
         """A record that waits for its values."""
         code, line = caller.f_code, caller.f_lineno
-        self.records.append(
-            logger.makeRecord(
-                logger.name, level, code.co_filename, line, text, (), None, code.co_name
-            )
-        )
+        where = code.co_filename, line
+        record = logger.makeRecord(logger.name, level, *where, text, (), None, code.co_name)
+        self.records.append((logger, record))
 
     def refuse_unprinted(self) -> None:
         for number, field in enumerate(self._fields):
@@ -103,14 +108,13 @@ class Printer:
 
     def write(self, stream: Any, text: str, *, later: bool = False, flush: bool = False) -> None:
         """Now, unless it or something before it has to wait for values."""
-        self._is_waiting |= later or has_marker(text)
-        if not self._is_waiting:
+        self.is_waiting |= later or has_marker(text)
+        if not self.is_waiting:
             self._count += 1
             if self._count > self.done:
                 self.done = self._count
                 print(text, end="", file=stream, flush=flush)
             return
-        self._kept.append((stream, text))
         pieces = _MARKER.split(text.replace("{", "{{").replace("}", "}}"))
         values: list[Value] = []
         for position in range(1, len(pieces), 2):
@@ -119,8 +123,3 @@ class Printer:
             values.append(self._fields[number].x._value)
         with on_behalf_of("print"):
             ops.print_.many(*values, format="".join(pieces), stderr=stream is not self._streams[0])
-
-    def give_up(self) -> None:
-        """The function has raised, so what waits is written without its values."""
-        for stream, text in self._kept:
-            stream.write(text)

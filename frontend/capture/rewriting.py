@@ -72,11 +72,16 @@ class WithHooks(ast.NodeTransformer):
             node.left = _hook("used", self.visit(left))
             node.comparators = [_hook("used", self.visit(x)) for x in node.comparators]
             return node
-        if kind not in _COMPARISONS:
+        if kind in _COMPARISONS:
+            result = _hook("computed", self._operate(_COMPARISONS[kind], left, right, node))
+        elif isinstance(right, ast.Constant):
             return self.generic_visit(node)
-        result = _hook("computed", self._operate(_COMPARISONS[kind], left, right, node))
+        else:
+            result = _hook("is_same", self.visit(left), self.visit(right), at=node)
         return (
-            ast.copy_location(ast.UnaryOp(ast.Not(), result), node) if kind is ast.NotIn else result
+            ast.copy_location(ast.UnaryOp(ast.Not(), result), node)
+            if kind in (ast.NotIn, ast.IsNot)
+            else result
         )
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:

@@ -1,96 +1,134 @@
-"""Traced values that a function leaves outside: under a name, or in an array there."""
+"""Traced values that a function leaves outside, and the real ones that take their places."""
 
-import weakref
-from collections.abc import Callable, Iterable
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
 from edgewise.frontend.capture import facts
-from edgewise.frontend.capture.facts import Place
+from edgewise.frontend.capture.facts import Fact, Place
 from edgewise.frontend.capture.kinds import Kind, attributes_of, kind_of, slots_of
 from edgewise.frontend.capture.outside import Outside
-from edgewise.frontend.core.operands import outermost, value
+from edgewise.frontend.capture.printing import has_marker, refuse_text
+from edgewise.frontend.capture.watch import Watch
+from edgewise.frontend.core import trees
 from edgewise.frontend.core.origins import library_of
-from edgewise.frontend.mutation.buffers import owner_of
-from edgewise.frontend.mutation.tracer import MutableTracer
-from edgewise.ir.errors import TraceError
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.mutation.views import View
+from edgewise.ir.builder import current
+from edgewise.ir.core import Value
 
 
-def _with_items(x: tuple[Any, ...], change: Callable[[Any], Any]) -> tuple[Any, ...]:
-    items = list(map(change, x))
-    return x if facts.all_same(tuple(items), x) else tuple.__new__(type(x), items)
+class _Replacing:
+    def __init__(self, outside: Outside, new: Callable[[Any], Any]) -> None:
+        self._outside, self._new = outside, new
+        self._seen: set[int] = set()
 
+    def within(self, places: Iterable[Place]) -> None:
+        self._pending = list(places)
+        for place in self._pending:
+            if (after := self._replaced(before := place.now())) is not before:
+                place.write(after)
 
-def replace_leaves(places: Iterable[Place], outside: Outside, new: Callable[[Any], Any]) -> None:
-    """Puts `new(x)` in for each x that is no container, in the objects that the trace made too."""
-    pending, seen = list(places), set()
-
-    def replaced(x: Any) -> Any:
+    def _replaced(self, x: Any) -> Any:
         kind = kind_of(x)
-        if x in outside or id(x) in seen:
+        if x in self._outside or id(x) in self._seen:
             return x
         if kind is Kind.CONTAINER and isinstance(x, tuple):
-            return _with_items(x, replaced)
+            return facts.with_items(x, self._replaced)
         if kind is Kind.CONTAINER:
-            pending.extend(facts.places_in(x, facts.NUMBERS))
+            self._pending += facts.places_in(x, facts.NUMBERS)
         elif kind is Kind.INSTANCE and library_of(type(x)) != "edgewise":
-            pending.extend(facts.places_in(attributes_of(x) or {}, facts.NUMBERS))
-            pending.extend(facts.Attribute(x, name) for name in slots_of(x))
+            self._pending += facts.places_in(attributes_of(x) or {}, facts.NUMBERS)
+            self._pending += (facts.Attribute(x, name) for name in slots_of(x))
         else:
-            return new(x)
-        seen.add(id(x))
+            return self._new(x)
+        self._seen.add(id(x))
         return x
 
-    for place in pending:
-        if (after := replaced(before := place.now())) is not before:
-            place.write(after)
-    del new  # `replaced` is in a cycle, and would keep a call's results from their pool.
+
+def holds_traced(fact: Fact, outside: Outside) -> bool:
+    leaves: list[Any] = []
+
+    def gather(x: Any) -> Any:
+        leaves.append(x)
+        return x
+
+    _Replacing(outside, gather).within(fact.places())
+    return any(isinstance(x, Tracer) or has_marker(x) for x in leaves)
 
 
-class Written:
-    """The arrays outside that the function writes traced values into.
+def _subscript_of(x: Tracer) -> tuple[Tracer, Any] | None:
+    """The array and the constant subscript that x is a view of."""
+    view = getattr(x, "_view", None)
+    if not isinstance(view, View) or view.index is None:
+        return None
+    is_traced = any(isinstance(y, Tracer) for y in trees.leaves(view.index))
+    return None if is_traced else (view.parent, view.index)
 
-    While it is traced, a tracer stands in each place that holds one.
-    """
 
-    def __init__(self, arrays: weakref.WeakValueDictionary[int, Any]) -> None:
-        self._arrays = arrays
-        self.tracers: dict[int, tuple[Any, MutableTracer]] = {}
-        self._owners: set[int] = set()
+class Stored:
+    """Made when a trace ends. Adds to `results` the values that no argument or result has yet."""
 
-    def add(self, array: Any, outside: Outside) -> bool:
-        known = outside.arrays.get(_memory(array), [array] if array in outside else [])
-        if len(known) != 1 or id(known[0]) in self._arrays or known[0].ndim == 0:
-            return False
-        self._arrays[id(known[0])] = known[0]
-        return True
+    def __init__(
+        self,
+        watch: Watch,
+        changed: Iterable[Fact],
+        arguments: Sequence[Any],
+        returned: Sequence[Any],
+        results: list[Value],
+    ) -> None:
+        self._watch, self._results = watch, results
+        self._places = [place for fact in changed for place in fact.places()]
+        self._arguments = {id(x): i for i, x in enumerate(arguments)}
+        self._positions = {id(x): i for i, x in enumerate(returned)}
+        self._kept = [*arguments, *returned]  # Their ids must stay theirs.
+        self.count = 0
+        for _, tracer in watch.written.tracers.values():
+            self._keep(tracer)
+        for _, record in watch.printer.records:
+            self._keep(record.msg)
+        _Replacing(watch.outside, self._keep).within(self._places)
 
-    def stand_in(self, place: Place) -> None:
-        can_change = self._arrays and not isinstance(place.holder, tuple)
-        if can_change and (tracer := self._traced(place.before)) is not place.before:
-            place.write(tracer)
+    def _has(self, x: Tracer) -> bool:
+        """A slice of what the caller can see stays a view of that."""
+        if id(x) in self._arguments or id(x) in self._positions:
+            return True
+        return (part := _subscript_of(x)) is not None and self._has(part[0])
 
-    def _traced(self, x: Any) -> Any:
-        if issubclass(type(x), tuple):
-            return _with_items(x, self._traced)
-        if id(x) not in self._arrays:
+    def _keep(self, x: Any) -> Any:
+        for field in self._watch.printer.fields_in(x) if has_marker(x) else ():
+            if not current().sees(field._held):
+                raise refuse_text(field)
+            self._keep(field)
+        # One from inside `grad` has no value here. It stays, and raises if it is used.
+        if isinstance(x, Tracer) and current().sees(x._held):
+            self.count += 1
+            self._kept.append(x)
+            if not self._has(x):
+                self._positions[id(x)] = len(self._results)
+                self._results.append(x._value)
+        return x
+
+    def settle(self, arguments: Sequence[Any], results: list[Any]) -> None:
+        """Puts real values where traced ones were left, and into the arrays written."""
+        for array, tracer in self._watch.written.tracers.values():
+            position = self._positions[id(tracer)]
+            array[...], results[position] = results[position], array
+        real = functools.partial(self._real, arguments, results)
+        _Replacing(self._watch.outside, real).within(self._places)
+        for logger, record in self._watch.printer.records:
+            record.msg = real(record.msg)
+            logger.handle(record)
+
+    def _real(self, arguments: Sequence[Any], results: Sequence[Any], x: Any) -> Any:
+        if has_marker(x):
+            return self._watch.printer.filled(x, functools.partial(self._real, arguments, results))
+        if not isinstance(x, Tracer) or not self._has(x):
             return x
-        if id(x) not in self.tracers:
-            tracer = MutableTracer(value(x))
-            tracer._home = outermost()
-            tracer._contiguous = not isinstance(x, np.ndarray) or x.flags.c_contiguous
-            self.tracers[id(x)] = x, tracer
-            self._owners.add(_memory(x))
-        return self.tracers[id(x)][1]
-
-    def refuse_stale(self, array: Any) -> None:
-        if self._owners and _memory(array) in self._owners:
-            raise TraceError(
-                "cannot use this array: it shares memory with one that traced values go into",
-                "write x = x + y for x += y, or keep no other view of that array",
-            )
-
-
-def _memory(array: Any) -> int:
-    return id(owner_of(array) if isinstance(array, np.ndarray) else array)
+        if id(x) in self._arguments:
+            return arguments[self._arguments[id(x)]]
+        if id(x) in self._positions:
+            found = results[self._positions[id(x)]]
+            return found.item() if x._weak else found
+        parent, index = _subscript_of(x)  # type: ignore[misc]
+        return self._real(arguments, results, parent)[index]

@@ -10,6 +10,7 @@ from edgewise.frontend.mutation.masked import Positions
 from edgewise.frontend.mutation.selection import Selection
 from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.ir.dims import Symbolic
+from edgewise.ir.errors import TraceError
 
 _OTHERS = {Symbolic: int, Selection: np.ndarray, Positions: tuple}
 
@@ -55,6 +56,19 @@ def having(x: Any, name: str) -> Any:
     """x, or a real number if x stands for one, and numbers lack this attribute."""
     real = _real_class(x)
     return real() if real in (bool, int, float, complex) and not _has(real, name) else x
+
+
+def is_same(a: Any, b: Any) -> bool:
+    """`a is b`. An argument may be any array of its type that the caller has."""
+    for x, y in ((a, b), (b, a)) if a is not b else ():
+        is_argument = isinstance(x, MutableTracer) and x._lent and not x._is_scalar
+        is_callers = type(y) is np.ndarray or (isinstance(y, MutableTracer) and y._lent)
+        if is_argument and is_callers and (x.shape, x.dtype) == (y.shape, y.dtype):
+            raise TraceError(
+                f"cannot tell whether {x._lent} is this very array",
+                "pass None or a bool to say so",
+            )
+    return a is b
 
 
 def is_iterable(x: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from edgewise.frontend.capture import facts
 from edgewise.frontend.capture.effects import Effect
-from edgewise.frontend.capture.kinds import WRAPPED, Kind, attributes_of, kind_of, slots_of
+from edgewise.frontend.capture.kinds import CACHED, WRAPPED, Kind, attributes_of, kind_of, slots_of
 from edgewise.frontend.capture.outside import Outside
 from edgewise.frontend.core.origins import library_of, line_in_users_code
 
@@ -63,6 +63,9 @@ class Uses:
             case Kind.MODULE | Kind.CLASS | Kind.FUNCTION if names:
                 spaces = x.__mro__ if isinstance(x, type) else [x]
                 return [vars(y)[name] for y in spaces for name in names if name in vars(y)]
+            case Kind.INSTANCE if type(x) is CACHED and names:
+                for scope in self._scopes:
+                    scope.cast_doubt("calls a cached function from code without source")
             case Kind.INSTANCE:
                 return self._attributes(x, names)
             case Kind.ITERATOR | Kind.OPAQUE:

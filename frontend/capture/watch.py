@@ -27,8 +27,8 @@ from edgewise.frontend.capture.lending import Loans
 from edgewise.frontend.capture.outside import Outside
 from edgewise.frontend.capture.printing import Printer, refuse_text
 from edgewise.frontend.capture.recompile import has_hooks
-from edgewise.frontend.capture.stored import Written
 from edgewise.frontend.capture.uses import Uses
+from edgewise.frontend.capture.written import Written
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.observer import Observer, listening, watching
 from edgewise.frontend.core.origins import library_at, line_in_users_code
@@ -42,6 +42,9 @@ _PLUMBING = frozenset({"abc", "contextlib", "enum", "functools", "importlib", "t
 _DEBUGGERS = ("bdb", "pdb", "_pydevd")
 _MAY_DRAW = frozenset({"random", "scipy", "pandas"})
 _RETURN_TO_THEIR_FUNCTION = ("<listcomp>", "<dictcomp>", "<setcomp>")
+
+_ours: dict[int, Any] = {}
+"""The globals of our modules, by id. Most events come from those, and are dropped at once."""
 
 
 class Watch(Observer):
@@ -81,10 +84,12 @@ class Watch(Observer):
 
     def start(self) -> None:
         self.outside.start_at(self._roots)
+        with listening(True):
+            os.fsdecode("")  # A debugger's prompt turns the profiler off, which this will show.
 
     def __exit__(self, *_: object) -> None:
-        self.listen(False)
-        watching.observer = self._outer
+        sys.setprofile(None)  # First what no Ctrl-C may prevent.
+        watching.observer, self._listens = self._outer, False
         if self._roots and not self._has_heard:
             self.outside.cast_doubt("was called from a debugger, where it cannot be followed")
         if hasattr(self._profiler, "enable"):  # cProfile's is no function.
@@ -100,12 +105,14 @@ class Watch(Observer):
         return was
 
     def _on_event(self, frame: FrameType, event: str, arg: Any) -> None:
-        self._has_heard = True
-        if self._importing is not None:
+        if id(frame.f_globals) in _ours:
+            return
+        self._has_heard, library = True, library_at(frame)
+        if library == "edgewise":
+            _ours[id(frame.f_globals)] = frame.f_globals
+        elif self._importing is not None:
             if event == "return" and frame is self._importing:
                 self._importing = None
-        elif (library := library_at(frame)) == "edgewise":
-            pass
         elif event == "c_call":
             self.calls_builtin(arg, frame)
         elif event == "call":

@@ -127,30 +127,32 @@ def flatten(
     tree: Any, *, is_leaf: Predicate | None = None, is_static: Predicate = is_fixed
 ) -> tuple[list[Any], Structure]:
     leaves: list[Any] = []
-
-    def visit(node: Any) -> Structure:
-        if not (is_leaf and is_leaf(node)):
-            if opened := _open(node):
-                keys, items = opened
-                if is_leaf is None and len(items) > 8 and _are_arrays(items):
-                    leaves.extend(items)
-                    return _kind(node), keys, (None,) * len(items)
-                return _kind(node), keys, tuple(map(visit, items))
-            if type(node) is Static:
-                return Static, node, ()
-            if is_static(node):
-                return Static, Static(node), ()
-        leaves.append(node)
-        return None
-
     try:
-        return leaves, visit(tree)
+        return leaves, _take_apart(tree, leaves, is_leaf, is_static)
     except RecursionError:
         raise TraceError(
             "this value holds itself, or is nested too deeply", "pass flatter containers"
         ) from None
-    finally:
-        del visit  # It refers to itself, and would keep the leaves alive.
+
+
+def _take_apart(
+    node: Any, leaves: list[Any], is_leaf: Predicate | None, is_static: Predicate
+) -> Structure:
+    """No closure: one that calls itself is a cycle, and would keep the leaves alive."""
+    if not (is_leaf and is_leaf(node)):
+        if opened := _open(node):
+            keys, items = opened
+            if is_leaf is None and len(items) > 8 and _are_arrays(items):
+                leaves.extend(items)
+                return _kind(node), keys, (None,) * len(items)
+            children = [_take_apart(x, leaves, is_leaf, is_static) for x in items]
+            return _kind(node), keys, tuple(children)
+        if type(node) is Static:
+            return Static, node, ()
+        if is_static(node):
+            return Static, Static(node), ()
+    leaves.append(node)
+    return None
 
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:

@@ -71,6 +71,7 @@ def until_settled(attempt: Callable[[], T], undo: Callable[[], None], traced: se
             undo()
     finally:
         _state.search = outer
+        del search  # It holds this frame, which would keep those of the callers, and their arrays.
 
 
 def owner_of(array: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from edgewise.frontend.capture.tracing import Capture
 from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.ir import builder, dims
 from edgewise.ir.core import Function
+from edgewise.ir.dims import Symbolic
 from edgewise.ir.types import TensorType, substitute
 from edgewise.passes.targets.cpu import THRESHOLDS
 from edgewise.passes.targets.cpu.running import FUSED
@@ -161,7 +162,7 @@ class Writer:
         if old and self.chance(0.4):
             return self.choice(old)
         part = shape[self.random.randint(0, len(shape)) :] if self.chance(0.4) else shape
-        is_static = all(type(size) is int for size in part)
+        is_static = not any(isinstance(size, Symbolic) for size in part)
         if self.chance(0.35):
             return ew.broadcast_to(self.data(part if is_static else (), dtype), shape)
         return ew.broadcast_to(self.argument(part, dtype), shape)

@@ -281,10 +281,36 @@ def test_no_tracer_is_left_by_a_snapshot_a_refusal_or_a_failed_check():
     assert holder.m is X and holder.history == []
 
 
+def test_what_came_before_the_functions_own_exception_has_happened(capsys):
+    history = []
+
+    def fn(x):
+        history.append(x.sum())
+        print(x)
+        raise KeyError("mine")
+
+    with pytest.raises(KeyError, match="mine"):
+        ew.jit(fn)(X)
+    assert history == [6] and capsys.readouterr().out == "[1. 2. 3.]\n"
+
+
+def test_a_stored_slice_stays_a_view():
+    holder = types.SimpleNamespace()
+
+    def fn(x):
+        holder.whole = x * 2
+        holder.tail = holder.whole[1:]
+        return holder.whole
+
+    ew.jit(fn)(X)[1] = 0
+    assert holder.tail.tolist() == [0, 6]
+
+
 def test_the_callers_containers_change_as_the_function_changes_them(traces):
     def step(params, history, x):
         params["w"] = params["w"] - x
         params["inner"].append(params.pop("name"))
+        history[1] += 1
         history.reverse()
         return params
 
@@ -293,6 +319,6 @@ def test_the_callers_containers_change_as_the_function_changes_them(traces):
         inner, kept = [], np.ones(1)
         params, history = {"w": X, "inner": inner, "name": "a"}, [kept, 2]
         assert fn(params, history, X) is params and params["inner"] is inner
-        assert_alike([params, history], [{"w": X * 0, "inner": ["a"]}, [2, kept]])
+        assert_alike([params, history], [{"w": X * 0, "inner": ["a"]}, [3, kept]])
         assert history[1] is kept
     assert len(traces) == 1

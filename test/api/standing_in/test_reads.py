@@ -13,6 +13,7 @@ import os
 import pickle
 import sys
 import types
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -66,6 +67,7 @@ args, module = argparse.Namespace(rate=2.0), types.ModuleType("settings")
 module.rate, queue, flags = 2.0, collections.deque([1.0]), {"a"}
 table, user = pd.DataFrame({"a": [1.0, 2, 3]}), collections.UserDict(k=2.0)
 sparse, spline = scipy.sparse.csr_array(M), scipy.interpolate.CubicSpline([0, 1, 2], [0, 1, 4])
+cached, proxy = functools.cache(lambda n: np.ones(n)), weakref.proxy(model)
 device, weighted, logger = ew.asarray(W), functools.partial(np.multiply, W), logging.Logger("l")
 """
 CASES = {
@@ -100,6 +102,8 @@ CASES = {
     "x * sum(map(lambda i: layers[i], [0, 1]))": ["layers[1][0] = 9"],
     "x * len(f'{W}')": ["W[0] = 1000.5"],
     "x[order] + x[keep].sum()": ["order[0] = 1", "keep[1] = True"],
+    "x * cached(3)": ["cached(3)[0] = 9"],
+    "x * proxy.gain": ["model.gain = 3"],
     "x * weighted(2.0)": ["W[0] = 9"],
     "x * table['a'].to_numpy() * user['k']": ["table.loc[0, 'a'] = 9", "user['k'] = 3.0"],
     "x * (sparse @ np.ones(3)) + spline(0.5)": ["sparse.data *= 2", "spline.c[-1] += 1"],
@@ -118,6 +122,7 @@ def test_a_change_between_calls(expression, has_source, module_of, monkeypatch):
     monkeypatch.setattr(os, "environ", copy.copy(os.environ))
     monkeypatch.setattr(os.environ, "_data", dict(os.environ._data))
     used = (argparse, collections, dataclasses, functools, logging, operator, os, types, scipy)
+    used += (weakref,)
     names = {"np": np, "pd": pd, "ew": ew} | {module.__name__: module for module in used}
     names = module_of(f"{SETUP}\ndef fn(x): return {expression}\n", names, has_source)
     jitted = ew.jit(names["fn"])

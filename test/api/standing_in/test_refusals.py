@@ -131,6 +131,11 @@ def test_more_of_pythons_and_numpys_own_ways():
         ew.jit(lambda x: np.concatenate([x, x], dtype=int))(X)
 
 
+def test_whether_two_arguments_are_one_array_is_not_known():
+    with pytest.raises(ew.TraceError, match="whether the argument a is this very array"):
+        ew.jit(lambda a, b: a + (a is b))(X, X)
+
+
 def test_a_counter_needs_no_check():
     assert "check" not in str(ew.trace(lambda x, i: int(x.argmax()) * 2 + 1 + (i - 1) / 2, X, 1))
 

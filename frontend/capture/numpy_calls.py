@@ -1,0 +1,121 @@
+"""Sends to edgewise the calls of NumPy that it would not dispatch, and notes what the rest read."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from edgewise.frontend.capture import type_tests
+from edgewise.frontend.capture.watch import Watch
+from edgewise.frontend.core import trees
+from edgewise.frontend.core.observer import listening
+from edgewise.frontend.core.operands import operand, value
+from edgewise.frontend.core.table import table
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.mutation import buffers, conversions, writes
+from edgewise.frontend.mutation.masked import Positions
+from edgewise.frontend.mutation.meanings import ForeignTracer, plain
+from edgewise.frontend.mutation.selection import Selection
+from edgewise.frontend.mutation.tracer import MutableTracer, made, on_host
+from edgewise.frontend.numpy.applying import vectorize
+from edgewise.ir import dtypes
+from edgewise.ir.core import Value
+from edgewise.ir.dims import Symbolic
+from edgewise.ir.types import TensorType
+
+TRACED = (Tracer, Symbolic, Selection, Positions)
+
+_VIEWS = {"asarray", "asanyarray", "reshape", "ravel", "transpose", "swapaxes", "moveaxis"}
+_VIEWS |= {"squeeze", "expand_dims", "atleast_1d", "atleast_2d", "astype", "ascontiguousarray"}
+_ANY_TRACER = MutableTracer(Value(TensorType((), dtypes.bool_), None))
+"""NumPy's protocol needs a receiver, and makes no use of it."""
+
+
+def is_traced(*parts: Any) -> bool:
+    return any(issubclass(type(leaf), TRACED) for leaf in trees.leaves(parts))
+
+
+def _is_shape(x: Any) -> bool:
+    return isinstance(x, list | tuple) and all(isinstance(size, int | Symbolic) for size in x)
+
+
+def call_numpy(watch: Watch, fn: Any, /, *args: Any, **kwargs: Any) -> Any:
+    owner = getattr(fn, "__self__", None)
+    given: list[Any] = [owner, *args, *kwargs.values()]
+    with listening(False):
+        watch.uses.opened(given)
+        if not is_traced(given):
+            return _call_on_host(watch, fn, given, args, kwargs)
+    if getattr(fn, "__name__", "") == "shuffle":
+        return _shuffle(fn, *args, **kwargs)
+    if isinstance(fn, np.vectorize):
+        return vectorize(fn, *args, **kwargs)
+    if (fn is np.prod or fn is np.sum) and len(given) == 2 and _is_shape(given[1]):
+        return (math.prod if fn is np.prod else sum)(given[1])  # A size, fit for another shape.
+    if isinstance(owner, np.ndarray | np.generic):
+        x = on_host(owner) if type(owner) is np.ndarray else table.with_meaning(owner)
+        return getattr(x if isinstance(x, Tracer) else MutableTracer(value(x)), fn.__name__)(
+            *args, **kwargs
+        )
+    if isinstance(fn, np.ufunc) or isinstance(owner, np.ufunc):
+        subscript = 1 if fn.__name__ == "at" else None  # A tuple there is no array.
+        return fn(*(x if i == subscript else _stacked(x) for i, x in enumerate(args)), **kwargs)
+    if fn is np.iterable:
+        return type_tests.is_iterable(*args)
+    is_hashable = type(fn).__hash__ is not None  # A np.poly1d is not.
+    if is_hashable and (conversion := conversions.for_numpy(fn)):
+        return conversion(*(args if fn is np.asanyarray else map(plain, args)), **kwargs)
+    if any(isinstance(x, Selection) for x in args) or not (is_hashable and _has_traced_form(fn)):
+        watch.read([fn, *given])
+        return fn(*args, **kwargs)
+    receiver = next((x for x in args if isinstance(x, ForeignTracer)), _ANY_TRACER)
+    return receiver.__array_function__(fn, (), args, kwargs)
+
+
+def _call_on_host(
+    watch: Watch, fn: Any, given: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """A view depends on none of an array's values, so that can stay a hidden argument."""
+    first = next((x for x in given if type(x) is np.ndarray), None)
+    may_be_view = first is not None and getattr(fn, "__name__", "") in _VIEWS
+    watch.uses.used([x for x in given if x is not first] if may_be_view else [fn, *given])
+    with listening(True):
+        result = fn(*args, **kwargs)
+    if may_be_view and not is_view_of(result, first):
+        watch.uses.used(first)
+    return noted(result, given, fn)
+
+
+def is_view_of(x: Any, array: Any) -> bool:
+    return isinstance(x, np.ndarray) and buffers.owner_of(x) is buffers.owner_of(array)
+
+
+def _shuffle(fn: Any, /, x: Any, axis: int = 0) -> None:
+    """NumPy's own would swap two views of x, and so lose a row. Positions take the same draws."""
+    if not isinstance(x, MutableTracer):
+        return fn(x)
+    fn(order := np.arange(int(x.shape[axis])))
+    x[...] = np.take(x, order, axis)
+
+
+def _stacked(x: Any) -> Any:
+    return operand(x) if isinstance(x, list | tuple) and is_traced(x) else x
+
+
+def _has_traced_form(fn: Any) -> bool:
+    return fn in table.functions or fn in writes.WRITERS
+
+
+def noted(result: Any, given: list[Any], fn: Any = None) -> Any:
+    """Tells `buffers` of the arrays in a NumPy result that share nothing with its operands."""
+    if type(result) in (tuple, list) and any(type(x) is np.ndarray for x in result):
+        return type(result)(noted(x, given) for x in result)
+    if type(result) is not np.ndarray:
+        return result
+    for x in trees.leaves(given) if fn is not np.array else given[1:2]:
+        if isinstance(x, np.ndarray):
+            if is_view_of(result, x):
+                return result
+        elif hasattr(x, "__array__") and not isinstance(x, np.generic | type):
+            return result
+    return made(result, blank=fn is np.empty or fn is np.empty_like)

@@ -1,0 +1,66 @@
+"""`print` and `logging` in a trace, which wait for the values that they show."""
+
+import functools
+import io
+import logging
+import sys
+from types import BuiltinFunctionType, FunctionType, MethodType
+from typing import Any
+
+from edgewise.frontend.capture.numpy_calls import is_traced
+from edgewise.frontend.capture.printing import has_marker
+from edgewise.frontend.capture.watch import Watch
+from edgewise.frontend.core.observer import listening
+
+_FUNCTIONS = (BuiltinFunctionType, FunctionType, MethodType)
+_LEVELS = {name.lower(): level for name, level in logging.getLevelNamesMapping().items()}
+
+
+def stand_in(watch: Watch, fn: Any, owner: Any, args: Any, kwargs: Any) -> Any:
+    """What to call in place of `fn`, if that prints or logs."""
+    name = getattr(fn, "__name__", "") if type(fn) in _FUNCTIONS else ""
+    if fn is print or (name == "write" and watch.printer.takes(owner)):
+        return functools.partial(_print if fn is print else _write, watch, owner)
+    logger = logging.root if name and fn is getattr(logging, name, None) else owner
+    if name in _LEVELS and isinstance(logger, logging.Logger) and not kwargs:
+        has_to_wait = watch.printer.records or is_traced(args) or any(map(has_marker, args))
+        if has_to_wait and owner is None and not logger.handlers:
+            logging.basicConfig()  # As that function of the module's would.
+        return functools.partial(_log, watch, logger, _LEVELS[name]) if has_to_wait else None
+    return None
+
+
+def _print(
+    watch: Watch, _: Any, /, *args: Any, file: Any = None, flush: bool = False, **options: Any
+) -> None:
+    stream = sys.stdout if file is None else file
+    text = watch.formatted(functools.partial(_as_printed, *args, **options))
+    watch.did("prints", can_repeat=watch.printer.takes(stream))
+    if watch.printer.takes(stream):
+        with listening(False):
+            watch.printer.write(stream, text, flush=flush)
+    else:
+        watch.printer.refuse_markers(text)
+        print(text, end="", file=stream, flush=flush)
+
+
+def _log(watch: Watch, logger: logging.Logger, level: int, /, message: Any, *args: Any) -> None:
+    if not logger.isEnabledFor(level):
+        watch.asks(logger.isEnabledFor, level)
+        watch.printer.fields_in(" ".join(x for x in (message, *args) if type(x) is str))
+        return
+    watch.did("logs", can_repeat=True)
+    text = watch.formatted(
+        lambda: watch.printer.percent(str(message), args) if args else str(message)
+    )
+    watch.printer.log(logger, level, text, sys._getframe(1))
+
+
+def _as_printed(*args: Any, **options: Any) -> str:
+    print(*args, **options, file=(text := io.StringIO()))
+    return text.getvalue()
+
+
+def _write(watch: Watch, stream: Any, text: str, /) -> int:
+    _print(watch, None, text, end="", file=stream)
+    return len(text)
