@@ -47,6 +47,8 @@ class Entry(NamedTuple):
     lines: Sequence[Line] = ()
     printing: Function | None = None
     """The function with its prints, if a check can fail. It tells which lines came before that."""
+    finishers: Sequence[tuple[int, Callable[[Any], Any]]] = ()
+    """For the results that the function has as something else than NumPy's array or scalar."""
 
     def run(self, arguments: Sequence[Argument]) -> list[Any]:
         try:
@@ -58,7 +60,12 @@ class Entry(NamedTuple):
             raise
         for line in self.lines:
             ops.print_.reference_rule(*arrays[line.results], format=line.format, stderr=line.stderr)
-        return [x._into_numpy() for x in arrays] if self.as_numpy else arrays
+        if not self.as_numpy:
+            return arrays
+        results = [x._into_numpy() for x in arrays]
+        for position, finish in self.finishers:
+            results[position] = finish(results[position])
+        return results
 
     def nested(self, arrays: list[Any]) -> Any:
         return arrays[0] if self.results is None else trees.unflatten(self.results, arrays)

@@ -1,10 +1,12 @@
 """A function gets copies of its arguments' lists and dicts. What it does to them is handed back."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from edgewise.driver.array import DeviceArray
 from edgewise.frontend.capture.facts import Contents, all_same, items_of
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.tracer import Tracer
@@ -86,13 +88,36 @@ class Copies:
                 )
 
 
+def refuse_shared(
+    results: Structure,
+    structure: Structure,
+    given: Any,
+    outside: Iterable[Any],
+    changed_outside: Sequence[Any] = (),
+) -> None:
+    """A copy does not follow the changes that are made under its container's other name."""
+    contents = results[2][1] if results is not None and results[0] is Changed else None
+    if contents is None and not changed_outside:
+        return
+    parts = list(_parts(structure, given))
+    uses = Counter(map(id, (*parts, *outside)))
+    changed = [parts[i] for i in (trees.branches(contents) if contents else ())]
+    changed += [x for x in changed_outside if any(x is part for part in parts)]
+    if shared := [x for x in changed if issubclass(type(x), list | dict) and uses[id(x)] > 1]:
+        raise TraceError(
+            f"the function changes a {type(shared[0]).__name__} that is an argument, "
+            "and that it also has under another name",
+            "pass a copy, or use only one of the names",
+        )
+
+
 def handed_back(changed: Changed, structure: Structure, args: Sequence[Any], kwargs: Any) -> Any:
     """Changes the caller's containers as the function changed the copies. Gives its result."""
     parts = list(_parts(structure, (tuple(args), kwargs)))
 
     def real(x: Any) -> Any:
         if type(x) is _Number:
-            return x.x if isinstance(x.x, Tracer) else x.x.item()
+            return x.x.item() if isinstance(x.x, DeviceArray) else x.x
         return parts[x.position] if type(x) is _Given else x
 
     def resolved(tree: Any) -> Any:

@@ -60,7 +60,9 @@ def _trace_and_run(
     leaves, structure = signature.flatten(args, kwargs)
     arguments = list(map(read_argument, leaves, signature.leaf_names(structure)))
     backend = find_backend(None)
-    result = LiveCall(Call(signature, structure, leaves, arguments), passes_arrays=True).run(
+    result = LiveCall(
+        Call(signature, structure, leaves, arguments, (tuple(args), kwargs)), passes_arrays=True
+    ).run(
         _executables,
         (*map(key_of, arguments), *map(os.environ.get, _SETTINGS)),
         lambda function: runner_for(function, arguments, backend),

@@ -14,7 +14,7 @@ from edgewise.driver.arguments import Argument, all_from_numpy, key_of, read_arg
 from edgewise.driver.backends import Backend, find_backend
 from edgewise.driver.compile_log import CompileLog, timing
 from edgewise.driver.compiled import EXECUTABLES_PER_FUNCTION, STALE, Compiled, runner_for
-from edgewise.driver.containers import Changed, handed_back
+from edgewise.driver.containers import Changed, handed_back, refuse_shared
 from edgewise.driver.hidden import Executables
 from edgewise.driver.live import Guarded, LiveCall
 from edgewise.driver.numerics import checking
@@ -113,9 +113,12 @@ class Jitted(Compiled):
                 self._signature.statics(structure) if kind.has_statics else ()
             )
         if guarded is not None and found is not None:
+            refuse_shared(guarded.entry.results, structure, (args, kwargs), found)
             result = guarded.entry([*arguments, *guarded.arguments(found)])
         else:
-            result = self._trace_and_run(Call(self._signature, structure, leaves, arguments), kind)
+            result = self._trace_and_run(
+                Call(self._signature, structure, leaves, arguments, (args, kwargs)), kind
+            )
             self._keep_warm(args, kwargs, arguments, functools.partial(_shortcut, kind.guarded))
         return handed_back(result, structure, args, kwargs) if type(result) is Changed else result
 

@@ -10,6 +10,7 @@ from edgewise.driver.arguments import Argument
 from edgewise.driver.array import to_device
 from edgewise.driver.compile_log import stage
 from edgewise.driver.compiled import Entry
+from edgewise.driver.containers import refuse_shared
 from edgewise.driver.hidden import Executables, Passing, with_hidden
 from edgewise.driver.runner import Runner
 from edgewise.driver.signature import Call
@@ -79,6 +80,14 @@ class LiveCall:
         return self._entry.nested(results)
 
     def _refuse_shared_arguments(self) -> None:
+        changed = [fact.holder for fact in self._capture.changed]
+        refuse_shared(
+            self.results,
+            self._call.structure,
+            self._call.given,
+            self._outside.objects.values(),
+            changed,
+        )
         for array in self._capture.written:
             for x in self._call.arguments:
                 is_numpy = isinstance(array, np.ndarray) and isinstance(x, np.ndarray)
@@ -110,7 +119,8 @@ class LiveCall:
         self._lifted = executables.find(function, shape, (key, on_device), lent, likely, compile)
         passed = self._lifted.passed
         printing = with_hidden(whole, constants, passed) if lines and function.has_effect else None
-        self._entry = Entry(self._lifted.runner, self.results, as_numpy, lines, printing)
+        finishers = [(i, x) for i, x in self._capture.stored.finishers.items() if x]
+        self._entry = Entry(self._lifted.runner, self.results, as_numpy, lines, printing, finishers)
 
     def _likely_to_change(self) -> Iterator[int]:
         """Large arrays count too, as XLA takes long to compile them in."""

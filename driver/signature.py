@@ -78,7 +78,8 @@ class Signature:
         except TypeError:
             raise TraceError(
                 f"the static argument {name} is a {type(value).__name__}, which cannot be hashed",
-                "pass a number, a string or a tuple; arrays need no static_argnames",
+                "pass a number, a string or a tuple, or bind it with functools.partial; "
+                "arrays need no static_argnames",
             ) from None
         return Static(value)
 
@@ -146,6 +147,8 @@ class Call(NamedTuple):
     """As they were given."""
     arguments: Sequence[Any]
     """What was read from each, or a TensorType that stands for it."""
+    given: tuple[tuple[Any, ...], Mapping[str, Any]] = (), {}
+    """The arguments, by position and by name. Only a live call needs them."""
 
     def capture(self, *, live: bool, memory: Memory | None = None) -> Capture:
         signature, structure = self.signature, self.structure

@@ -18,11 +18,13 @@ from edgewise.frontend.capture.rewriting import OPERATORS
 from edgewise.frontend.capture.watch import Watch
 from edgewise.frontend.core.array import Array
 from edgewise.frontend.core.observer import listening
+from edgewise.frontend.core.origins import library_of
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation import buffers, conversions
 from edgewise.frontend.mutation.tracer import MutableTracer, made, on_host
 from edgewise.ir import dtypes
 from edgewise.ir.dims import Symbolic
+from edgewise.ir.errors import TraceError
 
 _NEED_NO_NOTE = NUMBERS | {MutableTracer}
 
@@ -81,6 +83,12 @@ class _Subscripts:
             self._note(index)
             if kind_of(array) is Kind.ARRAY and is_traced(index, values):
                 buffers.demand_traced(array)
+            holds_objects = isinstance(array, np.ndarray) or library_of(type(array)) == "pandas"
+            if holds_objects and is_traced(values):
+                raise TraceError(
+                    "cannot store a traced value in a table of pandas', or in an array of objects",
+                    "return it, and store it outside the compiled function",
+                )
             if isinstance(array, np.ndarray):
                 self._watch.uses.used([array, values])
             elif kind_of(array) is not Kind.CONTAINER or isinstance(index, slice):

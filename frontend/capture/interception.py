@@ -5,6 +5,7 @@ Nothing in NumPy or in the user's modules is patched, and outside a trace a call
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
@@ -134,9 +135,10 @@ def _reads_clock(fn: Any, args: tuple[Any, ...]) -> bool:
 
 
 def _call_cached(watch: Watch, fn: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """What a cache gives is outside the trace, where others can change it."""
+    """What a cache gives is outside the trace, where others can change it or drop it."""
     result = fn(*args, **kwargs)
     with listening(False):
+        watch.asks(operator.call, functools.partial(fn, *args, **kwargs))
         for scope in watch.scopes:
             scope.reach(result)
     return result

@@ -1,6 +1,7 @@
 """Sends to edgewise the calls of NumPy that it would not dispatch, and notes what the rest read."""
 
 import math
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,9 @@ def _is_shape(x: Any) -> bool:
 
 def call_numpy(watch: Watch, fn: Any, /, *args: Any, **kwargs: Any) -> Any:
     owner = getattr(fn, "__self__", None)
+    if deque in map(type, args) and getattr(fn, "__name__", "") != "shuffle":
+        watch.uses.opened(args)
+        args = tuple(list(x) if type(x) is deque else x for x in args)
     given: list[Any] = [owner, *args, *kwargs.values()]
     with listening(False):
         watch.uses.opened(given)
@@ -58,8 +62,9 @@ def call_numpy(watch: Watch, fn: Any, /, *args: Any, **kwargs: Any) -> Any:
             *args, **kwargs
         )
     if isinstance(fn, np.ufunc) or isinstance(owner, np.ufunc):
-        subscript = 1 if fn.__name__ == "at" else None  # A tuple there is no array.
-        return fn(*(x if i == subscript else _stacked(x) for i, x in enumerate(args)), **kwargs)
+        if fn.__name__ == "at":  # A tuple of indices is no array, and NumPy does not look in it.
+            return _ANY_TRACER.__array_ufunc__(owner, "at", *args[:2], *map(_stacked, args[2:]))
+        return fn(*map(_stacked, args), **kwargs)
     if fn is np.iterable:
         return type_tests.is_iterable(*args)
     is_hashable = type(fn).__hash__ is not None  # A np.poly1d is not.

@@ -4,6 +4,7 @@ It starts from the function. Globals and attributes are followed by the names in
 and a container's items when that is used.
 """
 
+import functools
 import random
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
@@ -112,6 +113,8 @@ class Outside:
             case Kind.WRAPPER:
                 for name in next(v for kind, v in WRAPPED.items() if isinstance(x, kind)):
                     self.reach(getattr(x, name))
+                if isinstance(x, functools.partial):
+                    self.open(x.keywords)
             case Kind.MODULE:
                 if not library_in(vars(x)):
                     self._follow_names(x)

@@ -18,6 +18,10 @@ from edgewise.ir.fields import filled_in
 from edgewise.ir.location import Location, user_location
 
 _MARKER = re.compile(r"<traced [^<>#]* #(\d+)>")
+_WAYS_OUT = (
+    "return it and make the text outside. Inside, use edgewise.debug.print; in code with source, "
+    "such text can also be stored, logged, or printed to the standard streams"
+)
 _CONVERSION = re.compile(r"%(?:\((\w+)\))?([-+ #0-9.]*[a-zA-Z%])")
 
 
@@ -32,7 +36,7 @@ def has_marker(x: Any) -> bool:
 
 
 def refuse_text(x: Tracer, location: Location | None = None) -> TraceError:
-    error = x._refusal("cannot make text of", "only print, log or store that text")
+    error = x._refusal("cannot make text of", _WAYS_OUT)
     error.location = location or error.location
     return error
 

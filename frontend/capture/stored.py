@@ -1,8 +1,11 @@
 """Traced values that a function leaves outside, and the real ones that take their places."""
 
 import functools
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
+
+import numpy as np
 
 from edgewise.frontend.capture import facts
 from edgewise.frontend.capture.facts import Fact, Place
@@ -11,11 +14,16 @@ from edgewise.frontend.capture.outside import Outside
 from edgewise.frontend.capture.printing import has_marker, refuse_text
 from edgewise.frontend.capture.watch import Watch
 from edgewise.frontend.core import trees
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.operands import PYTHON_DTYPES
 from edgewise.frontend.core.origins import library_of
 from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.mutation.meanings import meaning_of
 from edgewise.frontend.mutation.views import View
+from edgewise.ir import ops
 from edgewise.ir.builder import current
 from edgewise.ir.core import Value
+from edgewise.ir.interpreter import evaluate
 
 
 class _Replacing:
@@ -40,6 +48,8 @@ class _Replacing:
         elif kind is Kind.INSTANCE and library_of(type(x)) != "edgewise":
             self._pending += facts.places_in(attributes_of(x) or {}, facts.NUMBERS)
             self._pending += (facts.Attribute(x, name) for name in slots_of(x))
+        elif kind is Kind.FUNCTION and not library_of(x):
+            self._pending += (facts.Cell(cell, "cell_contents") for cell in x.__closure__ or ())
         else:
             return self._new(x)
         self._seen.add(id(x))
@@ -57,13 +67,25 @@ def holds_traced(fact: Fact, outside: Outside) -> bool:
     return any(isinstance(x, Tracer) or has_marker(x) for x in leaves)
 
 
-def _subscript_of(x: Tracer) -> tuple[Tracer, Any] | None:
-    """The array and the constant subscript that x is a view of."""
-    view = getattr(x, "_view", None)
-    if not isinstance(view, View) or view.index is None:
+def _as_view(view: View, parent: np.ndarray) -> np.ndarray | None:
+    """The same part of the real array, unless a traced index picks it."""
+    if view.index is not None:
+        is_traced = any(isinstance(x, Tracer) for x in trees.leaves(view.index))
+        return None if is_traced else parent[view.index]
+    if view.path is None or not all(op.kind in _VIEWS for op in view.path):
         return None
-    is_traced = any(isinstance(y, Tracer) for y in trees.leaves(view.index))
-    return None if is_traced else (view.parent, view.index)
+    return functools.reduce(lambda array, op: evaluate(op, [array], {})[0], view.path, parent)
+
+
+_VIEWS = (ops.reshape, ops.transpose, ops.reverse, ops.slice_)
+
+
+def finisher(x: Any) -> Callable[[Any], Any] | None:
+    """What makes of NumPy's value the one that the function has: a Python number, or a table."""
+    if type(x) in PYTHON_DTYPES or getattr(x, "_weak", False):
+        return operator.methodcaller("item")
+    meaning = meaning_of(x) if hasattr(x, "ndim") else None
+    return meaning and meaning.maker()
 
 
 class Stored:
@@ -83,17 +105,15 @@ class Stored:
         self._positions = {id(x): i for i, x in enumerate(returned)}
         self._kept = [*arguments, *returned]  # Their ids must stay theirs.
         self.count = 0
+        self.finishers = dict(enumerate(map(finisher, returned)))
+        for fact in watch.outside.facts:  # Such as a Queue, whose changes no fact shows.
+            if isinstance(fact, facts.Pickle):
+                self._places += facts.places_in(attributes_of(fact.holder) or {}, facts.NUMBERS)
         for _, tracer in watch.written.tracers.values():
             self._keep(tracer)
         for _, record in watch.printer.records:
             self._keep(record.msg)
         _Replacing(watch.outside, self._keep).within(self._places)
-
-    def _has(self, x: Tracer) -> bool:
-        """A slice of what the caller can see stays a view of that."""
-        if id(x) in self._arguments or id(x) in self._positions:
-            return True
-        return (part := _subscript_of(x)) is not None and self._has(part[0])
 
     def _keep(self, x: Any) -> Any:
         for field in self._watch.printer.fields_in(x) if has_marker(x) else ():
@@ -104,7 +124,8 @@ class Stored:
         if isinstance(x, Tracer) and current().sees(x._held):
             self.count += 1
             self._kept.append(x)
-            if not self._has(x):
+            if id(x) not in self._arguments and id(x) not in self._positions:
+                self.finishers[len(self._results)] = finisher(x)
                 self._positions[id(x)] = len(self._results)
                 self._results.append(x._value)
         return x
@@ -123,12 +144,13 @@ class Stored:
     def _real(self, arguments: Sequence[Any], results: Sequence[Any], x: Any) -> Any:
         if has_marker(x):
             return self._watch.printer.filled(x, functools.partial(self._real, arguments, results))
-        if not isinstance(x, Tracer) or not self._has(x):
-            return x
         if id(x) in self._arguments:
             return arguments[self._arguments[id(x)]]
-        if id(x) in self._positions:
-            found = results[self._positions[id(x)]]
-            return found.item() if x._weak else found
-        parent, index = _subscript_of(x)  # type: ignore[misc]
-        return self._real(arguments, results, parent)[index]
+        if not isinstance(x, Tracer):
+            return x
+        if isinstance(view := getattr(x, "_view", None), View):
+            parent = self._real(arguments, results, view.parent)
+            if type(parent) is np.ndarray and (part := _as_view(view, parent)) is not None:
+                return part
+        found = results[self._positions[id(x)]] if id(x) in self._positions else x
+        return found.item() if x._weak and found is not x and isinstance(found, Array) else found

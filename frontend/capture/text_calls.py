@@ -8,9 +8,11 @@ from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
 from edgewise.frontend.capture.numpy_calls import is_traced
-from edgewise.frontend.capture.printing import has_marker
+from edgewise.frontend.capture.printing import has_marker, refuse_text
 from edgewise.frontend.capture.watch import Watch
+from edgewise.frontend.core import trees
 from edgewise.frontend.core.observer import listening
+from edgewise.frontend.core.tracer import Tracer
 
 _FUNCTIONS = (BuiltinFunctionType, FunctionType, MethodType)
 _LEVELS = {name.lower(): level for name, level in logging.getLevelNamesMapping().items()}
@@ -22,7 +24,11 @@ def stand_in(watch: Watch, fn: Any, owner: Any, args: Any, kwargs: Any) -> Any:
     if fn is print or (name == "write" and watch.printer.takes(owner)):
         return functools.partial(_print if fn is print else _write, watch, owner)
     logger = logging.root if name and fn is getattr(logging, name, None) else owner
-    if name in _LEVELS and isinstance(logger, logging.Logger) and not kwargs:
+    if name in _LEVELS and isinstance(logger, logging.Logger):
+        if kwargs:
+            if traced := [x for x in trees.leaves([args, kwargs]) if isinstance(x, Tracer)]:
+                raise refuse_text(traced[0])
+            return None
         has_to_wait = watch.printer.records or is_traced(args) or any(map(has_marker, args))
         if has_to_wait and owner is None and not logger.handlers:
             logging.basicConfig()  # As that function of the module's would.

@@ -8,11 +8,12 @@ import numpy as np
 
 from edgewise.frontend.capture import facts
 from edgewise.frontend.capture.facts import Fact
+from edgewise.frontend.capture.kinds import Kind, kind_of
 from edgewise.frontend.capture.refusals import final_refusals
 from edgewise.frontend.capture.stored import Stored, holds_traced
 from edgewise.frontend.capture.watch import Watch
 from edgewise.frontend.core import trees
-from edgewise.frontend.core.trees import Structure
+from edgewise.frontend.core.trees import Static, Structure
 from edgewise.frontend.core.user_code import call_user, flat_values
 from edgewise.frontend.mutation import buffers
 from edgewise.frontend.mutation.meanings import Meaning
@@ -96,7 +97,7 @@ class Capture:
         memory: Memory | None = None,
     ) -> None:
         memory, self._parameters, self._live = memory or Memory(), list(parameters), live
-        self._changed: list[Fact] = []
+        self.changed: list[Fact] = []
         self.watch = Watch(roots, live, memory.written)
 
         def attempt() -> None:
@@ -110,13 +111,13 @@ class Capture:
         try:
             buffers.until_settled(attempt, start_again, memory.buffers)
         except BaseException as error:
-            self._changed = self.watch.outside.changed()
+            self.changed = self.watch.outside.changed()
             if isinstance(error, EdgewiseError):
-                self._undo(self._changed)
+                self._undo(self.changed)
             else:
                 self.abandon()
             raise
-        self.effects = self.watch.outside.all_effects(self._changed)
+        self.effects = self.watch.outside.all_effects(self.changed)
 
     def _trace(self, builder: Builder, fn: Callable[..., Any], name: str) -> None:
         watch, arguments = self.watch, _tracers(builder, self._parameters)
@@ -129,21 +130,35 @@ class Capture:
             if isinstance(error, EdgewiseError) or not self._live:
                 raise
             self.failure = error
+        result = self._with_outer_objects(result)
         values, structure = flat_values(result, "the result")
         for leaf in trees.leaves(result):
             watch.printer.refuse_markers(leaf)
-        self._changed = watch.outside.changed()
+        self.changed = watch.outside.changed()
         if self._live:
-            self.stored = Stored(watch, self._changed, arguments, trees.flatten(result)[0], values)
+            self.stored = Stored(watch, self.changed, arguments, trees.flatten(result)[0], values)
         if self.failure is None:
             watch.printer.refuse_unprinted()
         elif not (self.stored.count or watch.printer.is_waiting):
             raise self.failure
         self.traced = Traced(builder.finish(values, name), structure, [])
 
+    def _with_outer_objects(self, result: Any) -> Any:
+        """An instance from outside, as in `return self`, is handed back as it is."""
+        outside = self.watch.outside
+
+        def is_outer(x: Any) -> bool:
+            return x in outside and kind_of(x) is Kind.INSTANCE and not hasattr(x, "__array__")
+
+        if not self._live or not (found := list(filter(is_outer, trees.flatten(result)[0]))):
+            return result
+        if any(type(x).__eq__ is not object.__eq__ for x in found):  # An equal one passes guards.
+            outside.cast_doubt("returns an object from outside")
+        return trees.map_leaves(lambda x: Static(x, by_identity=True) if is_outer(x) else x, result)
+
     def abandon(self) -> None:
         """Takes back the changes that left a traced value outside."""
-        self._undo([fact for fact in self._changed if holds_traced(fact, self.watch.outside)])
+        self._undo([fact for fact in self.changed if holds_traced(fact, self.watch.outside)])
 
     def _undo(self, changed: list[Fact]) -> None:
         for fact in reversed(changed):
@@ -165,14 +180,14 @@ class Capture:
     @property
     def written(self) -> list[Any]:
         """The arrays outside that the function has changed, or that it will when it runs."""
-        by_numpy = [fact.holder for fact in self._changed if isinstance(fact, facts.Bytes)]
+        by_numpy = [fact.holder for fact in self.changed if isinstance(fact, facts.Bytes)]
         return [*by_numpy, *(array for array, _ in self.watch.written.tracers.values())]
 
     def replacements(self) -> dict[int, np.ndarray]:
-        return self.watch.loans.before_writes(self._changed)
+        return self.watch.loans.before_writes(self.changed)
 
     def changing_numbers(self) -> list[Any]:
         """Those in the trace that a function with effects may well change at its next call."""
-        changed = [x for fact in self._changed for x in (fact.before, fact.now())]
+        changed = [x for fact in self.changed for x in (fact.before, fact.now())]
         fixed = self.watch.literals - {x for x in changed if type(x) in (int, float)}
         return [x for x in self.watch.numbers if type(x) not in (int, float) or x not in fixed]

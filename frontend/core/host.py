@@ -101,7 +101,7 @@ def _not_numbers(array: np.ndarray, name: str) -> DTypeError:
         what = f"holds {_objects(array)}" if array.ndim else f"is a {type(array.item()).__name__}"
     hint = "pass numbers"
     if name.startswith("argument") and not array.ndim:
-        hint += "; what only configures a function belongs in static_argnames"
+        hint += "; what only configures a function belongs in static_argnames or in a closure"
     return DTypeError(f"{name} {what}, and not numbers", hint)
 
 

@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 
 from edgewise.frontend.core.array import Array
 from edgewise.frontend.core.observer import watching
+from edgewise.frontend.core.origins import library_at
 from edgewise.ir import builder
 from edgewise.ir.context import context
 from edgewise.ir.core import Value
@@ -50,6 +51,8 @@ class Tracer(Array):
 
     def _text(self, field: str) -> str:
         is_live = context.builder is not None and context.builder.sees(self._held)
+        if not is_live and field != "!r" and not library_at(sys._getframe(2)):
+            raise builder.escaped(self._held)
         marker = watching.observer.text(self, field, sys._getframe(2)) if is_live else None
         return marker or f"<traced {self._type}>"
 
@@ -73,6 +76,9 @@ class Tracer(Array):
     __float__ = __complex__ = tolist = __int__
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        if (library := library_at(sys._getframe(1))) in ("scipy", "pandas"):
+            way_out = "write it with NumPy's functions, or do it outside the compiled function"
+            self._refuse(f"{library} needs a real array, and cannot take", way_out)
         self._refuse("cannot make a NumPy array of", _BY_HAND)
 
     def _refuse(self, action: str, way_out: str) -> NoReturn:

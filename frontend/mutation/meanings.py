@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import operator
 import sys
@@ -49,6 +50,10 @@ class Meaning:
             return x
         return _recast(x, ForeignTracer, self)
 
+    def maker(self) -> Callable[[np.ndarray], Any] | None:
+        """What gives a result this class again, if that can be done."""
+        return None
+
     def refuse(self, what: str) -> NoReturn:
         raise TraceError(
             f"{what} means something else for a {self.kind.__name__} than for an array",
@@ -93,6 +98,9 @@ class Meaning:
 
 
 class _Matrix(Meaning):
+    def maker(self) -> Callable[[np.ndarray], Any]:
+        return operator.methodcaller("view", np.matrix)
+
     def put_on(self, x: Any) -> Any:
         if getattr(x, "ndim", 0) not in (0, 2) or not isinstance(x, Tracer):
             self.refuse("this, which gives no matrix,")
@@ -131,17 +139,29 @@ class _Labelled(Meaning):
     """Its labels. None if they are not known."""
     column_types: tuple[Any, ...] = ()
     """Of a table that has several."""
+    name: Any = None
 
     __hash__ = Meaning.__hash__
 
     def _same(self, other: Any) -> bool:
-        return self.column_types == other.column_types and _same_labels(self.axes, other.axes)
+        mine, theirs = (
+            (x.column_types, x.name, [(axis.names, axis.dtype) for axis in x.axes or ()])
+            for x in (self, other)
+        )
+        return mine == theirs and _same_labels(self.axes, other.axes)
 
-    def _with(self, x: Any, axes: Sequence[Any] | None) -> Any:
+    def maker(self) -> Callable[[np.ndarray], Any]:
+        if self.axes is None:
+            self.refuse("to return or store this, whose labels are not known,")
+        labels = dict(zip(("index", "columns"), self.axes, strict=False))
+        name = {"name": self.name} if len(self.axes) == 1 else {}
+        return functools.partial(self.kind, **labels, **name, copy=False)
+
+    def _with(self, x: Any, axes: Sequence[Any] | None, name: Any = None) -> Any:
         if not isinstance(x, MutableTracer) or x.ndim == 0:
             return x
         kind = getattr(if_imported("pandas"), "Series" if x.ndim == 1 else "DataFrame")
-        return _Labelled(kind, None if axes is None else tuple(axes)).put_on(x)
+        return _Labelled(kind, None if axes is None else tuple(axes), (), name).put_on(x)
 
     def operator(self, name: str, operands: Sequence[Any]) -> Any:
         call = functools.partial(getattr(operator, f"__{name}__"), *map(plain, operands))
@@ -156,6 +176,11 @@ class _Labelled(Meaning):
             if len(ends) == 2 and not _same_labels(*ends):
                 self.refuse("a product of operands whose labels differ")
             result = call()
+            if len(tables) == 1 and tables[0] is operands[0] and self.axes and result.ndim:
+                numbered = [if_imported("pandas").RangeIndex(size) for size in result.shape[1:]]
+                return (
+                    self._with(result, [self.axes[0], *numbered]) if tables[0].ndim == 2 else result
+                )
             return result if tables[-1].ndim == 1 else self._with(result, None)
         widest = meanings[-1]
         for x, meaning in zip(tables, meanings, strict=True):
@@ -169,6 +194,8 @@ class _Labelled(Meaning):
         divides = is_integer and name in ("floordiv", "mod", "floor_divide", "remainder")
         if divides and (type(operands[1]) not in (int, float) or operands[1] == 0):
             self.refuse("an integer division, which may be by zero,")
+        if len(meanings) > 1 and any(x.name != widest.name for x in meanings):
+            widest = dataclasses.replace(widest, name=None)
         return widest.put_on(call())
 
     def function(self, fn: Any, x: Any, options: dict[str, Any], call: Callable[..., Any]) -> Any:
@@ -190,7 +217,9 @@ class _Labelled(Meaning):
         skips = options.pop("skipna", True) and x.dtype.kind == "f" and name not in ("any", "all")
         result = getattr(np, f"nan{name}" if skips else name)(x, axis=axis, **options)
         if name.startswith("cum"):
-            return self._with(np.where(np.isnan(x), x, result) if skips else result, self.axes)
+            return self._with(
+                np.where(np.isnan(x), x, result) if skips else result, self.axes, self.name
+            )
         return self._with(result, (self.axes and result.ndim and [self.axes[1 - axis % 2]]) or None)
 
     def attribute(self, x: Any, name: str) -> Any:
@@ -213,12 +242,12 @@ class _Labelled(Meaning):
 
     def item(self, x: Any, index: Any) -> Any:
         if self.axes and type(index) is slice and not _holds_tracer(index):
-            return self._with(plain(x)[index], [self.axes[0][index], *self.axes[1:]])
+            return self._with(plain(x)[index], [self.axes[0][index], *self.axes[1:]], self.name)
         if self.axes and type(index) in (int, str):
             place = self.axes[-1].get_loc(index)
             is_exact = not self.column_types or self.column_types[place] == x.dtype
             if isinstance(place, int | np.integer) and is_exact:
-                return self._with(plain(x)[..., place][()], self.axes[:1])
+                return self._with(plain(x)[..., place][()], self.axes[:1], index)
         self.refuse("this subscript")
 
     def items(self, x: Any) -> Any:
@@ -256,7 +285,7 @@ def meaning_of(data: Any) -> Meaning | None:
         return None
     if (pandas := if_imported("pandas")) and isinstance(data, pandas.Series | pandas.DataFrame):
         types = tuple(data.dtypes) if data.ndim == 2 and len(set(data.dtypes)) > 1 else ()
-        return _Labelled(kind, tuple(data.axes), types)
+        return _Labelled(kind, tuple(data.axes), types, data.name if data.ndim == 1 else None)
     return (
         None if library_of(kind) == "pandas" else (_Matrix if kind is np.matrix else Meaning)(kind)
     )

@@ -1,18 +1,23 @@
-"""Checks for arithmetic on traced Python numbers, where Python's would raise or outgrow 64 bits."""
+"""Where arithmetic on traced Python numbers differs from NumPy's, raises or outgrows 64 bits."""
 
 from typing import Any
 
+from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import dtype_of, operand, value
 from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.numpy.elementwise.floats import copysign
 from edgewise.frontend.numpy.indexing.analysis import known_range
 from edgewise.ir import dtypes, ops
 from edgewise.ir.constraints import require_at_least
 from edgewise.ir.core import Value
-from edgewise.ir.errors import ERROR_KINDS
+from edgewise.ir.errors import ERROR_KINDS, TraceError
 
 LARGEST = 2**62
 """An argument from here on is static, and a result is refused. So a small step needs no check."""
 _SMALL_STEP = 2**16
+_MOST_DIGITS = 11
+"""5**11 has 26 bits."""
 
 _STATIC = "name the number in static_argnames, or convert it to one of NumPy's types"
 _GROWING = {"add": ops.add, "sub": ops.sub, "mul": ops.mul, "pow": ops.pow_}
@@ -89,3 +94,18 @@ def _require_64_bits(name: str, a: Any, b: Any, result: Value) -> None:
 def _is_any_int64(x: Tracer) -> bool:
     """Whether it was read from an array. Arguments, counters and checked results are smaller."""
     return x._value.op is not None and x._value.op.kind not in (*_GROWING.values(), ops.dim)
+
+
+@traceable
+def round(number: ArrayLike, digits: int) -> Array:
+    """Python rounds the exact value, and NumPy its product with a power of ten: 2.675 tells."""
+    if not 0 <= digits <= _MOST_DIGITS:
+        raise TraceError(f"a Python float cannot be rounded to {digits} digits", "use np.round")
+    x, scale = ops.abs_(value(number)), 10.0**digits
+    below = ops.floor(x * scale)
+    # Each half of x has so few bits that its product is exact, and so is the sign of the sum.
+    high = ops.bitcast(ops.bitcast(x, dtype=dtypes.i64) & -(2**27), dtype=dtypes.f64)
+    past_half = (high * scale - (below + 0.5)) + (x - high) * scale
+    up = ops.select(ops.eq(past_half, 0), ops.round_(below + 0.5) > below, past_half > 0)
+    rounded = ops.select(below < 2.0**52, ops.select(up, below + 1, below) / scale, x)
+    return copysign(Tracer(rounded), number)

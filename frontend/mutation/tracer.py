@@ -213,6 +213,8 @@ class MutableTracer(InMemory):
     def __round__(self, digits: int | None = None) -> Any:
         if digits is None:
             return python_number(np.round(self), int)
+        if self._weak and self.dtype == float:
+            return python_number(python_arithmetic.round(self, operator.index(digits)))
         return MutableTracer(value(np.round(self, digits)), self._weak)
 
 

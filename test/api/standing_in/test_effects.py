@@ -3,6 +3,7 @@
 import collections
 import itertools
 import logging
+import queue
 import random
 import time
 import types
@@ -57,6 +58,8 @@ WITH_SOURCE = [
     "self.t += 1; history.append(0); y = rng.normal(size=3); y += x; return y * self.t",
     "self.m[1:] = x[:2] + self.m[:2]; return self.m.mean()",
     "np.add.at(scale, [0, 0], x[0]); return scale * x",
+    "np.add.at(self.m.reshape(3, 1), (x.argsort(), x.argsort() * 0), 1.0); return x",
+    "window.append(x); window.append(-x * 2); return np.mean(window, axis=0)",
     "history.append(f'{x.sum():.2f} at {len(history)}'); return x",
 ]
 
@@ -294,12 +297,49 @@ def test_what_came_before_the_functions_own_exception_has_happened(capsys):
     assert history == [6] and capsys.readouterr().out == "[1. 2. 3.]\n"
 
 
+def test_a_value_that_is_stored_in_a_librarys_container_or_in_a_closure():
+    tasks, mapping, callbacks = queue.Queue(), collections.UserDict(), []
+
+    def fn(x):
+        y = x * 2
+        tasks.put(y)
+        mapping["y"] = y
+        callbacks.append(lambda: y)
+
+    ew.jit(fn)(X)
+    assert_same([tasks.get(), mapping["y"], callbacks[0]()], [X * 2] * 3)
+
+
+def test_a_container_that_changes_under_two_names_is_refused():
+    outer = {"w": X}
+
+    @ew.jit
+    def through_argument(a, b):
+        a["w"] = a["w"] + 1
+        return b["w"] + outer["w"]
+
+    @ew.jit
+    def through_closure(a):
+        outer["w"] = outer["w"] + 1
+        return a["w"]
+
+    assert_same(through_argument(one := {"w": X}, {"w": X}), X * 2)
+    for fn, *args in [
+        (through_argument, one, one),
+        (through_argument, outer, one),
+        (through_closure, outer),
+    ]:
+        with pytest.raises(ew.TraceError, match="under another name"):
+            fn(*args)
+    assert outer["w"] is X
+
+
 def test_a_stored_slice_stays_a_view():
     holder = types.SimpleNamespace()
 
     def fn(x):
         holder.whole = x * 2
-        holder.tail = holder.whole[1:]
+        holder.tail = holder.whole[:, None].T[0, 1:]
         return holder.whole
 
     ew.jit(fn)(X)[1] = 0

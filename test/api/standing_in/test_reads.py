@@ -67,7 +67,8 @@ args, module = argparse.Namespace(rate=2.0), types.ModuleType("settings")
 module.rate, queue, flags = 2.0, collections.deque([1.0]), {"a"}
 table, user = pd.DataFrame({"a": [1.0, 2, 3]}), collections.UserDict(k=2.0)
 sparse, spline = scipy.sparse.csr_array(M), scipy.interpolate.CubicSpline([0, 1, 2], [0, 1, 4])
-cached, proxy = functools.cache(lambda n: np.ones(n)), weakref.proxy(model)
+cached, proxy = functools.cache(lambda n: np.ones(n) * rate), weakref.proxy(model)
+bound = functools.partial(helper, k=W)
 device, weighted, logger = ew.asarray(W), functools.partial(np.multiply, W), logging.Logger("l")
 """
 CASES = {
@@ -102,7 +103,8 @@ CASES = {
     "x * sum(map(lambda i: layers[i], [0, 1]))": ["layers[1][0] = 9"],
     "x * len(f'{W}')": ["W[0] = 1000.5"],
     "x[order] + x[keep].sum()": ["order[0] = 1", "keep[1] = True"],
-    "x * cached(3)": ["cached(3)[0] = 9"],
+    "x * cached(3)": ["cached(3)[0] = 9", "rate = 3.0", "cached.cache_clear()"],
+    "bound(x)": ["W[0] = 9", "bound.keywords['j'] = 5.0"],
     "x * proxy.gain": ["model.gain = 3"],
     "x * weighted(2.0)": ["W[0] = 9"],
     "x * table['a'].to_numpy() * user['k']": ["table.loc[0, 'a'] = 9", "user['k'] = 3.0"],

@@ -136,6 +136,16 @@ def test_whether_two_arguments_are_one_array_is_not_known():
         ew.jit(lambda a, b: a + (a is b))(X, X)
 
 
+@pytest.mark.parametrize("digits", [0, 1, 2, 11])
+def test_round_is_pythons(jit, digits):
+    halves = (np.arange(-300, 300) + 0.5) / 10**digits
+    x = np.concatenate(
+        [halves, np.nextafter(halves, 0), [0.15, 2.675, 1e300, -0.0, np.inf, np.nan]]
+    )
+    rounded = jit(ew.vmap(lambda y: round(float(y), digits)))(x)
+    assert_same(rounded, np.array([round(y, digits) for y in x.tolist()]))
+
+
 def test_a_counter_needs_no_check():
     assert "check" not in str(ew.trace(lambda x, i: int(x.argmax()) * 2 + 1 + (i - 1) / 2, X, 1))
 
@@ -250,7 +260,12 @@ class Metres(np.ndarray):
 )
 def test_another_class_keeps_its_meaning(fn, given):
     for got, want in zip(ew.jit(fn)(given), fn(given), strict=True):
-        np.testing.assert_allclose(got, np.asarray(want), rtol=1e-14, strict=True)
+        np.testing.assert_allclose(np.asarray(got), np.asarray(want), rtol=1e-14, strict=True)
+        if isinstance(want, pd.Series):
+            pd.testing.assert_series_equal(got, want)
+        elif isinstance(want, pd.DataFrame):
+            pd.testing.assert_frame_equal(got, want)
+        assert isinstance(got, np.matrix) == isinstance(want, np.matrix)
 
 
 @pytest.mark.parametrize(

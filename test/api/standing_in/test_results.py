@@ -2,6 +2,7 @@
 
 import gc
 import json
+import types
 
 import jax.numpy as jnp
 import numpy as np
@@ -20,10 +21,21 @@ def test_numpy_in_gives_numpy_out(on_reference):
 
     out, pullback = ew.vjp(total, X)
     arrays = [ew.jit(abs)(X), ew.grad(total)(X), ew.vmap(total)(X), pullback(1.0)[0]]
-    scalars = [ew.jit(total)(X), ew.trace(total, X).compile()(X), ew.jit(abs)(-14.0), out]
+    scalars = [ew.jit(total)(X), ew.trace(total, X).compile()(X), ew.jit(np.abs)(-14.0), out]
     assert all(type(x) is np.ndarray and x.flags.writeable for x in arrays)
     assert all(type(x) is np.float64 for x in scalars)
     assert json.dumps(scalars) == "[14.0, 14.0, 14.0, 14.0]"
+
+
+def test_pythons_numbers_and_an_outer_instance_come_back_as_they_are(on_reference):
+    holder = types.SimpleNamespace()
+
+    def fn(x, k):
+        return len(x), int(x.argmax()), float(x[0]), 0.5**k, k > 0, x[0], holder
+
+    jitted = ew.jit(fn)
+    for _ in range(2):
+        assert [(type(y), y) for y in jitted(X, 2)] == [(type(y), y) for y in fn(X, 2)]
 
 
 def test_an_array_or_a_device_keeps_arrays():
