@@ -12,7 +12,7 @@ from edgewise.frontend.core import trees
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.core.trees import Static, Structure
 from edgewise.ir.builder import current
-from edgewise.ir.errors import TraceError
+from edgewise.ir.errors import EdgewiseError, TraceError
 
 
 @dataclass(frozen=True)
@@ -35,33 +35,35 @@ class Changed(NamedTuple):
     contents: dict[int, Any]
 
 
-def _parts(structure: Structure, tree: Any) -> Iterator[Any]:
+def parts_of(structure: Structure, tree: Any) -> Iterator[Any]:
     """Each container and each leaf."""
     if not trees.is_static(structure):
         yield tree
     if structure is not None and not trees.is_static(structure):
         items = (tree.start, tree.stop, tree.step) if type(tree) is slice else items_of(tree)
         for child, item in zip(structure[2], items, strict=True):
-            yield from _parts(child, item)
+            yield from parts_of(child, item)
 
 
 def _as_stored(x: Any) -> Any:
     if type(x) in (int, float, complex):
         return Static(x)
+    if callable(x):
+        return Static(x, by_identity=True)
     return _Number(x) if isinstance(x, Tracer) and x._weak else x
 
 
 class Copies:
     def __init__(self, structure: Structure, arguments: Any) -> None:
-        self._parts = list(_parts(structure, arguments))
+        self.parts = list(parts_of(structure, arguments))
         self._before = {
             i: Contents.read(x, None)
-            for i, x in enumerate(self._parts)
+            for i, x in enumerate(self.parts)
             if issubclass(type(x), list | dict)
         }
 
     def _changed(self) -> list[int]:
-        now = {i: Contents.read(self._parts[i], None) for i in self._before}
+        now = {i: Contents.read(self.parts[i], None) for i in self._before}
         return [i for i, before in self._before.items() if not all_same(now[i], before)]
 
     def with_changes(self, result: Any) -> Any:
@@ -69,18 +71,25 @@ class Copies:
             return result
 
         def marked(tree: Any, positions: Any, kept: Callable[[Any], Any] = lambda x: x) -> Any:
-            given = {id(self._parts[i]): Static(_Given(i)) for i in positions}
+            given = {id(self.parts[i]): Static(_Given(i)) for i in positions}
             leaves, structure = trees.flatten(tree, is_leaf=lambda x: id(x) in given)
             return trees.unflatten(structure, (given.get(id(x)) or kept(x) for x in leaves))
 
-        every = range(len(self._parts))
-        contents = {i: marked(copy.copy(self._parts[i]), every, _as_stored) for i in changed}
+        every = range(len(self.parts))
+        contents = {i: marked(copy.copy(self.parts[i]), every, _as_stored) for i in changed}
         return Changed(marked(result, changed), contents)
+
+    def refuse_if_changed(self, error: Exception) -> None:
+        if self._changed() and not isinstance(error, EdgewiseError):
+            raise TraceError(
+                f"the function changes a list or a dict that is an argument, then raises {error!r}",
+                "change it only after what can fail",
+            ) from error
 
     def refuse_lost_changes(self, result: Any) -> None:
         """Where nothing can be handed back, what is stored must be returned."""
-        known = set(map(id, [*self._parts, *trees.leaves(result)]))
-        for x in trees.leaves([self._parts[i] for i in self._changed()]):
+        known = set(map(id, [*self.parts, *trees.leaves(result)]))
+        for x in trees.leaves([self.parts[i] for i in self._changed()]):
             if isinstance(x, Tracer) and id(x) not in known and current().sees(x._held):
                 raise TraceError(
                     f"{x._type} is stored into an argument, whose containers cannot change here",
@@ -99,7 +108,7 @@ def refuse_shared(
     contents = results[2][1] if results is not None and results[0] is Changed else None
     if contents is None and not changed_outside:
         return
-    parts = list(_parts(structure, given))
+    parts = list(parts_of(structure, given))
     uses = Counter(map(id, (*parts, *outside)))
     changed = [parts[i] for i in (trees.branches(contents) if contents else ())]
     changed += [x for x in changed_outside if any(x is part for part in parts)]
@@ -113,7 +122,7 @@ def refuse_shared(
 
 def handed_back(changed: Changed, structure: Structure, args: Sequence[Any], kwargs: Any) -> Any:
     """Changes the caller's containers as the function changed the copies. Gives its result."""
-    parts = list(_parts(structure, (tuple(args), kwargs)))
+    parts = list(parts_of(structure, (tuple(args), kwargs)))
 
     def real(x: Any) -> Any:
         if type(x) is _Number:

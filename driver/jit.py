@@ -97,7 +97,7 @@ class Jitted(Compiled):
                 MutableTracer(value(x), lent="an argument") if type(x) is np.ndarray else x
                 for x in leaves
             ]
-            result = self._signature.flat_function(structure, live=True)(*leaves)
+            result = self._signature.flat_function(structure, [])(*leaves)
             if type(result) is not Changed:
                 return result
             return handed_back(trees.map_leaves(lambda x: x, result), structure, args, kwargs)
@@ -149,7 +149,7 @@ class Jitted(Compiled):
         self, function: Function, backend: Backend, results: Structure, call: Call
     ) -> Runner:
         structure, leaves = call.structure, call.arguments
-        names = [param.name for param in function.params]
+        names = [param.name for param in function.params[: len(leaves)]]
         donated = [i for i, name in enumerate(names) if name.partition(".")[0] in self._donated]
         if not trees.flatten(self._shardings)[0]:
             return runner_for(function, leaves, backend, self._device, donated)

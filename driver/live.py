@@ -10,7 +10,7 @@ from edgewise.driver.arguments import Argument
 from edgewise.driver.array import to_device
 from edgewise.driver.compile_log import stage
 from edgewise.driver.compiled import Entry
-from edgewise.driver.containers import refuse_shared
+from edgewise.driver.containers import parts_of, refuse_shared
 from edgewise.driver.hidden import Executables, Passing, with_hidden
 from edgewise.driver.runner import Runner
 from edgewise.driver.signature import Call
@@ -67,11 +67,15 @@ class LiveCall:
         try:
             self._refuse_shared_arguments()
             self._find(executables, key, compile, as_numpy)
+        except BaseException:
+            self._outside.undo()
+            raise
+        try:
             results = self._entry.run([*self._call.arguments, *self._hidden()])
         except BaseException:
             self._capture.abandon()
             raise
-        self._capture.stored.settle(self._call.leaves, results)
+        self._capture.stored.settle(list(parts_of(self._call.structure, self._call.given)), results)
         copies = (x.before for x in self._outside.facts if isinstance(x, facts.Bytes))
         sources = (getattr(self._loans.get(id(x)), "source", x) for x in self._constants)
         memory.garbage.count([*map(np.asarray, copies), *sources])

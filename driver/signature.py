@@ -117,8 +117,14 @@ class Signature:
             if is_list and all(getattr(leaf, "_weak", False) for leaf in trees.flatten(x)[0]):
                 error.add_note(f"hint: {name} is a list, and stays one; pass np.array({name})")
 
-    def flat_function(self, structure: Structure, *, live: bool = False) -> Callable[..., Any]:
-        """The function of just the traced leaves. If `live`, it may give a `Changed`."""
+    def flat_function(
+        self, structure: Structure, parts: list[Any] | None = None
+    ) -> Callable[..., Any]:
+        """The function of just the traced leaves.
+
+        With `parts`, which gets the containers and leaves that it was called with, it may change
+        those containers, and then gives a `Changed`.
+        """
 
         def flat(*leaves: Any) -> Any:
             args, kwargs = trees.unflatten(structure, leaves)
@@ -127,10 +133,13 @@ class Signature:
             copies = Copies(structure, (args, kwargs))
             try:
                 result = adapted(self.fn)(*args, **kwargs)
-            except (TypeError, AttributeError) as error:
-                self._note_lists(error, args, kwargs)
+            except Exception as error:
+                if isinstance(error, TypeError | AttributeError):
+                    self._note_lists(error, args, kwargs)
+                copies.refuse_if_changed(error)
                 raise
-            if live:
+            if parts is not None:
+                parts[:] = copies.parts
                 return copies.with_changes(result)
             copies.refuse_lost_changes(result)
             return result
@@ -158,8 +167,9 @@ class Call(NamedTuple):
         roots = [signature.fn, *statics]
         if signature.is_ours:
             roots = [x for x in roots[1:] if callable(x) and not isinstance(x, type)]
-        fn = signature.flat_function(structure, live=live)
-        return Capture(fn, parameters, signature.name, roots, live=live, memory=memory)
+        parts: list[Any] | None = [] if live else None
+        fn = signature.flat_function(structure, parts)
+        return Capture(fn, parameters, signature.name, roots, given=parts, memory=memory)
 
     def snapshot(self) -> Traced:
         """A trace that holds all that it reads as it is now, and leaves no tracer outside."""

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from edgewise.frontend.core.tracer import Tracer
 from edgewise.ir.location import Location
 
 MISSING: Any = object()
@@ -105,6 +106,10 @@ class Place(Fact):
 
     def places(self) -> Iterable["Place"]:
         return [self]
+
+    def undo(self) -> None:
+        if not isinstance(self.before, Tracer):  # That is another thread's, which will replace it.
+            self.write(self.before)
 
 
 class Item(Place):

@@ -1,6 +1,7 @@
 """Tells at each call whether what a trace read is still the same."""
 
 import contextvars
+import inspect
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -66,7 +67,7 @@ def _stand_ins(place: Place) -> tuple[Any, Callable[[Any, Any], bool]] | None:
             return (x._placement,), _like_device_array
         case Kind.CONTAINER:
             return (type(x), facts.Length.read(x, None) > 0), _like_container
-        case Kind.INSTANCE if type(x).__eq__ is not object.__eq__ and not library_of(type(x)):
+        case Kind.INSTANCE if inspect.isfunction(type(x).__eq__) and not library_of(type(x)):
             return (type(x),), lambda now, before: type(now) is before[0]
     return None
 
@@ -82,6 +83,7 @@ class Guards:
         self._slots = {id(x): position for position, x in enumerate(statics)}
         self._steps: list[_Step] = []
         self._aliases: list[tuple[int, int]] = []
+        self._distinct: list[int] = []
         self._settings = ERROR_SETTINGS.get(None)
         self._unused = self._new_slot()
         for fact in noted:
@@ -106,6 +108,8 @@ class Guards:
             (before, matches), into = test, self._new_slot()
             if (first := self._slots.setdefault(id(fact.before), into)) != into:
                 self._aliases.append((first, into))
+            elif fact.key != "__dict__" and not isinstance(fact.before, tuple):
+                self._distinct.append(into)
         elif isinstance(fact, facts.Contents) and (places := facts.places_in(fact.holder)):
             inner = {id(place.before) for place in places}
             keys = len(before) // 2 if isinstance(fact.holder, dict) else 0
@@ -127,4 +131,8 @@ class Guards:
         for a, b in self._aliases:
             if found[a] is not found[b]:
                 return None
+        if len(distinct := self._distinct) > 1 and len({id(found[i]) for i in distinct}) < len(
+            distinct
+        ):
+            return None  # `is` would tell.
         return found

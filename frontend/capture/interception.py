@@ -10,6 +10,8 @@ from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
+import numpy as np
+
 from edgewise.frontend.capture import facts, python_numbers, text_calls, type_tests
 from edgewise.frontend.capture.kinds import CACHED, Kind, kind_of
 from edgewise.frontend.capture.numpy_calls import TRACED, call_numpy
@@ -110,6 +112,8 @@ class Interceptor:
         if not (_is_among(fn, [str]) or _keeps_text(fn, owner)):
             for x in (owner, *given):
                 watch.printer.refuse_markers(x)
+        if fn is np.random.seed:  # The state may well end as it began.
+            watch.did("seeds a global generator", can_repeat=True)
         if kind_of(owner) is Kind.GENERATOR:
             watch.uses_generator(owner)
         if type(fn) is BuiltinFunctionType:

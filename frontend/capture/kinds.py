@@ -25,6 +25,7 @@ class Kind(enum.Enum):
     ARRAY = enum.auto()
     DEVICE_ARRAY = enum.auto()
     CONTAINER = enum.auto()
+    VIEW = enum.auto()  # Of a dict.
     FUNCTION = enum.auto()
     WRAPPER = enum.auto()  # It holds a function, in the attributes of `WRAPPED`.
     MODULE = enum.auto()
@@ -48,10 +49,13 @@ WRAPPED: dict[type, tuple[str, ...]] = {
 
 CACHED = type(functools.cache(abs))
 
+LOCKS = type(threading.Lock()), type(threading.RLock())
+
+_VIEWS = tuple(map(type, ({}.keys(), {}.values(), {}.items(), types.MappingProxyType({}))))
 _CONSTANTS = (
-    *(Tracer, enum.Enum, np.generic, np.ufunc, logging.Logger, type(np.sum)),
+    *(Tracer, np.ufunc, logging.Logger, type(np.sum)),
     *(types.GetSetDescriptorType, types.MemberDescriptorType, types.CodeType),
-    *(type(threading.Lock()), type(threading.RLock())),
+    *LOCKS,
 )
 _NO_INSTANCES_FROM_PYTHON, _HEAP_TYPE = 1 << 7, 1 << 9
 
@@ -68,6 +72,8 @@ def _kind(kind: Any) -> Kind:
     library = library_of(kind)
     by_base: list[tuple[Any, Kind]] = [
         ((*_CONSTANTS, random.SystemRandom), Kind.CONSTANT),
+        (enum.Enum, Kind.INSTANCE),
+        (_VIEWS, Kind.VIEW),
         (Array, Kind.DEVICE_ARRAY),
         (CONTAINERS, Kind.CONTAINER),
         (types.FunctionType, Kind.FUNCTION),
@@ -76,7 +82,7 @@ def _kind(kind: Any) -> Kind:
         (type, Kind.CLASS),
         ((np.random.Generator, np.random.RandomState, np.random.BitGenerator), Kind.GENERATOR),
         (random.Random, Kind.GENERATOR),
-        ((weakref.ref, *weakref.ProxyTypes, contextvars.ContextVar), Kind.OPAQUE),
+        ((np.void, weakref.ref, *weakref.ProxyTypes, contextvars.ContextVar), Kind.OPAQUE),
     ]
     if kind in ATOMS:
         return Kind.ATOM

@@ -84,7 +84,8 @@ def _call_on_host(
     first = next((x for x in given if type(x) is np.ndarray), None)
     may_be_view = first is not None and getattr(fn, "__name__", "") in _VIEWS
     watch.uses.used([x for x in given if x is not first] if may_be_view else [fn, *given])
-    with listening(True):
+    # That class first seeds itself from the system, even if it is then given a seed.
+    with listening(not (fn is np.random.RandomState and any(x is not None for x in given))):
         result = fn(*args, **kwargs)
     if may_be_view and not is_view_of(result, first):
         watch.uses.used(first)

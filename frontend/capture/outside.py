@@ -5,6 +5,7 @@ and a container's items when that is used.
 """
 
 import functools
+import gc
 import random
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
@@ -26,7 +27,7 @@ MOST_FACTS = 20_000
 
 Names = Mapping[str, Location | None]
 
-_HOLDING_FUNCTIONS: Names = dict.fromkeys(["__wrapped__", "pyfunc", "func", "dispatcher"])
+_READ_BY_LIBRARIES: Names = dict.fromkeys(["__wrapped__", "pyfunc", "func", "_value_"])
 
 
 class Outside:
@@ -44,7 +45,7 @@ class Outside:
         """What may be no effect, but what no guard covers."""
         self._arrived = arrived
         self._noted: dict[Any, Fact] = {}
-        self._names = dict(_HOLDING_FUNCTIONS)
+        self._names = dict(_READ_BY_LIBRARIES)
         self._named: list[Any] = []
         self._pending: deque[Any] = deque()
 
@@ -68,8 +69,17 @@ class Outside:
     def note(
         self, kind: type[Fact], holder: Any, key: Any = None, location: Location | None = None
     ) -> None:
-        if (kind, id(holder), key) not in self._noted and self._has_room():
+        if self._is_new(kind, holder, key) and self._has_room():
             self._add(kind(holder, key, location or line_in_users_code()))
+
+    def _is_new(self, kind: type[Fact], holder: Any, key: Any) -> bool:
+        """Not so a place that the trace may have filled itself, after it was found to be missing."""
+        if (kind, id(holder), key) in self._noted:
+            return False
+        if kind is facts.Element:
+            return not (length := self.fact(facts.Length, holder)) or key < length.before
+        absent = self.fact(facts.Absent, holder) if issubclass(kind, Place) else None
+        return not absent or key not in absent.key
 
     def _has_room(self) -> bool:
         if len(self.facts) >= MOST_FACTS:
@@ -125,10 +135,14 @@ class Outside:
                     self._follow_names(x)
             case Kind.INSTANCE:
                 self._follow_names(x)
-                if any(library_of(base) == "edgewise" for base in type(x).__mro__):
+                if any(base.__module__.startswith("edgewise.optim") for base in type(x).__mro__):
                     self._read_settings(x)
             case Kind.GENERATOR:
                 self.note(facts.Draws, getattr(x, "bit_generator", x))
+            case Kind.VIEW:
+                for shown in gc.get_referents(x):
+                    self.reach(shown)
+                    self.open(shown if kind_of(shown) is Kind.CONTAINER else None)
             case Kind.OPAQUE:
                 self.note(facts.Pickle, x)
                 if not library_of(type(x)):
@@ -182,6 +196,8 @@ class Outside:
             if attributes is not x:
                 self.note(facts.Attribute, x, "__dict__")
             self._look_up_in(attributes, names)
+        if isinstance(x, dict) and hasattr(type(x), "__getattr__"):  # It may give the items.
+            self._look_up_in(x, names)
         for name in names.keys() & slots_of(x):
             self.note(facts.Attribute, x, name, names[name])
 
@@ -206,28 +222,33 @@ class Outside:
         for name in sorted(present):
             self.note(facts.ClassAttribute if is_class else facts.Item, holder, name, names[name])
 
+    def _is_closed(self, container: Any) -> bool:
+        return container in self and not self.fact(facts.Contents, container)
+
     def open(self, container: Any) -> None:
         """All of a container is about to be read, or any of it changed."""
-        if container in self and not self.fact(facts.Contents, container):
+        if self._is_closed(container):
             self.note(facts.Contents, container)
             for place in facts.places_in(container):
                 if not self._has_room():
                     break
-                if (type(place), id(container), place.key) not in self._noted:
+                if self._is_new(type(place), container, place.key):
                     self._add(place)
+            if isinstance(container, dict | set | frozenset):
+                self.start_at(facts.base_of(container).__iter__(container))
 
     def count(self, container: Any) -> None:
         """Its length is."""
-        if container in self and kind_of(container) is Kind.CONTAINER:
+        if self._is_closed(container) and kind_of(container) is Kind.CONTAINER:
             self.note(facts.Length, container)
 
     def item(self, container: Any, key: Any) -> None:
         """One item is."""
-        if container not in self:
+        if not self._is_closed(container):
             return
         if type(container) is list and type(key) is int:
             self.count(container)
-            self.note(facts.Element, container, key)
+            self.note(facts.Element, container, key + len(container) * (key < 0))
         elif isinstance(container, dict) and type(key) in facts.ATOMS:
             self.note(facts.Item, container, key)
         else:
@@ -243,6 +264,12 @@ class Outside:
 
     def changed(self) -> list[Fact]:
         return [fact for fact in self.facts if not fact.holds()]
+
+    def undo(self, chosen: Callable[[Fact], bool] = lambda fact: True) -> None:
+        """Latest first. A fact that was noted after a change takes things back only that far."""
+        for fact in reversed(self.facts):
+            if fact.can_undo and not fact.holds() and chosen(fact):
+                fact.undo()
 
     def all_effects(self, changed: Iterable[Fact]) -> list[Effect]:
         return [*self.effects, *(Effect(x.what, x.place(), x.can_undo) for x in changed)]

@@ -4,7 +4,6 @@ import logging
 import re
 import sys
 from collections.abc import Callable
-from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -81,13 +80,6 @@ class Printer:
 
         return _MARKER.sub(field, text)
 
-    def log(self, logger: logging.Logger, level: int, text: str, caller: FrameType) -> None:
-        """A record that waits for its values."""
-        code, line = caller.f_code, caller.f_lineno
-        where = code.co_filename, line
-        record = logger.makeRecord(logger.name, level, *where, text, (), None, code.co_name)
-        self.records.append((logger, record))
-
     def refuse_unprinted(self) -> None:
         for number, field in enumerate(self._fields):
             if number not in self._printed:
@@ -110,13 +102,17 @@ class Printer:
         """Any other stream may be closed, or have been read, by the time that the call ends."""
         return any(stream is x for x in self._streams)
 
+    def is_due(self) -> bool:
+        """Counts one more print, record or warning. False if an earlier attempt has written it."""
+        self._count += 1
+        was_done, self.done = self._count <= self.done, max(self.done, self._count)
+        return not was_done
+
     def write(self, stream: Any, text: str, *, later: bool = False, flush: bool = False) -> None:
         """Now, unless it or something before it has to wait for values."""
         self.is_waiting |= later or has_marker(text)
         if not self.is_waiting:
-            self._count += 1
-            if self._count > self.done:
-                self.done = self._count
+            if self.is_due():
                 print(text, end="", file=stream, flush=flush)
             return
         pieces = _MARKER.split(text.replace("{", "{{").replace("}", "}}"))

@@ -160,4 +160,6 @@ class WithHooks(ast.NodeTransformer):
         self.generic_visit(node)
         if self._tries and isinstance(node.ctx, ast.Load):
             node.value = _hook("having", node.value, node.attr)
+        elif node.attr in ("flat", "real", "imag") and isinstance(node.ctx, ast.Store):
+            node.value = _hook("used", node.value)  # This writes into an array.
         return node

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,8 +27,11 @@ from edgewise.ir.interpreter import evaluate
 
 
 class _Replacing:
-    def __init__(self, outside: Outside, new: Callable[[Any], Any]) -> None:
-        self._outside, self._new = outside, new
+    def __init__(
+        self, outside: Outside, new: Callable[[Any], Any], whole: Container[int] = ()
+    ) -> None:
+        """Puts `new(x)` in for each x that holds no other, or whose id is in `whole`."""
+        self._outside, self._new, self._whole = outside, new, whole
         self._seen: set[int] = set()
 
     def within(self, places: Iterable[Place]) -> None:
@@ -41,6 +44,8 @@ class _Replacing:
         kind = kind_of(x)
         if x in self._outside or id(x) in self._seen:
             return x
+        if id(x) in self._whole:
+            return self._new(x)
         if kind is Kind.CONTAINER and isinstance(x, tuple):
             return facts.with_items(x, self._replaced)
         if kind is Kind.CONTAINER:
@@ -85,7 +90,7 @@ def finisher(x: Any) -> Callable[[Any], Any] | None:
     if type(x) in PYTHON_DTYPES or getattr(x, "_weak", False):
         return operator.methodcaller("item")
     meaning = meaning_of(x) if hasattr(x, "ndim") else None
-    return meaning and meaning.maker()
+    return meaning.maker() if meaning else None
 
 
 class Stored:
@@ -101,7 +106,7 @@ class Stored:
     ) -> None:
         self._watch, self._results = watch, results
         self._places = [place for fact in changed for place in fact.places()]
-        self._arguments = {id(x): i for i, x in enumerate(arguments)}
+        self._arguments = {id(x): i for i, x in enumerate(arguments) if type(x) is not tuple or x}
         self._positions = {id(x): i for i, x in enumerate(returned)}
         self._kept = [*arguments, *returned]  # Their ids must stay theirs.
         self.count = 0
@@ -113,13 +118,14 @@ class Stored:
             self._keep(tracer)
         for _, record in watch.printer.records:
             self._keep(record.msg)
-        _Replacing(watch.outside, self._keep).within(self._places)
+        _Replacing(watch.outside, self._keep, self._arguments).within(self._places)
 
     def _keep(self, x: Any) -> Any:
         for field in self._watch.printer.fields_in(x) if has_marker(x) else ():
             if not current().sees(field._held):
                 raise refuse_text(field)
             self._keep(field)
+        self.count += id(x) in self._arguments
         # One from inside `grad` has no value here. It stays, and raises if it is used.
         if isinstance(x, Tracer) and current().sees(x._held):
             self.count += 1
@@ -136,7 +142,7 @@ class Stored:
             position = self._positions[id(tracer)]
             array[...], results[position] = results[position], array
         real = functools.partial(self._real, arguments, results)
-        _Replacing(self._watch.outside, real).within(self._places)
+        _Replacing(self._watch.outside, real, self._arguments).within(self._places)
         for logger, record in self._watch.printer.records:
             record.msg = real(record.msg)
             logger.handle(record)
@@ -152,5 +158,6 @@ class Stored:
             parent = self._real(arguments, results, view.parent)
             if type(parent) is np.ndarray and (part := _as_view(view, parent)) is not None:
                 return part
-        found = results[self._positions[id(x)]] if id(x) in self._positions else x
-        return found.item() if x._weak and found is not x and isinstance(found, Array) else found
+        found: Any = results[self._positions[id(x)]] if id(x) in self._positions else x
+        is_on_device = found is not x and issubclass(type(found), Array)
+        return found.item() if x._weak and is_on_device else found

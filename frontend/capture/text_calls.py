@@ -4,6 +4,7 @@ import functools
 import io
 import logging
 import sys
+import warnings
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
@@ -23,17 +24,20 @@ def stand_in(watch: Watch, fn: Any, owner: Any, args: Any, kwargs: Any) -> Any:
     name = getattr(fn, "__name__", "") if type(fn) in _FUNCTIONS else ""
     if fn is print or (name == "write" and watch.printer.takes(owner)):
         return functools.partial(_print if fn is print else _write, watch, owner)
+    if fn is warnings.warn:
+        watch.did("warns", can_repeat=True)
+        watch.printer.refuse_markers(args[0] if args else None)
+        return fn if watch.printer.is_due() else lambda *args, **kwargs: None
     logger = logging.root if name and fn is getattr(logging, name, None) else owner
-    if name in _LEVELS and isinstance(logger, logging.Logger):
-        if kwargs:
-            if traced := [x for x in trees.leaves([args, kwargs]) if isinstance(x, Tracer)]:
-                raise refuse_text(traced[0])
-            return None
-        has_to_wait = watch.printer.records or is_traced(args) or any(map(has_marker, args))
-        if has_to_wait and owner is None and not logger.handlers:
-            logging.basicConfig()  # As that function of the module's would.
-        return functools.partial(_log, watch, logger, _LEVELS[name]) if has_to_wait else None
-    return None
+    if not (name in (*_LEVELS, "log") and isinstance(logger, logging.Logger)):
+        return None
+    if kwargs:
+        if traced := [x for x in trees.leaves([args, kwargs]) if isinstance(x, Tracer)]:
+            raise refuse_text(traced[0])
+        return None
+    if owner is None and not logger.handlers:
+        logging.basicConfig()  # As that function of the module's would.
+    return functools.partial(_log, watch, logger, *([] if name == "log" else [_LEVELS[name]]))
 
 
 def _print(
@@ -56,10 +60,22 @@ def _log(watch: Watch, logger: logging.Logger, level: int, /, message: Any, *arg
         watch.printer.fields_in(" ".join(x for x in (message, *args) if type(x) is str))
         return
     watch.did("logs", can_repeat=True)
-    text = watch.formatted(
-        lambda: watch.printer.percent(str(message), args) if args else str(message)
-    )
-    watch.printer.log(logger, level, text, sys._getframe(1))
+    caller, printer = sys._getframe(1), watch.printer
+    if (
+        has_to_wait := printer.records
+        or is_traced(args, message)
+        or any(map(has_marker, (message, *args)))
+    ):
+        fill = functools.partial(printer.percent, given=args) if args else str
+        message, args = watch.formatted(lambda: fill(str(message))), ()
+    with listening(False):
+        code = caller.f_code
+        where = code.co_filename, caller.f_lineno
+        record = logger.makeRecord(logger.name, level, *where, message, args, None, code.co_name)
+        if has_to_wait:
+            printer.records.append((logger, record))
+        elif printer.is_due():
+            logger.handle(record)
 
 
 def _as_printed(*args: Any, **options: Any) -> str:

@@ -1,5 +1,7 @@
 """Runs a Python function on tracers, to get its IR."""
 
+import inspect
+import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -8,7 +10,7 @@ import numpy as np
 
 from edgewise.frontend.capture import facts
 from edgewise.frontend.capture.facts import Fact
-from edgewise.frontend.capture.kinds import Kind, kind_of
+from edgewise.frontend.capture.kinds import LOCKS, Kind, kind_of
 from edgewise.frontend.capture.refusals import final_refusals
 from edgewise.frontend.capture.stored import Stored, holds_traced
 from edgewise.frontend.capture.watch import Watch
@@ -77,8 +79,9 @@ class Capture:
     """A trace from the top, and its dealings with the world outside.
 
     `roots` are the user's function and its static arguments. With none, it is one of our own.
-    If it is `live`, arrays from outside are lent and not copied, and the function has more results:
-    the traced values that it left outside. Whoever runs it then settles those, or calls `abandon`.
+    With `given`, which `fn` fills with the parts of the user's arguments, it is *live*: arrays from
+    outside are lent and not copied, and the traced values that it leaves outside are more results.
+    Whoever runs it then settles those, or calls `abandon`.
     """
 
     traced: Traced
@@ -93,10 +96,15 @@ class Capture:
         name: str = "",
         roots: Sequence[Any] = (),
         *,
-        live: bool = False,
+        given: Sequence[Any] | None = None,
         memory: Memory | None = None,
     ) -> None:
-        memory, self._parameters, self._live = memory or Memory(), list(parameters), live
+        memory, live = memory or Memory(), given is not None
+        self._parameters, self._given, self._live = (
+            list(parameters),
+            () if given is None else given,
+            live,
+        )
         self.changed: list[Fact] = []
         self.watch = Watch(roots, live, memory.written)
 
@@ -111,9 +119,8 @@ class Capture:
         try:
             buffers.until_settled(attempt, start_again, memory.buffers)
         except BaseException as error:
-            self.changed = self.watch.outside.changed()
             if isinstance(error, EdgewiseError):
-                self._undo(self.changed)
+                self.watch.outside.undo()
             else:
                 self.abandon()
             raise
@@ -136,12 +143,23 @@ class Capture:
             watch.printer.refuse_markers(leaf)
         self.changed = watch.outside.changed()
         if self._live:
-            self.stored = Stored(watch, self.changed, arguments, trees.flatten(result)[0], values)
+            self.stored = Stored(watch, self.changed, self._given, trees.flatten(result)[0], values)
+            self._refuse_under_lock()
         if self.failure is None:
             watch.printer.refuse_unprinted()
         elif not (self.stored.count or watch.printer.is_waiting):
             raise self.failure
         self.traced = Traced(builder.finish(values, name), structure, [])
+
+    def _refuse_under_lock(self) -> None:
+        has_lock = self.stored.count and set(map(type, self.watch.outside.objects.values())) & {
+            *LOCKS
+        }
+        if has_lock and threading.active_count() > 1:
+            raise TraceError(
+                "the function stores traced values, which arrive only after its lock is released",
+                "take the lock around the call of the compiled function",
+            )
 
     def _with_outer_objects(self, result: Any) -> Any:
         """An instance from outside, as in `return self`, is handed back as it is."""
@@ -152,18 +170,13 @@ class Capture:
 
         if not self._live or not (found := list(filter(is_outer, trees.flatten(result)[0]))):
             return result
-        if any(type(x).__eq__ is not object.__eq__ for x in found):  # An equal one passes guards.
+        if any(inspect.isfunction(type(x).__eq__) for x in found):  # An equal one passes guards.
             outside.cast_doubt("returns an object from outside")
         return trees.map_leaves(lambda x: Static(x, by_identity=True) if is_outer(x) else x, result)
 
     def abandon(self) -> None:
         """Takes back the changes that left a traced value outside."""
-        self._undo([fact for fact in self.changed if holds_traced(fact, self.watch.outside)])
-
-    def _undo(self, changed: list[Fact]) -> None:
-        for fact in reversed(changed):
-            if fact.can_undo:
-                fact.undo()
+        self.watch.outside.undo(lambda fact: holds_traced(fact, self.watch.outside))
 
     def _undo_for_restart(self) -> None:
         changed = self.watch.outside.changed()
@@ -175,7 +188,7 @@ class Capture:
                     "make that array with edgewise.zeros or edgewise.asarray, or write x = x + y",
                     effect.location,
                 )
-        self._undo(changed)
+        self.watch.outside.undo()
 
     @property
     def written(self) -> list[Any]:

@@ -12,7 +12,6 @@ from edgewise.frontend.capture.outside import Outside
 from edgewise.frontend.core.origins import library_of, line_in_users_code
 
 _ONLY_ATTRIBUTES = ("types", "argparse")
-_VIEWS = tuple(map(type, ({}.keys(), {}.values(), {}.items(), types.MappingProxyType({}))))
 
 
 class Uses:
@@ -68,10 +67,12 @@ class Uses:
                     scope.cast_doubt("calls a cached function from code without source")
             case Kind.INSTANCE:
                 return self._attributes(x, names)
+            case Kind.VIEW:
+                return gc.get_referents(x)
             case Kind.ITERATOR | Kind.OPAQUE:
                 if kind_of(x) is Kind.ITERATOR:
                     self._advanced(x)
-                if isinstance(x, _VIEWS) or library_of(type(x)) in ("builtins", "itertools"):
+                if library_of(type(x)) in ("builtins", "itertools"):
                     # What a generator yields is seen as it does so.
                     return () if isinstance(x, types.GeneratorType) else gc.get_referents(x)
                 return [getattr(x, "base", None)] if library_of(type(x)) == "numpy" else ()
@@ -83,7 +84,8 @@ class Uses:
 
     def _items(self, container: Any) -> list[Any]:
         self._open(container)
-        items = facts.items_of(container)
+        keys = dict.keys(container) if isinstance(container, dict) else ()
+        items = (*keys, *facts.items_of(container))
         return [x for x in items if type(x) not in facts.ATOMS]
 
     def _attributes(self, x: Any, names: Collection[str] | None) -> list[Any]:

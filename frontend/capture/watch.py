@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import importlib.util
 import inspect
+import itertools
 import os
 import sys
 import weakref
@@ -155,7 +156,7 @@ class Watch(Observer):
                 scope.reach_global_generators()
             for module in _imported(code, namespace):
                 scope.reach(module)
-        if found.seeds:  # The state may well end as it began.
+        if found.seeds and not has_hooks(code):  # The state may well end as it began.
             self.did("seeds a global generator", can_repeat=True)
 
     def stands_for(self, twin: CodeType, code: CodeType) -> None:
@@ -257,11 +258,8 @@ class Watch(Observer):
             self.scopes.pop()
             self._seen = {key for key in self._seen if key[0] != id(scope)}
         with listening(False):
-            changed = scope.changed()
-            if found := scope.all_effects(changed):
-                for fact in reversed(changed):
-                    if fact.can_undo:
-                        fact.undo()
+            if found := scope.all_effects(itertools.filterfalse(_fills_a_cache, scope.changed())):
+                scope.undo()
                 raise TraceError(
                     f"a function in {construct} {found[0].what}, but is traced just once",
                     "do that outside, return what should be kept, or draw with edgewise.random",
@@ -285,6 +283,14 @@ class Watch(Observer):
         if frame is not None or not self._listens or library_at(caller) == "edgewise":
             return None
         raise refuse_text(x)
+
+
+def _fills_a_cache(fact: facts.Fact) -> bool:
+    """Whether the change only put NumPy arrays where there was nothing, as `cached_property` does."""
+    is_new = isinstance(fact, facts.Absent) or (
+        type(fact) is facts.Item and fact.before is facts.MISSING
+    )
+    return is_new and all(type(place.now()) is np.ndarray for place in fact.places())
 
 
 def _imported(code: CodeType, namespace: dict[str, Any]) -> list[Any]:

@@ -213,6 +213,9 @@ class _Labelled(Meaning):
         return call()
 
     def _reduced(self, name: str, x: Any, axis: Any = None, **options: Any) -> Any:
+        options.pop("numeric_only", None)
+        if unknown := options.keys() - {"skipna", "ddof", "dtype"}:
+            self.refuse(f"{name} with {min(unknown)}=")
         x, axis = plain(x), {"index": 0, "columns": 1}.get(axis, axis)
         skips = options.pop("skipna", True) and x.dtype.kind == "f" and name not in ("any", "all")
         result = getattr(np, f"nan{name}" if skips else name)(x, axis=axis, **options)

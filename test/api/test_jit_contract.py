@@ -35,7 +35,7 @@ def test_arguments_and_results_keep_their_nesting(jit):
 
 def test_dicts_are_matched_by_key(jit):
     difference = jit(lambda d: d["a"] - d["b"])
-    assert [difference({"a": 5, "b": 3}).item(), difference({"b": 5, "a": 3}).item()] == [2, -2]
+    assert [difference({"a": 5, "b": 3}), difference({"b": 5, "a": 3})] == [2, -2]
 
 
 def test_equal_keys_of_different_types_come_back_as_given():
@@ -229,7 +229,7 @@ def test_methods_and_decorators(jit):
             """Scales."""
             return x * self.factor
 
-    assert Model().scale(2).item() == 6
+    assert Model().scale(2) == 6
     assert (Model.scale.__name__, Model.scale.__doc__) == ("scale", "Scales.")
 
 

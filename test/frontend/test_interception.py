@@ -241,7 +241,7 @@ def test_an_edited_file_is_never_run(tmp_path):
     spec = importlib.util.spec_from_file_location("edited", path)
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
     path.write_text("def fn(x):\n    return x + 2\n")
-    assert ew.jit(module.fn, backend="reference")(1).item() == 2
+    assert ew.jit(module.fn, backend="reference")(1) == 2
 
 
 def test_a_notebook_cell(monkeypatch):

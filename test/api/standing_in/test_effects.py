@@ -1,13 +1,16 @@
 """What a jitted function does besides returning, it does at each call."""
 
 import collections
+import functools
 import itertools
 import logging
 import queue
 import random
+import threading
 import time
 import types
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -50,6 +53,8 @@ WITHOUT_SOURCE_TOO = [
     "scale[:] *= 2; return x * scale",
     "y = x * scale; scale[0] += 1; return y + scale",
     "return x * next(ticks)",
+    "history.append(x.sum()); y = history[-1] * x; history.reverse(); return y",
+    "self.new = [x * 2]; return x * len(vars(self))",
     "self.w -= 0.1 * x; return self.w.sum() * x",
     "for w, rate in layers: w *= x * rate\n    return x",
 ]
@@ -59,6 +64,8 @@ WITH_SOURCE = [
     "self.m[1:] = x[:2] + self.m[:2]; return self.m.mean()",
     "np.add.at(scale, [0, 0], x[0]); return scale * x",
     "np.add.at(self.m.reshape(3, 1), (x.argsort(), x.argsort() * 0), 1.0); return x",
+    "scale.flat = scale[0] + 1; return x * scale",
+    "history.append(len(seen)); seen[len(seen)] = history.pop(0); y = np.zeros(3); y += x; return y",
     "window.append(x); window.append(-x * 2); return np.mean(window, axis=0)",
     "history.append(f'{x.sum():.2f} at {len(history)}'); return x",
 ]
@@ -178,17 +185,21 @@ def test_prints_show_each_calls_values_in_order(jit, capsys, compiles):
 def test_warnings_and_log_records(caplog):
     @ew.jit
     def fn(x):
+        logging.getLogger("mine").log(logging.ERROR, "start")
         logging.getLogger("mine").warning("sum %.1f", x.sum())
         logging.getLogger("mine").debug(f"{x}")
         warnings.warn("old", FutureWarning, stacklevel=1)
-        return x
+        y = np.zeros(3)
+        y += x
 
     for i in (1, 2):
         with pytest.warns(FutureWarning) as caught:
             fn(X * i)
-        assert caught[0].filename == __file__
+        assert [x.filename for x in caught] == [__file__]
     assert [(x.getMessage(), x.funcName) for x in caplog.records] == [
+        ("start", "fn"),
         ("sum 6.0", "fn"),
+        ("start", "fn"),
         ("sum 12.0", "fn"),
     ]
 
@@ -254,6 +265,40 @@ def test_an_effect_in_what_is_traced_once_is_refused(construct, effect):
     for call in (ew.jit(fn), fn):
         with pytest.raises(ew.TraceError, match=f"in {construct} .*traced just once"):
             call(X)
+
+
+def test_what_is_no_effect_there():
+    class Window:
+        @functools.cached_property
+        def taps(self):
+            return np.ones(3)
+
+    def fn(x, seed=None):
+        if seed is not None:
+            np.random.seed(seed)
+        return x * window.taps.sum() + np.random.RandomState(0).rand()
+
+    window = Window()
+    assert_same(ew.vmap(fn)(X), fn(X))
+
+
+def test_a_store_under_a_lock_is_refused_among_threads():
+    lock, totals = threading.Lock(), [0.0]
+
+    @ew.jit
+    def add(x):
+        with lock:
+            totals[0] += x.sum()
+
+    with ThreadPoolExecutor(1) as pool, pytest.raises(ew.TraceError, match="after its lock"):
+        pool.submit(add, X).result()
+    assert totals == [0]
+
+
+def test_a_container_that_is_stored_is_the_callers():
+    holder, params = types.SimpleNamespace(), {"w": X}
+    ew.jit(lambda params: setattr(holder, "params", params))(params)
+    assert holder.params is params
 
 
 def test_a_trace_that_cannot_start_again_is_refused():
@@ -331,7 +376,7 @@ def test_a_container_that_changes_under_two_names_is_refused():
     ]:
         with pytest.raises(ew.TraceError, match="under another name"):
             fn(*args)
-    assert outer["w"] is X
+    assert outer["w"] is X and one["w"].tolist() == [2, 3, 4]
 
 
 def test_a_stored_slice_stays_a_view():

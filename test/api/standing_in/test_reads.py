@@ -69,6 +69,9 @@ table, user = pd.DataFrame({"a": [1.0, 2, 3]}), collections.UserDict(k=2.0)
 sparse, spline = scipy.sparse.csr_array(M), scipy.interpolate.CubicSpline([0, 1, 2], [0, 1, 4])
 cached, proxy = functools.cache(lambda n: np.ones(n) * rate), weakref.proxy(model)
 bound = functools.partial(helper, k=W)
+dotted = type("Dotted", (dict,), {"__getattr__": dict.__getitem__})(k=2.0)
+frozen, members = types.MappingProxyType(config), {model}
+record = np.ones(1, [("a", float)])[0]
 device, weighted, logger = ew.asarray(W), functools.partial(np.multiply, W), logging.Logger("l")
 """
 CASES = {
@@ -105,6 +108,9 @@ CASES = {
     "x[order] + x[keep].sum()": ["order[0] = 1", "keep[1] = True"],
     "x * cached(3)": ["cached(3)[0] = 9", "rate = 3.0", "cached.cache_clear()"],
     "bound(x)": ["W[0] = 9", "bound.keywords['j'] = 5.0"],
+    "x * dotted.k * frozen['rate']": ["dotted['k'] = 4.0", "config['rate'] = 3"],
+    "x * sum(m.gain for m in members) * record['a']": ["model.gain = 3", "record['a'] = 4"],
+    "x * (layers[0] is W)": ["layers[0] = W"],
     "x * proxy.gain": ["model.gain = 3"],
     "x * weighted(2.0)": ["W[0] = 9"],
     "x * table['a'].to_numpy() * user['k']": ["table.loc[0, 'a'] = 9", "user['k'] = 3.0"],
@@ -164,6 +170,30 @@ def test_an_array_that_numpy_computes_on_needs_no_new_compile(traces, compiles):
         w[0] += step
         assert_same(scaled(X), X * (w / w.sum()) + w.max())
     assert (len(traces), len(compiles)) == (3, 1)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda fn: ew.grad(lambda x: fn(x).sum()),
+        lambda fn: ew.vmap(fn, out_axes=1),
+        lambda fn: lambda x: ew.scan(lambda c, y: (c, fn(y)), 0, x),
+        lambda fn: functools.partial(ew.jit(lambda x, g: g(x), static_argnames="g"), g=fn),
+        lambda fn: ew.trace(fn, np.eye(3)).compile(),
+    ],
+)
+def test_a_transformed_function_is_traced_once(wrap, traces):
+    jitted = ew.jit(wrap(Linear().predict))
+    traces.clear()
+    for _ in range(3):
+        jitted(np.eye(3))
+    assert len(traces) == 1
+
+
+def test_what_is_closed_over_is_never_donated():
+    w = ew.ones(3)
+    step = ew.jit(lambda hidden: hidden * w, donate_argnames="hidden", backend="xla")
+    assert_same([step(step(ew.asarray(X))), w], [X, np.ones(3)])
 
 
 def test_weights_that_were_tied_can_part():
