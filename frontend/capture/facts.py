@@ -50,6 +50,8 @@ def with_items(x: tuple[Any, ...], change: Callable[[Any], Any]) -> tuple[Any, .
 
 def base_of(container: Any) -> Any:
     """The built-in class whose methods a subclass cannot have changed."""
+    if type(container) in CONTAINERS:
+        return type(container)
     return next(kind for kind in (OrderedDict, *CONTAINERS) if issubclass(type(container), kind))
 
 

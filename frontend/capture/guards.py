@@ -1,9 +1,10 @@
 """Tells at each call whether what a trace read is still the same."""
 
 import contextvars
+import functools
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,11 @@ from edgewise.frontend.core.origins import library_of
 
 def errors_raise() -> bool:
     """Whether NumPy is set to do more than warn of an overflow and the like."""
+    return _raises(ERROR_SETTINGS.get(None))
+
+
+@functools.lru_cache(maxsize=16)
+def _raises(current_settings: Any) -> bool:
     return not {"ignore", "warn"}.issuperset(np.geterr().values())
 
 
@@ -27,13 +33,12 @@ ERROR_SETTINGS = contextvars.Context().run(_error_settings)
 """Where NumPy keeps `errstate`. A look at it is thirty times quicker than `np.geterr`."""
 
 
-class _Step(NamedTuple):
-    holder: int
-    read: Callable[[Any, Any], Any]
-    key: Any
-    before: Any
-    matches: Callable[[Any, Any], bool]
-    into: int
+_IF_PRESENT: dict[type[Fact], Any] = {
+    facts.Attribute: object.__getattribute__,
+    facts.Cell: getattr,
+    facts.Item: dict.get,
+}
+"""Readers that are built in, and so quicker. They fail, or give None, for what is missing."""
 
 
 def _like_array(now: Any, before: Any) -> bool:
@@ -58,7 +63,7 @@ def _like_contents(now: Any, before: Any) -> bool:
 def _stand_ins(place: Place) -> tuple[Any, Callable[[Any, Any], bool]] | None:
     """How to tell an object that will do as well in this place. With None, no other will."""
     x = place.before
-    if place.key == "__dict__":
+    if isinstance(place, facts.Attribute) and place.key == "__dict__":
         return (), lambda now, before: True
     match kind_of(x):
         case Kind.ARRAY:
@@ -81,7 +86,8 @@ class Guards:
     def __init__(self, noted: Iterable[Fact], statics: Sequence[Any]) -> None:
         self._objects: list[Any] = [None] * len(statics)
         self._slots = {id(x): position for position, x in enumerate(statics)}
-        self._steps: list[_Step] = []
+        self._steps: list[tuple[int, Any, Any, Any, Any, int]] = []
+        """A holder's slot, how to read it and by which key, the test, and a slot for the value."""
         self._aliases: list[tuple[int, int]] = []
         self._distinct: list[int] = []
         self._settings = ERROR_SETTINGS.get(None)
@@ -116,18 +122,27 @@ class Guards:
             values = (facts.MISSING if id(x) in inner else x for x in before[keys:])
             before, matches = (*before[:keys], *values), _like_contents
         key = frozenset(fact.key) if isinstance(fact, facts.Absent) else fact.key
-        self._steps.append(_Step(holder, fact.read, key, before, matches, into))
+        read = (
+            fact.read
+            if before is facts.MISSING or before is None
+            else _IF_PRESENT.get(type(fact), fact.read)
+        )
+        self._steps.append((holder, read, key, before, matches, into))
 
     def check(self, statics: Sequence[Any] = ()) -> list[Any] | None:
         """The objects as they are now, or None if the trace no longer stands for the function."""
         if ERROR_SETTINGS.get(None) is not self._settings and errors_raise():
             return None
         found = self._objects.copy()
-        found[: len(statics)] = statics
-        for holder, read, key, before, matches, into in self._steps:
-            now = found[into] = read(found[holder], key)
-            if now is not before and not matches(now, before):
-                return None
+        if statics:
+            found[: len(statics)] = statics
+        try:
+            for holder, read, key, before, matches, into in self._steps:
+                now = found[into] = read(found[holder], key)
+                if now is not before and not matches(now, before):
+                    return None
+        except (AttributeError, ValueError):
+            return None
         for a, b in self._aliases:
             if found[a] is not found[b]:
                 return None

@@ -26,6 +26,7 @@ _PASSING_ON = (zip, enumerate, reversed, list, tuple, dict, iter, next, slice)
 
 _ARITHMETIC = set(map(id, (abs, min, max, int, float, round, range, *vars(math).values())))
 _TRACED_FORMS = python_numbers.TRACED_FORMS | type_tests.TRACED_FORMS
+_NUMPYS = (np.ufunc, type(np.sum))
 _BLIND = (id, callable, super, issubclass, locals, globals, vars, bool)
 _BY_NAME = (getattr, setattr, delattr, hasattr)
 _MOVING_ITEMS = {"items", "values", "keys", "copy", "extend", "insert", "pop", "update"}
@@ -52,7 +53,9 @@ class Interceptor:
         """`fn`, called as a hook would call it: by our own code, or else by Python's `map`."""
 
         def call(*args: Any, **kwargs: Any) -> Any:
-            result = self.prepared(fn, *args, **kwargs)()
+            prepared = self.prepared(fn, *args, **kwargs)
+            with listening(True):
+                result = prepared()
             if watch := current_watch():
                 with listening(False):
                     watch.uses.used(result) if for_python else watch.uses.opened(result)
@@ -68,7 +71,9 @@ class Interceptor:
             fn, args, kwargs = fn.func, (*fn.args, *args), fn.keywords | kwargs
         if not callable(fn):
             return fn
-        if watch := current_watch():
+        if (watch := current_watch()) and type(fn) in _NUMPYS:
+            return functools.partial(call_numpy, watch, fn, *args, **kwargs)
+        if watch:
             with listening(False):
                 fn = self._users(watch, fn) or self._callee(watch, fn, args, kwargs)
         return functools.partial(fn, *args, **kwargs)

@@ -41,15 +41,22 @@ def _is_shape(x: Any) -> bool:
 
 
 def call_numpy(watch: Watch, fn: Any, /, *args: Any, **kwargs: Any) -> Any:
-    owner = getattr(fn, "__self__", None)
-    if deque in map(type, args) and getattr(fn, "__name__", "") != "shuffle":
-        watch.uses.opened(args)
-        args = tuple(list(x) if type(x) is deque else x for x in args)
-    given: list[Any] = [owner, *args, *kwargs.values()]
     with listening(False):
+        given: list[Any] = [getattr(fn, "__self__", None), *args, *kwargs.values()]
         watch.uses.opened(given)
-        if not is_traced(given):
-            return _call_on_host(watch, fn, given, args, kwargs)
+        for x in given:
+            watch.printer.refuse_markers(x)
+        if deque in map(type, args) and getattr(fn, "__name__", "") != "shuffle":
+            args = tuple(list(x) if type(x) is deque else x for x in args)
+        if is_traced(given[0], args, kwargs):
+            return _call_traced(watch, fn, given, args, kwargs)
+        return _call_on_host(watch, fn, given, args, kwargs)
+
+
+def _call_traced(
+    watch: Watch, fn: Any, given: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    owner = given[0]
     if getattr(fn, "__name__", "") == "shuffle":
         return _shuffle(fn, *args, **kwargs)
     if isinstance(fn, np.vectorize):
@@ -72,7 +79,8 @@ def call_numpy(watch: Watch, fn: Any, /, *args: Any, **kwargs: Any) -> Any:
         return conversion(*(args if fn is np.asanyarray else map(plain, args)), **kwargs)
     if any(isinstance(x, Selection) for x in args) or not (is_hashable and _has_traced_form(fn)):
         watch.read([fn, *given])
-        return fn(*args, **kwargs)
+        with listening(True):
+            return fn(*args, **kwargs)
     receiver = next((x for x in args if isinstance(x, ForeignTracer)), _ANY_TRACER)
     return receiver.__array_function__(fn, (), args, kwargs)
 

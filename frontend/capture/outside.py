@@ -193,8 +193,9 @@ class Outside:
             self._look_up_in(x, names)
             return
         if (attributes := attributes_of(x)) is not None:
-            if attributes is not x:
+            if attributes is not x and kind_of(x) not in (Kind.FUNCTION, Kind.MODULE):
                 self.note(facts.Attribute, x, "__dict__")
+            self.reach(attributes)
             self._look_up_in(attributes, names)
         if isinstance(x, dict) and hasattr(type(x), "__getattr__"):  # It may give the items.
             self._look_up_in(x, names)

@@ -302,9 +302,10 @@ def _imported(code: CodeType, namespace: dict[str, Any]) -> list[Any]:
 
 
 def _is_number(x: Any) -> bool:
-    return type(x) in facts.ATOMS - {str, bytes, type(None), type(...)} or (
-        type(x) is np.ndarray and x.ndim == 0
-    )
+    return type(x) in _NUMBERS or (type(x) is np.ndarray and x.ndim == 0)
+
+
+_NUMBERS = facts.NUMBERS - {bytes, type(None), type(...)}
 
 
 def _can_raise(op: Op) -> bool:

@@ -35,7 +35,7 @@ def in_library() -> bool:
 @contextmanager
 def on_behalf_of(name: str | None) -> Iterator[None]:
     """Runs a block as the function that the user called, or with None as the user's own code."""
-    was_listening = watching.observer.listen(name is None)
+    was_listening = watching.observer.listen(False)
     outer, _state.in_library = _state.in_library, name is not None
     try:
         with located(None if name is None else user_location(name)):

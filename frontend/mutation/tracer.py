@@ -14,6 +14,7 @@ import numpy as np
 
 from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import in_library, on_behalf_of
+from edgewise.frontend.core.observer import listening
 from edgewise.frontend.core.operands import value
 from edgewise.frontend.core.origins import library_at
 from edgewise.frontend.core.scalars import python_number
@@ -58,6 +59,10 @@ def _operator(name: str, reflected: bool = False) -> Any:
     def method(self: MutableTracer, other: Any) -> Any:
         if in_library():
             return plain(self, other)
+        with listening(False):
+            return for_user(self, other)
+
+    def for_user(self: MutableTracer, other: Any) -> Any:
         if (foreign := table.with_meaning(other)) is not other:
             return getattr(operator, f"__{name}__")(*(self, foreign)[:: -1 if reflected else 1])
         result = plain(self, other)
@@ -98,6 +103,8 @@ class MutableTracer(InMemory):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """So `isinstance`, `match` and `singledispatch` answer the user as they would untraced."""
+        if in_library():
+            return type(self)
         asking = sys._getframe(1)
         if library_at(asking) == "abc" and asking.f_back:
             asking = asking.f_back
