@@ -73,7 +73,7 @@ class Outside:
             self._add(kind(holder, key, location or line_in_users_code()))
 
     def _is_new(self, kind: type[Fact], holder: Any, key: Any) -> bool:
-        """Not so a place that the trace may have filled itself, after it was found to be missing."""
+        """Not so a place that was found to be missing, which the trace may have filled since."""
         if (kind, id(holder), key) in self._noted:
             return False
         if kind is facts.Element:

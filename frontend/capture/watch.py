@@ -286,7 +286,7 @@ class Watch(Observer):
 
 
 def _fills_a_cache(fact: facts.Fact) -> bool:
-    """Whether the change only put NumPy arrays where there was nothing, as `cached_property` does."""
+    """Whether the change only put arrays where there was nothing, as `cached_property` does."""
     is_new = isinstance(fact, facts.Absent) or (
         type(fact) is facts.Item and fact.before is facts.MISSING
     )

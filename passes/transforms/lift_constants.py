@@ -62,12 +62,12 @@ def lift_constants(
                 return [x if x.rank else ops.spread(x, op.result.shape)]
             if op.kind not in CONTROL:
                 return copy_op(op, operands)
-            return _with_captures(op, operands, lambda name, xs: inline(op.attrs[name], xs, build))
+            return with_captures(op, operands, lambda name, xs: inline(op.attrs[name], xs, build))
 
         return builder.finish(inline(function, args, build), function.name)
 
 
-def _with_captures(
+def with_captures(
     op: Op, operands: Sequence[Value], run: Callable[[str, Sequence[Value]], list[Value]]
 ) -> Sequence[Value]:
     """Builds a branch or a loop anew, so that its regions can use values from around it."""

@@ -1,16 +1,18 @@
 """Tables at an address that XLA cannot take. Each is a slice of a parameter that starts earlier.
 
-XLA fuses that slice into a gather, but copies it whole for a product or a reduction. So those read
-it a tile of rows at a time.
+XLA fuses that slice into a gather or an elementwise op, but copies it whole for a product, a
+reduction or a loop. So the first two read it a tile of rows at a time, and a loop slices it itself.
 """
 
 from collections.abc import Callable, Collection, Sequence
 
 from edgewise.ir import dtypes, ops
-from edgewise.ir.builder import copy_op
+from edgewise.ir.builder import copy_op, inline
 from edgewise.ir.core import Function, Op, Trait, Value
 from edgewise.ir.ops.rules import normalized, other_axes, replaced
+from edgewise.passes.flow import CONTROL
 from edgewise.passes.rewriter import rebuild, remove_dead_code
+from edgewise.passes.transforms.lift_constants import with_captures
 from edgewise.passes.transforms.vmap import moved
 
 TILE_BYTES = 2**20
@@ -18,16 +20,19 @@ FEWEST_TILES = 8
 
 
 def read_whole(function: Function, tables: Collection[int]) -> set[int]:
-    """Those of these parameters of which more than rows and slices are read."""
+    """Those of these parameters of which XLA would make a whole copy."""
     source = {function.params[i]: i for i in tables}
     whole = set(function.results)
     for op in function.ops:
         given = [i for i, x in enumerate(op.operands) if x in source]
         if given == [0] and op.results and _is_table(op.results[0], function.params):
             source[op.results[0]] = source[op.operands[0]]
-        elif op.kind is ops.scan and all(op.operands[i].op is None for i in given):
-            whole.update(op.operands[i] for i in read_whole(op.attrs["body"], given))
-        else:
+        elif op.kind in CONTROL and all(op.operands[i].op is None for i in given):
+            skipped = op.kind is ops.cond
+            for region in op.regions.values():
+                inner = read_whole(region, [i - skipped for i in given])
+                whole.update(op.operands[i + skipped] for i in inner)
+        elif not op.kind.elementwise:
             whole.update(op.operands[op.kind in (ops.gather, ops.slice_) :])
     return {source[x] for x in whole if x in source}
 
@@ -45,6 +50,8 @@ def in_tiles(function: Function, tables: Collection[int]) -> Function:
 
     def build(op: Op, operands: Sequence[Value]) -> Sequence[Value]:
         params.update(new for new, old in zip(operands, op.operands, strict=True) if old in shifted)
+        if op.kind in CONTROL and any(_is_table(x, params) for x in operands):
+            return with_captures(op, operands, lambda name, xs: enter(op.attrs[name], xs))
         found = {rows_of[x] for x in operands if x in rows_of}
         if found and (tiled := _tiled(op, operands, rows_of)):
             return tiled
@@ -56,6 +63,11 @@ def in_tiles(function: Function, tables: Collection[int]) -> Function:
         elif len(found) == 1 and op.kind.elementwise:
             (rows_of[results[0]],) = found
         return results
+
+    def enter(region: Function, args: Sequence[Value]) -> list[Value]:
+        tables = {x: _rebuilt(x) for x in args if _is_table(x, params)}
+        rows_of.update(dict.fromkeys(tables.values(), 0))
+        return inline(region, [tables.get(x, x) for x in args], build)
 
     return remove_dead_code(rebuild(function, build)) if tables else function
 
@@ -92,6 +104,11 @@ def _tiled(op: Op, operands: Sequence[Value], rows_of: dict[Value, int]) -> Sequ
             return _joined(alone, total, height, place)
         if op.kind is ops.sum_ and x.dtype == dtypes.widened(x.dtype):
             return [_summed(alone, total, height, op.result)]
+        if op.kind in (ops.max_, ops.min_):
+            count = -(-total // height)
+            starts = [_starts(count, height)]
+            (each,) = ops.build_scan(lambda start: alone(_rows(start, height)), [], starts, count)
+            return op.kind.many(each, **{**op.attrs, "axes": (0,)})
     return None
 
 

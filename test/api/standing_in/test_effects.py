@@ -22,7 +22,7 @@ import edgewise as ew
 pytestmark = pytest.mark.usefixtures("on_reference")
 
 X = np.array([1.0, 2.0, 3.0])
-NAMES = {"np": np, "ew": ew} | {
+NAMES = {"X": X, "np": np, "ew": ew} | {
     module.__name__: module for module in (collections, itertools, random, scipy, types)
 }
 SETUP = """
@@ -65,7 +65,7 @@ WITH_SOURCE = [
     "np.add.at(scale, [0, 0], x[0]); return scale * x",
     "np.add.at(self.m.reshape(3, 1), (x.argsort(), x.argsort() * 0), 1.0); return x",
     "scale.flat = scale[0] + 1; return x * scale",
-    "history.append(len(seen)); seen[len(seen)] = history.pop(0); y = np.zeros(3); y += x; return y",
+    "history.append(len(seen)); seen[len(seen)] = history.pop(0); y = X * 0; y += x; return y",
     "window.append(x); window.append(-x * 2); return np.mean(window, axis=0)",
     "history.append(f'{x.sum():.2f} at {len(history)}'); return x",
 ]

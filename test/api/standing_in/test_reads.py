@@ -250,12 +250,16 @@ TABLE_USES = {
     "product": lambda t, x: np.stack([x, -x]) @ t.T,
     "product over the rows": lambda t, x: (np.arange(len(t)) % 3 + x[0]).astype(t.dtype) @ t,
     "nearest row": lambda t, x: np.abs(t - x).sum(1).argmin(),
+    "largest of columns": lambda t, x: (t * x).max(0),
+    "in a loop": lambda t, x: ew.scan(lambda c, i: (c + t[i], (t @ c).max()), x, np.arange(2))[1],
+        1
+    ],
     "sums of columns": lambda t, x: (t * x).sum(0),
 }
 
 
 @pytest.mark.parametrize("use", TABLE_USES.values(), ids=TABLE_USES)
-def test_a_large_table_is_read_where_it_lies(use, monkeypatch, compiles):
+def test_a_large_table_is_read_where_it_lies(use, monkeypatch):
     def table_at(offset):
         memory = np.random.default_rng(offset).integers(0, 3, 64 * 40003).astype(np.float32)
         return memory[(offset - memory.ctypes.data) % 64 // 4 :][: 64 * 40001].reshape(-1, 64)
@@ -264,13 +268,14 @@ def test_a_large_table_is_read_where_it_lies(use, monkeypatch, compiles):
     jitted = ew.jit(lambda x: use(holder[0], x), backend="xla", target="cpu")
     with monkeypatch.context() as patch:
         patch.delattr("edgewise.runtime.memory.aligned_block")
-        assert_same(jitted(x), use(holder[0], x))
+        got = jitted(x)
+    assert_same(got, use(holder[0], x))
     (runner,) = jitted._executables.runners()
     sizes = runner.built.executable.loaded.get_compiled_memory_stats()
     assert sizes.temp_size_in_bytes < holder[0].nbytes / 2
     holder[0] = table_at(32)
     assert_same(jitted(x), use(holder[0], x))
-    assert len(compiles) == 1
+    assert jitted._executables.runners() == [runner]
 
 
 @ew.jit(static_argnames="k")
