@@ -22,17 +22,18 @@ from edgewise.driver.runner import Runner
 from edgewise.driver.signature import Call, Signature
 from edgewise.frontend.capture.facts import ATOMS
 from edgewise.frontend.capture.hooks import adapted
+from edgewise.frontend.capture.kinds import Kind, kind_of
 from edgewise.frontend.capture.tracing import Memory
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.operands import value
-from edgewise.frontend.core.trees import Structure
+from edgewise.frontend.core.trees import Static, Structure
 from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.ir.core import Function
 from edgewise.ir.errors import BackendError, TraceError
 from edgewise.runtime.devices import parse_device
 
 
-class _Kind:
+class _Calls:
     """What is known of the calls that have one structure, and arguments of the same types."""
 
     def __init__(self) -> None:
@@ -106,43 +107,47 @@ class Jitted(Compiled):
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         leaves, structure = self._signature.flatten(args, kwargs)
         arguments, keys = read_arguments(leaves, lambda: self._signature.leaf_names(structure))
-        kind: _Kind = self._entries((structure, keys), _Kind)
-        guarded, found = kind.guarded, None
+        calls: _Calls = self._entries((structure, keys), _Calls)
+        guarded, found = calls.guarded, None
         if guarded is not None:
             found = guarded.guards.check(
-                self._signature.statics(structure) if kind.has_statics else ()
+                self._signature.statics(structure) if calls.has_statics else ()
             )
         if guarded is not None and found is not None:
             refuse_shared(guarded.entry.results, structure, (args, kwargs), found)
             result = guarded.entry([*arguments, *guarded.arguments(found)])
         else:
             result = self._trace_and_run(
-                Call(self._signature, structure, leaves, arguments, (args, kwargs)), kind
+                Call(self._signature, structure, leaves, arguments, (args, kwargs)), calls
             )
-            self._keep_warm(args, kwargs, arguments, functools.partial(_shortcut, kind.guarded))
+            self._keep_warm(args, kwargs, arguments, functools.partial(_shortcut, calls.guarded))
         return handed_back(result, structure, args, kwargs) if type(result) is Changed else result
 
-    def _trace_and_run(self, call: Call, kind: _Kind) -> Any:
-        kind.guarded, signature, structure = None, self._signature, call.structure
+    def _trace_and_run(self, call: Call, calls: _Calls) -> Any:
+        calls.guarded, signature, structure = None, self._signature, call.structure
         backend = find_backend(self._backend, self._target)
-        is_placed = self._device or trees.flatten(self._shardings)[0]
+        is_placed = bool(self._device or trees.flatten(self._shardings)[0])
         as_numpy = all_from_numpy(call.arguments) and not (is_placed or signature.is_ours)
         with timing() as stages:
-            live = LiveCall(call, kind.memory)
+            live = LiveCall(call, calls.memory)
 
             def compile(function: Function) -> Runner:
                 runner = self._compile(function, backend, live.results, call)
                 self._log.compiled(signature.describe(structure, call.arguments), stages)
                 return runner
 
-            key = structure, tuple(map(key_of, call.arguments))
+            # The instances of a class share executables, but each static number has its own.
+            values = [
+                Static(x) for x in trees.static_values(structure) if kind_of(x) is not Kind.INSTANCE
+            ]
+            key = *values, *map(key_of, call.arguments), is_placed and (structure, live.results)
             result = live.run(self._executables, key, compile, as_numpy)
         if live.obstacle:
             self._log.traces_again(live.obstacle.what, live.obstacle.location)
         else:
-            statics = [] if signature.is_ours else signature.statics(structure)
-            kind.has_statics = not ATOMS.issuperset(map(type, statics))
-            kind.guarded = live.guarded(statics * kind.has_statics, backend.has_devices)
+            objects = [] if signature.is_ours else signature.statics(structure)
+            calls.has_statics = not ATOMS.issuperset(map(type, objects))
+            calls.guarded = live.guarded(objects if calls.has_statics else [], backend.has_devices)
         return result
 
     def _compile(

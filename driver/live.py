@@ -18,6 +18,8 @@ from edgewise.frontend.capture import facts
 from edgewise.frontend.capture.guards import Guards
 from edgewise.frontend.capture.lending import Loan, View
 from edgewise.frontend.capture.tracing import Memory
+from edgewise.frontend.core.operands import kind_rank
+from edgewise.ir import dtypes
 from edgewise.ir.calls import inline_calls
 from edgewise.ir.core import Function
 from edgewise.ir.errors import TraceError
@@ -75,7 +77,9 @@ class LiveCall:
         except BaseException:
             self._capture.abandon()
             raise
-        self._capture.stored.settle(list(parts_of(self._call.structure, self._call.given)), results)
+        if self._capture.stored.count or self._capture.watch.printer.records:
+            given = list(parts_of(self._call.structure, self._call.given))
+            self._capture.stored.settle(given, results)
         copies = (x.before for x in self._outside.facts if isinstance(x, facts.Bytes))
         sources = (getattr(self._loans.get(id(x)), "source", x) for x in self._constants)
         memory.garbage.count([*map(np.asarray, copies), *sources])
@@ -165,7 +169,7 @@ class LiveCall:
 
 
 def _converted(numbers: Sequence[Any], dtype: Any) -> set[bytes]:
-    kinds = "biufc"[: "biufc".find(dtype.kind) + 1 or 4] + "u" * (dtype.kind == "i")
-    arrays = (x for x in map(np.asarray, numbers) if x.dtype.kind in kinds)
+    arrays = (x for x in map(np.asarray, numbers) if x.dtype in dtypes.ALL)
+    arrays = (x for x in arrays if kind_rank(x.dtype) <= kind_rank(dtype))
     with np.errstate(all="ignore"):
         return {x.astype(dtype).tobytes() for x in arrays}

@@ -163,8 +163,7 @@ class Call(NamedTuple):
         signature, structure = self.signature, self.structure
         given = itertools.repeat(None) if signature.is_ours else self.leaves
         parameters = map(parameter_for, signature.leaf_names(structure), self.arguments, given)
-        statics = (trees.unflatten(x, ()) for _, x in trees.parts(structure) if x is not None)
-        roots = [signature.fn, *statics]
+        roots = [signature.fn, *trees.static_values(structure)]
         if signature.is_ours:
             roots = [x for x in roots[1:] if callable(x) and not isinstance(x, type)]
         parts: list[Any] | None = [] if live else None

@@ -60,7 +60,7 @@ def test_warm_calls_keep_nothing(way):
 
     def run():
         for x in inputs * 500:
-            double(x).block_until_ready()
+            np.asarray(double(x))
         return workloads.blocks()
 
     before = run()

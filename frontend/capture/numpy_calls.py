@@ -14,8 +14,8 @@ from edgewise.frontend.core.operands import operand, value
 from edgewise.frontend.core.table import table
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation import buffers, conversions, writes
+from edgewise.frontend.mutation.foreign import ForeignTracer, plain
 from edgewise.frontend.mutation.masked import Positions
-from edgewise.frontend.mutation.meanings import ForeignTracer, plain
 from edgewise.frontend.mutation.selection import Selection
 from edgewise.frontend.mutation.tracer import MutableTracer, made, on_host
 from edgewise.frontend.numpy.applying import vectorize

@@ -27,7 +27,7 @@ MOST_FACTS = 20_000
 
 Names = Mapping[str, Location | None]
 
-_READ_BY_LIBRARIES: Names = dict.fromkeys(["__wrapped__", "pyfunc", "func", "_value_"])
+_READ_BY_LIBRARIES: Names = dict.fromkeys(["__wrapped__", "pyfunc", "func", "fn", "_value_"])
 
 
 class Outside:

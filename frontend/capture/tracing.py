@@ -18,7 +18,7 @@ from edgewise.frontend.core import trees
 from edgewise.frontend.core.trees import Static, Structure
 from edgewise.frontend.core.user_code import call_user, flat_values
 from edgewise.frontend.mutation import buffers
-from edgewise.frontend.mutation.meanings import Meaning
+from edgewise.frontend.mutation.foreign import Meaning
 from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.ir import ops
 from edgewise.ir.builder import Builder

@@ -215,6 +215,10 @@ def parts(structure: Structure, root: str = "") -> Iterator[tuple[str, Structure
         yield from parts(child, f"{root}.{label}" if root else str(label))
 
 
+def static_values(structure: Structure) -> list[Any]:
+    return [part[1].value for _, part in parts(structure) if part is not None]
+
+
 def leaf_names(structure: Structure, root: str = "") -> list[str]:
     return [path for path, part in parts(structure, root) if part is None]
 

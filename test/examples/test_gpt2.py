@@ -29,12 +29,13 @@ def test_logits_are_those_of_pytorch(params):
     np.testing.assert_allclose(logits, RECORDED["gpt2/logits"], rtol=0, atol=1e-5)
 
 
-def test_greedy_tokens_are_those_of_pytorch_from_two_programs(params, monkeypatch):
+def test_greedy_tokens_are_those_of_pytorch_from_two_programs(params, traces):
     tokens = gpt2.generate(params, HEADS, TINY_PROMPT, TINY_NEW_TOKENS)
     found = [next(tokens), next(tokens)]
-    monkeypatch.delattr(gpt2, "next_logits")  # Tracing again would now fail.
+    traces.clear()
     assert [*found, *tokens] == GREEDY
     assert list(gpt2.generate(params, HEADS, TINY_PROMPT + GREEDY[:3], 4)) == GREEDY[3:7]
+    assert "step" not in traces
 
 
 def test_the_cache_is_updated_in_place_and_survives_a_bad_token(params):

@@ -119,12 +119,19 @@ def test_two_functions_with_loops_in_one_program():
     ]
 
 
-def test_python_numbers_stay_weak_and_do_not_trace_again(x64):
-    traces = []
-    scale = ew.to_jax(lambda x, a, n: traces.append(1) or x * a + n)
+def test_python_numbers_stay_weak_and_do_not_trace_again(x64, traces):
+    scale = ew.to_jax(lambda x, a, n: x * a + n)
     x = jnp.ones(2, jnp.bfloat16)
     assert scale(x, 0.5, 1).dtype == jax.jit(scale)(x, 0.5, 1).dtype == jnp.bfloat16
     assert scale(x, 2.0, 3).tolist() == [5, 5] and len(traces) == 1
+
+
+def test_what_is_closed_over_is_read_at_each_call():
+    w = np.ones(2, np.float32)
+    scale = ew.to_jax(lambda x: x * w)
+    assert scale(jnp.ones(2)).tolist() == [1, 1]
+    w[0] = 3
+    assert scale(jnp.ones(2)).tolist() == [3, 1]
 
 
 def test_containers_of_both_libraries_and_static_values():

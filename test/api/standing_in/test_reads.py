@@ -204,12 +204,13 @@ def test_weights_that_were_tied_can_part():
     assert_same(both(X), X)
 
 
-def test_a_method_reads_its_own_instance():
+def test_a_method_reads_its_own_instance(compiles):
     a, b = Linear(), Linear()
     b.params["w"] *= 2
     for _ in range(2):
         a.params["b"][0] += 1
         assert_same([a.decorated(X), b.decorated(X)], [a.predict(X), b.predict(X)])
+    assert len(compiles) == 1
 
 
 def test_a_static_argument_is_guarded_and_an_equal_one_is_read_itself(traces):
@@ -252,8 +253,6 @@ TABLE_USES = {
     "nearest row": lambda t, x: np.abs(t - x).sum(1).argmin(),
     "largest of columns": lambda t, x: (t * x).max(0),
     "in a loop": lambda t, x: ew.scan(lambda c, i: (c + t[i], (t @ c).max()), x, np.arange(2))[1],
-        1
-    ],
     "sums of columns": lambda t, x: (t * x).sum(0),
 }
 
