@@ -280,12 +280,12 @@ def test_static_dataclasses_that_differ_in_a_type_are_told_apart():
     assert [scaled(np.int8(100), config(scale)).item() for scale in (2, 2.0)] == [-56, 200]
 
 
-def test_static_dataclasses_with_parts_that_cannot_be_hashed(counted):
+def test_static_dataclasses_with_parts_that_cannot_be_hashed(counted, traces):
     by_identity = dataclasses.make_dataclass("Model", ["parts"], eq=False)(({},))
     by_identity.parts += (by_identity,)
     fields = [("parts", tuple, dataclasses.field(hash=False))]
     frozen = dataclasses.make_dataclass("Config", fields, frozen=True)(([1],))
-    fn, compiles = counted(lambda x, _: x, static_argnames="option", backend="reference")
+    fn, _ = counted(lambda x, _: x, static_argnames="option", backend="reference")
     for config in [by_identity, frozen, frozenset({2}), frozenset({2.0})] * 2:
         fn(1.0, config)
-    assert len(compiles) == 4
+    assert len(traces) == 4

@@ -82,6 +82,7 @@ def assert_alike(got, want):
         np.testing.assert_array_equal(got, want, strict=True)
 
 
+@pytest.mark.share(24)
 @pytest.mark.parametrize(
     ("body", "has_source"),
     [(x, True) for x in WITHOUT_SOURCE_TOO + WITH_SOURCE]

@@ -124,6 +124,7 @@ CASES = {
 }
 
 
+@pytest.mark.share(40)
 @pytest.mark.parametrize("has_source", [True, False])
 @pytest.mark.parametrize("expression", CASES)
 def test_a_change_between_calls(expression, has_source, module_of, monkeypatch):
@@ -257,6 +258,7 @@ TABLE_USES = {
 }
 
 
+@pytest.mark.share(2)
 @pytest.mark.parametrize("use", TABLE_USES.values(), ids=TABLE_USES)
 def test_a_large_table_is_read_where_it_lies(use, monkeypatch):
     def table_at(offset):
