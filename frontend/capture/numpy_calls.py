@@ -26,6 +26,7 @@ from edgewise.ir.types import TensorType
 
 TRACED = (Tracer, Symbolic, Selection, Positions)
 
+_READY = [{MutableTracer}, {MutableTracer, int}, {MutableTracer, float}]
 _VIEWS = {"asarray", "asanyarray", "reshape", "ravel", "transpose", "swapaxes", "moveaxis"}
 _VIEWS |= {"squeeze", "expand_dims", "atleast_1d", "atleast_2d", "astype", "ascontiguousarray"}
 _ANY_TRACER = MutableTracer(Value(TensorType((), dtypes.bool_), None))
@@ -42,6 +43,8 @@ def _is_shape(x: Any) -> bool:
 
 def call_numpy(watch: Watch, fn: Any, /, *args: Any, **kwargs: Any) -> Any:
     with listening(False):
+        if type(fn) is np.ufunc and not kwargs and set(map(type, args)) in _READY:
+            return fn(*args)  # As most are, with nothing to note or to convert.
         given: list[Any] = [getattr(fn, "__self__", None), *args, *kwargs.values()]
         watch.uses.opened(given)
         for x in given:

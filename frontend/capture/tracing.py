@@ -203,4 +203,4 @@ class Capture:
         """Those in the trace that a function with effects may well change at its next call."""
         changed = [x for fact in self.changed for x in (fact.before, fact.now())]
         fixed = self.watch.literals - {x for x in changed if type(x) in (int, float)}
-        return [x for x in self.watch.numbers if type(x) not in (int, float) or x not in fixed]
+        return [x for x in self.watch.numbers() if type(x) not in (int, float) or x not in fixed]

@@ -64,8 +64,7 @@ class Watch(Observer):
         self.outside = Outside(self.written.stand_in)
         self.scopes: list[Outside] = [*getattr(outer, "scopes", ()), self.outside]
         self.loans, self.uses = Loans(self.outside), Uses(self.scopes, self._read_array)
-        self.numbers: list[Any] = []
-        """Those that were given to array functions."""
+        self._arguments: list[tuple[Any, ...]] = []
         self.literals: set[Any] = set()
         self._is_formatting = False
         self.expected: CodeType | None = None
@@ -240,12 +239,17 @@ class Watch(Observer):
         return self._live and self.written.add(array, self.outside)
 
     def called(self, arguments: tuple[Any, ...], first_op: int) -> None:
-        self.numbers += filter(_is_number, trees.leaves(arguments))
+        if self._live:
+            self._arguments.append(arguments)
         if self._roots and errors_raise() and any(map(_can_raise, current().ops[first_op:])):
             raise TraceError(
                 "NumPy is set to raise on floating-point errors, which compiled arithmetic cannot",
                 'use np.errstate(all="ignore"); check_numerics=True raises on NaN and infinities',
             )
+
+    def numbers(self) -> list[Any]:
+        """Those that were given to array functions."""
+        return list(filter(_is_number, trees.leaves(self._arguments)))
 
     @contextlib.contextmanager
     def traced_once(self, construct: str, *functions: Any) -> Iterator[None]:

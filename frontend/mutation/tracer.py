@@ -63,7 +63,7 @@ def _operator(name: str, reflected: bool = False) -> Any:
             return for_user(self, other)
 
     def for_user(self: MutableTracer, other: Any) -> Any:
-        if (foreign := table.with_meaning(other)) is not other:
+        if type(other) not in _PLAIN and (foreign := table.with_meaning(other)) is not other:
             return getattr(operator, f"__{name}__")(*(self, foreign)[:: -1 if reflected else 1])
         result = plain(self, other)
         if name == "pow" and self.dtype == bool and type(other) is int and not self._is_scalar:
@@ -150,7 +150,7 @@ class MutableTracer(InMemory):
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         if any(isinstance(x, Selection) for x in inputs):
             return NotImplemented
-        if method == "__call__" and not in_library():
+        if method == "__call__" and not (_PLAIN.issuperset(map(type, inputs)) or in_library()):
             given = tuple(map(table.with_meaning, inputs))
             if foreign := [x for x in given if getattr(x, "_meaning", None)]:
                 return foreign[0].__array_ufunc__(ufunc, method, *given, **options)
@@ -224,6 +224,8 @@ class MutableTracer(InMemory):
             return python_number(python_arithmetic.round(self, operator.index(digits)))
         return MutableTracer(value(np.round(self, digits)), self._weak)
 
+
+_PLAIN = frozenset({MutableTracer, np.ndarray, bool, int, float, complex})
 
 for _name in (*BINARY, "lt", "le", "gt", "ge"):
     setattr(MutableTracer, f"__{_name}__", _operator(_name))
