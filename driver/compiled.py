@@ -49,6 +49,8 @@ class Entry(NamedTuple):
     """The function with its prints, if a check can fail. It tells which lines came before that."""
     finishers: Sequence[tuple[int, Callable[[Any], Any]]] = ()
     """For the results that the function has as something else than NumPy's array or scalar."""
+    sharing: Sequence[tuple[int, Callable[[Sequence[Any]], Any]]] = ()
+    """For those that share memory with what the function has stored in its arguments."""
 
     def run(self, arguments: Sequence[Argument]) -> list[Any]:
         try:
@@ -65,6 +67,8 @@ class Entry(NamedTuple):
         results = [x._into_numpy() for x in arrays]
         for position, finish in self.finishers:
             results[position] = finish(results[position])
+        for position, pick in self.sharing:
+            results[position] = pick(results)
         return results
 
     def nested(self, arrays: list[Any]) -> Any:

@@ -97,6 +97,12 @@ class Copies:
                 )
 
 
+def count_returned(results: Structure) -> int | None:
+    """For a `Changed`: how many leaves come before those that are stored."""
+    is_changed = results is not None and results[0] is Changed
+    return len(trees.leaf_names(trees.branches(results)["result"])) if is_changed else None
+
+
 def refuse_shared(
     results: Structure,
     structure: Structure,

@@ -23,7 +23,7 @@ from edgewise.driver.signature import Call, Signature
 from edgewise.frontend.capture.facts import ATOMS
 from edgewise.frontend.capture.hooks import adapted
 from edgewise.frontend.capture.kinds import Kind, kind_of
-from edgewise.frontend.capture.tracing import Memory
+from edgewise.frontend.capture.watch import Memory
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.operands import value
 from edgewise.frontend.core.trees import Static, Structure
@@ -133,6 +133,7 @@ class Jitted(Compiled):
 
             def compile(function: Function) -> Runner:
                 runner = self._compile(function, backend, live.results, call)
+                calls.memory.compiles += 1
                 self._log.compiled(signature.describe(structure, call.arguments), stages)
                 return runner
 

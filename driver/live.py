@@ -10,14 +10,14 @@ from edgewise.driver.arguments import Argument
 from edgewise.driver.array import to_device
 from edgewise.driver.compile_log import stage
 from edgewise.driver.compiled import Entry
-from edgewise.driver.containers import parts_of, refuse_shared
+from edgewise.driver.containers import count_returned, parts_of, refuse_shared
 from edgewise.driver.hidden import Executables, Passing, with_hidden
 from edgewise.driver.runner import Runner
 from edgewise.driver.signature import Call
 from edgewise.frontend.capture import facts
 from edgewise.frontend.capture.guards import Guards
 from edgewise.frontend.capture.lending import Loan, View
-from edgewise.frontend.capture.tracing import Memory
+from edgewise.frontend.capture.watch import Memory
 from edgewise.frontend.core.operands import kind_rank
 from edgewise.ir import dtypes
 from edgewise.ir.calls import inline_calls
@@ -128,7 +128,11 @@ class LiveCall:
         passed = self._lifted.passed
         printing = with_hidden(whole, constants, passed) if lines and function.has_effect else None
         finishers = [(i, x) for i, x in self._capture.stored.finishers.items() if x]
-        self._entry = Entry(self._lifted.runner, self.results, as_numpy, lines, printing, finishers)
+        returned = count_returned(self.results)
+        sharing = [] if returned is None else self._capture.stored.sharing(returned)
+        self._entry = Entry(
+            self._lifted.runner, self.results, as_numpy, lines, printing, finishers, sharing
+        )
 
     def _likely_to_change(self) -> Iterator[int]:
         """Large arrays count too, as XLA takes long to compile them in."""

@@ -12,7 +12,8 @@ from edgewise.driver.containers import Copies
 from edgewise.frontend.capture.facts import Draws
 from edgewise.frontend.capture.hooks import adapted
 from edgewise.frontend.capture.kinds import Kind, kind_of
-from edgewise.frontend.capture.tracing import Capture, Memory, Traced
+from edgewise.frontend.capture.tracing import Capture, Traced
+from edgewise.frontend.capture.watch import Memory
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.dispatch import bind
 from edgewise.frontend.core.trees import Static, Structure

@@ -17,7 +17,9 @@ from edgewise.frontend.capture.refusals import as_refusal
 from edgewise.frontend.capture.rewriting import OPERATORS
 from edgewise.frontend.capture.watch import Watch
 from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.observer import listening
+from edgewise.frontend.core.operands import value
 from edgewise.frontend.core.origins import library_of
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation import buffers, conversions
@@ -74,7 +76,15 @@ class _Subscripts:
             return made(container[index])
         if type(container) in (list, tuple) and isinstance(index, Tracer):
             return conversions.item_of(container, index)
-        return container[index]
+        return container[self._as_data(index)]
+
+    def _as_data(self, index: Any) -> Any:
+        """So that a counter can pick another row at each call, with the same executable."""
+        is_row = type(index) is int and type(self._container) is MutableTracer
+        if is_row and self._watch.memory.keeps_compiling:
+            with on_behalf_of("index"):
+                return MutableTracer(value(index), weak=True)
+        return index
 
     def __setitem__(self, index: Any, values: Any) -> None:
         container = self._container
@@ -93,7 +103,7 @@ class _Subscripts:
                 self._watch.uses.used([array, values])
             elif kind_of(array) is not Kind.CONTAINER or isinstance(index, slice):
                 self._watch.uses.opened(values)
-        container[index] = values
+        container[self._as_data(index)] = values
 
     def __delitem__(self, index: Any) -> None:
         with listening(False):
@@ -139,6 +149,10 @@ def _note_operands(watch: Watch, name: str, a: Any, b: Any) -> None:
     if name not in ("add", "iadd", "mod"):
         watch.printer.refuse_markers(a)
         watch.printer.refuse_markers(b)
+    if name[1:] in OPERATORS.values() and library_of(type(a)) == "pandas" and is_traced(b):
+        raise TraceError(
+            "cannot write traced values into pandas' table", "write x = x + y for x += y"
+        )
     if name == "in" and isinstance(b, dict):
         for scope in watch.scopes:
             scope.item(b, a)

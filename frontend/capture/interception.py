@@ -19,6 +19,8 @@ from edgewise.frontend.capture.recompile import with_hooks
 from edgewise.frontend.capture.watch import Watch
 from edgewise.frontend.core.observer import listening, watching
 from edgewise.frontend.core.origins import library_of
+from edgewise.frontend.mutation.tracer import MutableTracer
+from edgewise.ir.errors import TraceError
 
 _TAKING_FUNCTIONS = (map, filter, functools.reduce)
 _PASSING_ON = (zip, enumerate, reversed, list, tuple, dict, iter, next, slice)
@@ -27,7 +29,7 @@ _PASSING_ON = (zip, enumerate, reversed, list, tuple, dict, iter, next, slice)
 _ARITHMETIC = set(map(id, (abs, min, max, int, float, round, range, *vars(math).values())))
 _TRACED_FORMS = python_numbers.TRACED_FORMS | type_tests.TRACED_FORMS
 _NUMPYS = (np.ufunc, type(np.sum))
-_BLIND = (id, callable, super, issubclass, locals, globals, vars, bool)
+_BLIND = (callable, super, issubclass, locals, globals, vars, bool)
 _BY_NAME = (getattr, setattr, delattr, hasattr)
 _MOVING_ITEMS = {"items", "values", "keys", "copy", "extend", "insert", "pop", "update"}
 _MOVING_ITEMS |= {"setdefault", "clear", "reverse", "append", "appendleft", "popleft", "get"}
@@ -117,6 +119,8 @@ class Interceptor:
         if not (_is_among(fn, [str]) or _keeps_text(fn, owner)):
             for x in (owner, *given):
                 watch.printer.refuse_markers(x)
+        if fn is id:
+            return functools.partial(_id, watch)
         if fn is np.random.seed:  # The state may well end as it began.
             watch.did("seeds a global generator", can_repeat=True)
         if kind_of(owner) is Kind.GENERATOR:
@@ -136,6 +140,15 @@ class Interceptor:
             is_needed = fn in (min, max) or any(issubclass(type(x), TRACED) for x in args)
             return functools.partial(_call_python, fn) if is_needed else fn
         return functools.partial(_call_cached, watch, fn) if type(fn) is CACHED else fn
+
+
+def _id(watch: Watch, x: Any, /) -> int:
+    x = watch.written.original(x)
+    if isinstance(x, MutableTracer) and x._lent:
+        raise TraceError(f"cannot take the id of {x._lent}", "pass a name or a number for it")
+    if x in watch.outside:  # Guards would let another like it take its place.
+        watch.cast_doubt("takes an id")
+    return id(x)
 
 
 def _reads_clock(fn: Any, args: tuple[Any, ...]) -> bool:

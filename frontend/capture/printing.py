@@ -10,6 +10,7 @@ import numpy as np
 
 from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.mutation.foreign import ForeignTracer
 from edgewise.ir import ops
 from edgewise.ir.core import Value
 from edgewise.ir.errors import TraceError
@@ -58,6 +59,8 @@ class Printer:
                 "cannot print a traced value with print options that the function has set",
                 "set them outside the compiled function",
             )
+        if isinstance(x, ForeignTracer):
+            x._meaning.refuse("to print it")
         if x._weak:
             field = field.replace("!r", "!s")  # It leaves as one of NumPy's scalars.
         self._fields.append(_Field(Tracer(x._value), field, user_location()))

@@ -82,6 +82,12 @@ def _as_view(view: View, parent: np.ndarray) -> np.ndarray | None:
     return functools.reduce(lambda array, op: evaluate(op, [array], {})[0], view.path, parent)
 
 
+def _part_of(view: View, whole: Callable[..., Any], own: int, results: Sequence[Any]) -> Any:
+    parent = whole(results)
+    part = _as_view(view, parent) if type(parent) is np.ndarray else None
+    return results[own] if part is None and own >= 0 else part
+
+
 _VIEWS = (ops.reshape, ops.transpose, ops.reverse, ops.slice_)
 
 
@@ -108,6 +114,7 @@ class Stored:
         self._places = [place for fact in changed for place in fact.places()]
         self._arguments = {id(x): i for i, x in enumerate(arguments) if type(x) is not tuple or x}
         self._positions = {id(x): i for i, x in enumerate(returned)}
+        self._returned = returned
         self._kept = [*arguments, *returned]  # Their ids must stay theirs.
         self.count = 0
         self.finishers = dict(enumerate(map(finisher, returned)))
@@ -119,6 +126,19 @@ class Stored:
         for _, record in watch.printer.records:
             self._keep(record.msg)
         _Replacing(watch.outside, self._keep, self._arguments).within(self._places)
+
+    def sharing(self, first_kept: int) -> list[tuple[int, Callable[[Sequence[Any]], Any]]]:
+        """For the results that are one of those from `first_kept` on, or a view of one."""
+        kept = {id(x): i for i, x in enumerate(self._returned) if i >= first_kept}
+
+        def source(x: Any, own: int) -> Callable[[Sequence[Any]], Any] | None:
+            view = getattr(x, "_view", None)
+            if isinstance(view, View) and (whole := source(view.parent, -1)):
+                return functools.partial(_part_of, view, whole, own)
+            return operator.itemgetter(kept[id(x)]) if kept.get(id(x), own) != own else None
+
+        tracers = ((i, x) for i, x in enumerate(self._returned) if isinstance(x, Tracer))
+        return [(i, found) for i, x in tracers if (found := source(x, i))]
 
     def _keep(self, x: Any) -> Any:
         for field in self._watch.printer.fields_in(x) if has_marker(x) else ():

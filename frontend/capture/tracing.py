@@ -2,8 +2,7 @@
 
 import inspect
 import threading
-import weakref
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from edgewise.frontend.capture.facts import Fact
 from edgewise.frontend.capture.kinds import LOCKS, Kind, kind_of
 from edgewise.frontend.capture.refusals import final_refusals
 from edgewise.frontend.capture.stored import Stored, holds_traced
-from edgewise.frontend.capture.watch import Watch
+from edgewise.frontend.capture.watch import Memory, Watch
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.trees import Static, Structure
 from edgewise.frontend.core.user_code import call_user, flat_values
@@ -67,14 +66,6 @@ def _tracers(builder: Builder, parameters: Iterable[Parameter]) -> list[MutableT
     return tracers
 
 
-class Memory:
-    """What one trace of a function found by starting again, so that the next need not."""
-
-    def __init__(self) -> None:
-        self.buffers: set[Hashable] = set()
-        self.written: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
-
-
 class Capture:
     """A trace from the top, and its dealings with the world outside.
 
@@ -106,7 +97,7 @@ class Capture:
             live,
         )
         self.changed: list[Fact] = []
-        self.watch = Watch(roots, live, memory.written)
+        self.watch = Watch(roots, live, memory)
 
         def attempt() -> None:
             with _Trace() as builder, self.watch:
@@ -114,7 +105,7 @@ class Capture:
 
         def start_again() -> None:
             self._undo_for_restart()
-            self.watch = Watch(roots, live, memory.written, self.watch.printer.done)
+            self.watch = Watch(roots, live, memory, self.watch.printer.done)
 
         try:
             buffers.until_settled(attempt, start_again, memory.buffers)

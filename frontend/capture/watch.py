@@ -13,7 +13,7 @@ import itertools
 import os
 import sys
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from types import CodeType, FrameType
 from typing import Any
 
@@ -48,6 +48,20 @@ _ours: dict[int, Any] = {}
 """The globals of our modules, by id. Most events come from those, and are dropped at once."""
 
 
+class Memory:
+    """What earlier traces of a function have shown, so that the next need not start again."""
+
+    def __init__(self) -> None:
+        self.buffers: set[Hashable] = set()
+        self.written: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self.compiles = 0
+
+    @property
+    def keeps_compiling(self) -> bool:
+        """A second compile may just have found which constants change."""
+        return self.compiles > 2
+
+
 class Watch(Observer):
     """One attempt at a trace. Unless it is `live`, all that it reads is fixed, as in an export."""
 
@@ -55,12 +69,12 @@ class Watch(Observer):
         self,
         roots: Sequence[Any],
         live: bool,
-        written: weakref.WeakValueDictionary[int, Any],
+        memory: Memory,
         printed: int = 0,
     ) -> None:
-        self._roots, self._live = roots, live
+        self._roots, self._live, self.memory = roots, live, memory
         self._outer = outer = watching.observer
-        self.written, self.printer = Written(written), Printer(printed)
+        self.written, self.printer = Written(memory.written), Printer(printed)
         self.outside = Outside(self.written.stand_in)
         self.scopes: list[Outside] = [*getattr(outer, "scopes", ()), self.outside]
         self.loans, self.uses = Loans(self.outside), Uses(self.scopes, self._read_array)
@@ -130,6 +144,9 @@ class Watch(Observer):
         if not has_hooks(code):
             names = None if found.any_attribute else found.attributes
             start = [*map(namespace.get, found.globals), *_imported(code, namespace)]
+            if "id" in found.globals:
+                self.cast_doubt("takes an id")
+                self.written.refuse_ids()
             start += [namespace] * ("globals" in found.globals)
             self.uses.used([*frame.f_locals.values(), *start], names)
         elif code is self.expected and not code.co_flags & inspect.CO_GENERATOR:

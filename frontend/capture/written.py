@@ -50,6 +50,17 @@ class Written:
             self._owners.add(_memory(x))
         return self.tracers[id(x)][1]
 
+    def original(self, x: Any) -> Any:
+        return next((array for array, tracer in self.tracers.values() if tracer is x), x)
+
+    def refuse_ids(self) -> None:
+        """For code without source, where `id` would see the tracer."""
+        if self.tracers:
+            raise TraceError(
+                "code without source cannot take the id of an array that traced values go into",
+                "keep what belongs to each array in a list, or under a name",
+            )
+
     def refuse_stale(self, array: Any) -> None:
         if self._owners and _memory(array) in self._owners:
             raise TraceError(

@@ -157,6 +157,8 @@ class ForeignTracer(MutableTracer):
             if method == "at" and not isinstance(inputs[0], ForeignTracer):
                 return call()
             self._meaning.refuse(f"{ufunc.__name__}.{method}")
+        if options:
+            self._meaning.refuse(f"{ufunc.__name__} with {min(options)}=")
         if ufunc is np.multiply and type(inputs[0]) is np.ndarray and self._stands_for is np.matrix:
             self._meaning.refuse("a product with a NumPy array on the left")
         return self._meaning.ufunc(ufunc.__name__, call, operands)

@@ -21,6 +21,14 @@ from edgewise.frontend.mutation.foreign import (
 from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.ir.imports import if_imported
 
+_ARITHMETIC = {"add": "add", "subtract": "sub", "multiply": "mul", "divide": "truediv"}
+_ARITHMETIC |= {"floor_divide": "floordiv", "remainder": "mod", "power": "pow"}
+"""The operator that pandas applies for each of these ufuncs."""
+
+
+def _is_scalar(x: Any) -> bool:
+    return isinstance(x, np.generic | np.ndarray | MutableTracer) and x.ndim == 0
+
 
 @dataclass(frozen=True, eq=False)
 class Labelled(Meaning):
@@ -55,10 +63,17 @@ class Labelled(Meaning):
         return Labelled(kind, None if axes is None else tuple(axes), (), name).put_on(x)
 
     def operator(self, name: str, operands: Sequence[Any]) -> Any:
+        if name in _ARITHMETIC.values():  # pandas takes NumPy's scalars for Python's.
+            operands = [x.item() if _is_scalar(x) else x for x in operands]
         call = functools.partial(getattr(operator, f"__{name}__"), *map(plain, operands))
-        return self.ufunc(name, call, operands)
+        return self._aligned(name, call, operands)
 
     def ufunc(self, name: str, call: Callable[[], Any], operands: Sequence[Any]) -> Any:
+        if name in _ARITHMETIC:
+            return self.operator(_ARITHMETIC[name], operands)
+        return self._aligned(name, call, operands)
+
+    def _aligned(self, name: str, call: Callable[[], Any], operands: Sequence[Any]) -> Any:
         tables = sorted((x for x in operands if isinstance(x, ForeignTracer)), key=np.ndim)
         meanings: list[Any] = [x._meaning for x in tables]
         if name == "matmul":
@@ -81,9 +96,15 @@ class Labelled(Meaning):
                 and _same_labels(meaning.axes, axes and axes[-x.ndim :])
             ):
                 self.refuse(f"{name} of operands whose labels differ")
-        is_integer = all(x.dtype.kind in "iu" for x in tables)
-        divides = is_integer and name in ("floordiv", "mod", "floor_divide", "remainder")
-        if divides and (type(operands[1]) not in (int, float) or operands[1] == 0):
+        types = [kind for meaning in meanings for kind in meaning.column_types]
+        divides = name in ("floordiv", "mod")
+        if types and (divides or not {np.dtype(int), np.dtype(float)}.issuperset(types)):
+            self.refuse(f"{name} on columns of several types")
+        if (
+            divides
+            and all(x.dtype.kind in "iu" for x in tables)
+            and (type(operands[1]) not in (int, float) or operands[1] == 0)
+        ):
             self.refuse("an integer division, which may be by zero,")
         if len(meanings) > 1 and any(x.name != widest.name for x in meanings):
             widest = dataclasses.replace(widest, name=None)

@@ -380,6 +380,52 @@ def test_a_container_that_changes_under_two_names_is_refused():
     assert outer["w"] is X and one["w"].tolist() == [2, 3, 4]
 
 
+def test_state_that_is_kept_by_an_arrays_id():
+    def run(wrap):
+        params, speeds = [np.ones(3)], {}
+
+        @wrap
+        def step(g):
+            for p in params:
+                speeds[id(p)] = 0.5 * speeds.get(id(p), 0) + g
+                p -= speeds[id(p)]
+
+        for _ in range(3):
+            step(X)
+        return params, list(speeds) == [id(params[0])]
+
+    assert_alike(run(ew.jit), run(lambda fn: fn))
+
+
+def test_a_ring_buffer_stops_compiling(compiles):
+    def run(wrap):
+        ring = types.SimpleNamespace(rows=np.zeros((12, 3)), count=0)
+
+        @wrap
+        def push(x):
+            ring.rows[ring.count % 12] = x
+            ring.count += 1
+            ring.rows[(ring.count - 2) % 12] *= 2
+            return ring.rows.sum(0)
+
+        return [push(X * i) for i in range(14)], ring.rows
+
+    assert_alike(run(ew.jit), run(lambda fn: fn))
+    assert len(compiles) <= 6
+
+
+def test_what_is_stored_in_an_argument_keeps_its_sharing():
+    @ew.jit
+    def fn(state, x):
+        state["a"] = state["b"] = x * 2
+        state["tail"] = state["a"][1:]
+        return state["a"]
+
+    for _ in range(2):
+        fn(state := {}, X)[2] = 0
+        assert [x.tolist() for x in state.values()] == [[2, 4, 0], [2, 4, 0], [4, 0]]
+
+
 def test_a_stored_slice_stays_a_view():
     holder = types.SimpleNamespace()
 
