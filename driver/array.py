@@ -8,11 +8,18 @@ import numpy as np
 
 from edgewise.driver import array_writes
 from edgewise.frontend.core import trees
-from edgewise.frontend.core.array import Array, ArrayLike, UnmetRequest, is_operand
+from edgewise.frontend.core.array import (
+    Array,
+    ArrayLike,
+    UnmetRequest,
+    add_in_place_operators,
+    is_operand,
+)
 from edgewise.frontend.core.host import host_array, refuse_jax_tracer
 from edgewise.frontend.core.observer import watching
 from edgewise.frontend.core.operands import value
 from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.mutation.sharing import is_basic
 from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.frontend.numpy import creation
 from edgewise.frontend.numpy.creation import astype, check_device
@@ -56,7 +63,7 @@ SHARED = Lease(None, 0, None)
 _DLPACK_CPU = (1, 0)
 
 SMALLEST_NOT_COPIED = 2**14
-"""A smaller result goes to NumPy sooner as a copy than as a view of its buffer."""
+"""A smaller result is copied, and so owns its memory as NumPy's own would."""
 
 
 class ExchangeError(BackendError, BufferError):
@@ -210,19 +217,13 @@ class DeviceArray(Array):
         if context.builder is not None:
             return super().__getitem__(index)
         found = super().__getitem__(_without_masks(self._type, array_writes.as_data(self, index)))
-        if found.ndim and array_writes.is_basic(index):
+        if found.ndim and is_basic(index, found):
             array_writes.link(found, self, index)
         return found
 
     def __setitem__(self, index: Any, values: ArrayLike) -> None:
         index = array_writes.as_data(self, index)
         array_writes.write(self, lambda old: array_writes.assignment(old, index, values))
-
-    __iadd__, __isub__, __imul__ = map(_in_place, ["add", "sub", "mul"])
-    __itruediv__, __ifloordiv__, __imod__ = map(_in_place, ["truediv", "floordiv", "mod"])
-    __ipow__, __imatmul__ = map(_in_place, ["pow", "matmul"])
-    __iand__, __ior__, __ixor__ = map(_in_place, ["and", "or", "xor"])
-    __ilshift__, __irshift__ = map(_in_place, ["lshift", "rshift"])
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         if method == "at" and isinstance(inputs[0], DeviceArray):  # NumPy's ignores read-only.
@@ -265,6 +266,9 @@ class DeviceArray(Array):
         host = [np.asarray(leaf) if isinstance(leaf, Array) else leaf for leaf in leaves]
         args, kwargs = trees.unflatten(structure, host)
         return function(*args, **kwargs)
+
+
+add_in_place_operators(DeviceArray, _in_place)
 
 
 def _without_masks(x: TensorType, index: Any) -> Any:

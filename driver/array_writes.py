@@ -1,8 +1,6 @@
 """Changes an Array outside a trace. It gets a new buffer, so no shared memory is written."""
 
-import functools
 import gc
-import inspect
 import itertools
 import weakref
 from collections.abc import Callable
@@ -17,6 +15,7 @@ from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import value
 from edgewise.frontend.core.table import Arguments, table
 from edgewise.frontend.mutation import buffers
+from edgewise.frontend.mutation.sharing import with_defaults
 from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.ir.context import context
 from edgewise.ir.errors import TraceError
@@ -64,23 +63,11 @@ def link_views(function: Callable[..., Any], arguments: Arguments, results: Any)
     how = declared(function)
     if how.view_of is None or how.via is Via.SUBSCRIPT:
         return
-    bound = _signature(function).bind(*arguments[0], **arguments[1])
-    bound.apply_defaults()
+    bound = with_defaults(function, arguments)
     for position, x in enumerate(trees.flatten(results)[0]):
-        parent = how.view_of(result := Result(x, position, bound.arguments))
+        parent = how.view_of(result := Result(x, position, bound))
         if isinstance(parent, Array) and parent.ndim and how.when(result):
             link(x, parent)
-
-
-_signature = functools.cache(inspect.signature)
-
-
-def is_basic(index: Any) -> bool:
-    """Whether NumPy's subscript gives a view, unless it picks one element."""
-    return all(
-        x is None or x is ... or type(x) in (int, slice) or isinstance(x, np.integer)
-        for x in (index if isinstance(index, tuple) else [index])
-    )
 
 
 def as_data(x: Array, index: Any) -> Any:

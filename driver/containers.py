@@ -126,8 +126,10 @@ def refuse_shared(
         )
 
 
-def handed_back(changed: Changed, structure: Structure, args: Sequence[Any], kwargs: Any) -> Any:
+def handed_back(changed: Any, structure: Structure, args: Sequence[Any], kwargs: Any) -> Any:
     """Changes the caller's containers as the function changed the copies. Gives its result."""
+    if type(changed) is not Changed:
+        return changed
     parts = list(parts_of(structure, (tuple(args), kwargs)))
 
     def real(x: Any) -> Any:

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.driver.arguments import all_from_numpy, is_static_leaf, key_of, read_argument
+from edgewise.driver.arguments import all_from_numpy, is_static_leaf, key_of
 from edgewise.driver.array_writes import link_views
 from edgewise.driver.backends import find_backend
 from edgewise.driver.compiled import runner_for
-from edgewise.driver.containers import Changed, handed_back
+from edgewise.driver.containers import handed_back
 from edgewise.driver.hidden import Executables
 from edgewise.driver.jit import Jitted, signature_of
 from edgewise.driver.live import LiveCall
@@ -57,18 +57,14 @@ def call_traced(
 def _trace_and_run(
     signature: Signature, args: Sequence[Any], kwargs: Mapping[str, Any], keeps_numpy: bool = False
 ) -> Any:
-    leaves, structure = signature.flatten(args, kwargs)
-    arguments = list(map(read_argument, leaves, signature.leaf_names(structure)))
-    backend = find_backend(None)
-    result = LiveCall(
-        Call(signature, structure, leaves, arguments, (tuple(args), kwargs)), passes_arrays=True
-    ).run(
+    call, backend = Call.of(signature, args, kwargs), find_backend(None)
+    result = LiveCall(call, passes_arrays=True).run(
         _executables,
-        (*map(key_of, arguments), *map(os.environ.get, _SETTINGS)),
-        lambda function: runner_for(function, arguments, backend),
-        keeps_numpy and all_from_numpy(arguments),
+        (*map(key_of, call.arguments), *map(os.environ.get, _SETTINGS)),
+        lambda function: runner_for(function, call.arguments, backend),
+        keeps_numpy and all_from_numpy(call.arguments),
     )
-    return handed_back(result, structure, args, kwargs) if type(result) is Changed else result
+    return handed_back(result, call.structure, args, kwargs)
 
 
 def _is_data(leaf: Any) -> bool:

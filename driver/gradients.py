@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.driver.arguments import read_argument
 from edgewise.driver.array import DeviceArray
 from edgewise.driver.eager import call_traced
 from edgewise.driver.jit import signature_of
@@ -211,12 +210,10 @@ def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
 
     # The forward program is kept, so later changes to the primals or the closure do not matter.
     primals = trees.map_leaves(_as_it_is_now, primals)
-    flat = signature_of(fn)
-    leaves, structure = flat.flatten(primals, {})
-    arguments = list(map(read_argument, leaves, flat.leaf_names(structure)))
-    function, results, _ = FlatCall(flat, structure, leaves, arguments).capture(live=False).traced
+    call = FlatCall.of(signature_of(fn), primals, {})
+    function, results, _ = call.capture(live=False).traced
     forward, quiet = (
-        Program(f, dict(flat.arguments(structure)), results).compile()
+        Program(f, dict(call.signature.arguments(call.structure)), results).compile()
         for f in (function, drop_prints(function))
     )
 

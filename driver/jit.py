@@ -121,7 +121,7 @@ class Jitted(Compiled):
                 Call(self._signature, structure, leaves, arguments, (args, kwargs)), calls
             )
             self._keep_warm(args, kwargs, arguments, functools.partial(_shortcut, calls.guarded))
-        return handed_back(result, structure, args, kwargs) if type(result) is Changed else result
+        return handed_back(result, structure, args, kwargs)
 
     def _trace_and_run(self, call: Call, calls: _Calls) -> Any:
         calls.guarded, signature, structure = None, self._signature, call.structure

@@ -55,8 +55,7 @@ class LiveCall:
             self._capture = call.capture(live=True, memory=recall)
         self._outside = self._capture.watch.outside
         self._loans = self._capture.watch.loans.by_constant
-        self.obstacle = next(iter(self._capture.effects), self._outside.doubt)
-        """Why the function has to be traced again at its next call, if it has to."""
+        self.obstacle = self._capture.obstacle
         self.results = self._capture.traced.results
 
     def run(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import os
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -31,6 +30,7 @@ from edgewise.ir.calls import inline_calls
 from edgewise.ir.core import Function
 from edgewise.ir.errors import DTypeError, ParseError, TraceError
 from edgewise.ir.interpreter import sizes_for
+from edgewise.ir.location import warn_at
 from edgewise.ir.parser import parse_function
 from edgewise.ir.printer import print_function
 from edgewise.ir.types import TensorType
@@ -167,10 +167,9 @@ def _to_run(function: Function) -> tuple[Function, list[Line]]:
 
 
 def warn_of_prints(function: Function, where: str) -> None:
-    for op in function.walk() if has_prints(function) else ():
+    for op in function.walk():
         if op.kind is ops.print_:
-            place = (op.location.file, op.location.line) if op.location else ("", 0)
-            warnings.warn_explicit(f"this print is left out of {where}", UserWarning, *place)
+            warn_at(op.location, f"this print is left out of {where}")
 
 
 def _weak_target(leaf: Any, param: Any) -> Any:

@@ -3,11 +3,15 @@
 import inspect
 import itertools
 import reprlib
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from edgewise.driver.arguments import describe_argument, is_static_leaf, parameter_for
+from edgewise.driver.arguments import (
+    describe_argument,
+    is_static_leaf,
+    parameter_for,
+    read_argument,
+)
 from edgewise.driver.containers import Copies
 from edgewise.frontend.capture.facts import Draws
 from edgewise.frontend.capture.hooks import adapted
@@ -18,6 +22,7 @@ from edgewise.frontend.core import trees
 from edgewise.frontend.core.dispatch import bind
 from edgewise.frontend.core.trees import Static, Structure
 from edgewise.ir.errors import TraceError
+from edgewise.ir.location import warn_at
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
@@ -160,6 +165,12 @@ class Call(NamedTuple):
     given: tuple[tuple[Any, ...], Mapping[str, Any]] = (), {}
     """The arguments, by position and by name. Only a live call needs them."""
 
+    @staticmethod
+    def of(signature: Signature, args: Sequence[Any], kwargs: Mapping[str, Any]) -> "Call":
+        leaves, structure = signature.flatten(args, kwargs)
+        arguments = list(map(read_argument, leaves, signature.leaf_names(structure)))
+        return Call(signature, structure, leaves, arguments, (tuple(args), kwargs))
+
     def capture(self, *, live: bool, memory: Memory | None = None) -> Capture:
         signature, structure = self.signature, self.structure
         given = itertools.repeat(None) if signature.is_ours else self.leaves
@@ -176,10 +187,9 @@ class Call(NamedTuple):
         capture = self.capture(live=False)
         capture.abandon()
         if draw := next((x for x in capture.effects if x.what == Draws.what), None):
-            warnings.warn_explicit(
+            warn_at(
+                draw.location,
                 f"{self.signature.name} draws random numbers, which a program holds as constants. "
                 "Pass them as an argument, or draw with edgewise.random",
-                UserWarning,
-                *((draw.location.file, draw.location.line) if draw.location else ("", 0)),
             )
         return capture.traced

@@ -13,11 +13,12 @@ from edgewise.frontend.core.observer import watching
 from edgewise.frontend.core.operands import as_axis, value
 from edgewise.frontend.core.trees import Structure
 from edgewise.frontend.core.user_code import tracers_in
+from edgewise.ir import ops
 from edgewise.ir.constraints import require_equal
 from edgewise.ir.core import Value
 from edgewise.ir.dims import Dim
 from edgewise.ir.errors import ShapeError, TraceError
-from edgewise.passes.transforms.vmap import Batch, moved
+from edgewise.passes.transforms.vmap import Batch
 
 
 def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
@@ -78,7 +79,7 @@ def _batch_first(name: str, leaf: Any, axis: Any) -> Value:
         raise ShapeError(
             f"vmap cannot map over {name}, which is {x.type}", "give it None in in_axes"
         )
-    return moved(x, as_axis(x, axis), 0)
+    return ops.moved(x, as_axis(x, axis), 0)
 
 
 def _common_size(mapped: dict[str, Value]) -> Dim:
@@ -98,7 +99,7 @@ def _common_size(mapped: dict[str, Value]) -> Dim:
 def _placed(batch: Batch, x: Value, like: Value, axis: Any) -> Value:
     if axis is not None:
         x = batch.each(x, like)
-        return moved(x, 0, as_axis(x, axis))
+        return ops.moved(x, 0, as_axis(x, axis))
     if x.rank > like.rank:
         raise ShapeError(
             f"out_axes is None for a result, {like.type}, that depends on a mapped argument",

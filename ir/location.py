@@ -4,6 +4,7 @@ import functools
 import linecache
 import os
 import sys
+import warnings
 from dataclasses import dataclass, field
 from types import FrameType
 
@@ -63,6 +64,11 @@ def shortened(path: str) -> str:
         return path.removeprefix(os.getcwd() + os.sep)
     except OSError:
         return path
+
+
+def warn_at(location: Location | None, message: str) -> None:
+    place = (location.file, location.line) if location else ("", 0)
+    warnings.warn_explicit(message, UserWarning, *place)
 
 
 class located:

@@ -89,8 +89,7 @@ class Boundary:
         ]
         statics = self._signature.statics(structure)
         capture = Capture(flat, parameters, self._signature.name, [self._signature.fn, *statics])
-        outside = capture.watch.outside
-        guards = None if capture.effects or outside.doubt else Guards(outside.facts, statics)
+        guards = None if capture.obstacle else Guards(capture.watch.outside.facts, statics)
         warn_of_prints(capture.traced.function, "a JAX program")
         function = drop_prints(capture.traced.function)
         if self._clips:

@@ -18,7 +18,7 @@ from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import Builder
 from edgewise.ir.core import Function
 from edgewise.passes.transforms.autodiff import linearize
-from edgewise.passes.transforms.vmap import Batch, moved
+from edgewise.passes.transforms.vmap import Batch
 
 _TARGETS = {"cpu": targets.CPU, "cuda": targets.GPU, "rocm": targets.GPU, None: targets.PORTABLE}
 
@@ -86,7 +86,7 @@ def _batched(function: Function, size: int, axes: tuple[int | None, ...]) -> Fun
         for x, axis in zip(function.params, axes, strict=True):
             shape = x.shape if axis is None else (*x.shape[:axis], size, *x.shape[axis:])
             param = builder.param(x.type.with_shape(shape), x.name)
-            args.append(param if axis is None else moved(param, axis, 0))
+            args.append(param if axis is None else ops.moved(param, axis, 0))
         batch = Batch(size)
         results = batch.all_of(batch.run(function, args), function.results)
         return builder.finish(results, function.name)

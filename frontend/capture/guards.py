@@ -30,7 +30,7 @@ def _error_settings() -> Any:
 
 
 ERROR_SETTINGS = contextvars.Context().run(_error_settings)
-"""Where NumPy keeps `errstate`. A look at it is thirty times quicker than `np.geterr`."""
+"""Where NumPy keeps `errstate`. A look at it spares each call `np.geterr`, which builds a dict."""
 
 
 _IF_PRESENT: dict[type[Fact], Any] = {
@@ -146,8 +146,7 @@ class Guards:
         for a, b in self._aliases:
             if found[a] is not found[b]:
                 return None
-        if len(distinct := self._distinct) > 1 and len({id(found[i]) for i in distinct}) < len(
-            distinct
-        ):
+        distinct = self._distinct
+        if len(distinct) > 1 and len({id(found[i]) for i in distinct}) < len(distinct):
             return None  # `is` would tell.
         return found

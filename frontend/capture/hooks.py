@@ -16,7 +16,7 @@ from edgewise.frontend.capture.numpy_calls import TRACED, is_traced, is_view_of,
 from edgewise.frontend.capture.refusals import as_refusal
 from edgewise.frontend.capture.rewriting import OPERATORS
 from edgewise.frontend.capture.watch import Watch
-from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.array import Array, add_in_place_operators
 from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.observer import listening
 from edgewise.frontend.core.operands import value
@@ -117,12 +117,12 @@ class _Updating:
     def __init__(self, old: Any) -> None:
         self._old = old
 
-    def _update(self, name: str, other: Any) -> Any:
-        return Hooks.operate(name, self._old, other)()
+
+def _updating(name: str) -> Any:
+    return lambda self, other: Hooks.operate(f"i{name}", self._old, other)()
 
 
-for _name in OPERATORS.values():
-    setattr(_Updating, f"__i{_name}__", functools.partialmethod(_Updating._update, f"i{_name}"))
+add_in_place_operators(_Updating, _updating)
 
 
 class _Updated:

@@ -123,8 +123,8 @@ class Interceptor:
             return functools.partial(_id, watch)
         if fn is np.random.seed:  # The state may well end as it began.
             watch.did("seeds a global generator", can_repeat=True)
-        if kind_of(owner) is Kind.GENERATOR:
-            watch.uses_generator(owner)
+        if kind_of(owner) is Kind.GENERATOR:  # Its state would tell too, but not the line.
+            watch.uses.changes(owner, facts.Draws.what, can_repeat=True)
         if type(fn) is BuiltinFunctionType:
             watch.calls_builtin(fn)
         if "numpy" in (home, owner is not None and library_of(type(owner))):

@@ -27,7 +27,7 @@ class Kind(enum.Enum):
     CONTAINER = enum.auto()
     VIEW = enum.auto()  # Of a dict.
     FUNCTION = enum.auto()
-    WRAPPER = enum.auto()  # It holds a function, in the attributes of `WRAPPED`.
+    WRAPPER = enum.auto()  # It holds a function, which `wrapped_in` gives.
     MODULE = enum.auto()
     CLASS = enum.auto()
     INSTANCE = enum.auto()  # Its attributes are all that it has.
@@ -36,7 +36,7 @@ class Kind(enum.Enum):
     OPAQUE = enum.auto()  # Compiled code keeps its state.
 
 
-WRAPPED: dict[type, tuple[str, ...]] = {
+_WRAPPED: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__self__", "__func__"),
     types.BuiltinMethodType: ("__self__",),
     types.MethodWrapperType: ("__self__",),
@@ -77,7 +77,7 @@ def _kind(kind: Any) -> Kind:
         (Array, Kind.DEVICE_ARRAY),
         (CONTAINERS, Kind.CONTAINER),
         (types.FunctionType, Kind.FUNCTION),
-        (tuple(WRAPPED), Kind.WRAPPER),
+        (tuple(_WRAPPED), Kind.WRAPPER),
         (types.ModuleType, Kind.MODULE),
         (type, Kind.CLASS),
         ((np.random.Generator, np.random.RandomState, np.random.BitGenerator), Kind.GENERATOR),
@@ -105,6 +105,11 @@ def _kind(kind: Any) -> Kind:
 def kind_of(x: Any) -> Kind:
     found = _kind(type(x))  # type: ignore[arg-type]
     return Kind.OPAQUE if found is Kind.ARRAY and x.dtype.hasobject else found
+
+
+def wrapped_in(x: Any) -> list[Any]:
+    names = next(names for kind, names in _WRAPPED.items() if isinstance(x, kind))
+    return [getattr(x, name) for name in names]
 
 
 def attributes_of(x: Any) -> dict[str, Any] | None:

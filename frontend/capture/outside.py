@@ -17,7 +17,7 @@ import numpy as np
 from edgewise.frontend.capture import facts
 from edgewise.frontend.capture.effects import Effect
 from edgewise.frontend.capture.facts import MISSING, Fact, Place
-from edgewise.frontend.capture.kinds import WRAPPED, Kind, attributes_of, kind_of, slots_of
+from edgewise.frontend.capture.kinds import Kind, attributes_of, kind_of, slots_of, wrapped_in
 from edgewise.frontend.core.origins import library_in, library_of, line_in_users_code
 from edgewise.frontend.mutation.buffers import owner_of
 from edgewise.ir.location import Location, line_of
@@ -121,8 +121,7 @@ class Outside:
             case Kind.FUNCTION:
                 self._look_into_function(x)
             case Kind.WRAPPER:
-                for name in next(v for kind, v in WRAPPED.items() if isinstance(x, kind)):
-                    self.reach(getattr(x, name))
+                self.start_at(wrapped_in(x))
                 if isinstance(x, functools.partial):
                     self.open(x.keywords)
             case Kind.MODULE:

@@ -19,8 +19,7 @@ from edgewise.frontend.core.operands import PYTHON_DTYPES
 from edgewise.frontend.core.origins import library_of
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation.meanings import meaning_of
-from edgewise.frontend.mutation.views import View
-from edgewise.ir import ops
+from edgewise.frontend.mutation.views import STRIDED, View
 from edgewise.ir.builder import current
 from edgewise.ir.core import Value
 from edgewise.ir.interpreter import evaluate
@@ -77,7 +76,7 @@ def _as_view(view: View, parent: np.ndarray) -> np.ndarray | None:
     if view.index is not None:
         is_traced = any(isinstance(x, Tracer) for x in trees.leaves(view.index))
         return None if is_traced else parent[view.index]
-    if view.path is None or not all(op.kind in _VIEWS for op in view.path):
+    if view.path is None or not all(op.kind in STRIDED for op in view.path):
         return None
     return functools.reduce(lambda array, op: evaluate(op, [array], {})[0], view.path, parent)
 
@@ -86,9 +85,6 @@ def _part_of(view: View, whole: Callable[..., Any], own: int, results: Sequence[
     parent = whole(results)
     part = _as_view(view, parent) if type(parent) is np.ndarray else None
     return results[own] if part is None and own >= 0 else part
-
-
-_VIEWS = (ops.reshape, ops.transpose, ops.reverse, ops.slice_)
 
 
 def finisher(x: Any) -> Callable[[Any], Any] | None:

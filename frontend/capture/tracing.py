@@ -91,11 +91,8 @@ class Capture:
         memory: Memory | None = None,
     ) -> None:
         memory, live = memory or Memory(), given is not None
-        self._parameters, self._given, self._live = (
-            list(parameters),
-            () if given is None else given,
-            live,
-        )
+        self._parameters, self._live = list(parameters), live
+        self._given = () if given is None else given
         self.changed: list[Fact] = []
         self.watch = Watch(roots, live, memory)
 
@@ -116,6 +113,8 @@ class Capture:
                 self.abandon()
             raise
         self.effects = self.watch.outside.all_effects(self.changed)
+        self.obstacle = next(iter(self.effects), self.watch.outside.doubt)
+        """Why the function has to be traced again at its next call, if it has to."""
 
     def _trace(self, builder: Builder, fn: Callable[..., Any], name: str) -> None:
         watch, arguments = self.watch, _tracers(builder, self._parameters)
@@ -143,10 +142,12 @@ class Capture:
         self.traced = Traced(builder.finish(values, name), structure, [])
 
     def _refuse_under_lock(self) -> None:
-        has_lock = self.stored.count and set(map(type, self.watch.outside.objects.values())) & {
-            *LOCKS
-        }
-        if has_lock and threading.active_count() > 1:
+        kinds = map(type, self.watch.outside.objects.values())
+        if (
+            self.stored.count
+            and any(kind in LOCKS for kind in kinds)
+            and threading.active_count() > 1
+        ):
             raise TraceError(
                 "the function stores traced values, which arrive only after its lock is released",
                 "take the lock around the call of the compiled function",

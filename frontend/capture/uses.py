@@ -7,7 +7,14 @@ from typing import Any
 
 from edgewise.frontend.capture import facts
 from edgewise.frontend.capture.effects import Effect
-from edgewise.frontend.capture.kinds import CACHED, WRAPPED, Kind, attributes_of, kind_of, slots_of
+from edgewise.frontend.capture.kinds import (
+    CACHED,
+    Kind,
+    attributes_of,
+    kind_of,
+    slots_of,
+    wrapped_in,
+)
 from edgewise.frontend.capture.outside import Outside
 from edgewise.frontend.core.origins import library_of, line_in_users_code
 
@@ -56,9 +63,8 @@ class Uses:
             case Kind.CONTAINER:
                 return [*self._items(x), *self._attributes(x, names)]
             case Kind.WRAPPER:
-                parts = next(v for kind, v in WRAPPED.items() if isinstance(x, kind))
                 is_users = type(x) is types.MethodType and not library_of(x.__func__)
-                return () if is_users else [getattr(x, name) for name in parts]
+                return () if is_users else wrapped_in(x)
             case Kind.MODULE | Kind.CLASS | Kind.FUNCTION if names:
                 spaces = x.__mro__ if isinstance(x, type) else [x]
                 return [vars(y)[name] for y in spaces for name in names if name in vars(y)]
@@ -106,6 +112,10 @@ class Uses:
         return [*found, type(x)] if names else found
 
     def _advanced(self, iterator: Any) -> None:
+        self.changes(iterator, "advances an iterator")
+
+    def changes(self, x: Any, what: str, can_repeat: bool = False) -> None:
+        """It is an effect wherever x is outside."""
         for scope in self._scopes:
-            if iterator in scope:
-                scope.effects.append(Effect("advances an iterator", line_in_users_code()))
+            if x in scope:
+                scope.effects.append(Effect(what, line_in_users_code(), can_repeat))

@@ -222,12 +222,6 @@ class Watch(Observer):
         for scope in self.scopes[self.scopes.index(self.outside) + 1 :]:
             scope.effects.append(Effect(what, line_in_users_code()))
 
-    def uses_generator(self, generator: Any) -> None:
-        """Its state would tell too, but not the line."""
-        for scope in self.scopes:
-            if generator in scope:
-                scope.effects.append(Effect(facts.Draws.what, line_in_users_code(), True))
-
     def cast_doubt(self, what: str) -> None:
         for scope in self.scopes:
             scope.cast_doubt(what)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import numbers
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
@@ -99,6 +99,16 @@ def _operator(ufunc: Any, reflected: bool = False) -> Any:
 
 def _operators(ufunc: Any) -> tuple[Any, Any]:
     return _operator(ufunc), _operator(ufunc, reflected=True)
+
+
+BINARY: tuple[str, ...] = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
+BINARY += ("and", "or", "xor", "lshift", "rshift")
+
+
+def add_in_place_operators(kind: type, make: Callable[[str], Any]) -> None:
+    """Gives a class `+=` and its kin. `make("add")` is the method for that one."""
+    for name in BINARY:
+        setattr(kind, f"__i{name}__", make(name))
 
 
 def _method(name: str) -> Any:

@@ -49,7 +49,7 @@ watching = _Watching()
 
 
 class listening:
-    """Our own code makes most of a trace's calls, and following those would double its time."""
+    """Our own code makes most of a trace's calls, and there is no need to follow those."""
 
     def __init__(self, on: bool) -> None:
         self._on = on

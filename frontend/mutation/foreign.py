@@ -11,11 +11,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from edgewise.frontend.core.array import BINARY
 from edgewise.frontend.core.dispatch import in_library
 from edgewise.frontend.core.numpy_protocol import METADATA, parameters_of
 from edgewise.frontend.core.origins import library_at
 from edgewise.frontend.core.table import table
-from edgewise.frontend.mutation.tracer import BINARY, MutableTracer
+from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.ir.errors import TraceError
 
 _LAYOUT = {"shape", "ndim", "dtype", "size", "nbytes", "itemsize"}

@@ -11,7 +11,7 @@ from edgewise.frontend.numpy.indexing.analysis import known_range
 from edgewise.ir import dtypes, ops
 from edgewise.ir.constraints import require_at_least
 from edgewise.ir.core import Value
-from edgewise.ir.errors import ERROR_KINDS, TraceError
+from edgewise.ir.errors import NumericsError, TraceError
 
 LARGEST = 2**62
 """An argument from here on is static, and a result is refused. So a small step needs no check."""
@@ -72,7 +72,7 @@ def _require_divisor(x: Any) -> None:
             raise ZeroDivisionError("division by zero")
     elif size := x._value.made_by(ops.dim):
         square = size.attrs["size"] * size.attrs["size"]
-        require_at_least(square, 1, lambda: ERROR_KINDS["NumericsError"](message, hint))
+        require_at_least(square, 1, lambda: NumericsError(message, hint))
     else:
         _require(value(x, dtypes.bool_), "NumericsError", message, hint)
 

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from edgewise.frontend.core import trees
+from edgewise.frontend.core.array import Array
 from edgewise.frontend.core.declarations import Declared, Result, Via, declared
 from edgewise.frontend.core.table import Arguments
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation.memory import InMemory
 from edgewise.frontend.mutation.tracer import MutableTracer, on_host
-from edgewise.frontend.mutation.views import View
+from edgewise.frontend.mutation.views import STRIDED, View
 from edgewise.ir import builder, ops
 from edgewise.ir.core import Op, Value
 from edgewise.ir.dims import Symbolic
@@ -26,15 +27,13 @@ def hand_out(fn: Callable[..., Any], arguments: Arguments, returned: Any) -> Any
     """A call's results as new tracers, since it may have returned an operand, with their links."""
     leaves, structure = trees.flatten(returned)
     (args, kwargs), how = arguments, declared(fn)
-    if how.view_of:
-        bound = _signature(fn).bind(*args, **kwargs)
-        bound.apply_defaults()
+    bound = with_defaults(fn, arguments) if how.view_of else {}
 
     def handed_out(position: int, leaf: Any) -> Any:
         if not isinstance(leaf, Tracer):
             return leaf
         x = MutableTracer(leaf._value, leaf._weak)
-        if not (how.view_of and _link(how, Result(x, position, bound.arguments))):
+        if not (how.view_of and _link(how, Result(x, position, bound))):
             x._is_scalar &= not how.never_scalar
             x._contiguous |= how.keeps_order and all(map(_in_c_order, [*args, *kwargs.values()]))
         return x
@@ -45,13 +44,20 @@ def hand_out(fn: Callable[..., Any], arguments: Arguments, returned: Any) -> Any
 _signature = functools.cache(inspect.signature)
 
 
+def with_defaults(fn: Callable[..., Any], arguments: Arguments) -> dict[str, Any]:
+    """A call's arguments, as `Result` holds them."""
+    bound = _signature(fn).bind(*arguments[0], **arguments[1])
+    bound.apply_defaults()
+    return bound.arguments
+
+
 def _in_c_order(x: Any) -> bool:
     if isinstance(x, Tracer):
         return x._contiguous if isinstance(x, InMemory) else x.ndim < 2
     return not isinstance(x, np.ndarray) or x.flags.c_contiguous
 
 
-def _is_basic(index: Any, x: InMemory) -> bool:
+def is_basic(index: Any, x: Array) -> bool:
     """Whether a subscript gives a view: it has no index array, and x is no single element."""
 
     def is_plain(item: Any) -> bool:
@@ -72,7 +78,7 @@ def _link(how: Declared, result: Result) -> bool:
     is_array = isinstance(parent, InMemory) and not parent._is_scalar
     if not (is_array or isinstance(parent, np.ndarray)) or not how.when(result):
         return False
-    if how.via is Via.SUBSCRIPT and not _is_basic(index, x):
+    if how.via is Via.SUBSCRIPT and not is_basic(index, x):
         return False
     parent = parent if is_array else on_host(parent)
     base = parent._value
@@ -118,7 +124,7 @@ def _model(x: InMemory) -> np.ndarray | None:
     strides = [math.prod(x.shape[axis + 1 :]) for axis in range(x.ndim)]
     model = np.lib.stride_tricks.as_strided(np.empty(1, np.uint8), x.shape, strides)
     for op in itertools.chain(*reversed(paths)):
-        if op.kind not in (ops.reshape, ops.transpose, ops.reverse, ops.slice_):
+        if op.kind not in STRIDED:
             return None
         (model,) = evaluate(op, [model], {})
     return model

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.array import BINARY, Array, ArrayLike, add_in_place_operators
 from edgewise.frontend.core.dispatch import in_library, on_behalf_of
 from edgewise.frontend.core.observer import listening
 from edgewise.frontend.core.operands import value
@@ -29,21 +29,6 @@ from edgewise.ir import ops
 from edgewise.ir.errors import Misuse, TraceError
 from edgewise.ir.types import TensorType
 
-BINARY = [
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "matmul",
-    "and",
-    "or",
-    "xor",
-    "lshift",
-    "rshift",
-]
 _BOOLS = np.zeros(0, bool)
 _TYPE_TESTS = ("", "abc", "functools", "numbers", "typing")
 
@@ -141,12 +126,6 @@ class MutableTracer(InMemory):
             )
         writes.assign(self, index, values)
 
-    __iadd__, __isub__, __imul__ = map(_in_place, ["add", "sub", "mul"])
-    __itruediv__, __ifloordiv__, __imod__ = map(_in_place, ["truediv", "floordiv", "mod"])
-    __ipow__, __imatmul__ = map(_in_place, ["pow", "matmul"])
-    __iand__, __ior__, __ixor__ = map(_in_place, ["and", "or", "xor"])
-    __ilshift__, __irshift__ = map(_in_place, ["lshift", "rshift"])
-
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         if any(isinstance(x, Selection) for x in inputs):
             return NotImplemented
@@ -227,6 +206,7 @@ class MutableTracer(InMemory):
 
 _PLAIN = frozenset({MutableTracer, np.ndarray, bool, int, float, complex})
 
+add_in_place_operators(MutableTracer, _in_place)
 for _name in (*BINARY, "lt", "le", "gt", "ge"):
     setattr(MutableTracer, f"__{_name}__", _operator(_name))
 for _name in BINARY:

@@ -21,6 +21,9 @@ from edgewise.ir.errors import TraceError
 from edgewise.ir.ops.layout import steps
 from edgewise.ir.ops.rules import inverse
 
+STRIDED = (ops.reshape, ops.transpose, ops.reverse, ops.slice_)
+"""The ops whose reference gives a view of a NumPy array."""
+
 
 class View:
     """Elements of `parent`, picked by `path`. Without a path, NumPy may have made a copy.

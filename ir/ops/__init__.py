@@ -20,8 +20,8 @@ from edgewise.ir.ops.indexing import (
     clamped, gather, in_range, is_last, put_along, scatter, take_along,
 )
 from edgewise.ir.ops.layout import (
-    barrier, broadcast, concat, pad, reshape, reshaped, reverse, size_like, slice_, slice_axis,
-    spread, transpose, transposed, unreduce,
+    barrier, broadcast, concat, moved, pad, reshape, reshaped, reverse, size_like, slice_,
+    slice_axis, spread, transpose, transposed, unreduce,
 )
 from edgewise.ir.ops.optimizer import adamax
 from edgewise.ir.ops.ordering import (

@@ -218,6 +218,11 @@ barrier.reference(lambda *arrays: list(arrays))
 barrier.derivative(lambda op, i, *cotangents: cotangents[i])
 
 
+def moved(x: Value, source: int, target: int) -> Value:
+    order = [axis for axis in range(x.rank) if axis != source]
+    return transposed(x, [*order[:target], source, *order[target:]])
+
+
 def reshaped(x: Value, shape: Iterable[Dim]) -> Value:
     shape = tuple(shape)
     return x if x.shape == shape else reshape(x, shape=shape)

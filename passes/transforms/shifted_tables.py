@@ -10,10 +10,10 @@ from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import copy_op, inline
 from edgewise.ir.core import Function, Op, Trait, Value
 from edgewise.ir.ops.rules import normalized, other_axes, replaced
+from edgewise.passes import tiles
 from edgewise.passes.flow import CONTROL
 from edgewise.passes.rewriter import rebuild, remove_dead_code
 from edgewise.passes.transforms.lift_constants import with_captures
-from edgewise.passes.transforms.vmap import moved
 
 TILE_BYTES = 2**20
 FEWEST_TILES = 8
@@ -93,8 +93,8 @@ def _tiled(op: Op, operands: Sequence[Value], rows_of: dict[Value, int]) -> Sequ
         other, along = operands[1 - side], theirs[mine.index(axis)]
 
         def both(rows: Value) -> Sequence[Value]:
-            tiles = _tile(x, axis, rows, rows_of), _tile(other, along, rows, rows_of)
-            return copy_op(op, tiles[:: -1 if side else 1])
+            parts = _tile(x, axis, rows, rows_of), _tile(other, along, rows, rows_of)
+            return copy_op(op, parts[:: -1 if side else 1])
 
         return [_summed(both, total, height, op.result)]
     if op.kind is ops.sum_ or Trait.SELECTS in op.kind.traits:
@@ -106,8 +106,10 @@ def _tiled(op: Op, operands: Sequence[Value], rows_of: dict[Value, int]) -> Sequ
             return [_summed(alone, total, height, op.result)]
         if op.kind in (ops.max_, ops.min_):
             count = -(-total // height)
-            starts = [_starts(count, height)]
-            (each,) = ops.build_scan(lambda start: alone(_rows(start, height)), [], starts, count)
+            starts = [tiles.starts(count, height)]
+            (each,) = ops.build_scan(
+                lambda start: alone(tiles.rows(start, height)), [], starts, count
+            )
             return op.kind.many(each, **{**op.attrs, "axes": (0,)})
     return None
 
@@ -115,24 +117,16 @@ def _tiled(op: Op, operands: Sequence[Value], rows_of: dict[Value, int]) -> Sequ
 Body = Callable[[Value], Sequence[Value]]
 
 
-def _rows(start: Value, count: int) -> Value:
-    return ops.iota(axis=0, shape=(count,), dtype=dtypes.i64) + ops.spread(start, (count,))
-
-
-def _starts(count: int, height: int) -> Value:
-    return ops.iota(axis=0, shape=(count,), dtype=dtypes.i64) * height
-
-
 def _joined(body: Body, total: int, height: int, place: int) -> list[Value]:
     """The last tile repeats the last row, and the repeats are dropped."""
     count = -(-total // height)
 
     def step(start: Value) -> list[Value]:
-        return [moved(x, place, 0) for x in body(_rows(start, height))]
+        return [ops.moved(x, place, 0) for x in body(tiles.rows(start, height))]
 
-    stacks = ops.build_scan(step, [], [_starts(count, height)], count)
+    stacks = ops.build_scan(step, [], [tiles.starts(count, height)], count)
     rows = (ops.reshaped(x, [count * height, *x.shape[2:]]) for x in stacks)
-    return [moved(ops.slice_axis(x, 0, 0, total), 0, place) for x in rows]
+    return [ops.moved(ops.slice_axis(x, 0, 0, total), 0, place) for x in rows]
 
 
 def _summed(body: Body, total: int, height: int, like: Value) -> Value:
@@ -140,10 +134,10 @@ def _summed(body: Body, total: int, height: int, like: Value) -> Value:
     start = ops.splat(total - left, like.type.with_shape(()).with_dtype(dtypes.i64))
 
     def step(so_far: Value, start: Value) -> list[Value]:
-        return [so_far + body(_rows(start, height))[0]]
+        return [so_far + body(tiles.rows(start, height))[0]]
 
-    first = body(_rows(start, left))[0] if left else ops.zeros_like(like)
-    return ops.build_scan(step, [first], [_starts(count, height)], count)[0]
+    first = body(tiles.rows(start, left))[0] if left else ops.zeros_like(like)
+    return ops.build_scan(step, [first], [tiles.starts(count, height)], count)[0]
 
 
 def _tile(x: Value, axis: int, rows: Value, rows_of: dict[Value, int]) -> Value:
@@ -160,10 +154,10 @@ def _tile(x: Value, axis: int, rows: Value, rows_of: dict[Value, int]) -> Value:
             inner = _tile(op.operands[0], op.attrs["axes"][axis], rows, rows_of)
             return ops.transposed(inner, op.attrs["axes"])
         if op.kind.elementwise:
-            tiles = {y: _tile(y, axis, rows, rows_of) for y in dict.fromkeys(op.operands)}
-            return op.kind(*map(tiles.get, op.operands), **op.attrs)
+            parts = {y: _tile(y, axis, rows, rows_of) for y in dict.fromkeys(op.operands)}
+            return op.kind(*map(parts.get, op.operands), **op.attrs)
         x = _rebuilt(x)
-    return moved(ops.gather(x, rows, axes=(axis,)), 0, axis)
+    return ops.moved(ops.gather(x, rows, axes=(axis,)), 0, axis)
 
 
 def _rebuilt(x: Value) -> Value:

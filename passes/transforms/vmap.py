@@ -88,11 +88,6 @@ def _choose(mask: Value, yes: Value, no: Value) -> Value:
     return ops.select(ops.spread(mask, yes.shape, range(mask.rank)), yes, no)
 
 
-def moved(x: Value, source: int, target: int) -> Value:
-    order = [axis for axis in range(x.rank) if axis != source]
-    return ops.transposed(x, [*order[:target], source, *order[target:]])
-
-
 def _shifted(axes: Iterable[int]) -> Axes:
     return tuple(axis + (axis >= 0) for axis in axes)
 
@@ -170,7 +165,7 @@ def _dot(batch: Batch, op: Op, a: Value, b: Value) -> Value:
             for x, d in zip([a, b], differs, strict=True)
         )
     position = len(attrs["left_batch"]) if differs[0] else a.rank - len(attrs["left"])
-    return batch.gated(moved(ops.dot(a, b, **attrs), position, 0))
+    return batch.gated(ops.moved(ops.dot(a, b, **attrs), position, 0))
 
 
 def _by_lane(indices: Values) -> list[Value]:
@@ -182,7 +177,7 @@ def _gather(batch: Batch, op: Op, x: Value, *indices: Value) -> Value:
     axes = op.attrs["axes"]
     x_differs, *index_differs = _differing(op.operands, [x, *indices])
     if not any(index_differs):
-        return moved(ops.gather(x, *indices, axes=_shifted(axes)), indices[0].rank, 0)
+        return ops.moved(ops.gather(x, *indices, axes=_shifted(axes)), indices[0].rank, 0)
     each = batch.all_of(indices, op.operands[1:])
     if x_differs:
         return ops.gather(x, *_by_lane(each), axes=(0, *_shifted(axes)))
@@ -194,7 +189,7 @@ def _scatter(batch: Batch, op: Op, *operands: Value) -> Value:
     (x, updates), indices = batch.all_of(operands[:2], op.operands), operands[2:]
     attrs = _with_shifted_axes(op)
     if not any(_differing(op.operands[2:], indices)):
-        return ops.scatter(x, moved(updates, 0, indices[0].rank), *indices, **attrs)
+        return ops.scatter(x, ops.moved(updates, 0, indices[0].rank), *indices, **attrs)
     attrs["axes"] = (0, *attrs["axes"])
     return ops.scatter(x, updates, *_by_lane(batch.all_of(indices, op.operands[2:])), **attrs)
 
@@ -291,7 +286,8 @@ def _scan(batch: Batch, op: Op, *operands: Value) -> Values:
 
     def steps_first(values: Values, likes: Values) -> list[Value]:
         return [
-            moved(x, 0, 1) if x.rank > y.rank else x for x, y in zip(values, likes, strict=False)
+            ops.moved(x, 0, 1) if x.rank > y.rank else x
+            for x, y in zip(values, likes, strict=False)
         ]
 
     def step(*values: Value) -> Values:

@@ -1,9 +1,10 @@
 """Selects from a large product tile by tile, so that the whole product never exists."""
 
-from edgewise.ir import dtypes, ops
+from edgewise.ir import ops
 from edgewise.ir.core import Op, Trait, Value
 from edgewise.ir.ops.rules import other_axes, replaced
 from edgewise.ir.record import with_trait
+from edgewise.passes import tiles
 from edgewise.passes.rewriter import Replacement, RuleSet, has_one_use
 
 LARGE_BYTES = 8 * 2**20
@@ -48,20 +49,15 @@ def _tile(x: Value, axis: int, rows: Value, depth: int = _SEARCH_DEPTH) -> Value
         )
     if op and depth and has_one_use(x):
         if op.kind.elementwise:
-            tiles = {y: _tile(y, axis, rows, depth - 1) for y in dict.fromkeys(op.operands)}
-            return op.kind(*map(tiles.get, op.operands), **op.attrs)
+            parts = {y: _tile(y, axis, rows, depth - 1) for y in dict.fromkeys(op.operands)}
+            return op.kind(*map(parts.get, op.operands), **op.attrs)
         if origin := _product_side(x, axis):
             side, free = origin
             return ops.dot(
                 *replaced(op.operands, side, _tile(op.operands[side], free, rows, depth - 1)),
                 **op.attrs,
             )
-    return _moved(ops.gather(x, rows, axes=(axis,)), axis)
-
-
-def _moved(x: Value, axis: int) -> Value:
-    """Puts the first axis at `axis`."""
-    return ops.transposed(x, [*range(1, axis + 1), 0, *range(axis + 1, x.rank)])
+    return ops.moved(ops.gather(x, rows, axes=(axis,)), 0, axis)
 
 
 @tiling.rule(*with_trait(Trait.SELECTS))
@@ -82,11 +78,10 @@ def tile_product(op: Op) -> Replacement:
     height = -(-total // count)
 
     def body(start: Value) -> tuple[Value, ...]:
-        rows = ops.iota(axis=0, shape=(height,), dtype=dtypes.i64) + ops.spread(start, (height,))
-        return op.kind.many(_tile(x, axis, rows), **op.attrs)
+        return op.kind.many(_tile(x, axis, tiles.rows(start, height)), **op.attrs)
 
-    starts = ops.iota(axis=0, shape=(count,), dtype=dtypes.i64) * height
+    starts = tiles.starts(count, height)
     place = axis if op.results[0].rank == x.rank else kept.index(axis)
-    stacks = [_moved(stack, place) for stack in ops.build_scan(body, [], [starts], count)]
+    stacks = [ops.moved(stack, 0, place) for stack in ops.build_scan(body, [], [starts], count)]
     joined = replaced(op.results[0].shape, place, count * height)
     return [ops.slice_axis(ops.reshape(stack, shape=joined), place, 0, total) for stack in stacks]

@@ -1,0 +1,12 @@
+"""Positions for a loop that takes an axis a tile of rows at a time."""
+
+from edgewise.ir import dtypes, ops
+from edgewise.ir.core import Value
+
+
+def starts(count: int, height: int) -> Value:
+    return ops.iota(axis=0, shape=(count,), dtype=dtypes.i64) * height
+
+
+def rows(start: Value, height: int) -> Value:
+    return ops.iota(axis=0, shape=(height,), dtype=dtypes.i64) + ops.spread(start, (height,))
