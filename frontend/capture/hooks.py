@@ -28,6 +28,7 @@ from edgewise.ir import dtypes
 from edgewise.ir.dims import Symbolic
 from edgewise.ir.errors import TraceError
 
+_IN_PLACE = {f"i{name}" for name in OPERATORS.values()}
 _NEED_NO_NOTE = NUMBERS | {MutableTracer}
 
 
@@ -149,7 +150,7 @@ def _note_operands(watch: Watch, name: str, a: Any, b: Any) -> None:
     if name not in ("add", "iadd", "mod"):
         watch.printer.refuse_markers(a)
         watch.printer.refuse_markers(b)
-    if name[1:] in OPERATORS.values() and library_of(type(a)) == "pandas" and is_traced(b):
+    if name in _IN_PLACE and library_of(type(a)) == "pandas" and is_traced(b):
         raise TraceError(
             "cannot write traced values into pandas' table", "write x = x + y for x += y"
         )

@@ -253,6 +253,7 @@ class Metres(np.ndarray):
         (lambda a: (a[0], a[1:] * 2, a.cumsum(), np.median(a), a.median(), a.values.sum()), A),
         (lambda a: (a + A, np.where(a > 2, a, 0), np.asarray(a).mean(), np.sort(a)), A),
         (lambda a: (a / np.sqrt(4), np.float64(2) * a, a - a.max()), A.astype(np.float32)),
+        (lambda x: ((A > 2) ^ (x > 0),), np.arange(4.0)),
         (lambda x: ((A + x).mean(), (x * A).std()), np.ones(4)),
         (lambda t: ((t - t.mean()) / t.std(), t["b"] - t.a, t.sum(axis=1), np.mean(t)), TABLE),
         (lambda t: (t @ np.ones(2), np.dot(t, np.ones(2)), t.T.max(), len(list(t))), TABLE),
