@@ -9,7 +9,7 @@ from edgewise.ir import dtypes
 from edgewise.ir.core import Op, Trait, Value
 from edgewise.ir.dtypes import ALL, BOOL, COMPLEX, FLOAT, INEXACT, INTEGER, NUMBER, ORDERED, DType
 from edgewise.ir.errors import DTypeError
-from edgewise.ir.ops.rules import check_dtype, check_same_dtype, check_same_shape
+from edgewise.ir.ops.rules import check_dtype, check_same_dtype, check_same_shape, check_same_types
 from edgewise.ir.record import OpDef, Rule, define, splat
 from edgewise.ir.types import TensorType
 
@@ -287,6 +287,30 @@ def stop_gradient(x: TensorType) -> TensorType:
 
 
 stop_gradient.reference(lambda x: x)
+
+
+@define("with_slope", Trait.ELEMENTWISE)
+def with_slope(y: TensorType, x: TensorType, slope: TensorType) -> TensorType:
+    """y, with `slope` added to its derivative by x."""
+    check_dtype("with_slope", y, INEXACT)
+    check_same_types("with_slope", [y, y], [x, slope])
+    return y
+
+
+with_slope.reference(lambda y, x, slope: y)
+with_slope.derivative(lambda op, i, g: g if i == 0 else g * op.operands[2] if i == 1 else None)
+
+
+def sloped(y: Value, *slopes: tuple[Value, Value]) -> Value:
+    """y with these derivatives, each a pair (x, dy/dx), in place of its formula's.
+
+    Those of a formula can overflow or cancel where the formula does not. Higher derivatives are
+    the slopes' own.
+    """
+    y = stop_gradient(y)
+    for x, slope in slopes:
+        y = with_slope(y, x, slope)
+    return y
 
 
 def cast(x: Value, dtype: DType) -> Value:

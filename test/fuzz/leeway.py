@@ -14,7 +14,10 @@ from edgewise.ir import dtypes, interpreter, ops
 
 RUNS = 12
 
-_EXACT = {ops.neg, ops.select, ops.real, ops.imag, ops.complex_, ops.bitcast, ops.stop_gradient}
+_EXACT = {
+    *(ops.neg, ops.select, ops.real, ops.imag, ops.complex_, ops.bitcast),
+    *(ops.stop_gradient, ops.with_slope),
+}
 _EXACT_BUT_FOR_SUBNORMALS = {
     *(ops.eq, ops.ne, ops.lt, ops.le, ops.gt, ops.ge, ops.maximum, ops.minimum, ops.convert),
     *(ops.clip, ops.relu, ops.relu6, ops.sign, ops.floor, ops.ceil, ops.round_),

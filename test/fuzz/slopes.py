@@ -21,7 +21,7 @@ def _is_measurable(function):
             if np.any(np.isfinite(sizes) & (sizes != 0) & ((sizes > 1e4) | (sizes < 1e-12))):
                 return False
         narrow = dtypes.INEXACT - {dtypes.f64, dtypes.c128}
-        hides_slope = op.kind in (ops.stop_gradient, ops.bitcast)
+        hides_slope = op.kind in (ops.stop_gradient, ops.with_slope, ops.bitcast)
         return not hides_slope and narrow.isdisjoint(x.dtype for x in op.results)
 
     return all(map(is_fine, function.walk()))
