@@ -14,6 +14,7 @@ from table.seed import SeedReport, source_seed
 
 import edgewise as ew
 from edgewise.driver.runner import Runner
+from edgewise.driver.targets import TARGETS
 from edgewise.frontend.capture.tracing import Capture
 
 os.environ["EDGEWISE_CACHE"] = "off"  # Tests leave the user's own cache alone.
@@ -83,6 +84,15 @@ def backend(request):
 def jit(backend):
     """`edgewise.jit` for each backend in turn."""
     return functools.partial(ew.jit, backend=backend)
+
+
+@pytest.fixture(params=[*TARGETS, "reference"])
+def on_target(request):
+    """`edgewise.jit` for each target in turn, and for the interpreter, which has none."""
+    if request.param not in TARGETS:
+        return functools.partial(ew.jit, backend=request.param)
+    is_bound = "gpu" not in TARGETS[request.param].devices and "EDGEWISE_DEVICE" in os.environ
+    return functools.partial(ew.jit, target=request.param, device="cpu" if is_bound else None)
 
 
 @pytest.fixture
