@@ -17,6 +17,7 @@ from edgewise.ir.location import Location, located
 from edgewise.passes.flow import CONTROL
 from edgewise.passes.rewriter import RuleSet
 from edgewise.passes.transforms.activity import fed_by, feeding, sources
+from edgewise.passes.transforms.gates import Gates
 
 Cotangents = Sequence[Value | None]
 Pullback = Callable[[Cotangents], Cotangents]
@@ -66,7 +67,7 @@ def linearize(
         rows: dict[Value, list[Rows]] = {table: [] for table in tables}
         calls = {tag: dataclasses.replace(tag, gradient=True) for tag in set(tags.values())}
         summed_in: dict[Value, tuple[Call | None, Location | None]] = {}
-        reached = 0
+        reached, gates = 0, Gates()
 
         def accumulate(values: Sequence[Value], news: Cotangents, call: Call | None) -> None:
             for x, new in zip(values, news, strict=True):
@@ -92,7 +93,7 @@ def linearize(
                         continue
                 # A loop or a branch of the user's holds calls of its own, and is in none.
                 with current().calling(None if op.kind in CONTROL and op not in tags else call):
-                    outgoing = step(incoming)
+                    outgoing = gates.keep_closed(op, incoming, step(incoming))
                 with current().calling(call):
                     accumulate(op.operands, outgoing, call)
         found: list[Value | Rows | None] = []
