@@ -19,6 +19,7 @@ from edgewise.passes.canonicalize.simplify import simplify
 from edgewise.passes.legalize.donation import add_spare_buffers, keep_on_failure, pair_donations
 from edgewise.passes.legalize.thread_status import Failure, thread_status
 from edgewise.passes.rewriter import RuleSet
+from edgewise.passes.targets.as_written import keep_as_written
 from edgewise.passes.transforms.sharding.layouts import Layout, propagate, whole
 from edgewise.passes.transforms.sharding.selection import select_per_shard
 
@@ -41,6 +42,8 @@ class Convention(NamedTuple):
     mesh: Mesh | None = None
     standalone: bool = False
     """Whether the module checks its own sizes, for a caller without edgewise."""
+    inlined: bool = False
+    """Whether it becomes part of another's module, whose arithmetic is not guarded."""
 
 
 @dataclass
@@ -128,6 +131,10 @@ def canonicalize_module(module: Module) -> None:
 def simplify_module(module: Module) -> None:
     if module.function is not module.simplified:
         module.function = module.simplified = simplify(module.function)
+
+
+def keep_as_written_in(module: Module) -> None:
+    module.function = keep_as_written(module.function, module.convention.inlined)
 
 
 def add_status(module: Module) -> None:

@@ -23,6 +23,7 @@ from edgewise.passes.targets.iree import (
     complex,
     convolution,
     fusion,
+    halves,
     layout,
     numerics,
     structure,
@@ -31,6 +32,7 @@ from edgewise.passes.targets.iree import (
 from edgewise.passes.targets.reciprocal_division import reciprocal_division
 from edgewise.passes.targets.sqrt_branch_cut import sqrt_branch_cut
 from edgewise.passes.targets.subnormal_angles import subnormal_angles
+from edgewise.passes.targets.underflow import keep_underflow_gradual
 from edgewise.passes.targets.xla.assumed_signs import assumed_signs
 from edgewise.passes.targets.xla.bool_clamp import bool_clamp
 from edgewise.passes.targets.xla.keep_digits import keep_digits
@@ -69,6 +71,7 @@ def compile_for(
 
 CANONICAL = [
     rewrite("drop-prints", drop_prints, lambda m: has_prints(m.function)),
+    rewrite("gradual-underflow", keep_underflow_gradual),
     rewrite("inline-calls", inline_calls),
     rewrite("bfloat16-as-bits", take_bfloat16_as_bits, lambda m: m.convention.bfloat16_as_bits),
     Pass("canonicalize", pipeline.canonicalize_module),
@@ -86,6 +89,7 @@ def _legalize(accuracy: Mapping[str, RuleSet], workarounds: Mapping[str, RuleSet
         one_sweep({"expand-complex": expand_complex, **accuracy}),
         _SIMPLIFY,
         one_sweep({"harden": harden, **workarounds}),
+        Pass("keep-as-written", pipeline.keep_as_written_in),
     ]
 
 
@@ -117,6 +121,7 @@ IREE = Target(
         rewrite("iree-convolution", convolution.convolution),
         rewrite("iree-structure", structure.structure),
         rewrite("iree-numerics", numerics.numerics),
+        rewrite("iree-halves", halves.halves),
         _SIMPLIFY,
         rewrite("iree-writes", writes.write_safely),
         rewrite("iree-layout", layout.layout),

@@ -12,20 +12,6 @@ numerics = RuleSet(repeat=False)
 _EXPONENT_BITS = 6
 
 
-def _widened(x: Value) -> Value:
-    """bfloat16 is the upper half of float32."""
-    if x.dtype != dtypes.bf16:
-        return x
-    return ops.reinterpret(ops.cast(ops.reinterpret(x, dtypes.i16), dtypes.i32) << 16, dtypes.f32)
-
-
-@numerics.rule(ops.convert)
-def widen_bfloat16_by_bits(op: Op) -> Replacement:
-    """The usual lowering has a `reduce_precision`, which IREE cannot take at named sizes."""
-    (x,) = op.operands
-    return ops.cast(_widened(x), op.result.dtype) if x.dtype == dtypes.bf16 else None
-
-
 @numerics.rule(
     ops.exp, ops.expm1, ops.log, ops.log1p, ops.sin, ops.cos, ops.tanh, ops.atan2, ops.rem, ops.pow_
 )
@@ -40,7 +26,7 @@ def compute_in_float64(op: Op) -> Replacement:
         return None
     spelled_out: dict[OpDef, Rule] = {ops.pow_: _power, ops.expm1: _expm1, ops.log1p: _log1p}
     build = spelled_out.get(op.kind, op.kind)
-    wide = build(*(ops.cast(_widened(x), dtypes.f64) for x in op.operands))
+    wide = build(*(ops.cast(x, dtypes.f64) for x in op.operands))
     return ops.cast(ops.cast(wide, dtypes.widened(dtype)), dtype)
 
 

@@ -1,0 +1,181 @@
+"""Keeps a backend from contracting or regrouping float arithmetic (XLA in jaxlib 0.10 to 0.12).
+
+XLA's simplifier and LLVM match an op together with the one that made its operand: `a * b + c`
+becomes one multiply-add, `(a / b) / c` becomes `a / (b * c)`. Neither matches through
+`select(x != x, nan, x)`, which changes no number. A barrier would not do: it is gone by the time
+that ops are fused.
+"""
+
+import enum
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from edgewise.ir import dtypes, ops
+from edgewise.ir.builder import Builder, current, inline
+from edgewise.ir.core import Function, Op, Trait, Value
+
+
+class Use(enum.Flag):
+    """How a value is read, once a backend has simplified away the ops that only pass it on."""
+
+    NONE = 0
+    ADDED = enum.auto()
+    SHIFTED = enum.auto()  # Added to what may be a constant.
+    SUMMED = enum.auto()
+    MULTIPLIED = enum.auto()
+    DIVIDED = enum.auto()
+    DIVISOR = enum.auto()
+    INVERTED = enum.auto()  # By a root, a power or a logarithm.
+    WIDENED = enum.auto()
+
+
+_ANY = ~Use.NONE
+_PASS_ON = {
+    *(ops.neg, ops.abs_, ops.select, ops.maximum, ops.minimum, ops.bitcast),
+    *(ops.complex_, ops.real, ops.imag, ops.concat, ops.pad, ops.gather, ops.barrier),
+}
+_FUSED_PRODUCT = Use.ADDED | Use.SUMMED
+
+
+def keep_as_written(function: Function, inlined: bool = False) -> Function:
+    """With `inlined`, the function will stand among a stranger's arithmetic."""
+    return _guard(function, None, hides_params=inlined, leaves=_ANY if inlined else Use.NONE)
+
+
+def _guard(
+    function: Function, parent: Builder | None, leaves: Use, hides_params: bool = False
+) -> Function:
+    """`leaves` is how the results may be read."""
+    varying = _varying(function, params_vary=parent is None)
+    uses = _uses(function, varying, leaves)
+    exposed = {
+        op for op in function.ops if op.results and uses[op.results[0]] & _risks(op, varying)
+    }
+    if not (exposed or hides_params or any(map(_is_rebuilt, function.ops))):
+        return function
+
+    def build(op: Op, operands: Sequence[Value]) -> Sequence[Value]:
+        if (kept := _beside_zero(op)) is not None:
+            return [ops.select(ops.eq(operands[kept], 0), 0, operands[kept])]
+        leaves = Use.NONE if op.kind is ops.reduce else _ANY
+        regions = {name: _guard(x, builder, leaves) for name, x in op.regions.items()}
+        results = current().emit(op.kind, operands, {**op.attrs, **regions})
+        return [_opaque(results[0]), *results[1:]] if op in exposed else results
+
+    with Builder(parent) as builder:
+        args = builder.params_like(function)
+        for i, x in enumerate(function.params if hides_params else ()):
+            if x.dtype in dtypes.FLOAT and uses[x]:
+                args[i] = _opaque(ops.barrier(args[i]))
+        return builder.finish(inline(function, args, build), function.name)
+
+
+def _opaque(x: Value) -> Value:
+    return ops.select(ops.is_nan(x), np.nan, x)
+
+
+def _is_rebuilt(op: Op) -> bool:
+    return bool(op.kind.region_names) or _beside_zero(op) is not None
+
+
+def _beside_zero(op: Op) -> int | None:
+    """The position of x in `x + 0`, which XLA takes for x, though -0 + 0 is +0."""
+    if op.kind not in (ops.add, ops.sub) or op.result.dtype not in dtypes.FLOAT:
+        return None
+    for kept in (0, 1) if op.kind is ops.add else (0,):
+        other = ops.constant_value(op.operands[1 - kept])
+        if other is not None and not other.any():
+            return kept if np.all(np.signbit(other) == (op.kind is ops.sub)) else None
+    return None
+
+
+def _varying(function: Function, params_vary: bool) -> set[Value]:
+    """The floats in which a backend cannot see a constant or a broadcast."""
+    found = set(function.params if params_vary else ())
+    for op in function.ops:
+        keeps = op.kind.elementwise or op.kind in (ops.reshape, ops.transpose, ops.slice_)
+        if op.kind is ops.select:
+            varies = found.issuperset(op.operands[1:])
+        else:
+            varies = op.kind is ops.dot or (keeps and not found.isdisjoint(op.operands))
+        if varies and op.result.dtype in dtypes.INEXACT:
+            found.add(op.result)
+    return found
+
+
+def _uses(function: Function, varying: set[Value], leaves: Use) -> dict[Value, Use]:
+    uses: dict[Value, Use] = defaultdict(lambda: Use.NONE)
+    uses.update(dict.fromkeys(function.results, leaves))
+    for op in reversed(function.ops):
+        for i, x in enumerate(op.operands):
+            uses[x] |= _use(op, i, uses[op.results[0]] if op.results else Use.NONE, varying)
+    return uses
+
+
+def _use(op: Op, i: int, later: Use, varying: set[Value]) -> Use:
+    """How an op reads operand i, if its own result is read as `later` says."""
+    kind = op.kind
+    if kind in _PASS_ON or Trait.MOVES in kind.traits:
+        return _ANY if len(op.results) > 1 else later
+    if kind is ops.convert:
+        is_widened = op.result.dtype.itemsize > op.operands[0].dtype.itemsize
+        return later | (Use.WIDENED if is_widened else Use.NONE)
+    if kind is ops.reduce:  # Over one element, it goes.
+        return later | Use.SUMMED
+    if kind is ops.scatter:
+        return later | (Use.SUMMED if op.attrs["combine"] == "add" else Use.NONE)
+    if kind.region_names:
+        return _ANY
+    if kind in (ops.add, ops.sub, ops.mul, ops.div):
+        other = op.operands[1 - i]
+        if kind in (ops.add, ops.sub):
+            use = Use.ADDED if other in varying else Use.ADDED | Use.SHIFTED
+        else:
+            use = Use.MULTIPLIED if kind is ops.mul else (Use.DIVIDED, Use.DIVISOR)[i]
+        known = ops.constant_value(other)
+        may_go = known is not None and bool(np.all((known == 0) | (abs(known) == 1)))
+        return use | later if may_go else use
+    if kind in (ops.log1p, ops.expm1):  # A backend spells these out with additions.
+        return Use.ADDED
+    return Use.INVERTED if kind in (ops.sqrt, ops.log, ops.pow_) else Use.NONE
+
+
+def _risks(op: Op, varying: set[Value]) -> Use:
+    """The uses with which a backend may merge this op."""
+    kind = op.kind
+    if op.results[0].dtype not in dtypes.FLOAT:
+        return Use.NONE
+    has_constant = not varying.issuperset(op.operands)
+    if kind is ops.mul:  # (x * 2) * 3 to x * 6, and sqrt(x * x) to |x|
+        scaled = Use.MULTIPLIED | Use.DIVIDED if has_constant else Use.NONE
+        return _FUSED_PRODUCT | Use.INVERTED | scaled
+    if kind is ops.div:  # By a power of two, it is a product.
+        is_product = ops.constant_value(op.operands[1]) is not None
+        return _ANY & ~Use.WIDENED if is_product else Use.DIVIDED | Use.DIVISOR
+    if kind in (ops.add, ops.sub):  # (x + 2) + 3 to x + 5
+        return Use.SHIFTED if has_constant else Use.NONE
+    if kind is ops.sqrt:  # x / sqrt(y) to x * rsqrt(y), and log(sqrt(x)) to log(x) / 2
+        return Use.DIVISOR | Use.INVERTED | Use.MULTIPLIED
+    if kind is ops.exp:  # exp(x) * exp(y) to exp(x + y), and log(exp(x)) to x
+        return Use.DIVISOR | Use.INVERTED | Use.MULTIPLIED
+    if kind is ops.pow_:  # With a small constant exponent, it is a product or a quotient.
+        return _ANY & ~Use.WIDENED
+    if kind is ops.convert:
+        return _risks_of_conversion(op.operands[0], op.result)
+    return Use.ADDED if _starts_from_its_addend(op) else Use.NONE
+
+
+def _risks_of_conversion(x: Value, y: Value) -> Use:
+    """A product with a mask becomes a select. A widening cancels the narrowing before it."""
+    if x.dtype not in dtypes.INEXACT:
+        return Use.MULTIPLIED | Use.DIVIDED if x.dtype == dtypes.bool_ else Use.NONE
+    return Use.WIDENED if y.dtype.itemsize < x.dtype.itemsize else Use.NONE
+
+
+def _starts_from_its_addend(op: Op) -> bool:
+    """Whether this is a sum that XLA may start from what is added to it, or turn into a product."""
+    if op.kind is ops.scatter:
+        return op.attrs["combine"] == "add" and ops.constant_value(op.operands[0]) is not None
+    return op.kind in (ops.dot, ops.conv, ops.reduce)
