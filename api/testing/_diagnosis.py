@@ -119,20 +119,21 @@ class Diagnosis:
             and not isinstance(got, EdgewiseError)
             and not op.has_effect
             and self._allows(op, operands, self._by_itself(op, operands)) is not None
-            and self._survives_rewrites(op, static, arrays)
+            and (meant := self._meant(op, static, arrays)) is not None
         ):
-            loose = _limits.computed_floats(static)
-            reasons = _limits.when_fused(op, operands, got, loose, self._tolerance)
+            loose = _limits.loose_floats(static)
+            reasons = _limits.among_others(op, operands, got, meant, loose, self._tolerance)
         if reasons is None:
             raise Fault(op, operands, outcome(evaluate, op, operands, {}), got)
         self._reasons |= reasons
 
-    def _survives_rewrites(self, op: Op, static: Function, arrays: Arrays) -> bool:
-        """Only a backend may simplify floats. A rewrite of ours that changes a result is wrong."""
+    def _meant(self, op: Op, static: Function, arrays: Arrays) -> Arrays | None:
+        """The reference's results of the op. None if a rewrite of ours changes them."""
         head = _exposed(static, static.ops.index(op) + 1)
         head = dataclasses.replace(head, results=op.results)
         before, after = (outcome(interpret, x, arrays) for x in (head, canonicalize(head)))
-        return self._tolerance.agree(before, after)
+        is_kept = self._tolerance.agree(before, after)
+        return before if is_kept and not isinstance(before, EdgewiseError) else None
 
     def _allows(self, op: Op, operands: Arrays, got: Outcome) -> set[str] | None:
         if not is_control(op):

@@ -1,4 +1,4 @@
-"""The differences that a backend is allowed: rounding, flushed subnormals and fused arithmetic.
+"""The differences that a backend is allowed: rounding, flushed subnormals and the order of a sum.
 
 Each function looks at one op, on the operands that the backend itself computed.
 """
@@ -12,9 +12,9 @@ from edgewise.testing._compare import EXACT, Arrays, Tolerance, wide
 
 ROUNDING = "floats before it differ within tolerance"
 SUBNORMALS = "subnormal numbers were read as zero"
-FUSION = "float arithmetic was fused or reordered"
+ORDER = "a sum was added up in another order"
 
-_ACCUMULATING = (ops.sum_, ops.dot, ops.reduce, ops.scatter)
+_ACCUMULATING = (ops.sum_, ops.cumsum, ops.dot, ops.conv, ops.reduce, ops.scatter)
 _COMPUTING = (*_ACCUMULATING, ops.clip, ops.relu, ops.relu6, ops.adamax)
 _NUDGES = 48
 
@@ -27,11 +27,18 @@ def computes_floats(op: Op) -> bool:
     return computes and any(x.dtype in dtypes.INEXACT for x in (*op.operands, *op.results))
 
 
-def computed_floats(function: Function) -> set[Value]:
-    """The floats whose last bits are the backend's to choose."""
+def _has_an_order(op: Op) -> bool:
+    """Whether the op adds up floats, as a complex product does too."""
+    if op.kind in _ACCUMULATING or any(x.dtype in dtypes.COMPLEX for x in op.operands):
+        return True
+    return any(_has_an_order(inner) for body in op.regions.values() for inner in body.ops)
+
+
+def loose_floats(function: Function) -> set[Value]:
+    """The floats whose last bits may change with what else the backend is asked for."""
     found: set[Value] = set()
     for op in function.ops:
-        if computes_floats(op) or not found.isdisjoint(op.operands):
+        if _has_an_order(op) or not found.isdisjoint(op.operands):
             found.update(x for x in op.results if x.dtype in dtypes.INEXACT)
     return found
 
@@ -60,21 +67,28 @@ def on_its_own(op: Op, operands: Arrays, got: Arrays, tolerance: Tolerance) -> s
         near = np.abs(wide(a) - wide(b)) <= tolerance.around(total, a.dtype)
         if (wrong & ~near & np.isfinite(wide(total))).any():
             return None
-    return {FUSION}
+    return {ORDER}
 
 
-def when_fused(
-    op: Op, operands: Arrays, got: Arrays, loose: set[Value], tolerance: Tolerance
+def among_others(
+    op: Op, operands: Arrays, got: Arrays, meant: Arrays, loose: set[Value], tolerance: Tolerance
 ) -> set[str] | None:
-    """Whether the op may have given `got` because it saw other roundings of its `loose` operands.
+    """Whether the op may have given `got` because it saw other operands than those shown.
 
-    A backend that fuses an op with those before it never rounds the values in between.
+    It may have seen a subnormal that shows as zero, and so have given what the reference `meant`.
+    Or it saw other roundings of its `loose` operands.
     """
     expected = evaluate(op, operands, {})
-    same_types = [(x.shape, x.dtype) for x in expected] == [(x.shape, x.dtype) for x in got]
-    if loose.isdisjoint(op.operands) or not same_types:
+    if [(x.shape, x.dtype) for x in expected] != [(x.shape, x.dtype) for x in got]:
         return None
-    wrong = list(map(tolerance.apart, expected, got))
+    wrong = [
+        tolerance.apart(a, y) & tolerance.apart(b, y)
+        for a, b, y in zip(expected, meant, got, strict=True)
+    ]
+    if not any(map(np.any, wrong)):
+        return {ROUNDING}
+    if loose.isdisjoint(op.operands):
+        return None
     if computes_floats(op) and op.kind not in (ops.clip, ops.relu, ops.relu6, ops.convert):
         wrong = [
             mask & np.isfinite(wide(a)) & np.isfinite(wide(b))
@@ -83,7 +97,7 @@ def when_fused(
     rng = np.random.default_rng(0)
     for _ in range(_NUDGES):
         if not any(map(np.any, wrong)):
-            return {FUSION}
+            return {ORDER}
         nudged = [
             _nudged(array, tolerance, rng) if x in loose else array
             for x, array in zip(op.operands, operands, strict=True)

@@ -10,6 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+from fuzz import chains
 from fuzz.checks import CHECKS, SLOW
 from fuzz.generator import Case, generate
 from fuzz.moves import MOVES
@@ -40,6 +41,16 @@ def checks_for(seed, names):
     if names:
         return [CHECKS[name] for name in names]
     return [check for check in CHECKS.values() if check not in SLOW or seed % SLOW_SHARE == 0]
+
+
+def chain_fault(seed, names):
+    """Each seed also makes a chain of arithmetic, for the backends that the checks name."""
+    for backend in {check.__name__ for check in checks_for(seed, names)} & {"xla", "iree"}:
+        try:
+            chains.check([seed], backend=backend)
+        except AssertionError as error:
+            return f"{backend}: {error}"
+    return None
 
 
 def save(case, path):
@@ -110,6 +121,9 @@ def search(given):
             case, path = shrink(check, case), given.out / f"seed_{seed}.ewir"
             save(case, path)
             report(check, case, path)
+            failed.append(seed)
+        elif error := chain_fault(seed, given.checks):
+            tqdm.write(f"{error}")
             failed.append(seed)
         seconds[seed] = time.process_time() - start
     print(f"{len(seconds)} programs from seed {given.seed}, with {made.total()} ops")

@@ -52,12 +52,12 @@ def assert_exact(got, want, label):
         assert_same(got, want, label)
 
 
-def assert_within_leeway(got, run, label, flushes_float16=False):
+def assert_within_leeway(got, run, label):
     want = run()
     try:
         return assert_exact(got, want, label)
     except AssertionError:
-        variants = leeway.careless_runs(run, flushes_float16)
+        variants = leeway.careless_runs(run)
     if any(_shown(variant) != _shown(want) for variant in variants):
         return  # Whether a check fails depends on rounding.
     if isinstance(got, str) or isinstance(want, str):
@@ -80,7 +80,7 @@ def round_trip(case):
 def _may_round_otherwise(name, function):
     if name == "decompose":
         return any(op.kind is ops.adamax or leeway.adds_up(op) for op in function.walk())
-    return name.startswith("expand-complex")
+    return name == "gradual-underflow" or name.startswith("expand-complex")
 
 
 def _through_passes(function, args, target):
@@ -150,13 +150,13 @@ def gradient(case):
     return compare_slopes(case.function, case.args)
 
 
-def _agrees(case, backend, label, flushes_float16=False):
+def _agrees(case, backend, label):
     def run():
         results = CompiledProgram(from_function(case.function), backend, None)(*case.args)
         return list(map(np.asarray, results if isinstance(results, tuple) else [results]))
 
     oracle = functools.partial(interpreted, case.function, case.args)
-    assert_within_leeway(outcome(run), oracle, label, flushes_float16)
+    assert_within_leeway(outcome(run), oracle, label)
 
 
 def xla(case):
@@ -171,7 +171,7 @@ def stablehlo(case):
 
 
 def iree(case):
-    _agrees(case, backends.find_backend("iree"), "iree", flushes_float16=True)
+    _agrees(case, backends.find_backend("iree"), "iree")
 
 
 INTERPRETED = [round_trip, passes, numerics, donation, gradient]

@@ -1,8 +1,8 @@
-"""How far a backend may be from the interpreter, under the two limits of docs/semantics.md.
+"""How far a backend may be from the interpreter, by docs/semantics.md.
 
-The program is interpreted several times more, using up that freedom: float arithmetic is rounded
-carelessly, a zero may change its sign, subnormals may be flushed, and what overflows or is not
-finite becomes anything. An element that all those runs agree on must come out exactly.
+The program is interpreted several times more, using up that freedom: subnormals may be flushed,
+and sums, elementary functions and complex arithmetic are rounded carelessly, so that what
+overflows in them becomes anything. An element that all those runs agree on must come out exactly.
 """
 
 from unittest import mock
@@ -22,7 +22,7 @@ _EXACT_BUT_FOR_SUBNORMALS = {
     *(ops.eq, ops.ne, ops.lt, ops.le, ops.gt, ops.ge, ops.maximum, ops.minimum, ops.convert),
     *(ops.clip, ops.relu, ops.relu6, ops.sign, ops.floor, ops.ceil, ops.round_),
 }
-_ROUNDED_ONCE = {ops.add, ops.sub, ops.mul, ops.div, ops.sqrt}
+_ROUNDED_ONCE = {ops.add, ops.sub, ops.mul, ops.div, ops.sqrt, ops.abs_}
 _SUMS = {"sum", "dot", "cumsum", "conv"}
 _ANYTHING = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1.5, -1000.0]
 
@@ -44,10 +44,10 @@ def _sizes(x):
     return np.abs(x.astype(np.complex128))
 
 
-def _without_subnormals(x, of_float16=False):
+def _without_subnormals(x):
     if x.dtype in dtypes.COMPLEX:
         return ops.complex_.reference_rule(*map(_without_subnormals, (x.real, x.imag)))
-    tiny = float(dtypes.finfo(x.dtype if of_float16 else dtypes.widened(x.dtype)).tiny)
+    tiny = float(dtypes.finfo(dtypes.widened(x.dtype)).tiny)
     return np.where(_sizes(x) < tiny, np.copysign(np.zeros_like(x), x), x)
 
 
@@ -62,15 +62,14 @@ def _is_wild(x):
 class _Careless:
     """Stands in for `interpreter.evaluate`. Run 0 rounds up, 1 down, and the others at random."""
 
-    def __init__(self, run, flushes_float16):
+    def __init__(self, run):
         self._run, self._rng = run, np.random.default_rng(run)
-        self._flushes_float16 = flushes_float16
 
     def __call__(self, op, arrays, sizes):
         kind = op.kind
-        is_real_abs = kind is ops.abs_ and arrays[0].dtype not in dtypes.COMPLEX
+        is_as_written = kind in _ROUNDED_ONCE and arrays[0].dtype not in dtypes.COMPLEX
         may_flush = kind is ops.select or op.attrs.get("combine") in ("min", "max")
-        if kind in _EXACT_BUT_FOR_SUBNORMALS or is_real_abs or may_flush:
+        if kind in _EXACT_BUT_FOR_SUBNORMALS or is_as_written or may_flush:
             return list(map(self._flushed, _evaluate(op, list(map(self._flushed, arrays)), sizes)))
         if takes_an_angle(op):
             arrays = list(map(self._flushed, arrays))
@@ -91,11 +90,11 @@ class _Careless:
             return ops.complex_.reference_rule(self._flushed(x.real), self._flushed(x.imag))
         if x.dtype not in dtypes.FLOAT or (self._run and self._rng.random() < 0.5):
             return x
-        return _without_subnormals(x, self._flushes_float16)
+        return _without_subnormals(x)
 
     def _careless(self, op, arrays, results, x):
         wild = np.any(np.broadcast_arrays(*map(_is_wild, [*arrays, *results])), axis=0)
-        size, ulps = _sizes(x), 2 if op.kind in _ROUNDED_ONCE and x.dtype in dtypes.FLOAT else 32
+        size, ulps = _sizes(x), 32
         if op.kind is ops.adamax or (x.dtype in dtypes.COMPLEX and op.kind not in _ROUNDED_ONCE):
             size = size + sum(map(_sizes, arrays[:4]))
         if op.kind is ops.pow_ and x.dtype in dtypes.COMPLEX:
@@ -146,15 +145,14 @@ class _Careless:
 
         if x.dtype in dtypes.COMPLEX:
             return ops.complex_.reference_rule(part(x.real), part(x.imag)).astype(x.dtype)
-        blurred = part(x).astype(x.dtype)
-        return self._flushed(blurred) if self._flushes_float16 else blurred
+        return part(x).astype(x.dtype)
 
 
-def careless_runs(run, flushes_float16=False):
+def careless_runs(run):
     """What `run()`, which calls the interpreter, gives under each way of using the freedom."""
     outcomes = []
     for number in range(RUNS):
-        with mock.patch.object(interpreter, "evaluate", _Careless(number, flushes_float16)):
+        with mock.patch.object(interpreter, "evaluate", _Careless(number)):
             outcomes.append(run())
     return outcomes
 

@@ -240,7 +240,7 @@ def test_flushed_subnormals_are_allowed_in_arithmetic(plant):
 def test_a_sum_that_cancels_is_judged_by_its_terms(plant):
     plant(ops.sum_, lambda op, x: copy_op(op, [ops.reverse(x, axes=(0,))]))
     report = check(lambda x: x.sum(), inputs=[np.array([1e20, -1e20, 1])], backends="faulty")
-    assert "fused or reordered" in str(report)
+    assert "added up in another order" in str(report)
     plant(ops.sum_, lambda op, x: [copy_op(op, [x])[0] + 0.01])
     assert "at sum" in failure(lambda x: x.sum(), inputs=[f32([1, 2, 3])])
 
@@ -268,11 +268,26 @@ def test_a_fault_that_hides_when_values_are_kept(backend_with):
     assert "at argmax" in text
 
 
-def test_a_tie_that_fusion_may_break_is_allowed(backend_with):
+def test_only_a_tie_that_the_order_of_a_sum_may_break_is_allowed(backend_with):
     backend_with(when_unobserved(ops.argmax, last_of_ties))
-    report = check(lambda x: np.argmax(x * 2 + 1), inputs=[f32([3, 1, 3])], backends="faulty")
-    assert "fused" in str(report)
-    assert "at argmax" in failure(lambda x: np.argmax(x[::-1]), inputs=[f32([3, 1, 3])])
+    report = check(lambda x: np.argmax(x.sum(1)), inputs=[f32([[1, 2], [2, 1]])], backends="faulty")
+    assert "another order" in str(report)
+    assert "at argmax" in failure(lambda x: np.argmax(x * 2 + 1), inputs=[f32([3, 1, 3])])
+
+
+def test_nan_times_a_mask_must_be_nan(backend_with):
+    def as_a_selection(op, mask, x):
+        return [ops.select(ops.ne(mask, 0), x, 0)]
+
+    backend_with(when_unobserved(ops.mul, as_a_selection))
+    assert "at mul" in failure(lambda x: (x > 0) * x, inputs=[f32([np.nan, 1])])
+
+
+def test_a_subnormal_that_was_kept_for_a_log_is_no_fault():
+    def run(x):
+        return np.log(x + 1e-40), np.argmax(x * 1e-30 * 1e-10)
+
+    assert "subnormal" in str(check(run, inputs=[f32([0, 1])], backends="xla"))
 
 
 def test_results_in_the_wrong_order(backend_with):
