@@ -11,6 +11,7 @@ from edgewise.ir.builder import Builder
 from edgewise.ir.core import Function, Value
 from edgewise.ir.ops.rules import inverse
 from edgewise.ir.types import TensorType
+from edgewise.passes.targets.underflow import holds_subnormals
 from edgewise.passes.transforms.lift_constants import Outline, lift_constants
 from edgewise.passes.transforms.shifted_tables import in_tiles, read_whole
 from edgewise.runtime import memory
@@ -93,16 +94,22 @@ class Executables:
     ) -> Lifted:
         """The constants that are `lent` must be passed, each with whether it is read where it lies.
 
-        Those that are `likely` to change are passed too, if there is a need to compile.
+        Those that are `likely` to change are passed too, if there is a need to compile. A subnormal
+        number is not, since only the compiler can keep it from counting as zero.
         """
         constants, latest = outline.constants, self._latest((outline.key, key), lambda: [None])
+
+        def must_be_seen(i: int) -> bool:
+            return not constants[i].ndim and i not in lent and holds_subnormals(constants[i])
+
         old: Lifted | None = latest[0]
         if old is not None:
             differing = [i for i, held in old.compiled_in.items() if constants[i].tobytes() != held]
+            differing += filter(must_be_seen, old.passed)
             if not differing and old.compiled_in.keys().isdisjoint(lent):
                 return old
             likely = [*likely, *old.passed, *differing]
-        wanted = {**dict.fromkeys(likely, False), **lent}
+        wanted = {i: False for i in likely if not must_be_seen(i)} | dict(lent)
         passed = {i: Passing.of(constants[i], wanted[i]) for i in sorted(wanted)}
         lifted_function, copied = _in_place(function, constants, passed)
         if copied:  # It is quicker to stage those, as a NumPy argument is.

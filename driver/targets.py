@@ -36,6 +36,7 @@ from edgewise.passes.targets.underflow import keep_underflow_gradual
 from edgewise.passes.targets.xla.assumed_signs import assumed_signs
 from edgewise.passes.targets.xla.bool_clamp import bool_clamp
 from edgewise.passes.targets.xla.keep_digits import keep_digits
+from edgewise.passes.targets.xla.skipped_padding import skipped_padding
 from edgewise.passes.transforms.check_numerics import check_numerics
 from edgewise.passes.transforms.prints import drop_prints, has_prints
 from edgewise.runtime.iree import REQUIRED_FLAGS
@@ -71,8 +72,8 @@ def compile_for(
 
 CANONICAL = [
     rewrite("drop-prints", drop_prints, lambda m: has_prints(m.function)),
-    rewrite("gradual-underflow", keep_underflow_gradual),
     rewrite("inline-calls", inline_calls),
+    rewrite("gradual-underflow", keep_underflow_gradual),
     rewrite("bfloat16-as-bits", take_bfloat16_as_bits, lambda m: m.convention.bfloat16_as_bits),
     Pass("canonicalize", pipeline.canonicalize_module),
 ]
@@ -99,7 +100,11 @@ _XLA_AND_IREE = {
     "sqrt-branch-cut": sqrt_branch_cut,
     "subnormal-angles": subnormal_angles,
 }
-_XLA = {"xla-assumed-signs": assumed_signs, "xla-bool-clamp": bool_clamp}
+_XLA = {
+    "xla-assumed-signs": assumed_signs,
+    "xla-bool-clamp": bool_clamp,
+    "xla-skipped-padding": skipped_padding,
+}
 _FOR_XLA = [
     *_legalize({"keep-digits": keep_digits}, _XLA_AND_IREE | _XLA),
     Pass("spare-buffers", pipeline.add_spares),

@@ -132,6 +132,8 @@ def open_calls(
             ops.append(_copy(op, values, attrs))
             if call is not None:
                 tags[ops[-1]] = call
+                if op.location and not op.location.origin:  # IR text gives it only to the call.
+                    ops[-1].location = dataclasses.replace(op.location, origin=call.label)
         return [values[x] for x in body.results]
 
     results = tuple(append(function, function.params, None))

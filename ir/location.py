@@ -17,7 +17,7 @@ _LIBRARIES = frozenset(
 
 @dataclass(frozen=True, slots=True)
 class Location:
-    """A line of a Python file or, with a column, a place in IR text. It is only for messages."""
+    """A line of a Python file or, with a column, a place in IR text."""
 
     file: str
     line: int

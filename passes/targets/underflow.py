@@ -15,7 +15,7 @@ import numpy as np
 
 from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import Builder, current, inline
-from edgewise.ir.calls import Call, open_calls
+from edgewise.ir.calls import Call
 from edgewise.ir.core import Function, Op, Trait, Value
 from edgewise.ir.dtypes import DType
 
@@ -44,16 +44,15 @@ class Stage(enum.IntEnum):
 
 class Faint(NamedTuple):
     stage: Stage
-    library: str | None
-    """The library function in which it arose. That one looks after its own intermediates."""
+    origin: str
+    """The function in which it arose. A library function looks after its own intermediates."""
 
 
 def keep_underflow_gradual(function: Function, parent: Builder | None = None) -> Function:
     if not any(map(_is_source, function.walk())):
         return function
-    flat, calls = open_calls(function)
-    lifted, magnifying = _chains(flat, calls)
-    inner = (x for op in flat.ops for region in op.regions.values() for x in region.walk())
+    lifted, magnifying = _chains(function)
+    inner = (x for op in function.ops for region in op.regions.values() for x in region.walk())
     if not magnifying and not any(map(_is_source, inner)):
         return function
     copies: dict[Value, Value] = {}
@@ -68,13 +67,13 @@ def keep_underflow_gradual(function: Function, parent: Builder | None = None) ->
         return [value]
 
     with Builder(parent) as builder:
-        return builder.finish(inline(flat, builder.params_like(flat), build), flat.name)
+        return builder.finish(inline(function, builder.params_like(function), build), function.name)
 
 
 # Which ops
 
 
-def _chains(function: Function, calls: dict[Op, Call]) -> tuple[set[Op], set[Op]]:
+def _chains(function: Function) -> tuple[set[Op], set[Op]]:
     """The ops that need a lifted copy, and those that magnify a faint operand."""
     faint: dict[Value, Faint] = {}
     moderate: set[Value] = set()
@@ -82,12 +81,12 @@ def _chains(function: Function, calls: dict[Op, Call]) -> tuple[set[Op], set[Op]
     for op in function.ops:
         if len(op.results) != 1 or op.kind.region_names:
             continue
-        library = calls[op].name if op in calls and not calls[op].checked else None
+        origin = Call.of(op).name.removesuffix(" gradient")
         if exposed := [
             x
             for i, x in enumerate(op.operands)
             if x in faint
-            and (library is None or faint[x].library != library)
+            and (faint[x].origin != origin or faint[x].stage is Stage.CONSTANT)
             and _magnifies(op, i, faint[x].stage, moderate)
         ]:
             magnified[op] = exposed
@@ -96,9 +95,9 @@ def _chains(function: Function, calls: dict[Op, Call]) -> tuple[set[Op], set[Op]
         if _is_moderate(op, faint, moderate):
             moderate.add(op.result)
         elif op.kind is ops.exp:
-            faint[op.result] = Faint(Stage.POWER, library)
+            faint[op.result] = Faint(Stage.POWER, origin)
         elif _is_subnormal_constant(op):
-            faint[op.result] = Faint(Stage.CONSTANT, library)
+            faint[op.result] = Faint(Stage.CONSTANT, origin)
         elif (found := _passed_on(op, faint)) is not None:
             faint[op.result] = found
     needed = {x for exposed in magnified.values() for x in exposed}
@@ -146,10 +145,12 @@ def _is_source(op: Op) -> bool:
 
 
 def _is_subnormal_constant(op: Op) -> bool:
-    if op.kind is not ops.constant or op.result.dtype not in _FLUSHED:
-        return False
-    numbers = op.attrs["value"]
-    if numbers.size > _MOST_SCANNED:
+    return op.kind is ops.constant and holds_subnormals(op.attrs["value"])
+
+
+def holds_subnormals(numbers: np.ndarray) -> bool:
+    """A large table is not searched: it is data."""
+    if numbers.dtype not in _FLUSHED or numbers.size > _MOST_SCANNED:
         return False
     with np.errstate(invalid="ignore"):
         return bool(np.any((numbers != 0) & (abs(numbers) < dtypes.finfo(numbers.dtype).tiny)))

@@ -74,8 +74,6 @@ class _Careless:
         if takes_an_angle(op):
             arrays = list(map(self._flushed, arrays))
         results = _evaluate(op, arrays, sizes)
-        if kind is ops.conv and adds_up(op) and self._run % 2:
-            return [self._skipping_padding(op, arrays, sizes, *results)]
         if adds_up(op):
             return [self._careless_sum(op, arrays, sizes, *results)]
         if kind is ops.adamax or (kind.elementwise and kind not in _EXACT):
@@ -113,14 +111,6 @@ class _Careless:
         size = _sizes(*_evaluate(op, list(map(magnitudes, arrays)), sizes))
         terms = max(y.size for y in arrays)
         return self._blurred(x, size, 4 + np.sqrt(terms), ~np.isfinite(size))
-
-    def _skipping_padding(self, op, arrays, sizes, result):
-        """A weight that is not finite need not spoil the sums in which it meets only padding."""
-        x, is_bad = arrays[0], ~np.isfinite(arrays[1])
-        tamed = [x, np.where(is_bad, 0, arrays[1]).astype(x.dtype)]
-        (spoiled,) = _evaluate(op, [np.ones_like(x), is_bad.astype(x.dtype)], sizes)
-        clean = self._careless_sum(op, tamed, sizes, *_evaluate(op, tamed, sizes))
-        return np.where(spoiled != 0, self._careless_sum(op, arrays, sizes, result), clean)
 
     def _blurred(self, x, size, ulps, wild):
         """Half precision is computed in float32, and then rounded or not."""

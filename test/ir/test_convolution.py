@@ -59,3 +59,18 @@ def test_a_weight_of_zero_keeps_nan(jit, channels):
 
     x, weight = np.full((4, 2, channels[0]), np.nan), np.zeros((1, *channels))
     assert all(np.isnan(np.asarray(y)).all() for y in jit(products)(x, weight))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.share(3)
+def test_an_infinite_weight_times_padding_is_nan(on_target, dtype):
+    def run(x, w):
+        return (
+            nn.conv({"weight": w}, x, padding="same")[0, :, 0],
+            nn.conv_transpose({"weight": w}, x, stride=2)[0, :, 0],
+        )
+
+    w = np.array([np.inf, 1, 1], dtype).reshape(3, 1, 1)
+    padded, spaced = on_target(run)(np.ones((1, 3, 1), dtype), w)
+    np.testing.assert_array_equal(padded, [np.nan, np.inf, np.inf])
+    np.testing.assert_array_equal(spaced, [np.inf, np.nan] * 3 + [np.nan])

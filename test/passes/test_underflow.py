@@ -6,6 +6,9 @@ from ml_dtypes import finfo
 from oracles import FLOATS
 
 import edgewise as ew
+from edgewise.ir.calls import inline_calls
+from edgewise.ir.parser import parse_function
+from edgewise.ir.printer import print_function
 from edgewise.passes.targets.underflow import keep_underflow_gradual
 
 
@@ -16,6 +19,13 @@ def test_the_examples(on_target):
     logarithm, shares = on_target(run)(np.float32(0), np.float32([-90, -91]))
     assert logarithm == pytest.approx(-92.1034, rel=1e-6)
     assert shares == pytest.approx([0.731059, 0.268941], rel=1e-4)
+
+
+def test_a_constant_that_changes(jit):
+    settings = {}
+    run = jit(lambda x: np.log(x + settings["epsilon"]))
+    for settings["epsilon"] in (1e-10, 1e-20, 1e-40, 1e-42, 1e-30):
+        assert run(np.float32(0)) == pytest.approx(np.log(np.float32(settings["epsilon"])))
 
 
 def assert_like_numpy(jit, fn, x):
@@ -120,5 +130,6 @@ def shifted(x, scale=1):
     ],
 )
 def test_the_usual_spellings_pay_nothing(fn):
-    function = ew.trace(fn, ew.Spec((2, 3), "float32"))._function
-    assert keep_underflow_gradual(function) is function
+    traced = ew.trace(fn, ew.Spec((2, 3), "float32"))._function
+    for function in map(inline_calls, (traced, parse_function(print_function(traced)))):
+        assert keep_underflow_gradual(function) is function

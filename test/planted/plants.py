@@ -40,6 +40,11 @@ def add_pass(run):
         target.passes.insert(1, pipeline.rewrite("planted", run))
 
 
+def drop_pass(name):
+    for target in TARGETS.values():
+        target.passes[:] = [step for step in target.passes if step.name != name]
+
+
 def add_rule(kind, rule, on=None):
     rules = RuleSet(repeat=False)
     rules.rule(kind, on=on)(rule)
@@ -137,3 +142,13 @@ def later_check_hides_the_first():
 @plant("passes/test_donation.py::test_failure_that_shows_only_in_the_new_values")
 def failed_step_updates_rows():
     pipeline.keep_on_failure = lambda function, pairs: function
+
+
+@plant("passes/test_as_written.py::test_chains_give_numpys_bits[cpu]")
+def arithmetic_is_contracted():
+    drop_pass("keep-as-written")
+
+
+@plant("passes/test_underflow.py::test_the_examples[cpu]")
+def underflow_is_sudden():
+    drop_pass("gradual-underflow")
