@@ -16,6 +16,11 @@ def real_and_imag(z: Value) -> tuple[Value, Value]:
     return ops.real(z), ops.imag(z)
 
 
+def _is_infinite(z: Value) -> Value:
+    a, b = map(ops.abs_, real_and_imag(z))
+    return ops.eq(a, math.inf) | ops.eq(b, math.inf)
+
+
 def log_or(usual: Value, x: Value, scale: float = 1) -> Value:
     """`scale * log(x)` where XLA's float64 `log1p(x - 1)` loses two digits, and else `usual`."""
     return ops.select((x > 0.5) & (x < 0.75), ops.log(x) * scale, usual)
@@ -40,18 +45,50 @@ def complex_log1p_by_log(op: Op) -> Replacement:
     )
 
 
+def times_exp(x: Value, *factors: Value) -> list[Value]:
+    """Each factor times exp(x), which may overflow where the product does not."""
+    is_large = x > math.log(dtypes.finfo(x.dtype).max) - 1
+    power = ops.exp(ops.select(is_large, x * 0.5, x))
+    again = ops.select(is_large, power, 1)
+    return [ops.select(ops.eq(factor, 0), factor, factor * power * again) for factor in factors]
+
+
+def _exp(z: Value) -> Value:
+    a, b = real_and_imag(z)
+    return ops.select(ops.eq(a, -math.inf), 0, ops.complex_(*times_exp(a, ops.cos(b), ops.sin(b))))
+
+
+@expand_complex.rule(ops.exp, on=dtypes.COMPLEX)
+def complex_exp_by_parts(op: Op) -> Replacement:
+    """A magnitude of 0 gives 0 at any angle, and not NaN."""
+    return _exp(*op.operands)
+
+
+def _product(x: Value, y: Value) -> Value:
+    """XLA would drop a factor of 1, though that makes NaN of an infinity's other part."""
+    (a, b), (c, d) = real_and_imag(x), real_and_imag(y)
+    return ops.complex_(a * c - b * d, a * d + b * c)
+
+
+def _whole_power(a: Value, n: Value) -> Value:
+    """By squaring, for a whole number below 128 in size."""
+    bits, power = ops.cast(ops.abs_(n), dtypes.i32), ops.splat(1, a.type)
+    for bit in range(7):
+        power, a = ops.select(ops.ne(bits & 2**bit, 0), _product(power, a), power), _product(a, a)
+    return ops.select(n < 0, _quotient(ops.splat(1, a.type), power), power)
+
+
 @expand_complex.rule(ops.pow_, on=dtypes.COMPLEX)
 def complex_power_by_exp(op: Op) -> Replacement:
-    """XLA multiplies |a| ** real(b) by exp(-imag(b) * angle(a)), and either can overflow alone."""
+    """NumPy's cases. XLA's own has two factors, of which either can overflow alone."""
     a, b = op.operands
-    known = ops.splat_value(b)
-    if known is not None and known != 0 and known.imag == 0:
-        return None
-    exponent = b * complex_log(a)
-    has_two_factors = ops.ne(ops.imag(b), 0) & (ops.abs_(exponent) < math.inf)
-    # A backend's own powers of 0 can be NaN.
-    usual = ops.select(ops.eq(a, 0) & (ops.real(b) > 0), 0, ops.pow_(a, b))
-    return ops.select(has_two_factors, ops.exp(exponent), ops.select(ops.eq(b, 0), 1, usual))
+    n, known = ops.real(b), ops.splat_value(b)
+    is_whole = ops.eq(ops.imag(b), 0) & ops.eq(ops.floor(n), n) & (ops.abs_(n) < 100)
+    power = ops.select(_is_infinite(a) & (n < 0), 0, _exp(b * complex_log(a)))
+    if known is None or (known.imag == 0 and known.real % 1 == 0):
+        power = ops.select(is_whole, _whole_power(a, n), power)
+    of_zero = ops.select(n > 0, 0, ops.splat(complex(math.nan, math.nan), a.type))
+    return ops.select(ops.eq(b, 0), 1, ops.select(ops.eq(a, 0), of_zero, power))
 
 
 @expand_complex.rule(ops.tanh, on=dtypes.COMPLEX)
@@ -72,8 +109,13 @@ def complex_tanh_by_parts(op: Op) -> Replacement:
 
 @expand_complex.rule(ops.div, on=dtypes.COMPLEX)
 def complex_division_by_ratio(op: Op) -> Replacement:
-    """Smith's method, as in NumPy. IREE squares the divisor, and all differ on infinities."""
-    (a, b), (c, d) = map(real_and_imag, op.operands)
+    """IREE squares the divisor, and all differ on infinities."""
+    return _quotient(*op.operands)
+
+
+def _quotient(x: Value, y: Value) -> Value:
+    """Smith's method, as in NumPy."""
+    (a, b), (c, d) = real_and_imag(x), real_and_imag(y)
     is_flat = ops.abs_(c) >= ops.abs_(d)
     # Otherwise both are rotated by a right angle, which leaves the quotient as it is.
     a, b, c, d = (ops.select(is_flat, *pair) for pair in ((a, b), (b, -a), (c, d), (d, -c)))
@@ -97,5 +139,4 @@ def complex_abs_by_ratio(op: Op) -> Replacement:
     a, b = map(ops.abs_, real_and_imag(*op.operands))
     large, small = ops.maximum(a, b), ops.minimum(a, b)
     ratio = ops.select(ops.eq(small, 0), 0, small / large)
-    is_infinite = ops.eq(a, math.inf) | ops.eq(b, math.inf)
-    return ops.select(is_infinite, math.inf, large * ops.sqrt(1 + ratio * ratio))
+    return ops.select(_is_infinite(*op.operands), math.inf, large * ops.sqrt(1 + ratio * ratio))

@@ -81,3 +81,18 @@ def test_complex_zeros_and_infinities(jit):
         wanted = functions(*args)
     for got, want in zip(jit(functions)(*args), wanted, strict=True):
         np.testing.assert_allclose(got, want, rtol=1e-6)
+
+
+@pytest.mark.share(2)
+def test_complex_functions_are_finite_where_numpys_are(on_target):
+    def run(z, exponents):
+        return np.exp(z), np.sin(z), np.cos(z), z[:, None] ** exponents, z**-2, z**0.5
+
+    parts = np.float32([0, 1, -2.5, 89, -110, np.inf, -np.inf, np.nan])
+    z = np.stack(np.meshgrid(parts, parts), -1).view(np.complex64).ravel()
+    exponents = np.complex64([0, 1, 2, -1, 3, 0.5, -2.5, 1j, 2 + 1j, np.inf, -np.inf, np.nan])
+    with np.errstate(all="ignore"):
+        wanted = run(z, exponents)
+    for pair in zip(on_target(run)(z, exponents), wanted, strict=True):
+        got, want = (np.where(np.isfinite(x), x, np.nan).astype(complex) for x in pair)
+        np.testing.assert_allclose(got, want, 1e-5, 1e-37)

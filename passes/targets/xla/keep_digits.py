@@ -2,7 +2,7 @@
 
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Op
-from edgewise.passes.legalize.expand_complex import complex_log, log_or, real_and_imag
+from edgewise.passes.legalize.expand_complex import complex_log, log_or, real_and_imag, times_exp
 from edgewise.passes.rewriter import Replacement, RuleSet
 
 keep_digits = RuleSet(repeat=False)
@@ -22,8 +22,9 @@ def complex_log_by_log(op: Op) -> Replacement:
 
 @keep_digits.rule(ops.sin, ops.cos, on=dtypes.COMPLEX)
 def complex_sine_by_expm1(op: Op) -> Replacement:
-    """XLA takes the sinh in the imaginary part as a difference, which cancels near 0."""
-    usual, (a, b) = op.kind(*op.operands), real_and_imag(*op.operands)
-    sinh = (ops.expm1(b) - ops.expm1(-b)) * 0.5
-    near_zero = sinh * (ops.cos(a) if op.kind is ops.sin else -ops.sin(a))
-    return ops.complex_(ops.real(usual), ops.select(ops.abs_(b) < 1, near_zero, ops.imag(usual)))
+    """XLA's sinh is a difference, which cancels near 0, and it overflows before the result does."""
+    a, b = real_and_imag(*op.operands)
+    even, odd = (ops.sin(a), ops.cos(a)) if op.kind is ops.sin else (ops.cos(a), -ops.sin(a))
+    rest = ops.expm1(-2 * ops.abs_(b))
+    halves = even * (1 + rest * 0.5), odd * (ops.sign(b) * (rest * -0.5))
+    return ops.complex_(*times_exp(ops.abs_(b), *halves))
