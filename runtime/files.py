@@ -15,6 +15,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, TypeAlias
 
+from edgewise.runtime.permissions import copy_permissions, require_writable
+
 PathLike: TypeAlias = str | os.PathLike[str]
 
 _PREFIX = f".edgewise-{zlib.crc32(os.fsencode(platform.node())):08x}-"
@@ -25,7 +27,8 @@ _DAY = 24 * 3600
 def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
     """A new file, which takes the place of `path` when the block ends without an error.
 
-    A link is followed, and a replaced file's permissions are kept. Raises OSError.
+    A symbolic link is followed. Raises OSError where `open` would, and where a replaced file's
+    permissions cannot be kept.
     """
     with atomic_writes(path) as (file,):
         yield file
@@ -42,15 +45,15 @@ def atomic_writes(*paths: PathLike) -> Iterator[list[IO[bytes]]]:
                 # A device or a pipe is not ours to replace, and `open` refuses a folder's name.
                 files.append(stack.enter_context(open(path, "wb")))
                 continue
+            require_writable(path)
             target = os.path.realpath(path)
             remove_abandoned_drafts(os.path.dirname(target))
             files.append(draft := _new_draft(os.path.dirname(target), stack))
             drafts[draft] = target
-            with suppress(FileNotFoundError):
-                shutil.copymode(target, draft.name)
         yield files
-        for draft in drafts:
+        for draft, target in drafts.items():
             draft.flush()
+            copy_permissions(target, draft.name)
             os.fsync(draft.fileno())
         for draft, target in drafts.items():
             draft.close()
@@ -62,8 +65,11 @@ def _new_draft(beside: str, cleanup: ExitStack) -> IO[bytes]:
     from filelock import FileLock  # 20 ms, which only a writer should pay.
 
     folder = cleanup.enter_context(tempfile.TemporaryDirectory(".partial", _PREFIX, beside, True))
-    with suppress(OSError):  # A umask that is meant for files, such as 177, would shut us out.
-        os.chmod(folder, os.stat(folder).st_mode | 0o700)
+    # A umask that is meant for files, such as 177, would shut us out. A needless chmod could clear
+    # the bit by which a shared folder hands on its group.
+    with suppress(OSError):
+        if ~(mode := os.stat(folder).st_mode) & 0o700:
+            os.chmod(folder, mode | 0o700)
     with suppress(OSError, NotImplementedError):  # Some file systems have no locks.
         cleanup.enter_context(FileLock(os.path.join(folder, "lock")))
     return cleanup.enter_context(open(os.path.join(folder, "draft"), "xb"))

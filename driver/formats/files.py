@@ -67,6 +67,8 @@ def writing(path: str) -> Iterator[None]:
         yield
     except OSError as error:
         hint = "name a file in a folder that exists and has room"
+        if isinstance(error, PermissionError):
+            hint = "choose another name, or change the permissions of the file or its folder"
         raise _refused(f"cannot write {path}", hint, error) from None
 
 
