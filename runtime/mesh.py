@@ -12,7 +12,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 from edgewise.ir.errors import BackendError, ShapeError
 from edgewise.ir.types import TensorType
 from edgewise.runtime.executable import Buffer
-from edgewise.runtime.xla import Failure, explain
+from edgewise.runtime.xla import Failure, checking_room, explain
 
 
 class Sharded(NamedTuple):
@@ -83,7 +83,8 @@ def put(data: Buffer, sharding: Any, *, copy: bool = False) -> Buffer:
                 )
             if data.sharding == sharding and not copy:
                 return data
-            return jax.device_put(data, sharding, may_alias=False)
+            # A move that failed later would take with it what was donated beside it.
+            return jax.device_put(data, sharding, may_alias=False).block_until_ready()
     except (Failure, MemoryError) as error:
         raise explain(error) from None
 
@@ -106,10 +107,13 @@ class MeshExecutable:
         except Failure as error:
             raise explain(error) from None
         self._params, self._results = params, results
+        self._start = self.loaded.execute_sharded
+        if devices[0].platform == "cpu":
+            self._start = checking_room(self.loaded, len(mesh.local_devices))
 
     def run(self, buffers: Sequence[Buffer]) -> list[Buffer]:
         try:
-            outputs = self.loaded.execute_sharded(list(map(put, buffers, self._params)))
+            outputs = self._start(list(map(put, buffers, self._params)))
             parts = outputs.disassemble_into_single_device_arrays()
         except (Failure, MemoryError) as error:
             raise explain(error) from None

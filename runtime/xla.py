@@ -128,10 +128,14 @@ def compile_module(module: bytes, device: Device, wide_vectors: bool) -> Any:
     return loaded
 
 
-def _checking_room(loaded: Any) -> Callable[[Sequence[Buffer]], Any]:
-    """XLA finds that memory is short only later, when it has taken the donated arrays."""
+def checking_room(loaded: Any, shards: int = 1) -> Callable[[Sequence[Buffer]], Any]:
+    """XLA finds that memory is short only later, when it has taken the donated arrays.
+
+    `shards` counts the CPU devices of this process that run it, since they share one memory.
+    """
     sizes, start = loaded.get_compiled_memory_stats(), loaded.execute_sharded
     needed = sizes.temp_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
+    needed *= shards
 
     def start_with_room(buffers: Sequence[Buffer]) -> Any:
         memory.require_room(needed)
@@ -152,7 +156,7 @@ class XlaExecutable:
         self.loaded = loaded
         # `loaded.execute` would work out each result's type and sharding again at every call.
         makers = [_array_maker(type, device) for type in results]
-        start = _checking_room(loaded) if device.kind == "cpu" else loaded.execute_sharded
+        start = checking_room(loaded) if device.kind == "cpu" else loaded.execute_sharded
         self.execute = lambda buffers: start(buffers).consume_with_handlers(makers)
         self._transfers = [_transfer(type, device) for type in params]
         self._borrows = [

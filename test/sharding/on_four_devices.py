@@ -1,6 +1,7 @@
 """Run by test_sharding.py, in a process that has four CPU devices."""
 
 import re
+import resource
 
 import jax
 import numpy as np
@@ -145,6 +146,24 @@ def test_data_parallel_training_matches_one_device_and_a_failed_step_loses_nothi
     for name in start:
         np.testing.assert_allclose(runs[1][name], runs[0][name], atol=1e-5)
         assert (np.asarray(params[name]) == runs[1][name]).all()
+
+
+@pytest.mark.share(1)
+def test_a_call_that_runs_out_of_memory_keeps_what_was_donated():
+    """It needs 16 TiB, and the limit sees to it that no system promises that much."""
+
+    def wasteful(w):
+        return w + np.sort(w[:, None] * ew.arange(2**22, dtype="float32"), axis=0)[:, 5]
+
+    weights = ew.asarray(np.ones(2**20, np.float32), device=on(LINE, "d"))
+    before = resource.getrlimit(resource.RLIMIT_AS)
+    resource.setrlimit(resource.RLIMIT_AS, (2**40, before[1]))
+    try:
+        with pytest.raises(ew.BackendError, match="out of device memory"):
+            ew.jit(wasteful, donate_argnames="w")(weights).block_until_ready()
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, before)
+    assert (np.asarray(ew.jit(lambda w: w + 1, donate_argnames="w")(weights)) == 2).all()
 
 
 def test_sharded_state_loads_on_another_number_of_devices(tmp_path):
