@@ -30,12 +30,12 @@ from edgewise.ir.calls import inline_calls
 from edgewise.ir.core import Function
 from edgewise.ir.errors import DTypeError, ParseError, TraceError
 from edgewise.ir.interpreter import sizes_for
-from edgewise.ir.location import warn_at
+from edgewise.ir.location import Location, user_location, warn_at
 from edgewise.ir.parser import parse_function
 from edgewise.ir.printer import print_function
 from edgewise.ir.types import TensorType
 from edgewise.passes.check_shapes import check_shapes
-from edgewise.passes.transforms.prints import Line, drop_prints, has_prints, prints_as_results
+from edgewise.passes.transforms.prints import Line, has_prints, prints_as_results
 from edgewise.passes.transforms.specialize import specialize
 
 
@@ -46,11 +46,16 @@ class Program:
     """
 
     def __init__(
-        self, function: Function, arguments: Mapping[str, Structure], results: Structure
+        self,
+        function: Function,
+        arguments: Mapping[str, Structure],
+        results: Structure,
+        traced_at: Location | None = None,
     ) -> None:
         self._function = function
         self._arguments = arguments
         self._results = results
+        self._traced_at = traced_at
 
     def __str__(self) -> str:
         return print_function(self._function)
@@ -68,11 +73,12 @@ class Program:
     __deepcopy__ = __copy__
 
     def _repr_html_(self) -> str | None:
-        return for_notebook(self._function)
+        return for_notebook(self._function, self._traced_at)
 
     def stablehlo(self, target: str = "portable") -> str:
         """The StableHLO module for a target, such as "portable", "cpu" or "gpu", as text."""
-        return compile_for(self._function, find_target(target)).text()
+        found = find_target(target)
+        return compile_for(export.essentials(self._function), found).text()
 
     def compile(
         self, backend: str | None = None, device: str | None = None, *, target: str | None = None
@@ -83,13 +89,17 @@ class Program:
     def save(self, path: str | os.PathLike[str], target: str = "portable") -> None:
         """Writes an `.ewx` file for `load_program`. If that fails, an existing file stays whole.
 
+        What depends on constants alone is computed now: for `x - train.mean(0)`, the file holds the
+        mean and not the rows.
+
         A path that ends in `.mlir` gets StableHLO text instead, for use without edgewise, and a
         manifest beside it that ends in `.json`. With `target="iree"`, the StableHLO in either file
         avoids what IREE lacks or gets wrong.
         """
         warn_of_prints(self._function, "an export")
-        function = drop_prints(self._function)
-        export.save(path, Contents(function, self._arguments, self._results), find_target(target))
+        found = find_target(target)
+        function = export.essentials(self._function)
+        export.save(path, Contents(function, self._arguments, self._results), found)
 
     def _leaves(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         every = list(self._arguments)
@@ -210,7 +220,8 @@ def trace(
     declared = iter(types_of([spec for spec, _ in specs], [name for _, name in specs]))
     given = [next(declared) if isinstance(x, Spec) else read_argument(x, n) for x, n in named]
     traced = Call(signature, structure, leaves, given).snapshot()
-    return Program(traced.function, dict(signature.arguments(structure)), traced.results)
+    arguments = dict(signature.arguments(structure))
+    return Program(traced.function, arguments, traced.results, user_location())
 
 
 def from_function(function: Function) -> Program:

@@ -29,6 +29,10 @@ class Location:
     def __str__(self) -> str:
         return f"{self.file}:{self.line}" + (f":{self.column}" if self.column else "")
 
+    def without_folder(self) -> "Location":
+        """As it is written to files. Folders tell of the author's machine, and not the program."""
+        return Location(os.path.basename(self.file), self.line, self.column)
+
 
 def is_user_frame(frame: FrameType) -> bool:
     return str(frame.f_globals.get("__name__")).partition(".")[0] not in _LIBRARIES

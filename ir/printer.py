@@ -114,7 +114,7 @@ class _Printer:
         # A location with a column is a place in IR text, which printing makes untrue.
         if not self._locations or location is None or location == implied or location.column:
             return ""
-        return f"  loc({_quoted(location.file)}:{location.line})"
+        return f"  loc({_quoted(location.without_folder().file)}:{location.line})"
 
     def _params(self, function: Function) -> str:
         return _listed(f"{self._define(x)}: {x.type}" for x in function.params)

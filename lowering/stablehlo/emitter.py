@@ -215,6 +215,6 @@ class _Size:
 def _location(op: Op) -> Any:
     if op.location is None:
         return mlir.Location.unknown()
-    file = op.location.file.encode(errors="replace").decode()
+    file = op.location.without_folder().file.encode(errors="replace").decode()
     line = mlir.Location.file(file, op.location.line % 2**31, op.location.column or 0)
     return mlir.Location.name(Call.of(op).name, line)

@@ -32,7 +32,7 @@ def assert_sizes(module: Any, function: Function) -> None:
         for c in function.constraints:
             direction = "EQ" if c.relation == "==" else "GE"
             holds = compare(emit.size(c.left), emit.size(c.right), direction)
-            place = f"{c.location}: " if c.location else ""
+            place = f"{c.location.without_folder()}: " if c.location else ""
             _assert(holds, place + c.message, list(map(emit.size, c.sizes)))
 
 

@@ -10,10 +10,11 @@ from html import escape
 
 from edgewise.driver.dumps import colour
 from edgewise.driver.dumps.page import assets, graph
-from edgewise.driver.dumps.page.lines import Line, Places, ir_lines
+from edgewise.driver.dumps.page.lines import MOST_NUMBERS, Line, Places, ir_lines
 from edgewise.driver.dumps.stages import canonical, hlo_text
 from edgewise.driver.targets import PORTABLE, Target, compile_for
 from edgewise.ir.core import Function
+from edgewise.ir.location import Location
 from edgewise.passes.rewriter import recording
 from edgewise.passes.transforms.specialize import names_of
 
@@ -21,18 +22,27 @@ MOST_OPS_IN_A_NOTEBOOK = 1000
 _LONGEST_LINE = 400
 
 
-def render(function: Function, target: Target = PORTABLE, *, compile: bool = True) -> str:
+def render(
+    function: Function,
+    target: Target = PORTABLE,
+    traced_at: Location | None = None,
+    *,
+    compile: bool = True,
+) -> str:
     """The page. With `compile`, a function whose sizes are known shows XLA's module too."""
-    places = Places(function)
+    places = Places(function, traced_at)
     with recording() as simplifications:
         simplified = canonical(function)
     with recording() as later:
         module = compile_for(simplified, target)
+    stablehlo = module.mlir().operation.get_asm(
+        large_elements_limit=MOST_NUMBERS, enable_debug_info=True, use_local_scope=True
+    )
     stages = {
         "traced": ir_lines(function, places),
         "canonical": ir_lines(simplified, places),
         "scheduled": ir_lines(module.function, places),
-        "stablehlo": places.in_stablehlo(module.text()),
+        "stablehlo": places.in_stablehlo(stablehlo),
     }
     if compile and target.backend == "xla" and not names_of(function):
         stages["hlo"] = places.in_hlo(hlo_text(function, target))
@@ -49,11 +59,11 @@ def render(function: Function, target: Target = PORTABLE, *, compile: bool = Tru
     return _document(f"{function.name or 'main'}, for {target.name}", panes)
 
 
-def for_notebook(function: Function) -> str | None:
+def for_notebook(function: Function, traced_at: Location | None) -> str | None:
     """The page in a frame, which keeps its style and script from the notebook's."""
     if sum(1 for _ in function.walk()) > MOST_OPS_IN_A_NOTEBOOK:
         return None
-    page = escape(render(function, compile=False))
+    page = escape(render(function, traced_at=traced_at, compile=False))
     style = "width: 100%; height: 40em; border: 0"
     return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
 

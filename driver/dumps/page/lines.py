@@ -1,7 +1,7 @@
 """Finds the user's line behind each line of each stage."""
 
 import codecs
-import linecache
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edgewise.driver.dumps.page.source import excerpt
 from edgewise.ir.core import Function
 from edgewise.ir.literals import format_literal
 from edgewise.ir.location import Location
 from edgewise.ir.printer import annotated_lines
 
-_CONTEXT = 3
+MOST_NUMBERS = 10
+"""Of a constant that is shown, as in XLA's text. The page is for code, and not for data."""
 _QUOTED = r'"((?:[^"\\]++|\\.)*+)"'
 _MLIR_PLACE = re.compile(rf" loc\((?:unknown|{_QUOTED}\({_QUOTED}:(\d+):\d+\))\)")
 _HLO_METADATA = re.compile(rf', metadata=\{{(?:{_QUOTED}|[^"}}])*\}}')
@@ -29,26 +31,30 @@ class Line(NamedTuple):
 class Places:
     """Numbers the lines that a traced function's ops came from."""
 
-    def __init__(self, function: Function) -> None:
-        locations = [op.location for op in function.walk() if op.location]
-        self._texts = {(x.file, x.line): x.text for x in locations}
-        self._numbers = {key: number for number, key in enumerate(self._texts)}
+    def __init__(self, function: Function, traced_at: Location | None = None) -> None:
+        self._name, self._traced_at = function.name, traced_at
+        self._files: dict[str, dict[int, Location]] = {}
+        self._numbers: dict[tuple[str, int], int] = {}
+        for at in (op.location for op in function.walk() if op.location):
+            self._files.setdefault(at.file, {})[at.line] = at
+            self._numbers.setdefault(_key(at), len(self._numbers))
 
     def of(self, location: Location | None) -> int | None:
-        return self._numbers.get((location.file, location.line)) if location else None
+        return self._numbers.get(_key(location)) if location else None
 
     def source(self) -> Iterator[Line]:
-        """Those lines, with a few around them."""
-        if not self._texts:
+        """Those lines, with a few of the same function around them."""
+        if not self._files:
             yield Line("no op has a source line")
-        for file in dict.fromkeys(file for file, _ in self._texts):
-            used = {line: text for (name, line), text in self._texts.items() if name == file}
-            yield Line(file)
+        for file, used in self._files.items():
+            yield Line(os.path.basename(file))
+            texts = {line: at.text for line, at in used.items()}
+            untraced = [at.line for at in [self._traced_at] if at and at.file == file]
             previous = None
-            for line, text in sorted(_with_context(file, used).items()):
+            for line, text in sorted(excerpt(file, texts, self._name, untraced).items()):
                 if previous not in (None, line - 1):
                     yield Line("   ⋮")
-                yield Line(f"{line:4}  {text}", self._numbers.get((file, line)))
+                yield Line(f"{line:4}  {text}", self.of(used.get(line)))
                 previous = line
 
     def of_rewrites(
@@ -67,7 +73,8 @@ class Places:
             if match := _MLIR_PLACE.search(line):
                 file = _unescaped(re.sub(r"\\(\\|[0-9A-F]{2})", _as_python_escape, match[2] or ""))
                 by_indent[indent] = self._numbers.get((file, int(match[3] or 0)))
-            lines.append(Line(_MLIR_PLACE.sub("", line), by_indent.get(indent)))
+            code = _MLIR_PLACE.sub("", line).replace("dense_resource<__elided__>", "dense<…>")
+            lines.append(Line(code, by_indent.get(indent)))
         return lines[::-1]
 
     def in_hlo(self, text: str) -> Iterator[Line]:
@@ -93,21 +100,15 @@ class Places:
 
 def ir_lines(function: Function, places: Places) -> Iterator[Line]:
     def literal(value: np.ndarray) -> str:
-        return format_literal(value) if value.size <= 64 else "…"
+        return format_literal(value) if value.size <= MOST_NUMBERS else "…"
 
     for text, op in annotated_lines(function, locations=False, literal=literal):
         yield Line(text, places.of(op.location) if op else None)
 
 
-def _with_context(file: str, used: dict[int, str]) -> dict[int, str]:
-    # A `loc` in a stored program has no text, and may name any file. That file is not opened.
-    if not all(
-        text and linecache.getline(file, line).strip() == text.strip()
-        for line, text in used.items()
-    ):
-        return used
-    near = {line + step for line in used for step in range(-_CONTEXT, 2)}
-    return {line: text.rstrip() for line in near if (text := linecache.getline(file, line))}
+def _key(location: Location) -> tuple[str, int]:
+    """As StableHLO and XLA know a line."""
+    return location.without_folder().file, location.line
 
 
 def _as_python_escape(match: re.Match[str]) -> str:

@@ -7,8 +7,21 @@ from edgewise.driver.formats.export.manifest import FORMAT, Contents, describe, 
 from edgewise.driver.formats.files import check_suffix, opened, path_text, writing
 from edgewise.driver.pipeline import Convention
 from edgewise.driver.targets import Target, compile_for
+from edgewise.ir.core import Function
 from edgewise.ir.errors import TraceError
+from edgewise.passes.transforms.precompute import precompute
+from edgewise.passes.transforms.prints import drop_prints
+from edgewise.runtime import memory
 from edgewise.runtime.files import atomic_write, atomic_writes
+from edgewise.runtime.permissions import require_writable
+
+
+def essentials(function: Function) -> Function:
+    """What others get of a program: no print, and no array that it does not read at run time."""
+    try:
+        return precompute(drop_prints(function))
+    except MemoryError as error:
+        raise memory.exhausted(error) from None
 
 
 def save(path: str | os.PathLike[str], contents: Contents, target: Target) -> None:
@@ -37,6 +50,8 @@ def _check_manifest_place(path: str) -> None:
     """The user did not name this file, and `model.json` is as likely to be their configuration."""
     if not os.path.isfile(path):
         return
+    with writing(path):
+        require_writable(path)
     with opened(path) as file:
         start = file.read(2**12)
     if start and f'"{FORMAT}"'.encode() not in start:

@@ -1,7 +1,7 @@
 """The `.ewx` file: a ZIP archive, not compressed, so that any language can take it apart.
 
 manifest.json       what the program takes and gives, its nesting, each other entry's SHA-256
-program.ewir        the IR as it was traced, which is all that edgewise runs
+program.ewir        the IR before any target's passes, which is all that edgewise runs
 constants/c0, ...   the arrays that it calls @c0, ..., little-endian and in C order
 module.mlirbc       a StableHLO portable artifact, for running it without edgewise
 """

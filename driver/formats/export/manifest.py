@@ -72,4 +72,4 @@ def _constraint(constraint: Constraint) -> dict[str, Any]:
 
 
 def _place(location: Location | None) -> str | None:
-    return str(location) if location else None
+    return str(location.without_folder()) if location else None

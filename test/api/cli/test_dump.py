@@ -60,6 +60,57 @@ def test_the_page_has_every_stage(edgewise, type, last):
     assert not re.search(r"https?:|\b(src|href)=", page)
 
 
+SECRETIVE = """\
+import numpy as np, edgewise as ew
+PASSWORD = "hunter1"
+def helper(x):
+    # A comment.
+    return np.tanh(x)
+TOKEN = "hunter2"
+TRAIN = ew.asarray(np.arange(7001.0, 7013.0).reshape(4, 3))
+def make(key="hunter3"):
+    secret = "hunter4"
+    return lambda x: x * 3
+triple = make()
+double, other = lambda x: x * 2, "hunter5"
+def f(x):
+    return triple(double(helper(x))) @ TRAIN
+KEY = "hunter6"
+def main():
+    password = "hunter7"
+    return ew.trace(np.negative, 1.0), ew.trace(lambda x: x + 5, len("hunter8"))
+"""
+
+
+def test_the_page_shows_only_the_functions_that_were_traced(edgewise, tmp_path):
+    (tmp_path / "private-folder").mkdir()
+    (source := tmp_path / "private-folder" / "net.py").write_text(SECRETIVE)
+    page = edgewise("dump", f"{source}:f", "--arg", "f64[4]", "--format", "html").out
+    for shown in (
+        "def helper(x):",
+        "# A comment.",
+        "lambda x: x * 3",
+        "lambda x: x * 2",
+        "@ TRAIN",
+    ):
+        assert shown in page
+    assert "hunter" not in page and "private-folder" not in page and "net.py" in page
+    assert not re.search(r"7\.?00[1-9]", page)
+    for pane in ("stablehlo", "hlo"):
+        assert "data-at" in re.search(f'<section id="{pane}">.*?</section>', page, re.S)[0]
+
+    scope = {"__name__": "net"}
+    exec(compile(SECRETIVE, source, "exec"), scope)
+    first, second = (program._repr_html_() for program in scope["main"]())
+    assert "hunter" not in first + second and "lambda x: x + 5" in second
+
+
+def test_the_page_shows_the_whole_line_around_a_branch(edgewise):
+    line = "return ew.cond(x != 0, lambda: x * 2, lambda: x)"
+    Path("fork.py").write_text(f"import edgewise as ew\ndef f(x):\n    {line}\n")
+    assert line in edgewise("dump", "fork.py:f", "--arg", "f32", "--format", "html").out
+
+
 def test_a_stored_location_is_only_text(edgewise):
     Path("private.txt").write_text("a secret\n")
     Path("p.ewir").write_text(

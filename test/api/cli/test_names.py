@@ -76,7 +76,7 @@ def test_the_page(edgewise):
 
     plain, marked = page("plain"), page(MARKUP)
     assert set(marked.tags) == set(plain.tags) and marked.tags.count("script") == 1
-    assert f"{MARKUP}.py" in marked.text
+    assert f"{MARKUP.rpartition('/')[2]}.py" in marked.text  # The rest is its folder.
 
 
 def test_arrays_go_by_their_keys_to_an_export(edgewise):

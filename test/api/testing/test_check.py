@@ -135,6 +135,20 @@ def test_the_reproducer_runs_and_fails_again(plant, capsys):
     assert (found["op"], found["expected"], found["got"]) == ("argmax", "1", "0")
 
 
+@pytest.mark.parametrize("is_in_table", [False, True])
+def test_the_reproducer_holds_a_table_only_if_the_fault_needs_it(plant, tmp_path, is_in_table):
+    plant(ops.argmax, last_of_ties)
+    rows = np.tile(f32([1.25, 7.5, 3.125]), (2, 30))
+    table = ew.asarray(rows)
+    if is_in_table:
+        text = failure(lambda x: x + np.argmax(table, 1), np.ones(2, f32))
+    else:
+        text = failure(lambda x: np.argmax(x - table.mean()), np.ones(2, f32))
+    (saved,) = tmp_path.glob("*/program.ewx")
+    assert (rows.tobytes() in saved.read_bytes()) == is_in_table
+    assert main(shlex.split(text.splitlines()[-1])[1:]) == 1
+
+
 def flushes(op, x):
     return copy_op(op, [ops.select(ops.abs_(x) < 1.1e-38, 0, x)])
 
