@@ -83,6 +83,7 @@ test-models: install
 test-tensorflow: install
 	mkdir -p build
 	$(RUN) edgewise export examples/deploy/model.py:extremes --arg 'f32[batch,n]' -o build/extremes.ewx
+	$(RUN) edgewise export examples/deploy/model.py:chosen --arg 'f32[n]' --arg 'i64[2]' -o build/chosen.ewx
 	$(UV) venv --quiet --allow-existing .venv-tensorflow
 	$(UV) pip install --quiet --python .venv-tensorflow "tensorflow-cpu>=2.20,<3" "pytest>=8,<10"
 	EXPORT=build/extremes.ewx PYTHONPATH=examples/deploy .venv-tensorflow/bin/python -m pytest \

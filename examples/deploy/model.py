@@ -8,3 +8,8 @@ import numpy as np
 
 def extremes(scores):
     return {"best": np.argmax(scores, axis=1), "worst": np.argmin(scores, axis=1)}
+
+
+def chosen(scores, rows):
+    """Its index is checked at run time."""
+    return scores[rows]

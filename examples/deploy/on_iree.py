@@ -1,9 +1,7 @@
 """Runs an export on IREE, without edgewise. One compile serves every size.
 
-    edgewise export model.py:extremes --arg 'f32[batch,n]' --target iree -o extremes.ewx
-    python on_iree.py extremes.ewx scores.npy
-
-IREE ignores the module's assertions, so keeping to the manifest's `constraints` is up to you.
+edgewise export model.py:extremes --arg 'f32[batch,n]' --target iree -o extremes.ewx
+python on_iree.py extremes.ewx scores.npy
 """
 
 import ctypes.util
@@ -24,6 +22,7 @@ FLAGS = [
 def run(manifest, artifact, arrays):
     if "iree_flags" not in manifest:
         raise ValueError("IREE can get this module wrong: export it with --target iree")
+    bundle.check_arguments(manifest, arrays)  # IREE ignores the module's assertions.
     flags = FLAGS + manifest["iree_flags"]
     binary = compiler.compile_str(artifact, input_type="stablehlo", extra_args=flags)
     ctypes.CDLL(ctypes.util.find_library("m"), ctypes.RTLD_GLOBAL)  # For exp, sin and the like.
@@ -32,7 +31,8 @@ def run(manifest, artifact, arrays):
         runtime.VmModule.copy_buffer(config.vm_instance, binary), config
     )
     results = module[manifest["entry"]](*arrays)
-    return [x.to_host().copy() for x in (results if isinstance(results, tuple) else [results])]
+    results = results if isinstance(results, tuple) else [results]
+    return bundle.checked_results(manifest, [x.to_host().copy() for x in results])
 
 
 if __name__ == "__main__":

@@ -29,10 +29,12 @@ def for_shapes(artifact, shapes):
 
 
 def run(manifest, artifact, arrays):
+    bundle.check_arguments(manifest, arrays)
     module, device = for_shapes(artifact, [x.shape for x in arrays]), jax.devices()[0]
     executable = device.client.compile_and_load(module, [device], get_compile_options(1, 1))
     with jax.enable_x64(True):
-        return executable.execute([jax.device_put(x, device) for x in arrays])
+        results = executable.execute([jax.device_put(x, device) for x in arrays])
+    return bundle.checked_results(manifest, results)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from edgewise.cli import main
 pytestmark = pytest.mark.share(1)
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "deploy"
+SCRIPTS = [("on_jaxlib.py", "portable"), ("on_iree.py", "iree")]
 nan, inf = np.nan, np.inf
 SCORES = [[4, 5.5, nan], [-nan, nan, 1], [-inf, -inf, -inf], [inf, 0, inf], [-1, -0.0, 1e-45]]
 ANSWERS = {"result.best": [2, 0, 0, 0, 2], "result.worst": [2, 0, 0, 1, 0]}
@@ -43,9 +44,7 @@ def run(script, program, *arrays):
     return subprocess.run([*command, *paths], capture_output=True, text=True, timeout=300)
 
 
-@pytest.mark.parametrize(
-    ("script", "target"), [("on_jaxlib.py", "portable"), ("on_iree.py", "iree")]
-)
+@pytest.mark.parametrize(("script", "target"), SCRIPTS)
 @pytest.mark.share(1)
 def test_our_answers_travel_with_the_export(exported, tmp_path, script, target):
     path = tmp_path / exported.name
@@ -66,15 +65,52 @@ def test_an_export_for_iree_does_what_iree_alone_cannot(tmp_path):
         program.save(tmp_path / "sines.ewx", target="tpu")
 
 
-def test_a_broken_constraint_raises_the_original_error_on_jaxlib(exported):
-    done = run("on_jaxlib.py", exported, np.zeros((2, 0), np.float32))
-    assert done.returncode == 1
-    assert "model.py:10: argmax cannot reduce axis 1 of f32[2,0]" in done.stderr
+@pytest.mark.parametrize(("script", "target"), SCRIPTS)
+def test_a_broken_constraint_is_refused(tmp_path, script, target):
+    program = ew.trace(lambda x: ew.top_k(x, 3), ew.Spec("n", "float32"))
+    program.save(tmp_path / "top.ewx", target)
+    done = run(script, tmp_path / "top.ewx", np.float32([1, 2]))
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "test_deploy.py:" in done.stderr and "n >= 3 does not hold for {'n': 2}" in done.stderr
 
 
-def test_the_status_says_which_check_failed(tmp_path):
+def test_the_module_asserts_its_constraints_for_xla(exported, monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    import bundle
+    import on_jaxlib
+
+    with pytest.raises(Exception, match=r"model\.py:10: argmax cannot reduce axis 1 of f32.2,0"):
+        on_jaxlib.for_shapes(bundle.read(exported)[1], [(2, 0)])
+
+
+@pytest.mark.share(1)
+def test_the_scripts_refuse_just_the_sizes_that_edgewise_does(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    import bundle
+
+    def fn(x, y):
+        return x.reshape(-1, 2).max(), (x[1:6:2] + y[:-1]).min()
+
+    program = ew.trace(fn, ew.Spec("in", "float32"), ew.Spec("min_", "float32"))
+    program.save(tmp_path / "p.ewx")
+    manifest, call, fitting = bundle.read(tmp_path / "p.ewx")[0], program.compile("reference"), 0
+    for sizes in np.ndindex(9, 6):
+        arrays = [np.zeros(size, np.float32) for size in sizes]
+        try:
+            call(*arrays)
+        except ew.ShapeError:
+            with pytest.raises(ValueError, match="does not hold"):
+                bundle.check_arguments(manifest, arrays)
+        else:
+            bundle.check_arguments(manifest, arrays)
+            fitting += 1
+    assert fitting == 4
+
+
+@pytest.mark.parametrize(("script", "target"), SCRIPTS)
+def test_the_status_says_which_check_failed(tmp_path, script, target):
     specs = ew.Spec("n", "float32"), ew.Spec(2, "int64")
-    ew.trace(lambda x, i: x[i], *specs).save(tmp_path / "take.ewx")
-    done = run("on_jaxlib.py", tmp_path / "take.ewx", np.float32([1, 2, 3]), np.array([0, 7]))
+    ew.trace(lambda x, i: x[i], *specs).save(tmp_path / "take.ewx", target)
+    done = run(script, tmp_path / "take.ewx", np.float32([1, 2, 3]), np.array([0, 7]))
     assert done.returncode == 1
     assert "index 7" in done.stderr and "size 3" in done.stderr

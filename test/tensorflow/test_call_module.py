@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+from pathlib import Path
 
 import bundle
 import numpy as np
@@ -55,3 +56,18 @@ def test_in_a_saved_model(extremes, tmp_path):
 def test_an_empty_axis_raises_the_original_error(extremes):
     with pytest.raises(tf.errors.InvalidArgumentError, match="argmax cannot reduce axis 1"):
         extremes(np.zeros((2, 0), np.float32))
+
+
+def test_a_size_that_would_wrap_is_refused(extremes):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="a named size would wrap"):
+        extremes(np.zeros((0, 2**32 + 3), np.float32))
+
+
+def test_a_failed_check_raises_in_a_saved_model_too(tmp_path):
+    model = tf.Module()
+    model.chosen = as_function(*bundle.read(Path(os.environ["EXPORT"]).with_name("chosen.ewx")))
+    tf.saved_model.save(model, str(tmp_path))
+    for holder in (model, tf.saved_model.load(str(tmp_path))):
+        assert lists(holder.chosen(SCORES[0], np.array([1, 0]))) == [[5.5, 4]]
+        with pytest.raises(tf.errors.InvalidArgumentError, match=r"model\.py:15: index 7 .* 3"):
+            holder.chosen(SCORES[0], np.array([1, 7]))
