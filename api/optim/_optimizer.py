@@ -20,6 +20,7 @@ from edgewise.frontend.numpy.training.sparse_rows import IndexedSlices
 from edgewise.ir import dtypes, ops
 from edgewise.ir.errors import GradientError, TraceError
 from edgewise.ir.types import TensorType
+from edgewise.optim._remainders import nested_remainders, zero_remainder
 from edgewise.optim._schedules import BUILT_IN, Schedule, schedule_from_json
 from edgewise.optim._settings import (
     FRACTION,
@@ -87,11 +88,11 @@ class Optimizer:
         return f"{type(self).__name__}({', '.join(settings)})"
 
     def init(self, params: Any) -> Any:
-        """The state before the first step. Moments are float32 for half-precision parameters."""
+        """The state before the first step. It is float32 for half-precision parameters."""
         return _init(self._state, self._moments(), trees.map_leaves(_as_data, params))
 
     def _moments(self) -> tuple[str, ...]:
-        return self._state._fields[1:]
+        return self._state._fields[1:-1]
 
     def update(self, params: Any, grads: Any, state: Any) -> tuple[Any, Any]:
         """The parameters and the state after one step. The arguments stay as they are.
@@ -201,7 +202,9 @@ def _init(state: Any, moments: tuple[str, ...], params: Any) -> Any:
     variables, structure, _ = parameters(params)
     zeros = [ops.splat(0, x.type.with_dtype(dtypes.widened(x.dtype))) for x in variables]
     step = Tracer(ops.splat(0, TensorType((), dtypes.i64)))
-    return state(step, **{name: tracers_in(structure, zeros) for name in moments})
+    kept = {name: tracers_in(structure, zeros) for name in moments}
+    remainder = nested_remainders(structure, list(map(zero_remainder, variables)))
+    return state(step, **kept, remainder=remainder)
 
 
 @traceable

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from edgewise.driver.states import moments
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.operands import value
 from edgewise.frontend.core.tracer import Tracer
@@ -21,6 +22,7 @@ from edgewise.ir.core import Value
 from edgewise.ir.errors import DTypeError, GradientError, ShapeError, TraceError
 from edgewise.ir.ops.rules import check_dtype
 from edgewise.ir.types import TensorType
+from edgewise.optim._remainders import nested_remainders, remainder_of, unrounded, zero_remainder
 
 Numbers = Mapping[str, Value]
 """The hyperparameters that are set, and "step", counted from 1, as f64 scalars."""
@@ -75,6 +77,14 @@ def _check_shape(what: str, given: TensorType, name: str, var: Value, start: int
     )
 
 
+def _remainder(given: Any, name: str, var: Value) -> Value | None:
+    if given is None or var.dtype not in dtypes.HALF:
+        return zero_remainder(var)
+    remainder = value(given, dtypes.f32)
+    _check_shape(f"state.remainder of {name}", remainder.type, name, var)
+    return remainder
+
+
 def _gradient(given: Any, name: str, var: Value) -> Gradient:
     what = f"the gradient of {name}"
     is_sparse = isinstance(given, IndexedSlices)
@@ -107,20 +117,24 @@ def _clipped(numbers: Numbers, gradients: list[Value]) -> list[Value]:
 def _advance(
     rule: Rule, numbers: Numbers, g: Gradient, arrays: Sequence[Value], constraint: Any, name: str
 ) -> Sequence[Value]:
-    """One parameter and its moments after the step. Each is rounded once."""
+    """A parameter, its moments and, in half precision, its remainder after the step."""
     old = arrays
     if g.rows is not None:
         old = [ops.gather(x, g.rows, axes=(0,)) for x in arrays]
-    var, *moments = old
+    var, *kept = old
+    is_half = var.dtype in dtypes.HALF
+    if is_half:
+        var = unrounded(var, kept.pop())
     if "weight_decay" in numbers:
-        var = ops.cast(var, dtypes.widened(var.dtype))
         var = var - scalar_like(numbers["learning_rate"] * numbers["weight_decay"], var) * var
-    updated = rule(numbers, g.values, var, *moments)
-    new = [ops.cast(x, like.dtype) for x, like in zip(updated, old, strict=True)]
+    updated = rule(numbers, g.values, var, *kept)
+    new = [ops.cast(x, like.dtype) for x, like in zip(updated, old, strict=False)]
     if constraint is not None:
         allowed = value(call_user(constraint, MutableTracer(new[0])), new[0].dtype)
         _check_shape("the constraint's result", allowed.type, name, new[0])
         new[0] = allowed
+    if is_half:
+        new.append(remainder_of(updated[0], new[0]))
     if g.targets is None:
         return new
     # All reads come first, so that a backend can write into the tables without copying them.
@@ -134,7 +148,7 @@ def _advance(
 def take_step(
     rule: Rule, settings: Mapping[str, Any], constraint: Any, params: Any, grads: Any, state: Any
 ) -> tuple[Any, Any]:
-    """`grads` has one item for each parameter. `state` is the step count and trees of moments."""
+    """`grads` has one item for each parameter."""
     variables, structure, names = parameters(params)
     count = value(state.step)
     if count.rank or count.dtype not in dtypes.INTEGER:
@@ -143,11 +157,12 @@ def take_step(
     numbers = {name: hyperparameter(x, name) for name, x in settings.items()}
     numbers["step"] = ops.cast(count, dtypes.f64)
     columns = {"params": variables}
-    for field, tree in zip(state._fields[1:], state[1:], strict=True):
-        if tree is not None:
-            columns[field] = list(map(value, trees.leaves_like(structure, tree, f"state.{field}")))
-            for moment, name, var in zip(columns[field], names, variables, strict=True):
-                _check_shape(f"state.{field} of {name}", moment.type, name, var)
+    for field, tree in moments(state).items():
+        columns[field] = list(map(value, trees.leaves_like(structure, tree, f"state.{field}")))
+        for moment, name, var in zip(columns[field], names, variables, strict=True):
+            _check_shape(f"state.{field} of {name}", moment.type, name, var)
+    stored = per_parameter(structure, state.remainder, "state.remainder")
+    remainders = list(map(_remainder, stored, names, variables))
 
     given = {i: _gradient(g, names[i], variables[i]) for i, g in enumerate(grads) if g is not None}
     if not given:
@@ -157,10 +172,11 @@ def take_step(
         )
     constraints = per_parameter(structure, constraint, "constraint")
     for i, values in zip(given, _clipped(numbers, [g.values for g in given.values()]), strict=True):
-        arrays = [column[i] for column in columns.values()]
+        held: list[Any] = [x for x in (*columns.values(), remainders) if x[i] is not None]
         g = given[i]._replace(values=values)
-        advanced = _advance(rule, numbers, g, arrays, constraints[i], names[i])
-        for column, new in zip(columns.values(), advanced, strict=True):
+        advanced = _advance(rule, numbers, g, [x[i] for x in held], constraints[i], names[i])
+        for column, new in zip(held, advanced, strict=True):
             column[i] = new
     results = {field: tracers_in(structure, column) for field, column in columns.items()}
+    results["remainder"] = nested_remainders(structure, remainders)
     return results.pop("params"), state._replace(step=Tracer(count), **results)

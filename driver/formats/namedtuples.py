@@ -9,7 +9,10 @@ from edgewise.frontend.numpy.training.sparse_rows import IndexedSlices
 
 
 def namedtuple_class(name: Any, fields: Any) -> type:
-    """edgewise's own class, or a new one with these fields. Raises ValueError."""
+    """edgewise's own class, or a new one with these fields. Raises ValueError.
+
+    A state that was stored without a remainder has one field less than its class.
+    """
     if type(fields) is not list or not all(type(word) is str for word in (name, *fields)):
         raise ValueError("a namedtuple's name and fields must be strings")
     return _class(name, tuple(fields))
@@ -19,7 +22,7 @@ def namedtuple_class(name: Any, fields: Any) -> type:
 def _class(name: str, fields: tuple[str, ...]) -> type:
     known: Any
     for known in (AdamaxState, AdamState, SGDState, IndexedSlices):
-        if (known.__name__, known._fields) == (name, fields):
+        if known.__name__ == name and known._fields in (fields, (*fields, "remainder")):
             return known
     try:
         return collections.namedtuple(name, fields, rename=True)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from edgewise.frontend.core import trees
@@ -26,6 +27,7 @@ from edgewise.frontend.core.operands import (
 from edgewise.frontend.core.table import table
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.core.user_code import call_once, flat_values, tracers_in
+from edgewise.frontend.core.zero_fields import has_unwritten_zeros, with_zeros
 from edgewise.ir import builder, dtypes, ops
 from edgewise.ir.builder import Builder
 from edgewise.ir.constraints import require_equal, require_same_shape
@@ -93,21 +95,37 @@ class _Carry:
     """The values that a loop passes from one iteration to the next."""
 
     def __init__(self, init: Any, step: Callable[[Any], Any]) -> None:
-        leaves, self._structure = _flatten(init)
-        self._slots = list(map(_Slot.of, trees.leaf_names(self._structure, "carry"), leaves))
+        self._lay_out(init)
+        if any(x.type.dtype in dtypes.HALF for x in self._slots) and has_unwritten_zeros(init):
+            with self._trial(step) as after:  # An optimizer's state may gain its remainder.
+                model = trees.map_leaves(lambda x: Value(value(x).type, None), after)
+            init = with_zeros(init, model, lambda x: Tracer(ops.zeros_like(x)))
+            self._lay_out(init)
         while any(slot.weak for slot in self._slots):
             slots, self._slots = self._slots, self._after_trial(step)
             if slots == self._slots:
                 break
         self.start = self.values(init)
 
-    def _after_trial(self, step: Callable[[Any], Any]) -> list[_Slot]:
-        """Traces an iteration and throws it away, to see what becomes of Python's numbers."""
+    def _lay_out(self, init: Any) -> None:
+        self._init = init
+        leaves, self._structure = _flatten(init)
+        self._slots = list(map(_Slot.of, trees.leaf_names(self._structure, "carry"), leaves))
+
+    @contextlib.contextmanager
+    def _trial(self, step: Callable[[Any], Any]) -> Iterator[Any]:
+        """Traces an iteration and throws it away. The block sees the carry after it."""
         with Builder(builder.current()) as trial:
-            after = self._leaves(step(self.tree([trial.param(x.type) for x in self._slots])))
+            yield step(self.tree([trial.param(x.type) for x in self._slots]))
+
+    def _after_trial(self, step: Callable[[Any], Any]) -> list[_Slot]:
+        """What becomes of Python's numbers."""
+        with self._trial(step) as tree:
+            after = self._leaves(tree)
             return [x.joined(_Slot.of("", y)) for x, y in zip(self._slots, after, strict=True)]
 
     def _leaves(self, tree: Any) -> list[Any]:
+        tree = with_zeros(tree, self._init)
         return trees.leaves_like(self._structure, tree, f"the carry of {caller()}")
 
     def tree(self, values: Sequence[Value]) -> Any:
@@ -201,6 +219,8 @@ def cond(
     chosen = _predicate(pred)
     yes = _Branch(if_true, operands, None)
     no = _Branch(if_false, operands, yes)
+    if len(no.slots) > len(yes.slots):  # An optimizer's state has gained its remainder.
+        yes = _Branch(if_true, operands, no)
     slots = [a.joined(b) for a, b in zip(yes.slots, no.slots, strict=True)]
     results = ops.build_cond(chosen, lambda: yes.build(slots), lambda: no.build(slots))
     return trees.unflatten(yes.structure, map(_Slot.tracer, slots, results))
@@ -211,8 +231,11 @@ class _Branch:
 
     def __init__(self, fn: Callable[..., Any], args: Sequence[Any], other: _Branch | None) -> None:
         with Builder(builder.current()) as inner:
-            result = call_once(functools.partial(fn, *args) if callable(fn) else fn)
-            self.structure: trees.Structure = other.structure if other else _flatten(result)[1]
+            result = model = call_once(functools.partial(fn, *args) if callable(fn) else fn)
+            if other:
+                model = trees.unflatten(other.structure, [0] * len(other.slots))
+                result, model = with_zeros(result, model), with_zeros(model, result)
+            self.structure: trees.Structure = _flatten(model)[1]
             leaves = trees.leaves_like(self.structure, result, "the result of cond")
             self.slots = list(map(_Slot.of, trees.leaf_names(self.structure, "result"), leaves))
             self._numbers = [x if type(x) in PYTHON_DTYPES else None for x in leaves]

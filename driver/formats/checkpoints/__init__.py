@@ -16,11 +16,12 @@ import safetensors.numpy
 
 from edgewise.driver.array import asarray
 from edgewise.driver.formats.checkpoints import nesting
-from edgewise.driver.formats.checkpoints.matching import Matcher, nested_like
+from edgewise.driver.formats.checkpoints.matching import Matcher, nested_like, zeros_for
 from edgewise.driver.formats.checkpoints.nesting import Entries
 from edgewise.driver.formats.files import check_suffix, opened, path_text, writing
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.host import host_array
+from edgewise.frontend.core.zero_fields import with_zeros
 from edgewise.ir.errors import DTypeError, EdgewiseError, ParseError, ShapeError, TraceError
 from edgewise.ir.ops.rules import within_limits
 from edgewise.runtime.files import atomic_write
@@ -95,7 +96,7 @@ def load(path: PathLike, like: Any = None, *, device: str | None = None) -> Any:
     else:
         tree = entries if like is None else nested_like(path, entries, like)
     if like is not None:
-        tree = Matcher(path).fit(tree, like, "")
+        tree = Matcher(path).fit(with_zeros(tree, like, zeros_for), like, "")
     leaves, structure = trees.flatten(tree)
     _check_shapes(path, leaves)
 

@@ -8,6 +8,7 @@ import numpy as np
 from edgewise.driver.formats.checkpoints.nesting import child_path
 from edgewise.driver.spec import Spec
 from edgewise.frontend.core import trees
+from edgewise.frontend.core.zero_fields import with_nones
 from edgewise.ir import dtypes
 from edgewise.ir.errors import DTypeError, ShapeError
 from edgewise.ir.types import TensorType
@@ -15,10 +16,18 @@ from edgewise.ir.types import TensorType
 
 def nested_like(path: str, entries: dict[str, np.ndarray], like: Any) -> Any:
     """Another tool's entries, placed where their names are paths in `like`."""
-    structure = trees.flatten(like)[1]
+    structure = trees.flatten(with_nones(like))[1]
+    if len(trees.leaf_names(structure)) < len(entries):  # So the file has the remainders too.
+        structure = trees.flatten(like)[1]
     names = trees.leaf_names(structure)
     Matcher(path).same_labels(entries, dict.fromkeys(names), "")
     return trees.unflatten(structure, map(entries.__getitem__, names))
+
+
+def zeros_for(like: Any) -> np.ndarray | None:
+    """What stands for an array that was not saved. None, unless `like` fixes its shape."""
+    is_fixed = hasattr(like, "shape") and all(isinstance(size, int) for size in like.shape)
+    return np.zeros(like.shape, like.dtype) if is_fixed else None
 
 
 class Matcher:

@@ -72,7 +72,9 @@ def _decode(data: Any, depth: int = 0) -> Structure:
                 return _MAPPINGS[tag], labels, children(items)
         case {"type": "namedtuple", "name": name, "fields": list(fields), "items": list(items)}:
             if len(fields) == len(items):
-                return namedtuple_class(name, fields), None, children(items)
+                kind: Any = namedtuple_class(name, fields)
+                absent = [{"static": None}] * (len(kind._fields) - len(fields))
+                return kind, None, children(items + absent)
         case {"type": str(tag), "items": list(items)} if tag in _SEQUENCES:
             if tag != "slice" or len(items) == 3:
                 return _SEQUENCES[tag], None, children(items)

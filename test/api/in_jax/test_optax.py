@@ -99,6 +99,20 @@ def test_jaxs_own_containers_and_half_precision():
     assert_close(optax.apply_updates(params, updates).w, np.float16([1, 0.75]))
 
 
+@pytest.mark.parametrize("options", [{}, {"constraint": {"half": ew.relu, "full": None}}])
+def test_half_precision_parameters_carry_what_rounding_lost(options):
+    optimizer = ew.optim.Adamax(**options).to_optax()
+    ones = {"half": jnp.ones(2, jnp.bfloat16), "full": jnp.ones(2)}
+
+    def step(carry, _):
+        updates, state = optimizer.update(ones, carry[1], carry[0])
+        return (optax.apply_updates(carry[0], updates), state), None
+
+    (params, state), _ = jax.lax.scan(step, (ones, optimizer.init(ones)), length=200)
+    assert params["half"].tolist() == [jnp.bfloat16(0.8)] * 2 and state.remainder["full"] is None
+    np.testing.assert_allclose(params["full"], 0.8, atol=1e-5)
+
+
 def test_weight_decay_needs_the_parameters():
     optimizer = ours(0.1, weight_decay=0.1)
     with pytest.raises(ew.TraceError, match="need the parameters"):

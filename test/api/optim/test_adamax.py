@@ -48,10 +48,12 @@ def test_every_step_of_a_long_run(variant, sparse):
         dense, named = np.zeros((67, 65)), np.isin(np.arange(67), rows % 67)
         np.add.at(dense, rows, values)
         before = {dtype: wide(params[dtype], state.m[dtype], state.u[dtype]) for dtype in FLOATS}
+        lost = {dtype: 0 if x is None else np.asarray(x) for dtype, x in state.remainder.items()}
         params, state = optimizer.update(params, grads, state)
         assert state.step.item() == t
         for dtype in FLOATS:
-            exact = recurrence(*before[dtype], dense, t, **SETTINGS, variant=variant)
+            var, m, u = before[dtype]
+            exact = recurrence(var + lost[dtype], m, u, dense, t, **SETTINGS, variant=variant)
             after = [np.asarray(x[dtype]) for x in (params, state.m, state.u)]
             types = [dtype] + ["float64" if dtype == "float64" else "float32"] * 2
             for got, want, old, kept in zip(after, exact, before[dtype], types, strict=True):
