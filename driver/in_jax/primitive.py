@@ -13,6 +13,7 @@ from jax.interpreters import batching, mlir
 from jaxlib.mlir.dialects import func
 
 from edgewise.driver import targets
+from edgewise.driver.pipeline import Convention
 from edgewise.driver.targets import Target, compile_for
 from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import Builder
@@ -71,7 +72,7 @@ def _varying_alike(args: Sequence[Any]) -> Sequence[Any]:
 
 def _inline(context: Any, *args: Any, inlined: Inlined, target: Target) -> Sequence[Any]:
     outer = context.module_context
-    module = compile_for(inlined.function, target).mlir(outer.context)
+    module = compile_for(inlined.function, target, Convention(inlined=True)).mlir(outer.context)
     name = mlir.merge_mlir_modules(outer.module, "edgewise", module, outer.symbol_table)
     return func.CallOp(outer.symbol_table[name].type.results, name, list(args)).results
 

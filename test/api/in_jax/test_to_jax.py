@@ -51,6 +51,19 @@ def test_it_is_inlined_with_the_cpu_schedule():
     assert traced.lower().compile()(x).tolist() == (x.argmax(1) + 1).tolist()
 
 
+def test_its_arithmetic_is_not_contracted_with_the_code_around_it():
+    a, b, c = np.random.default_rng(0).normal(size=(3, 1000)).astype(f32)
+    times, plus, over = map(ew.to_jax, [np.multiply, np.add, np.divide])
+    for mixed, wanted in [
+        (lambda a, b, c: times(a, b) + c, a * b + c),
+        (lambda a, b, c: plus(a * b, c), a * b + c),
+        (lambda a, b, c: plus(times(a, b), c), a * b + c),
+        (lambda a, b, c: over(a, b) / c, a / b / c),
+        (lambda a, b, c: over(a / b, c), a / b / c),
+    ]:
+        np.testing.assert_array_equal(jax.jit(mixed)(a, b, c), wanted)
+
+
 def test_our_derivative_and_not_jaxs(x64):
     x = f32([-1, 0, 0.5, 1, nan])
     ours = jax.grad(lambda x: ew.to_jax(lambda x: np.clip(x, 0, 1))(x).sum())
