@@ -114,6 +114,6 @@ def dropout(key: ArrayLike, x: ArrayLike, rate: ArrayLike, *, training: bool) ->
     _check_rate(rate)
     if not flag(training, "training"):
         return x
-    kept = 1 - Tracer(value(rate, dtypes.widened(x.dtype)))
-    scaled = (x * (1 / where(kept > 0, kept, 1))).astype(x.dtype)
+    kept = 1 - Tracer(value(rate, dtypes.f64))
+    scaled = (x * (1 / where(kept > 0, kept, 1)).astype(dtypes.widened(x.dtype))).astype(x.dtype)
     return where(random.bernoulli(key, kept, x.shape), scaled, 0)

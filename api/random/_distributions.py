@@ -24,10 +24,11 @@ from edgewise.ir import dtypes, ops
 from edgewise.ir.constraints import require_at_least
 from edgewise.ir.core import Value
 from edgewise.ir.dims import Shape, Symbolic
-from edgewise.ir.dtypes import DType, as_dtype, i64, u32, u64
+from edgewise.ir.dtypes import DType, as_dtype, f32, f64, i64, u64
 from edgewise.ir.errors import BoundsError, DTypeError, ShapeError
 from edgewise.ir.ops.rules import check_dtype
 from edgewise.ir.types import TensorType
+from edgewise.random._fractions import exponential, fraction, rounded_down, top_bits, words
 from edgewise.random._keys import halves, positions, threefry
 
 
@@ -42,16 +43,11 @@ def _draw_twice(key: ArrayLike, shape: Shape) -> tuple[Value, Value]:
     return _draw(key, counter), _draw(key, counter | 2**63)
 
 
-def _fraction(random: Value, dtype: DType, precision: int) -> Value:
-    """The top bits of an unsigned integer as a multiple of 2**-precision in [0, 1), exactly."""
-    top = ops.shift_right(random, 8 * random.dtype.itemsize - precision)
-    return ops.cast(ops.cast(top, dtypes.signed_like(top.dtype)), dtype) * 2.0**-precision
-
-
-def _uniform(key: ArrayLike, shape: Shape, dtype: DType, spare_digits: int = 0) -> Value:
-    """Numbers in [0, 1) that `dtype` holds exactly, in the type to compute in."""
-    random = value(bits(key, shape, u64 if dtype == dtypes.f64 else u32))
-    return _fraction(random, dtypes.widened(dtype), dtypes.finfo(dtype).nmant + 1 - spare_digits)
+def _uniform(key: ArrayLike, shape: Shape, dtype: DType) -> Value:
+    """Multiples of 2**-53 in [0, 1), as f64, for a result of this type."""
+    if dtype == f64:
+        return top_bits(_draw(key, positions(shape)), 53, f64)
+    return fraction(*words(key, shape))
 
 
 def _result(shape: Any, dtype: Any, allowed: frozenset[DType], *operands: ArrayLike) -> TensorType:
@@ -69,7 +65,7 @@ def bits(key: ArrayLike, shape: Any = (), dtype: Any = "uint32") -> Array:
     type = _result(shape, dtype, dtypes.UNSIGNED)
     if type.dtype == u64:
         return Tracer(_draw(key, positions(type.shape)))
-    return Tracer(ops.cast(ops.xor(*threefry(key, positions(type.shape))), type.dtype))
+    return Tracer(ops.cast(words(key, type.shape)[0], type.dtype))
 
 
 @traceable
@@ -86,11 +82,11 @@ def uniform(
     A bound that is not finite in `dtype` gives numbers that are not.
     """
     type = _result(shape, dtype, dtypes.FLOAT, low, high)
-    fraction = _uniform(key, type.shape, type.dtype)
+    share = _uniform(key, type.shape, type.dtype)
     first, last = (value(bound, type.dtype, type.shape) for bound in (low, high))
-    start, end = (ops.cast(bound, fraction.dtype) for bound in (first, last))
+    start, end = (ops.cast(bound, f64) for bound in (first, last))
     # `end - start` could overflow.
-    number = ops.cast(start * (1 - fraction) + end * fraction, type.dtype)
+    number = rounded_down(start * (1 - share) + end * share, type.dtype)
     is_range = is_finite(first) & is_finite(last) & (first < last)
     rounded_out = is_range & ((number < first) | (number >= last))
     return Tracer(ops.select(rounded_out, first, number))
@@ -100,20 +96,21 @@ def uniform(
 def normal(key: ArrayLike, shape: Any = (), dtype: Any = "float32") -> Array:
     """Floats with mean 0 and variance 1, by the Box-Muller transform."""
     type = _result(shape, dtype, dtypes.FLOAT)
-    wide = dtypes.widened(type.dtype)
-    words = (
-        _draw_twice(key, type.shape) if wide == dtypes.f64 else threefry(key, positions(type.shape))
-    )
-    area, turn = (_fraction(word, wide, dtypes.finfo(wide).nmant + 1) for word in words)
-    radius = ops.sqrt(ops.log(1 - area) * -2)
-    return Tracer(ops.cast(radius * ops.cos(turn * (2 * math.pi)), type.dtype))
+    if type.dtype == f64:
+        area, turn = (top_bits(word, 53, f64) for word in _draw_twice(key, type.shape))
+        energy = -ops.log(1 - area)
+    else:
+        a, b = threefry(key, positions(type.shape))
+        # The radius has the tails, so it also gets the 8 bits that the angle has no use for.
+        energy, turn = exponential(a, b << 24 | 2**23), top_bits(b, 24, f32)
+    return Tracer(ops.cast(ops.sqrt(energy * 2) * ops.cos(turn * (2 * math.pi)), type.dtype))
 
 
 @traceable
 def bernoulli(key: ArrayLike, p: ArrayLike = 0.5, shape: Any = None) -> Array:
-    """Bools that are True with probability `p`, to within 2**-24. The shape is by default p's."""
-    type = _result(shape, dtypes.f32, dtypes.FLOAT, p)
-    return Tracer(_uniform(key, type.shape, type.dtype) < value(p, type.dtype, type.shape))
+    """Bools that are True with probability `p`, to within 2**-53. The shape is by default p's."""
+    type = _result(shape, f32, dtypes.FLOAT, p)
+    return Tracer(_uniform(key, type.shape, type.dtype) < value(p, f64, type.shape))
 
 
 def _multiply_high(a: Value, b: Value) -> Value:
@@ -164,11 +161,21 @@ def permutation(key: ArrayLike, x: Any, axis: int = 0) -> Array:
     return argsort(bits(key, (as_size(x, "x"),), u64))
 
 
+def _gumbel(key: ArrayLike, shape: Shape, dtype: DType) -> Value:
+    """-log(-log(u)) for a u that keeps clear of 0 and 1, so that it is finite."""
+    if dtype == f64:
+        return -ops.log(-ops.log(top_bits(_draw(key, positions(shape)), 52, f64) + 2.0**-53))
+    high, low = words(key, shape)
+    # Fused into an argmax, XLA runs the generator three times.
+    return ops.barrier(-ops.log(exponential(~high, ~low)))
+
+
 @traceable
 def categorical(key: ArrayLike, logits: ArrayLike, axis: int = -1) -> Array:
     """An index along `axis`, drawn with the probabilities `softmax(logits)`.
 
-    A logit of -inf is never drawn beside a finite one. As for argmax, the first NaN always is.
+    A logit of -inf is never drawn, and those of +inf share all draws. A row with NaN, or with no
+    finite logit, is a NumericsError; under `to_jax` it gives -1.
     """
     scores = value(logits)
     check_dtype("categorical", scores.type, dtypes.FLOAT)
@@ -180,11 +187,18 @@ def categorical(key: ArrayLike, logits: ArrayLike, axis: int = -1) -> Array:
             "give at least one logit",
         ),
     )
-    wide = dtypes.widened(scores.dtype)
-    # Half a step keeps clear of 0 and 1, so that the Gumbel noise is finite.
-    inside = _uniform(key, scores.shape, wide, spare_digits=1) + float(dtypes.finfo(wide).eps) / 2
+    scores = ops.cast(scores, dtypes.widened(scores.dtype))
+    top = Tracer(scores).max(axis, keepdims=True)
+    ok = value(Tracer(is_finite(scores)).any(axis) & (top == top).squeeze(axis))
+    ops.check.many(
+        ok,
+        error="NumericsError",
+        message="categorical cannot draw from a row of logits that has NaN, or none that is finite",
+        hint="leave at least one token unmasked; check_numerics=True finds where a NaN starts",
+        marked=True,
+    )
     # Beside a large common offset, the noise would be rounded away.
-    scores = ops.cast(scores, wide)
-    top = value(Tracer(scores).max(axis, keepdims=True), wide, scores.shape)
-    scores = scores - ops.select(is_finite(top), top, 0)
-    return argmax(Tracer(scores - ops.log(-ops.log(inside))), axis)
+    offset = value(top, scores.dtype, scores.shape)
+    scores = ops.select(ops.eq(scores, offset), 0, scores - offset)
+    drawn = argmax(Tracer(scores + _gumbel(key, scores.shape, scores.dtype)), axis)
+    return Tracer(ops.select(ok, value(drawn), -1))

@@ -28,7 +28,14 @@ from edgewise.passes.rewriter import Replacement, RuleSet
 from edgewise.passes.transforms.prints import drop_prints
 from edgewise.runtime.cache import bounded_cache
 
+without_marked_checks = RuleSet(repeat=False)
 without_index_checks = RuleSet(repeat=False)
+
+
+@without_marked_checks.rule(ops.check)
+def drop_marked_check(op: Op) -> Replacement:
+    """A result shows the failure."""
+    return [] if op.attrs["marked"] else None
 
 
 @without_index_checks.rule(ops.check)
@@ -91,7 +98,7 @@ class Boundary:
         capture = Capture(flat, parameters, self._signature.name, [self._signature.fn, *statics])
         guards = None if capture.obstacle else Guards(capture.watch.outside.facts, statics)
         warn_of_prints(capture.traced.function, "a JAX program")
-        function = drop_prints(capture.traced.function)
+        function = without_marked_checks(drop_prints(capture.traced.function))
         if self._clips:
             function = without_index_checks(function)
         _refuse_checks(function)

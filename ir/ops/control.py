@@ -128,11 +128,19 @@ call.expansion(lambda *values, body, **_: builder.inline(body, values))
 
 
 @define("check", Trait.EFFECT)
-def check(ok: TensorType, *details: TensorType, error: str, message: str, hint: str = "") -> Any:
+def check(
+    ok: TensorType,
+    *details: TensorType,
+    error: str,
+    message: str,
+    hint: str = "",
+    marked: bool = False,
+) -> Any:
     """Raises `error` unless all of `ok` holds.
 
     `{0}` and `{1}` in the message stand for the details, i64 arrays of ok's shape, at the first
-    position that fails. No pass removes, moves or reorders a check.
+    position that fails. No pass removes, moves or reorders a check. `marked` says that a result
+    shows the failure too, so that a program in which nothing can raise may do without it.
     """
     check_dtype("check", ok, dtypes.BOOL)
     check_choice("check", "error", error, list(ERROR_KINDS))
@@ -142,7 +150,7 @@ def check(ok: TensorType, *details: TensorType, error: str, message: str, hint: 
 
 
 @check.reference
-def _(ok: np.ndarray, *details: np.ndarray, error: str, message: str, hint: str) -> Any:
+def _(ok: np.ndarray, *details: np.ndarray, error: str, message: str, hint: str, **_: Any) -> Any:
     if ok.all():
         return []
     shown = [detail.flat[np.argmin(ok)] for detail in details]

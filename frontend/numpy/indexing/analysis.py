@@ -38,6 +38,9 @@ def known_range(x: Value, depth: int = _SEARCH_DEPTH) -> tuple[Dim, Dim] | None:
     elif op.kind is ops.clip:
         low, high = (known_range(bound, depth - 1) for bound in op.operands[1:])
         found = (dims.minimum(low[0], high[0]), high[1]) if low and high else None
+    elif op.kind is ops.select:
+        a, b = (known_range(side, depth // 2) for side in op.operands[1:])
+        found = (dims.minimum(a[0], b[0]), dims.maximum(a[1], b[1])) if a and b else None
     elif op.kind in (ops.add, ops.sub, ops.mul):
         a, b = (known_range(side, depth // 2) for side in op.operands)
         if a and b and op.kind is not ops.mul:

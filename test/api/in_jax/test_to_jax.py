@@ -170,6 +170,16 @@ def test_jitted_functions_programs_and_use_in_our_own_trace():
         assert argmax(f32([1, 3])) == 1
 
 
+def test_a_row_with_nothing_to_draw_gives_no_token():
+    def draw(key, logits):
+        choice = ew.random.categorical(key, logits)
+        return choice, logits[0, choice[0]]  # An index that needs no check.
+
+    logits = f32([[-inf, 7], [-inf, -inf], [0, nan], [inf, -inf]])
+    choice, picked = jax.jit(ew.to_jax(draw))(np.uint32([0, 1]), logits)
+    assert (choice.tolist(), picked) == ([1, -1, -1, -1], 7)
+
+
 def test_an_index_check_is_refused_unless_clipped():
     def lookup(x, i):
         return ew.scan(lambda _, i: (None, x[i]), None, i)[1], x.at[i].add(1)
