@@ -21,6 +21,7 @@ from edgewise.frontend.core.operands import (
 from edgewise.frontend.core.table import table
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.core.user_code import call_once
+from edgewise.frontend.numpy.combiners import check_combiner
 from edgewise.ir import builder, dims, dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.ir.dtypes import DType, as_dtype
@@ -206,7 +207,8 @@ def reduce(operands: Any, init: Any, fn: Callable[[Any, Any], Any], axis: Axis) 
     """Combines the elements along `axis` with an associative and commutative `fn`.
 
     `operands` and `init` are tuples, and `fn(a, b)` takes and returns such tuples of scalars. A
-    lone array works without the tuples. `init` enters exactly once.
+    lone array works without the tuples. `init` enters exactly once. A `fn` that fails on a few
+    probes, as a subtraction does, is a TraceError.
     """
     many = isinstance(operands, tuple)
     arrays = [value(x) for x in (operands if many else [operands])]
@@ -227,20 +229,21 @@ def reduce(operands: Any, init: Any, fn: Callable[[Any, Any], Any], axis: Axis) 
         )
 
     initial = scalars(init, "init")
-    combiner, captured = builder.region(combine, [x.type for x in initial] * 2)
+    inner, captured = builder.region(combine, [x.type for x in initial] * 2)
+    combiner = inner
     if captured:
         # A combiner sees only elements, so what fn closes over rides along as more operands.
         def carrying(*values: Value) -> list[Value]:
             a, extra, b, _ = ops.split(values, len(initial), len(captured), len(initial))
             return [*builder.inline(inner, [*a, *b, *extra]), *extra]
 
-        inner = combiner
         if [x for x in captured if x.rank]:
             raise ShapeError("reduce's fn closes over an array", "it may use only scalars")
         combiner, _ = builder.region(carrying, [x.type for x in initial + captured] * 2)
     riders = [ops.spread(x, arrays[0].shape) for x in captured]
     axes = as_axes(arrays[0], axis)
     results = ops.reduce.many(*arrays, *riders, *initial, *captured, axes=axes, combiner=combiner)
+    check_combiner(inner, captured)
     return tuple(map(Tracer, results[: len(arrays)])) if many else Tracer(results[0])
 
 
