@@ -19,7 +19,8 @@ def to_jax(
     """`fn` as a function of JAX's arrays, for use under `jax.jit`, `grad`, `vmap` and `lax.scan`.
 
     Its module is inlined into JAX's, with edgewise's answers, schedules and derivatives. Unless
-    JAX has 64-bit types enabled, 64-bit results are narrowed, so indices are int32.
+    JAX has 64-bit types enabled, 64-bit results are narrowed, so indices are int32. An integer
+    result that may not fit then is refused.
 
     Nothing can raise inside a JAX program, so a function with a run-time check is refused. With
     `out_of_bounds="clip"`, an index out of range reads the nearest element and writes nothing.

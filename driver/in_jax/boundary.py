@@ -8,6 +8,7 @@ import numpy as np
 
 from edgewise.driver.array import DeviceArray
 from edgewise.driver.compiled import EXECUTABLES_PER_FUNCTION
+from edgewise.driver.in_jax.narrowing import check_argument, narrowed, with_narrow_results
 from edgewise.driver.in_jax.primitive import differentiable
 from edgewise.driver.program import warn_of_prints
 from edgewise.driver.signature import Signature
@@ -88,7 +89,7 @@ class Boundary:
             leaves, results = jax.tree.flatten(result)
             values, statics = flat_values(leaves, "the result")
             layout.extend([statics, results])
-            return [Tracer(ops.cast(x, _narrowed(x.dtype))) for x in values]
+            return list(map(Tracer, values))
 
         parameters = [
             Parameter(name, _type(name, shape, dtype), weak and not shape)
@@ -102,11 +103,9 @@ class Boundary:
         if self._clips:
             function = without_index_checks(function)
         _refuse_checks(function)
-        return _Traced(differentiable(function), layout[-2], layout[-1], guards)
-
-
-def _narrowed(dtype: dtypes.DType) -> dtypes.DType:
-    return np.dtype(jax.dtypes.canonicalize_dtype(dtype))
+        return _Traced(
+            differentiable(with_narrow_results(function)), layout[-2], layout[-1], guards
+        )
 
 
 def _type(name: str, shape: Sequence[Any], dtype: Any) -> TensorType:
@@ -123,15 +122,14 @@ def _type(name: str, shape: Sequence[Any], dtype: Any) -> TensorType:
 def _for_jax(leaf: Any, name: str) -> Any:
     if isinstance(leaf, DeviceArray):
         leaf = leaf._share()
-        return leaf if leaf.dtype == _narrowed(leaf.dtype) else np.asarray(leaf)
+        leaf = leaf if leaf.dtype == narrowed(leaf.dtype) else np.asarray(leaf)
     if type(leaf) is int:
-        low, high = dtypes.limits(fitted := _narrowed(dtypes.i64))
-        if not low <= leaf <= high:
-            hint = "enable JAX's 64-bit types, or name it in static_argnames"
-            raise DTypeError(f"argument {name} is {leaf}, which does not fit {fitted}", hint)
+        check_argument(leaf, name)
     if isinstance(leaf, jax.Array) or type(leaf) in PYTHON_DTYPES:
         return leaf
-    return host_array(leaf, f"argument {name}").copy()  # JAX may read it after the call returns.
+    array = host_array(leaf, f"argument {name}")
+    check_argument(array, name)
+    return array.copy()  # JAX may read it after the call returns.
 
 
 def _as_python_number(x: Tracer) -> Tracer:

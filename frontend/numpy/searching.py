@@ -61,7 +61,9 @@ def searchsorted(
         return [width - half, ops.select(passed, middle, low)]
 
     start = [value(size + 1), value(0, dtypes.i64, keys.shape)]
-    return Tracer(ops.build_while(lambda width, _: width > 1, halve, start)[1])
+    found = ops.build_while(lambda width, _: width > 1, halve, start)[1]
+    # The clip changes nothing, but shows `to_jax` that the result fits 32 bits.
+    return Tracer(ops.clip(found, start[1], ops.size_like(size, found.type)))
 
 
 @array_function
