@@ -162,7 +162,7 @@ def take_step(
         for moment, name, var in zip(columns[field], names, variables, strict=True):
             _check_shape(f"state.{field} of {name}", moment.type, name, var)
     stored = per_parameter(structure, state.remainder, "state.remainder")
-    remainders = list(map(_remainder, stored, names, variables))
+    remainders: list[Any] = list(map(_remainder, stored, names, variables))
 
     given = {i: _gradient(g, names[i], variables[i]) for i, g in enumerate(grads) if g is not None}
     if not given:
@@ -172,7 +172,7 @@ def take_step(
         )
     constraints = per_parameter(structure, constraint, "constraint")
     for i, values in zip(given, _clipped(numbers, [g.values for g in given.values()]), strict=True):
-        held: list[Any] = [x for x in (*columns.values(), remainders) if x[i] is not None]
+        held = [*columns.values(), *([remainders] if remainders[i] else [])]
         g = given[i]._replace(values=values)
         advanced = _advance(rule, numbers, g, [x[i] for x in held], constraints[i], names[i])
         for column, new in zip(held, advanced, strict=True):

@@ -85,8 +85,10 @@ def uniform(
     share = _uniform(key, type.shape, type.dtype)
     first, last = (value(bound, type.dtype, type.shape) for bound in (low, high))
     start, end = (ops.cast(bound, f64) for bound in (first, last))
-    # `end - start` could overflow.
-    number = rounded_down(start * (1 - share) + end * share, type.dtype)
+    if type.dtype == f64:  # `end - start` could overflow.
+        number = start * (1 - share) + end * share
+    else:
+        number = rounded_down(start + (end - start) * share, type.dtype)
     is_range = is_finite(first) & is_finite(last) & (first < last)
     rounded_out = is_range & ((number < first) | (number >= last))
     return Tracer(ops.select(rounded_out, first, number))

@@ -42,8 +42,6 @@ def exponential(high: Value, low: Value) -> Value:
 
 def rounded_down(x: Value, dtype: DType) -> Value:
     """An f64 in a narrower type. Rounding down keeps the odds of `x < bound` for each bound."""
-    if dtype == f64:
-        return x
     spare = 2 ** (dtypes.finfo(f64).nmant - dtypes.finfo(dtype).nmant) - 1
     bits = ops.bitcast(x, dtype=i64)
     below = ops.bitcast(ops.select(x < 0, bits + spare, bits) & ~spare, dtype=f64)

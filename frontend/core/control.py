@@ -94,6 +94,8 @@ class _Slot(NamedTuple):
 class _Carry:
     """The values that a loop passes from one iteration to the next."""
 
+    _slots: list[_Slot]
+
     def __init__(self, init: Any, step: Callable[[Any], Any]) -> None:
         self._lay_out(init)
         if any(x.type.dtype in dtypes.HALF for x in self._slots) and has_unwritten_zeros(init):
@@ -228,6 +230,8 @@ def cond(
 
 class _Branch:
     """Traced ahead of its region, whose result types depend on the other branch too."""
+
+    slots: list[_Slot]
 
     def __init__(self, fn: Callable[..., Any], args: Sequence[Any], other: _Branch | None) -> None:
         with Builder(builder.current()) as inner:

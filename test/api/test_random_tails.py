@@ -107,6 +107,10 @@ def test_half_precision_has_small_numbers(dtype):
     assert stats.binomtest(found, 2**20, 2.0**-13).pvalue > 0.001
 
 
+def test_equal_bounds_are_not_rounded_down(on_reference):
+    assert (random.uniform(KEY, 1000, low=0.1, high=0.1) == np.float32(0.1)).all()
+
+
 def test_the_gradient_reaches_the_bounds_of_uniform(on_reference):
     slope = ew.grad(lambda high: random.uniform(KEY, 5, high=high).sum())(np.float32(3))
     np.testing.assert_allclose(slope, random.uniform(KEY, 5).sum(), rtol=1e-6)
