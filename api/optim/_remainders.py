@@ -12,6 +12,8 @@ from edgewise.frontend.core.trees import Structure
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
 
+_EXPONENT_BITS = 0x7F800000
+
 
 def zero_remainder(var: Value) -> Value | None:
     return ops.splat(0, var.type.with_dtype(dtypes.f32)) if var.dtype in dtypes.HALF else None
@@ -24,14 +26,17 @@ def nested_remainders(structure: Structure, remainders: Sequence[Value | None]) 
 
 
 def unrounded(var: Value, remainder: Value) -> Value:
-    """A remainder that does not round away is that of a value which the user has replaced."""
-    wide = ops.cast(var, remainder.dtype)
-    exact = wide + remainder
-    return ops.select(ops.eq(ops.cast(exact, var.dtype), var), exact, wide)
+    return ops.cast(var, dtypes.f32) + _if_from_rounding(remainder, var)
 
 
 def remainder_of(exact: Value, var: Value) -> Value:
-    """0 where `var` is not just `exact` rounded: it overflowed, or a constraint moved it."""
-    lost = exact - ops.cast(var, exact.dtype)
-    is_rounded = ops.eq(ops.cast(exact, var.dtype), var) & (ops.abs_(var) < float("inf"))
-    return ops.cast(ops.select(is_rounded, lost, 0), dtypes.f32)
+    return _if_from_rounding(ops.cast(exact - ops.cast(var, exact.dtype), dtypes.f32), var)
+
+
+def _if_from_rounding(remainder: Value, var: Value) -> Value:
+    """0 if above half of var's spacing: var overflowed, or a constraint or the user moved it."""
+    info = dtypes.finfo(var.dtype)
+    bits = ops.bitcast(ops.cast(var, dtypes.f32), dtype=dtypes.i32)
+    power = ops.bitcast(bits & _EXPONENT_BITS, dtype=dtypes.f32)
+    limit = ops.clip(power, float(info.tiny), float(info.max)) * (float(info.eps) / 2)
+    return ops.select(ops.abs_(remainder) <= limit, remainder, 0)
