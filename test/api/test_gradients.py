@@ -152,7 +152,7 @@ def test_check_grads_catches_one_wrong_element_of_many_and_nan():
     with pytest.raises(AssertionError, match="finite differences give"):
         check_grads(lambda x: x.at[501].set(ew.stop_gradient(x[501])), x)
     with pytest.raises(AssertionError, match="is nan"):
-        check_grads(lambda x: np.where(x > 0, x, np.sqrt(-x)), x)
+        check_grads(lambda x: x + np.sqrt(x - x), x)
 
 
 def test_check_grads_refusals():
