@@ -14,6 +14,7 @@ from edgewise.passes.legalize.decompose import decompose
 from edgewise.passes.legalize.expand_complex import expand_complex
 from edgewise.passes.legalize.guard_empty_axes import guard_empty_axes
 from edgewise.passes.legalize.harden import harden
+from edgewise.passes.legalize.long_sums import long_sums
 from edgewise.passes.legalize.plain_types import with_plain_types
 from edgewise.passes.rewriter import RuleSet
 from edgewise.passes.targets.cpu import schedule_cpu
@@ -27,6 +28,7 @@ from edgewise.passes.targets.iree import (
     layout,
     numerics,
     structure,
+    sums,
     writes,
 )
 from edgewise.passes.targets.reciprocal_division import reciprocal_division
@@ -36,6 +38,7 @@ from edgewise.passes.targets.underflow import keep_underflow_gradual
 from edgewise.passes.targets.xla.assumed_signs import assumed_signs
 from edgewise.passes.targets.xla.bool_clamp import bool_clamp
 from edgewise.passes.targets.xla.keep_digits import keep_digits
+from edgewise.passes.targets.xla.long_products import long_products
 from edgewise.passes.targets.xla.skipped_padding import skipped_padding
 from edgewise.passes.transforms.check_numerics import check_numerics
 from edgewise.passes.transforms.prints import drop_prints, has_prints
@@ -84,6 +87,7 @@ _PLAIN_TYPES = rewrite("plain-types", with_plain_types, lambda m: m.convention.p
 def _legalize(accuracy: Mapping[str, RuleSet], workarounds: Mapping[str, RuleSet]) -> list[Pass]:
     """Schedules come before, as they must know an argmax. Nothing may simplify `workarounds`."""
     return [
+        rewrite("long-sums", long_sums),
         rewrite("decompose", decompose),
         Pass("thread-status", pipeline.add_status),
         rewrite("guard-empty-axes", guard_empty_axes),
@@ -106,6 +110,7 @@ _XLA = {
     "xla-skipped-padding": skipped_padding,
 }
 _FOR_XLA = [
+    rewrite("xla-long-products", long_products),
     *_legalize({"keep-digits": keep_digits}, _XLA_AND_IREE | _XLA),
     Pass("spare-buffers", pipeline.add_spares),
 ]
@@ -125,6 +130,7 @@ IREE = Target(
         _PLAIN_TYPES,
         rewrite("iree-convolution", convolution.convolution),
         rewrite("iree-structure", structure.structure),
+        rewrite("iree-sums", sums.sums),
         rewrite("iree-numerics", numerics.numerics),
         rewrite("iree-halves", halves.halves),
         _SIMPLIFY,

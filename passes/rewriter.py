@@ -141,7 +141,7 @@ class _Rewriter(Builder):
     def emit(
         self, kind: OpDef, operands: Sequence[Value], attrs: Mapping[str, Any]
     ) -> tuple[Value, ...]:
-        if kind.region_names:
+        if kind.region_names and not self._in_rule:
             regions = {name: _rewrite(attrs[name], self._rules, self) for name in kind.region_names}
             attrs = {**attrs, **regions}
         return super().emit(kind, operands, attrs)

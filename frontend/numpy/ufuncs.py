@@ -33,6 +33,7 @@ _REDUCTIONS: dict[str, Any] = {
     "minimum": reductions.min,
 }
 
+_BLOCK = 64
 
 _UNSIGNING = ("hypot", "gcd")
 """Their identity is not neutral, for it drops the sign."""
@@ -70,6 +71,27 @@ def _in_order(x: Value, axis: int, combine: Callable[[Value, Value], Value]) -> 
     first, rest = value(take(rows, 0, 0, mode="fill")), value(rows[1:])  # There may be no row.
     steps = ops.build_scan(lambda a, b: [combine(a, b)] * 2, [first], [rest], rest.shape[0])
     return concat([rows[:1], Tracer(steps[1])])
+
+
+def _add_runs(totals: Value, rows: Value, index: Value) -> Value:
+    """Adds each row to the total that it names, where equal indices stand together.
+
+    A block that lies within one run enters as one term, so that the error is a pairwise sum's.
+    """
+    length = rows.shape[0]
+    if not isinstance(length, int) or length <= _BLOCK:
+        return ops.scatter(totals, rows, index, axes=(0,), combine="add")
+    count = length // _BLOCK
+    blocks, owners = (
+        ops.reshaped(ops.slice_axis(x, 0, 0, count * _BLOCK), (count, _BLOCK, *x.shape[1:]))
+        for x in (rows, index)
+    )
+    first, last = (value(Tracer(owners)[:, end]) for end in (0, -1))
+    is_whole = ops.eq(first, last) & (first >= 0)
+    in_block = ops.reshaped(ops.spread(is_whole, owners.shape, [0]), [count * _BLOCK])
+    in_block = ops.pad(in_block, value(False), start=(0,), shape=(length,))
+    totals = ops.scatter(totals, rows, ops.select(in_block, -1, index), axes=(0,), combine="add")
+    return _add_runs(totals, ops.sum_(blocks, axes=(1,)), ops.select(is_whole, first, -1))
 
 
 def _methods(name: str) -> list[Callable[..., Array]]:
@@ -128,7 +150,11 @@ def _methods(name: str) -> list[Callable[..., Array]]:
         segment = searchsorted(starts, at, "right") - 1
         is_first = take(starts, segment, mode="fill") == at
         index, how = value(logic.where(is_first, -1, segment)), name[:3]
-        joined = ops.scatter(value(firsts), value(rows), index, axes=(0,), combine=how)
+        if name == "add" and rows.dtype in dtypes.INEXACT:
+            wide = (value(x, dtypes.widened(rows.dtype)) for x in (firsts, rows))
+            joined = ops.cast(_add_runs(*wide, index=index), rows.dtype)
+        else:
+            joined = ops.scatter(value(firsts), value(rows), index, axes=(0,), combine=how)
         return moveaxis(Tracer(joined), 0, axis)
 
     if name == "ldexp":  # Its operands are of two kinds, so nothing can be fed back.

@@ -85,9 +85,21 @@ def scatter(
     return x
 
 
+IN_TURN = 4096
+"""So many updates may be added one after another, as by `np.add.at`. More must keep their digits."""
+
+
+def _accumulator(dtype: dtypes.DType, count: int) -> dtypes.DType:
+    if dtype not in dtypes.INEXACT or count <= IN_TURN:
+        return dtypes.widened(dtype)
+    is_double = dtype in (dtypes.f64, dtypes.c128)
+    return np.promote_types(dtypes.widened(dtype), np.longdouble if is_double else np.float64)
+
+
 @scatter.reference
 def _(x: Any, updates: Any, *indices: Any, axes: Axes, combine: str, unique: bool) -> Any:
-    result = x.astype(dtypes.widened(x.dtype) if combine == "add" else x.dtype)
+    terms = 1 if unique else indices[0].size
+    result = x.astype(_accumulator(x.dtype, terms) if combine == "add" else x.dtype)
     target = np.moveaxis(result, axes, range(len(axes)))
     inside = np.all([(i >= 0) & (i < n) for i, n in zip(indices, target.shape, strict=False)], 0)
     positions, updates = tuple(i[inside] for i in indices), updates[inside].astype(result.dtype)

@@ -206,6 +206,13 @@ def dot(
     return a.with_shape(within_limits("dot", pick(a.shape, left_batch) + free))
 
 
+def _by_halves(a: np.ndarray, b: np.ndarray) -> Any:
+    """`a @ b`, with the error of a pairwise sum where BLAS's would grow."""
+    if (half := a.shape[-1] // 2) < 2**13:
+        return a @ b
+    return _by_halves(a[..., :half], b[:, :half]) + _by_halves(a[..., half:], b[:, half:])
+
+
 @dot.reference
 def _(a: Any, b: Any, *, left: Axes, right: Axes, left_batch: Axes, right_batch: Axes) -> Any:
     def matrices(x: np.ndarray, *groups: Axes) -> np.ndarray:
@@ -213,7 +220,9 @@ def _(a: Any, b: Any, *, left: Axes, right: Axes, left_batch: Axes, right_batch:
         return x.transpose(sum(groups, ())).reshape([math.prod(pick(x.shape, g)) for g in groups])
 
     rows, columns = other_axes(left_batch + left, a.ndim), other_axes(right_batch + right, b.ndim)
-    product = matrices(a, left_batch, rows, left) @ matrices(b, right_batch, right, columns)
+    product = _by_halves(
+        matrices(a, left_batch, rows, left), matrices(b, right_batch, right, columns)
+    )
     shape = pick(a.shape, left_batch + rows) + pick(b.shape, columns)
     return product.reshape(shape).astype(a.dtype)
 

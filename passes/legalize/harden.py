@@ -64,13 +64,3 @@ def unsigned_magnitude(op: Op) -> Replacement:
     """StableHLO has these for signed types only."""
     (x,) = op.operands
     return x if op.kind is ops.abs_ else ops.minimum(x, 1)
-
-
-@harden.rule(ops.scatter)
-def widen_scatter_add(op: Op) -> Replacement:
-    """StableHLO rounds after each of the updates to one position."""
-    x, updates, *indices = op.operands
-    if x.dtype not in dtypes.HALF or op.attrs["combine"] != "add" or op.attrs["unique"]:
-        return None
-    wide = ops.scatter(ops.cast(x, dtypes.f32), ops.cast(updates, dtypes.f32), *indices, **op.attrs)
-    return ops.cast(wide, x.dtype)

@@ -1,0 +1,113 @@
+"""Keeps the digits of the long float sums that a scatter makes.
+
+Backends add its updates one after another, and the error grows with their number: a million
+float32 terms of 0.1 make 100958.
+"""
+
+from collections.abc import Callable, Sequence
+
+from edgewise.ir import dims, dtypes, ops
+from edgewise.ir.core import Op, Value
+from edgewise.ir.ops.indexing import IN_TURN
+from edgewise.ir.ops.reduction import accumulator
+from edgewise.ir.ops.rules import pick
+from edgewise.ir.types import TensorType
+from edgewise.passes.rewriter import Replacement, RuleSet
+
+Branch = Callable[[], list[Value]]
+
+long_sums = RuleSet(repeat=False)
+
+_WIDE_ROW = 8
+"""From this many elements in each update, it pays to count the updates before widening them."""
+
+
+@long_sums.rule(ops.scatter, on=dtypes.INEXACT)
+def widen_scatter_add(op: Op) -> Replacement:
+    """Half precision adds in float32, and a scatter that may make a long sum in float64."""
+    x, updates, *indices = op.operands
+    if op.attrs["combine"] != "add" or op.attrs["unique"] or 0 in x.shape:
+        return None
+    count, least, most = indices[0].type.size, dtypes.widened(x.dtype), accumulator(x.dtype)
+
+    def added_in(dtype: dtypes.DType, terms: Value = updates, first: Value = indices[0]) -> Value:
+        x_and_terms = ops.cast(x, dtype), ops.cast(terms, dtype)
+        return ops.cast(ops.scatter(*x_and_terms, first, *indices[1:], **op.attrs), x.dtype)
+
+    if dims.at_least(IN_TURN, count):
+        return added_in(least)
+    if least == most:
+        return _into_copies(op)
+    if not dims.at_least(_positions(op), 4 * count):
+        return _if_crowded(op, lambda: [added_in(most)], lambda: [added_in(least)])
+    # A vast table is neither widened nor given to a branch, which would copy it.
+    as_given = [ops.cast(updates, least), ops.cast(indices[0], dtypes.i64)]
+    indices = [ops.cast(index, dtypes.i64) for index in indices]
+    return added_in(least, *_if_crowded(op, lambda: _merged(op), lambda: as_given))
+
+
+def _if_crowded(op: Op, careful: Branch, plain: Branch) -> Sequence[Value]:
+    """`careful()` if a position may get many updates. In a vast table, positions share counters."""
+    x, updates, index, *_ = op.operands
+    is_static = x.type.is_static and updates.type.is_static
+    if not is_static or not dims.at_least(updates.type.size, _WIDE_ROW * index.type.size):
+        return careful()
+    flat, size = _flat_position(op), min(int(_positions(op)), int(index.type.size))
+    counts, ones = ops.splat(0, TensorType((size,), dtypes.i64)), ops.splat(1, flat.type)
+    counts = ops.scatter(counts, ones, ops.rem(flat, size), axes=(0,), combine="add")
+    return ops.build_cond(ops.all_(counts <= IN_TURN), plain, careful)
+
+
+def _positions(op: Op) -> dims.Dim:
+    return dims.product(pick(op.result.shape, op.attrs["axes"]))
+
+
+def _flat_position(op: Op) -> Value:
+    """One number for the position of each update, and -1 for those out of range."""
+    x, _, *indices = op.operands
+    sizes = pick(x.shape, op.attrs["axes"])
+    flat = ops.splat(0, indices[0].type.with_dtype(dtypes.i64))
+    for index, size in zip(indices, sizes, strict=True):
+        flat = flat * ops.size_like(size, flat.type) + ops.cast(index, dtypes.i64)
+    return ops.select(ops.in_range(indices, sizes), flat, -1)
+
+
+def _ordinals(index: Value) -> Value:
+    return ops.reshaped(ops.iota(axis=0, shape=(index.type.size,), dtype=dtypes.i64), index.shape)
+
+
+def _merged(op: Op) -> list[Value]:
+    """New updates and a new first index: the first update to a position stands for all of them."""
+    x, updates, index, *_ = op.operands
+    keys = ops.reshaped(_flat_position(op), [index.type.size])
+    places = _ordinals(keys)
+    keys, order = ops.sort.many(keys, places, axis=0)
+    is_new = ops.ne(keys, ops.gather(keys, places - 1, axes=(0,)))
+    starts = ops.prefixes(ops.select(is_new, places, 0), 0, ops.maximum, 0)
+    first = ops.put_along(places, order, ops.gather(order, starts, axes=(0,)), 0)
+
+    rows = ops.reshaped(updates, (index.type.size, *updates.shape[index.rank :]))
+    rows = ops.cast(rows, accumulator(x.dtype))
+    totals = ops.scatter(ops.splat(_nothing(x), rows.type), rows, first, axes=(0,), combine="add")
+    totals = ops.reshaped(ops.cast(totals, dtypes.widened(x.dtype)), updates.shape)
+    is_first = ops.reshaped(ops.eq(first, places), index.shape)
+    return [totals, ops.select(is_first, ops.cast(index, dtypes.i64), -1)]
+
+
+def _nothing(x: Value) -> complex:
+    """Adding it changes no number, not even -0."""
+    return -0.0 if x.dtype in dtypes.FLOAT else complex(-0.0, -0.0)
+
+
+def _into_copies(op: Op) -> Value | None:
+    """No type is wider than float64, so each run of updates gets a table of its own."""
+    x, updates, *indices = op.operands
+    count, positions = indices[0].type.size, _positions(op)
+    if not isinstance(positions, int) or dims.at_least(run := max(128, 8 * positions), count):
+        return None
+    tables = ops.splat(_nothing(x), x.type.with_shape((count // run + 1, *x.shape)))
+    which = _ordinals(indices[0]) / run
+    indices = [ops.cast(index, dtypes.i64) for index in indices]
+    axes = (0, *(axis + 1 for axis in op.attrs["axes"]))
+    tables = ops.scatter(tables, updates, which, *indices, axes=axes, combine="add")
+    return x + ops.fold([tables], [_nothing(x)], lambda a, b: [a + b], [0])[0]
