@@ -86,7 +86,7 @@ def scatter(
 
 
 IN_TURN = 4096
-"""So many updates may be added one after another, as by `np.add.at`. More must keep their digits."""
+"""So many updates may be added one after another, as by `np.add.at`. More keep their digits."""
 
 
 def _accumulator(dtype: dtypes.DType, count: int) -> dtypes.DType:

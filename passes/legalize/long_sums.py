@@ -1,6 +1,6 @@
-"""Keeps the digits of the long float sums that a scatter makes.
+"""Keeps the digits of the long float sums of a scatter or a convolution.
 
-Backends add its updates one after another, and the error grows with their number: a million
+Backends add their terms one after another, and the error grows with their number: a million
 float32 terms of 0.1 make 100958.
 """
 
@@ -20,6 +20,8 @@ long_sums = RuleSet(repeat=False)
 
 _WIDE_ROW = 8
 """From this many elements in each update, it pays to count the updates before widening them."""
+_LONG_WINDOW = 2**18
+_WINDOW_BLOCK = 2**14
 
 
 @long_sums.rule(ops.scatter, on=dtypes.INEXACT)
@@ -111,3 +113,28 @@ def _into_copies(op: Op) -> Value | None:
     axes = (0, *(axis + 1 for axis in op.attrs["axes"]))
     tables = ops.scatter(tables, updates, which, *indices, axes=axes, combine="add")
     return x + ops.fold([tables], [_nothing(x)], lambda a, b: [a + b], [0])[0]
+
+
+@long_sums.rule(ops.conv)
+def convolve_channels_in_blocks(op: Op) -> Replacement:
+    """A kernel's gradient sums over every position of the batch, which stands as channels."""
+    x, kernel = op.operands
+    *taps, inputs, outputs = kernel.shape
+    if not (x.type.is_static and kernel.type.is_static) or 0 in x.shape + kernel.shape:
+        return None
+    window, inputs, groups = int(dims.product(taps)), int(inputs), op.attrs["groups"]
+    if window * inputs <= _LONG_WINDOW or inputs == 1:
+        return None
+    block = max(n for n in range(1, max(_WINDOW_BLOCK // window, 1) + 1) if inputs % n == 0)
+    count, wide = inputs // block, dtypes.widened(x.dtype)
+    xs = ops.moved(ops.reshaped(x, (*x.shape[:-1], groups, count, block)), x.rank, 0)
+    kernels = ops.moved(ops.reshaped(kernel, (*taps, count, block, outputs)), len(taps), 0)
+
+    def add_block(total: Value, part: Value, weights: Value) -> list[Value]:
+        part = ops.reshaped(part, (*x.shape[:-1], groups * block))
+        found = ops.conv(ops.cast(part, wide), ops.cast(weights, wide), **op.attrs)
+        return [total + ops.cast(found, total.dtype)]
+
+    start = ops.splat(0, op.result.type.with_dtype(dtypes.f64))
+    (total,) = ops.build_scan(add_block, [start], [xs, kernels], count)
+    return ops.cast(ops.cast(total, wide), x.dtype)

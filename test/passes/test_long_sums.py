@@ -7,6 +7,8 @@ import pytest
 
 import edgewise as ew
 
+pytestmark = pytest.mark.share(2)
+
 
 def added_at(x, ids, size=2):
     totals = np.zeros((size, *x.shape[1:]), x.dtype)
@@ -86,7 +88,6 @@ def skip_the_slow_interpreter(jit):
         pytest.skip("it takes 13 microseconds an element")
 
 
-@pytest.mark.share(4)
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_ten_million_terms(on_target, name, dtype):
@@ -100,7 +101,6 @@ def test_ten_million_terms(on_target, name, dtype):
     assert error(on_target(ours)(x, ones, ids), want, dtype) <= allowed
 
 
-@pytest.mark.share(3)
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.complex64])
 @pytest.mark.parametrize("size, width", [(3, 1), (3, 8), (30_000, 1), (30_000, 8)])
 def test_a_scatter_adds_the_same_terms_whether_it_is_crowded_or_not(on_target, size, width, dtype):
@@ -123,7 +123,6 @@ def test_a_crowded_row_of_a_vast_table_keeps_its_digits(jit):
     assert totals[7].tolist() == [2000] * 8 and np.count_nonzero(totals) == 8
 
 
-@pytest.mark.share(3)
 @pytest.mark.parametrize(
     "subscripts",
     ["mk,k", "k,km", "wk,k", "k,kw", "km,kn", "bkm,bkn->bmn", "kbw,bk->bw", "bk,wkb->wb",
@@ -137,7 +136,6 @@ def test_a_product_in_blocks_pairs_the_same_elements(subscripts):
     np.testing.assert_array_equal(got, np.einsum(subscripts, a, b))
 
 
-@pytest.mark.share(2)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_long_sum_passes_infinities_on(on_target, dtype):
     x = np.ones((4, 200), dtype)
@@ -145,14 +143,12 @@ def test_a_long_sum_passes_infinities_on(on_target, dtype):
     np.testing.assert_array_equal(on_target(lambda x: x.sum(1))(x), [np.inf, np.nan, np.nan, 200])
 
 
-@pytest.mark.share(2)
 def test_reduceat_adds_runs_of_any_length(on_target):
     x = np.random.default_rng(0).integers(-9, 9, (4500, 2)).astype(np.float32)
     starts = np.array([3, 3, 64, 65, 128, 300, 4490])
     np.testing.assert_array_equal(on_target(np.add.reduceat)(x, starts), np.add.reduceat(x, starts))
 
 
-@pytest.mark.share(1)
 @pytest.mark.parametrize("target", ["portable", "iree"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_sums_at_named_sizes(target, dtype):
@@ -163,3 +159,19 @@ def test_sums_at_named_sizes(target, dtype):
     program = ew.trace(sums, ew.Spec(("n",), dtype), ew.Spec(("n",), "int32"))
     for got in program.compile(target=target)(x, ids):
         assert error(got, np.longdouble(x[0]) * 500_000, dtype) <= 20
+
+
+@pytest.mark.parametrize("target", ["cpu", "portable", "gpu", "iree"])
+@pytest.mark.parametrize("groups", [1, 2])
+def test_the_gradient_of_a_kernel(target, groups):
+    def slopes(x, weights):
+        def total(kernel):
+            return (ew.nn.conv({"weight": kernel}, x, groups=groups) * weights).sum()
+
+        return ew.grad(total)(np.ones((1, 2 // groups, 2), np.float32))
+
+    rng = np.random.default_rng(0)
+    x, weights = np.float32([0.1, 0.2]) * 2 ** rng.integers(0, 2, (2, 1000, 1000, 2), np.int8)
+    exact = np.einsum("bpi,bpo->io", x, weights, dtype=np.float64)
+    want = exact if groups == 1 else exact.diagonal()
+    assert error(ew.jit(slopes, target=target, device="cpu")(x, weights), want, np.float32) <= 900
