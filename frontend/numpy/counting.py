@@ -32,6 +32,7 @@ from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.context import context
 from edgewise.ir.dims import Dim
 from edgewise.ir.errors import ShapeError, TraceError
+from edgewise.ir.ops.reduction import accumulator
 from edgewise.ir.ops.rules import check_dtype, check_same_shape
 
 
@@ -83,8 +84,8 @@ def _extent(x: Array) -> tuple[Array, Array]:
     return where(is_empty, False, low), where(is_empty, True, high)
 
 
-def _edges(x: Array, bins: Any, limits: Any, least: Any = None) -> Array:
-    """The given edges, or else evenly spaced ones, in x's float type or `least`."""
+def _edges(x: Array, bins: Any, limits: Any) -> Any:
+    """The given edges, or evenly spaced ones in the limits' float type: NumPy's, if known."""
     if isinstance(bins, str):
         raise TraceError(
             f"{caller()} with bins={bins!r} gives a shape that depends on the data",
@@ -96,19 +97,30 @@ def _edges(x: Array, bins: Any, limits: Any, least: Any = None) -> Array:
         return edges
     if (count := as_int(bins, "bins")) < 1:
         raise ShapeError(f"{caller()} cannot use {count} bins", "use at least one")
-    if limits is None:
-        limits = _extent(x)
-    low, high = limits
-    dtype = floating(common_dtype(map(operand, (x, low, high))))
+    low, high = _extent(x) if limits is None else limits
+    dtype = floating(common_dtype(map(operand, (low, high))))
     bad_range = "NumericsError", f"{caller()}'s range is reversed or not finite", "pass another"
-    if constant(low) is not None and constant(high) is not None and not isinstance(low, Tracer):
+    if not isinstance(low, Tracer) and not isinstance(high, Tracer):
+        low, high = (dtype.type(constant(end)) for end in (low, high))
         require(np.isfinite([low, high]).all() and low <= high, *bad_range)
         margin = 0.5 * bool(low == high)
-        return array(np.linspace(low - margin, high + margin, count + 1), least or dtype)
+        return np.linspace(low - margin, high + margin, count + 1, dtype=dtype)
     low, high = array(low, dtype), array(high, dtype)
     require(isfinite(low) & isfinite(high) & (low <= high), *bad_range)
     margin = array(low == high, dtype) * 0.5
-    return linspace(low - margin, high + margin, count + 1, dtype=least or dtype)
+    return linspace(low - margin, high + margin, count + 1)
+
+
+def _edges_like(x: Array, bins: Any, limits: Any) -> Array:
+    """`_edges`, with those that are evenly spaced rounded to a type that x shares."""
+    edges = _edges(x, bins, limits)
+    if value(bins).rank:
+        return edges
+    ends = () if limits is None else limits
+    edges = edges.astype(floating(common_dtype(map(operand, (x, *ends)))))
+    too_fine = f"{caller()}'s range is too narrow for {bins} bins of {edges.dtype}"
+    require(edges[1:] > edges[:-1], "NumericsError", too_fine, "use fewer, or a wider type")
+    return array(edges)
 
 
 def _counts(columns: Sequence[Array], edges: Sequence[Array], weights: Any, density: Any) -> Array:
@@ -117,7 +129,12 @@ def _counts(columns: Sequence[Array], edges: Sequence[Array], weights: Any, dens
         check_same_shape(caller(), columns[0]._type, x._type)
         flat = flat * size + searchsorted(line[1:-1], x, "right")
         inside = inside & (x >= line[0]) & (x <= line[-1])
-    counts = _tally(where(inside, flat, -1), weights, dims.product(shape)).reshape(shape)
+    index, size = where(inside, flat, -1), dims.product(shape)
+    if weights is None:
+        counts = _tally(index, None, size).reshape(shape)
+    else:  # NumPy adds weights in double precision.
+        wide = dtypes.i64 if weights.dtype == dtypes.bool_ else accumulator(weights.dtype)
+        counts = array(_tally(index, array(weights, wide), size), weights.dtype).reshape(shape)
     if not density:
         return counts
     total = reductions.sum(counts)
@@ -130,7 +147,7 @@ def _counts(columns: Sequence[Array], edges: Sequence[Array], weights: Any, dens
 @Declared(lambda result: result.arguments["bins"])
 def histogram_bin_edges(a: ArrayLike, bins: Any = 10, range: Any = None) -> Array:
     """The edges that `histogram` uses."""
-    return _edges(array(a), bins, range)
+    return _edges_like(array(a), bins, range)
 
 
 @array_function
@@ -139,7 +156,7 @@ def histogram(
     a: ArrayLike, bins: Any = 10, range: Any = None, density: Any = None, weights: ArrayLike = None
 ) -> tuple[Array, Array]:
     """The count in each bin, and the edges. Only the last bin includes its upper edge."""
-    edges = _edges(array(a), bins, range)
+    edges = _edges_like(array(a), bins, range)
     return _counts([ravel(a)], [edges], None if weights is None else ravel(weights), density), edges
 
 
@@ -154,6 +171,7 @@ def histogramdd(
     """`histogram` of the rows of a matrix, or of points given by a list of coordinate vectors."""
     if isinstance(sample, list | tuple):
         columns = [with_rank(x, "each coordinate", 1) for x in sample]
+        columns = [array(x, common_dtype(map(operand, columns))) for x in columns]
     else:
         points = with_rank(sample, "the sample", 1, 2)
         columns = [points] if points.ndim == 1 else list(unstack(points, axis=1))
@@ -162,9 +180,9 @@ def histogramdd(
     if not len(each) == len(limits) == len(columns):
         raise ShapeError(f"{caller()} has {len(columns)} axes", "give bins and range for each")
     edges = [
-        _edges(x, count, pair, None if pair is None else dtypes.f64)
-        for x, count, pair in zip(columns, each, limits, strict=True)
+        array(_edges(x, count, pair)) for x, count, pair in zip(columns, each, limits, strict=True)
     ]
+    weights = None if weights is None else array(weights, dtypes.f64)
     return array(_counts(columns, edges, weights, density), dtypes.f64), edges
 
 

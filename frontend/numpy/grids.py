@@ -53,11 +53,16 @@ def linspace(
     check_device(device)
     ends, num = promoted(start, stop, to=floating), as_size(num, "num")
     natural = ends[0].dtype
-    first, last = (array(Tracer(end), dtypes.widened(natural)) for end in ends)
+    first, last = (
+        array(Tracer(end), dtypes.f32 if natural == dtypes.bf16 else None) for end in ends
+    )
     ordinals, gaps = _ordinals(num, first.ndim), num - bool(endpoint)
-    step = (last - first) / dims.maximum(gaps, 1)
-    points = array(ordinals, first.dtype) * step + first
-    points = moveaxis(where(ordinals == dims.maximum(gaps, 1), last, points), 0, axis)
+    counts, span, parts = array(ordinals, first.dtype), last - first, dims.maximum(gaps, 1)
+    step = span / parts
+    offsets = counts * step
+    if first.ndim or natural == dtypes.f16:  # NumPy divides last, if some step is or rounds to 0.
+        offsets = where((step == 0).any(), counts / parts * span, offsets)
+    points = moveaxis(where(ordinals == parts, last, offsets + first), 0, axis)
     dtype = natural if dtype is None else dtypes.as_dtype(dtype)
     points = array(floor(points) if dtype in dtypes.INTEGER else points, dtype)
     return (points, array(where(array(gaps) > 0, step, math.nan), natural)) if retstep else points
