@@ -6,13 +6,19 @@ from collections.abc import Sequence
 
 from edgewise.frontend.core.array import Array, ArrayLike, Known
 from edgewise.frontend.core.dispatch import array_function
-from edgewise.frontend.core.operands import promoted, value
+from edgewise.frontend.core.operands import operand, promoted, value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy import reductions
 from edgewise.frontend.numpy.common import array, known, require, with_rank
 from edgewise.frontend.numpy.elementwise.arithmetic import imag
 from edgewise.frontend.numpy.elementwise.clipping import clip
-from edgewise.frontend.numpy.elementwise.logic import equal, isfinite, isnan, where
+from edgewise.frontend.numpy.elementwise.logic import (
+    equal,
+    is_python_integer,
+    isfinite,
+    isnan,
+    where,
+)
 from edgewise.frontend.numpy.indexing.reading import take
 from edgewise.frontend.numpy.layout import ravel
 from edgewise.ir import dims, dtypes
@@ -96,6 +102,9 @@ def allclose(
 @array_function
 def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> Array:
     """Whether the shapes and all elements are equal."""
+    if is_python_integer(operand(a1)) or is_python_integer(operand(a2)):
+        same = equal(a1, a2)
+        return array(False if same.ndim else same)
     x, y = array(a1), array(a2)
     sizes = zip(x.shape, y.shape, strict=False)
     if x.ndim != y.ndim or any(

@@ -9,11 +9,19 @@ import numpy as np
 
 from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import array_function
-from edgewise.frontend.core.operands import along_or_flat, as_int, promote_types, value
+from edgewise.frontend.core.operands import along_or_flat, as_int, operand, promote_types, value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy import reductions
 from edgewise.frontend.numpy.common import array, concrete_if_known, constant, require, with_rank
-from edgewise.frontend.numpy.elementwise.logic import isnan, where
+from edgewise.frontend.numpy.elementwise.clipping import saturate_integer
+from edgewise.frontend.numpy.elementwise.floats import nextafter
+from edgewise.frontend.numpy.elementwise.logic import (
+    equal,
+    is_python_integer,
+    isnan,
+    nearest_float,
+    where,
+)
 from edgewise.frontend.numpy.indexing.bounds import require_in_range
 from edgewise.frontend.numpy.indexing.reading import picked, take, take_along_axis
 from edgewise.frontend.numpy.layout import concat, ravel
@@ -40,10 +48,34 @@ def searchsorted(
     """Where each element of x2 would go in the ascending vector x1: before its equals, or after."""
     check_choice("searchsorted", "side", side, ["left", "right"])
     entries = with_rank(x1, "the sorted array", 1)
-    dtype = promote_types(entries.dtype, value(x2).dtype)
-    table = value(entries if sorter is None else take(entries, sorter), dtype)
-    check_dtype("searchsorted", table.type, dtypes.ORDERED)
-    keys, size = value(array(x2), dtype), table.shape[0]
+    entries = entries if sorter is None else take(entries, sorter)
+    keys = _keys(x2, entries, side)
+    dtype = promote_types(entries.dtype, keys.dtype)
+    check_dtype("searchsorted", entries._type.with_dtype(dtype), dtypes.ORDERED)
+    if dtype in dtypes.INEXACT and {entries.dtype, keys.dtype} <= dtypes.INTEGER:
+        # No integer type holds both, and float64 would round. Keys out of range go to an end.
+        low, high = dtypes.limits(entries.dtype)
+        found = _search(value(entries), saturate_integer(value(keys), entries.dtype), side)
+        return where(keys < low, 0, where(keys > high, entries.size, found))
+    return _search(value(entries, dtype), value(keys, dtype), side)
+
+
+def _keys(x: ArrayLike, entries: Array, side: str) -> Array:
+    """Where promotion would round a Python integer, a float that has the same place."""
+    key = operand(x)
+    if not is_python_integer(key):
+        return array(key)
+    if entries.dtype not in dtypes.FLOAT:
+        fits = not isinstance(key, int) or -(2**63) <= key < 2**64
+        return array(key if fits else np.inf if key > 0 else -np.inf)
+    near = array(nearest_float(key, dtypes.f64) if isinstance(key, int) else key, dtypes.f64)
+    if side == "left":
+        return where(near < key, nextafter(near, np.inf), near)
+    return where(near > key, nextafter(near, -np.inf), near)
+
+
+def _search(table: Value, keys: Value, side: str) -> Array:
+    size = table.shape[0]
 
     def is_passed(entry: Value, key: Value) -> Value:
         return _below(entry, key) if side == "left" else ~_below(key, entry)
@@ -79,7 +111,12 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
 @array_function
 def isin(x1: ArrayLike, x2: ArrayLike, /, *, invert: bool = False) -> Array:
     """Whether each element of x1 is among those of x2."""
-    keys, members = array(x1), ravel(x2)
+    keys, members = operand(x1), operand(x2)
+    if is_python_integer(keys) or is_python_integer(members):
+        found = equal(keys, members)
+        found = found if is_python_integer(members) else reductions.any(found)
+        return array(~found if invert else found)
+    keys, members = array(keys), ravel(members)
     if dims.at_least(_FEW, members.size) or {keys.dtype, members.dtype} & dtypes.COMPLEX:
         found = reductions.any(keys[..., None] == members, -1)
     else:

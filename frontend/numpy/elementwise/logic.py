@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from edgewise.frontend.core.array import Array, ArrayLike
@@ -11,6 +13,7 @@ from edgewise.frontend.core.declarations import makes_array
 from edgewise.frontend.core.dispatch import array_function, named
 from edgewise.frontend.core.operands import (
     Operand,
+    broadcast_value,
     common_dtype,
     common_shape,
     dtype_of,
@@ -27,6 +30,8 @@ from edgewise.ir.dtypes import DType
 from edgewise.ir.errors import TraceError
 from edgewise.ir.record import OpDef
 from edgewise.ir.types import TensorType
+
+_MIRRORED = {ops.lt: ops.gt, ops.le: ops.ge, ops.gt: ops.lt, ops.ge: ops.le}
 
 
 def _compare_integers(op: OpDef, a: Operand, b: Operand) -> Value:
@@ -48,6 +53,33 @@ def _compare_integers(op: OpDef, a: Operand, b: Operand) -> Value:
     return op(value(a, dtype, shape), value(b, dtype, shape))
 
 
+def _compare_with_float(op: OpDef, x: Operand, whole: Any) -> Value:
+    """`whole` is a Python integer. It is rounded, and only a tie can then hide a difference."""
+    dtype, shape = dtype_of(x), common_shape([x, whole])
+    if isinstance(whole, Tracer):
+        rounded = value(whole, dtype)
+        is_past_end = ops.cast(rounded, dtypes.f64) >= float(dtypes.limits(whole.dtype)[1])
+        exact = op(ops.cast(rounded, whole.dtype), whole._value)
+        at_tie = ops.select(is_past_end | _is_infinite(rounded), op(rounded, 0), exact)
+    elif (nearest := nearest_float(whole, dtype)) == whole:
+        return op(value(x, dtype, shape), value(nearest, dtype, shape))
+    else:
+        rounded, at_tie = value(nearest, dtype), value(_holds(op, 1 if nearest > whole else -1))
+    a, b = value(x, dtype, shape), broadcast_value(rounded, shape)
+    return ops.select(ops.eq(a, b), broadcast_value(at_tie, shape), op(a, b))
+
+
+def nearest_float(whole: int, dtype: DType) -> float:
+    """A Python integer of any size, rounded to a float type."""
+    if abs(whole) > float(ml_dtypes.finfo(dtype).max):
+        return np.inf if whole > 0 else -np.inf
+    return float(dtype.type(float(whole)))
+
+
+def is_python_integer(x: Operand) -> bool:
+    return is_weak(x) and dtype_of(x) in dtypes.INTEGER
+
+
 def _holds(op: OpDef, sign_of_difference: int) -> bool:
     return bool(op.reference_rule(np.array(sign_of_difference), np.array(0)))
 
@@ -55,8 +87,13 @@ def _holds(op: OpDef, sign_of_difference: int) -> bool:
 def _comparison(name: str, op: OpDef) -> Callable[[ArrayLike, ArrayLike], Array]:
     def function(x1: ArrayLike, x2: ArrayLike, /) -> Array:
         a, b = operand(x1), operand(x2)
-        if dtype_of(a) in dtypes.INTEGER and dtype_of(b) in dtypes.INTEGER:
+        types = {dtype_of(a), dtype_of(b)}
+        if types <= dtypes.INTEGER | dtypes.BOOL and types != dtypes.BOOL:
             return Tracer(_compare_integers(op, a, b))
+        if dtype_of(a) in dtypes.FLOAT and is_python_integer(b):
+            return Tracer(_compare_with_float(op, a, b))
+        if dtype_of(b) in dtypes.FLOAT and is_python_integer(a):
+            return Tracer(_compare_with_float(_MIRRORED.get(op, op), b, a))
         return Tracer(op(*promoted(a, b)))
 
     return array_function(named(function, name, op.doc.replace("a", "x1").replace("b", "x2")))
