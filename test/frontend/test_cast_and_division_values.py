@@ -156,3 +156,18 @@ def test_atan2_of_subnormals_is_their_angle_or_that_of_zeros(jit):
     y, x = np.float32([-7e-45, 7e-45, -0.0]), np.float32([7e-45, -7e-45, -1])
     angle = np.asarray(jit(np.arctan2)(y, x))
     assert (np.isclose(angle, np.arctan2(y, x)) | np.isclose(angle, [0, np.pi, -np.pi])).all()
+
+
+@pytest.mark.share(1)
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_floor_division_gives_numpys_results_at_the_extremes(on_target, dtype):
+    def divided(a, b):
+        return a // b, a % b, *divmod(a, b), np.fmod(a, b), a // np.inf, a % -np.inf, np.inf // b
+
+    sizes = np.array([0, 0.1, 1, 3, 1000.5, np.finfo(dtype).max, np.inf, np.nan], dtype)
+    a, b = np.meshgrid(*[np.concatenate([sizes, -sizes])] * 2)
+    with np.errstate(all="ignore"):
+        wanted = divided(a, b)
+    for got, want in zip(on_target(divided)(a, b), wanted, strict=True):
+        np.testing.assert_array_equal(got, want, strict=True)
+        np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))

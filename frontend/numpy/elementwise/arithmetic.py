@@ -60,12 +60,17 @@ def no_bool(dtype: DType) -> DType:
 
 
 def _floor_divmod(a: Value, b: Value) -> tuple[Value, Value]:
+    if a.dtype in dtypes.HALF:
+        quotient, remainder = _floor_divmod(ops.cast(a, dtypes.f32), ops.cast(b, dtypes.f32))
+        return ops.cast(quotient, a.dtype), ops.cast(remainder, a.dtype)
     left_over = ops.rem(a, b)
     overshoots = ops.ne(left_over, 0) & ops.ne(left_over < 0, b < 0)
     remainder = ops.select(overshoots, left_over + b, left_over)
     if a.dtype in dtypes.INTEGER:
         return a / b - ops.cast(overshoots, a.dtype), remainder
-    quotient = ops.round_((a - left_over) / b) - ops.cast(overshoots, a.dtype)
+    nearly_whole = (a - left_over) / b - ops.cast(overshoots, a.dtype)
+    below = ops.floor(nearly_whole)
+    quotient = ops.select(nearly_whole - below > 0.5, below + 1, below)
     quotient = ops.select(ops.eq(b, 0) | ops.eq(quotient, 0), ops.floor(a / b), quotient)
     held = ops.stop_gradient(left_over)  # Unlike a constant zero, these differences have a slope.
     zero_with_sign_of_b = ops.select(b < 0, -(held - left_over), left_over - held)
