@@ -5,7 +5,8 @@ from typing import Any, TypeAlias
 import ml_dtypes
 import numpy as np
 
-from edgewise.ir.errors import DTypeError
+from edgewise.ir.context import context
+from edgewise.ir.errors import DTypeError, TraceError
 
 DType: TypeAlias = np.dtype[Any]
 
@@ -36,18 +37,31 @@ SHORT_NAMES: dict[DType, str] = {
 BY_NAME = {name: dtype for dtype, short in SHORT_NAMES.items() for name in (short, dtype.name)}
 
 
+def native(dtype: DType) -> DType:
+    """The same type in this machine's byte order."""
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
 def as_dtype(spelled: Any) -> DType:
-    """The supported type that a name, a Python type or a NumPy type stands for."""
+    """The supported type that a name, a Python type or a NumPy type stands for.
+
+    Data may come in either byte order, but a traced function cannot ask for the other one.
+    """
     if isinstance(spelled, str) and spelled in BY_NAME and spelled not in ("i8", "u8"):
         return BY_NAME[spelled]  # NumPy counts bytes in "i8" and "u8", and users mean NumPy's.
     try:
-        dtype = np.dtype(spelled if spelled is not None else "").newbyteorder("=")
+        dtype = np.dtype(spelled if spelled is not None else "")
     except (TypeError, ValueError, SyntaxError):
         dtype = None
-    if dtype is None or dtype not in ALL:
+    if dtype is None or native(dtype) not in ALL:
         raise DTypeError(
             f"{spelled if dtype is None else dtype} is not a supported element type",
             "use bool, an integer type, float16, bfloat16, float32, float64 or a complex type",
+        )
+    if not dtype.isnative and context.builder is not None:
+        raise TraceError(
+            f"a compiled function cannot make an array of {dtype.str}, whose bytes are swapped",
+            f"use {dtype.name}, and view or convert the bytes outside the compiled function",
         )
     return BY_NAME[dtype.name]
 

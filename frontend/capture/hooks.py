@@ -64,7 +64,7 @@ class _Subscripts:
         with listening(False):
             self._note(index)
             if kind_of(container) is Kind.ARRAY:
-                if container.dtype in dtypes.ALL and is_traced(index):
+                if dtypes.native(container.dtype) in dtypes.ALL and is_traced(index):
                     return on_host(container)[index]
                 if not is_view_of(found := container[index], container):
                     self._watch.uses.used(container)

@@ -220,7 +220,7 @@ class Array:
 
     def view(self, dtype: Any = None) -> Array:
         """The same bytes, read as another type."""
-        return table.view(self, self.dtype if dtype is None else dtype)
+        return table.view(self, dtype)
 
     def compress(self, condition: ArrayLike, axis: int | None = None) -> Array:
         return self.__array_function__(np.compress, (), (condition, self, axis), {})

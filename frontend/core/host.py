@@ -48,7 +48,7 @@ def host_array(data: Any, name: str = "an operand") -> np.ndarray:
         raise DTypeError(f"{name} cannot be read: {error}", hint) from None
     if array.dtype.kind in _UNSUPPORTED or array.dtype.names:
         raise _not_numbers(array, name)
-    return _with_plain_bools(array.astype(dtypes.as_dtype(array.dtype), copy=False))
+    return _with_plain_bools(array.astype(dtypes.as_dtype(dtypes.native(array.dtype)), copy=False))
 
 
 def _with_plain_bools(array: np.ndarray) -> np.ndarray:

@@ -67,9 +67,19 @@ def outermost() -> builder.Builder:
     return root
 
 
+_swapped: weakref.WeakKeyDictionary[builder.Builder, set[DType]] = weakref.WeakKeyDictionary()
+
+
+def swapped_types() -> set[DType]:
+    """The types of the arrays that came into this trace in the other byte order."""
+    return _swapped.setdefault(outermost(), set())
+
+
 def _embed(data: Any) -> Value:
     """The data as a constant, which loops share and which later uses find again."""
     root = outermost()
+    if isinstance(data, np.ndarray) and not data.dtype.isnative:
+        swapped_types().add(dtypes.native(data.dtype))
     known = _embedded.setdefault(root, {})
     if (lent := watching.observer.lend(data)) is not None:
         if (key := ("lent", id(lent))) not in known:

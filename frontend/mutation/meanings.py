@@ -5,12 +5,13 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.operands import PYTHON_DTYPES, value
+from edgewise.frontend.core.operands import PYTHON_DTYPES, swapped_types, value
 from edgewise.frontend.core.origins import library_of
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation.foreign import (
@@ -61,9 +62,26 @@ class _Matrix(Meaning):
         return self.put_on(plain(x)[index])
 
 
+@dataclass(frozen=True, eq=False)
+class _Swapped(Meaning):
+    """An array in the other byte order. Its values are traced, and so its bytes are not."""
+
+    is_contiguous: bool
+
+    def _same(self, other: Any) -> bool:
+        return bool(self.is_contiguous == other.is_contiguous)
+
+    def put_on(self, x: Any) -> Any:
+        swapped_types().add(x.dtype)
+        x._is_scalar, x._contiguous = False, self.is_contiguous
+        return x
+
+
 def meaning_of(data: Any) -> Meaning | None:
     """None for what means the same as NumPy's array or scalar."""
     kind = type(data)
+    if kind in (np.ndarray, np.memmap) and not data.dtype.isnative:
+        return _Swapped(np.ndarray, data.flags.c_contiguous)
     if kind is np.ndarray and (data.ndim == 0 or not data.flags.c_contiguous):
         return Meaning(kind)
     if kind is ForeignTracer:

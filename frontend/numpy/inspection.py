@@ -50,7 +50,8 @@ class IntegerInfo(NamedTuple):
 
 
 def _dtype_of(x: Any) -> DType:
-    return as_dtype(x.dtype if isinstance(x, Array | np.ndarray | np.generic) else x)
+    is_array = isinstance(x, Array | np.ndarray | np.generic)
+    return as_dtype(dtypes.native(x.dtype) if is_array else x)
 
 
 def finfo(type: Any, /) -> FloatInfo:

@@ -9,7 +9,7 @@ import numpy as np
 from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.declarations import returns_view
 from edgewise.frontend.core.dispatch import array_function, traceable
-from edgewise.frontend.core.operands import along_or_flat, as_int, caller, value
+from edgewise.frontend.core.operands import along_or_flat, as_int, caller, swapped_types, value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy.common import array
 from edgewise.frontend.numpy.elementwise.arithmetic import binary, no_bool, unary
@@ -19,7 +19,7 @@ from edgewise.frontend.numpy.reductions import sum
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.constraints import require_at_least, require_equal
 from edgewise.ir.core import Value
-from edgewise.ir.errors import DTypeError, ShapeError
+from edgewise.ir.errors import DTypeError, ShapeError, TraceError
 from edgewise.ir.ops.rules import check_choice, check_dtype
 
 
@@ -94,9 +94,17 @@ def unpackbits(
 
 @traceable
 @returns_view
-def view(x: ArrayLike, dtype: Any) -> Array:
+def view(x: ArrayLike, dtype: Any = None) -> Array:
     """The same bytes as another type. One of another width changes the last axis."""
-    v, target = value(x), dtypes.as_dtype(dtype)
+    v = value(x)
+    if dtype is None:
+        return Tracer(v)
+    target = dtypes.as_dtype(dtype)
+    if v.dtype in swapped_types():
+        raise TraceError(
+            f"view cannot read the bytes of {v.type}: the function was given {v.dtype} swapped",
+            f"convert that array with .astype(np.{v.dtype}) before the call",
+        )
     if v.dtype == target:
         return Tracer(v)
     check_dtype("view", v.type.with_dtype(target), dtypes.INTEGER | dtypes.FLOAT)
