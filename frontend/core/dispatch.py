@@ -99,12 +99,14 @@ def stand_in(function: Callable[..., Any], *paths: str) -> None:
             table.functions[operator.attrgetter(path)(np)] = function
 
 
-def bind(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    """A call's arguments by name. A call that does not fit the signature is a TraceError."""
+def bind(
+    fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], name: str = ""
+) -> dict[str, Any]:
+    """A call's arguments by name. One that does not fit is a TraceError, which says `name`."""
     signature = inspect.signature(fn)
     try:
         return signature.bind(*args, **kwargs).arguments
     except TypeError as error:
-        name = getattr(fn, "__name__", "the function")
+        name = name or getattr(fn, "__name__", "the function").lstrip("_")
         plain = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
         raise Misuse(f"{name}: {error}", f"call it as {name}{inspect.Signature(plain)}") from None

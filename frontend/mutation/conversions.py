@@ -1,13 +1,12 @@
 """Traced forms of the calls that would turn a traced value into a NumPy array."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from edgewise.frontend.core.array import ArrayLike
-from edgewise.frontend.core.dispatch import bind, traceable
+from edgewise.frontend.core.dispatch import bind, named, traceable
 from edgewise.frontend.core.operands import PYTHON_DTYPES, common_dtype, operand, value
 from edgewise.frontend.core.scalars import python_number
 from edgewise.frontend.core.tracer import Tracer
@@ -82,9 +81,12 @@ def isscalar(element: Any) -> bool:
     return isinstance(element, Symbolic) or (isinstance(element, InMemory) and element._is_scalar)
 
 
-def _as_scalar_type(kind: type, x: ArrayLike) -> Any:
-    result = asarray(x, kind)
-    return result if result.ndim else result[()]
+def _scalar_maker(kind: type) -> Callable[..., Any]:
+    def convert(x: ArrayLike, /) -> Any:
+        result = asarray(x, kind)
+        return result if result.ndim else result[()]
+
+    return named(convert, kind.__name__)
 
 
 TRACED_FORMS: dict[Any, Callable[..., Any]] = {
@@ -98,11 +100,15 @@ TRACED_FORMS: dict[Any, Callable[..., Any]] = {
 
 
 def for_numpy(fn: Any) -> Callable[..., Any] | None:
-    if isinstance(fn, type) and issubclass(fn, np.generic):
-        return functools.partial(_as_scalar_type, fn)
-    if (own := TRACED_FORMS.get(fn)) is None:
+    is_scalar_type = isinstance(fn, type) and issubclass(fn, np.generic)
+    if (own := _scalar_maker(fn) if is_scalar_type else TRACED_FORMS.get(fn)) is None:
         return None
-    return lambda *args, **kwargs: own(**bind(own, args, kwargs))
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        bind(own, args, kwargs)
+        return own(*args, **kwargs)
+
+    return call
 
 
 def joined(index: Any, *, columns: bool) -> Any:

@@ -46,13 +46,13 @@ class Positions:
         raise AttributeError(name)
 
 
-def select(x: Tracer, index: Any, *, slices: bool = True) -> _Taken | _Indexed | None:
+def select(x: Tracer, index: Any, *, slices: bool = True) -> MaskedRows | IndexedRows | None:
     """`x[index]`, if that has one traced mask, and otherwise just slices and integers beside it.
 
     A slice such as `x[:n]` counts as a mask, and so does an index that is itself a selection.
     """
     if isinstance(index, Selection):
-        return _Indexed(x, index)
+        return IndexedRows(x, index)
     given = (
         index if isinstance(index, tuple) else [index.mask if type(index) is Positions else index]
     )
@@ -80,17 +80,17 @@ def select(x: Tracer, index: Any, *, slices: bool = True) -> _Taken | _Indexed |
             x.ndim - len(whole_index) if any(item is ... for item in before) else 0
         )
         if isinstance(mask, slice):
-            return _Sliced(x, whole_index, whole, mask, axis)
+            return SlicedRows(x, whole_index, whole, mask, axis)
         require_same_shape(
             whole.shape[axis : axis + mask.ndim],
             mask.shape,
             lambda: BoundsError(f"the mask {mask._type} does not fit {x._type}", "match its shape"),
         )
         rows = whole.reshape(*whole.shape[:axis], mask.size, *whole.shape[axis + mask.ndim :])
-        return _Taken(whole_index, whole.shape, rows, mask._value, rows.ndim - axis - 1)
+        return MaskedRows(whole_index, whole.shape, rows, mask._value, rows.ndim - axis - 1)
 
 
-class _Taken(Selection):
+class MaskedRows(Selection):
     """A selection that is still what the subscript gave, and so can be assigned to."""
 
     def __init__(self, whole_index: Any, whole_shape: Any, *selection: Any) -> None:
@@ -103,7 +103,7 @@ class _Taken(Selection):
         return self._whole_index, np.where(self._kept(), new, self._rows).reshape(self._whole_shape)
 
 
-class _Sliced(_Taken):
+class SlicedRows(MaskedRows):
     """Unlike a mask, a slice gives a view: it reads from x, and writes to it."""
 
     def __init__(self, x: Any, whole_index: Any, whole: Array, part: slice, axis: int) -> None:
@@ -120,7 +120,7 @@ class _Sliced(_Taken):
         self._x[self._whole_index] = np.where(self._kept(), rows, self._rows)
 
 
-class _Indexed(Selection):
+class IndexedRows(Selection):
     """`x[indices[mask]]`. The dropped indices read row 0, and write nowhere."""
 
     def __init__(self, x: Tracer, index: Selection) -> None:

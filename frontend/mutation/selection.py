@@ -6,6 +6,7 @@ and for assigning it back under the same mask.
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
@@ -14,12 +15,13 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from edgewise.frontend.core.array import ArrayLike
-from edgewise.frontend.core.dispatch import bind, on_behalf_of
+from edgewise.frontend.core.dispatch import bind, named, on_behalf_of, traceable
 from edgewise.frontend.core.operands import as_axes, as_axis, common_shape, floating, operand, value
 from edgewise.frontend.core.origins import library_at
 from edgewise.frontend.core.table import table
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy.indexing.analysis import computed_alike
+from edgewise.frontend.numpy.quantiles import median_of, quantile_of
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.context import context
 from edgewise.ir.core import Value
@@ -27,16 +29,18 @@ from edgewise.ir.errors import TraceError
 
 _ELEMENTWISE = {np.clip, np.where, np.round, np.nan_to_num, np.real, np.imag, np.copy, np.sinc}
 _REDUCTIONS = {"sum", "prod", "any", "all", "max", "min", "mean", "var", "std"}
-_QUANTILES = {"median", "quantile", "percentile"}
+_IN_DOMAIN = {np.arcsin: 0, np.arccos: 0, np.arctanh: 0, np.arccosh: 2}
+"""These have no finite slope at 1."""
+_QUANTILES = {nan + name for nan in ("", "nan") for name in ("median", "quantile", "percentile")}
 
 
-def gated(x: ArrayLike, mask: ArrayLike) -> Any:
-    """x, with no gradient where the mask is off: what is computed there may well be NaN."""
-    if not isinstance(x, Tracer) or x._weak or x.dtype not in dtypes.INEXACT:
+def gated(x: ArrayLike, mask: ArrayLike, fn: Any) -> Any:
+    """An operand of fn, with a harmless number where the mask is off: its own may give NaN."""
+    if not isinstance(x, Tracer) or x._weak or x.dtype == dtypes.bool_:
         return x
     shape = common_shape([x, operand(mask)])
-    v = value(x, shape=shape)
-    return Tracer(ops.select(value(mask, dtypes.bool_, shape), v, ops.stop_gradient(v)))
+    harmless = value(_IN_DOMAIN.get(fn, 1), x.dtype, shape)
+    return Tracer(ops.select(value(mask, dtypes.bool_, shape), value(x, shape=shape), harmless))
 
 
 def refuse_mask() -> NoReturn:
@@ -115,11 +119,13 @@ class Selection(NDArrayOperatorsMixin):
             x = x._rows
         elif x is not None and np.ndim(x) > self._trailing and np.shape(x)[~self._trailing] != 1:
             self._refuse()
-        return gated(x, self._kept())
+        return x
 
     def _mapped(self, fn: Callable[..., Any], args: Sequence[Any], kwargs: Any) -> Selection:
-        rows = fn(*map(self._aligned, args), **{k: self._aligned(x) for k, x in kwargs.items()})
-        return self._with(rows)
+        def ready(x: Any) -> Any:
+            return gated(self._aligned(x), self._kept(), fn)
+
+        return self._with(fn(*map(ready, args), **{k: ready(x) for k, x in kwargs.items()}))
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         (out,) = options.pop("out", [None]) if ufunc.nout == 1 else self._refuse()
@@ -150,18 +156,19 @@ class Selection(NDArrayOperatorsMixin):
         if name in _QUANTILES:
             return self._quantile(name, args[1:], kwargs)
         if name.startswith("arg"):
-            return self._position(name, **bind(_position_options, args[1:], kwargs))
-        options = bind(_reduction_options, args[1:], kwargs)
+            return self._position(name, **bind(_position_options, args[1:], kwargs, name))
+        options = bind(_reduction_options, args[1:], kwargs, name)
         return self._reduced(name, **options)
 
     def _quantile(self, name: str, args: Any, kwargs: Any) -> Any:
-        """The dropped elements become NaN, which the `nan` form of the function skips."""
-        bound = bind(_quantile_options, (None, *args) if name == "median" else args, kwargs)
-        q = bound.pop("q")
-        has_nan = self._mapped(np.isnan, [self], {})._reduced("any", **bound)
-        sparse = np.where(self._kept(), self._aligned(self), np.nan)
-        found = getattr(np, f"nan{name}")(sparse, *[q] * (name != "median"), **bound)
-        return np.where(has_nan, np.nan, found)[()]
+        is_median = name.endswith("median")
+        options = bind(_median_options if is_median else _quantile_options, args, kwargs, name)
+        self._reduced_axes(options.get("axis"))
+        can_be_nan = is_median or (name.startswith("nan") and self.dtype in dtypes.FLOAT)
+        if not can_be_nan:
+            self._require_some(name)
+        compute = functools.partial(median_of if is_median else quantile_of, name)
+        return traceable(named(compute, name))(self._rows, **options, kept=self._kept())
 
     def _position(self, name: str, axis: int | None = None, keepdims: bool = False) -> Any:
         """The kept rows move to the front. Copies of the first fill the rest, and lose the tie."""
@@ -178,11 +185,14 @@ class Selection(NDArrayOperatorsMixin):
             message = f"{name} cannot reduce x[mask]: the mask keeps nothing"
             ops.check.many(value(self._kept().any()), error="ShapeError", message=message)
 
-    def _reduced(self, name: str, axis: Any = None, keepdims: bool = False, ddof: int = 0) -> Any:
-        rows, kept = self._rows, self._kept()
-        axes = tuple(a % self.ndim for a in as_axes(rows._value, axis))
+    def _reduced_axes(self, axis: Any) -> tuple[int, ...]:
+        axes = tuple(a % self.ndim for a in as_axes(self._rows._value, axis))
         if self.ndim - self._trailing - 1 not in axes:
             self._refuse()
+        return axes
+
+    def _reduced(self, name: str, axis: Any = None, keepdims: bool = False, ddof: int = 0) -> Any:
+        rows, kept, axes = self._rows, self._kept(), self._reduced_axes(axis)
         if name in ("mean", "var", "std"):
             dtype = floating(rows.dtype)
             wide = self.astype(dtypes.widened(dtype))
@@ -223,5 +233,11 @@ def _position_options(axis: int | None = None, *, keepdims: bool = False) -> Non
     """What `argmax` of `x[mask]` takes."""
 
 
-def _quantile_options(q: Any, axis: Any = None, *, keepdims: bool = False) -> None:
+def _median_options(axis: Any = None, *, keepdims: bool = False) -> None:
+    """What the median of `x[mask]` takes."""
+
+
+def _quantile_options(
+    q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False
+) -> None:
     """What a quantile of `x[mask]` takes."""

@@ -118,7 +118,7 @@ def call_ufunc(
     where = options.pop("where", True) if method == "__call__" else True
     casting = options.pop("casting", "same_kind" if method == "__call__" else "unsafe")
     if where is not True:
-        inputs = [gated(x, where) for x in inputs]
+        inputs = [gated(x, where, ufunc) for x in inputs]
     if method in ("reduce", "accumulate") and options.get("dtype") is None:
         options |= _accumulator(inputs[0], outs[0])
     results = compute(*inputs, **options)

@@ -14,7 +14,7 @@ from edgewise.frontend.numpy import reductions
 from edgewise.frontend.numpy.common import array, concrete_if_known, require
 from edgewise.frontend.numpy.elementwise.arithmetic import ceil, floor, round
 from edgewise.frontend.numpy.elementwise.clipping import clip
-from edgewise.frontend.numpy.elementwise.logic import isnan, where
+from edgewise.frontend.numpy.elementwise.logic import isfinite, isinf, isnan, where
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.dtypes import DType
 from edgewise.ir.ops.rules import check_choice, check_not_empty, normalized, other_axes, pick
@@ -28,12 +28,19 @@ _PLOTTING_POSITIONS = {
 }
 """Hyndman and Fan's alpha and beta."""
 
+
+def _closest_observation(n: Array, q: Array) -> Array:
+    """The nearest element, and of two the one that is even if counted from 1."""
+    position = n * q - 1 - 0.5
+    return where(position % 2 == 1, position, floor(position) + 1)
+
+
 _ELEMENT_AT: dict[str, Any] = {
-    "lower": lambda n, q: floor((n - 1) * q),
-    "higher": lambda n, q: ceil((n - 1) * q),
-    "nearest": lambda n, q: round((n - 1) * q),
-    "inverted_cdf": lambda n, q: ceil(n * q - 1),
-    "closest_observation": lambda n, q: round(n * q) - 1,
+    "lower": lambda n, q, last: floor(last * q),
+    "higher": lambda n, q, last: ceil(last * q),
+    "nearest": lambda n, q, last: round(last * q),
+    "inverted_cdf": lambda n, q, last: ceil(n * q - 1),
+    "closest_observation": lambda n, q, last: _closest_observation(n, q),
 }
 """The methods that give an element, and its position among n sorted ones."""
 
@@ -62,31 +69,88 @@ class _Samples(NamedTuple):
         return found.reshape(leading + self.kept_shape) if keepdims else found
 
 
-def _samples(a: ArrayLike, axis: Axis, skips_nan: bool) -> _Samples:
+def _samples(a: ArrayLike, axis: Axis, skips_nan: bool, kept: ArrayLike) -> _Samples:
     v = value(a)
     axes = normalized(as_axes(v, axis), v.rank)
     others, size = other_axes(axes, v.rank), dims.product(pick(v.shape, axes))
+    if skips_nan:
+        kept = ~isnan(a) if kept is None else ~isnan(a) & kept
+    count = reductions.count_of(a, axis, False, kept)
+    if kept is not None and v.dtype in dtypes.ORDERED:  # What is left out must sort last.
+        last = np.nan if v.dtype in dtypes.FLOAT else dtypes.limits(v.dtype)[1]
+        v = reductions.masked(v, kept, last)
     flat = ops.reshaped(ops.transposed(v, others + axes), (*pick(v.shape, others), size))
     rows = Tracer(ops.sort(flat, axis=flat.rank - 1))
-    count = reductions.count_of(rows, -1, False, ~isnan(rows) if skips_nan else None)
     kept_shape = tuple(1 if i in axes else n for i, n in enumerate(v.shape))
     return _Samples(rows, Tracer(value(count, dtypes.i64, rows.shape[:-1])), kept_shape)
 
 
-def _between(n: Array, q: Array, method: str) -> tuple[Array, Array]:
-    """The position of the lower neighbour, and the weight of the upper one."""
-    if method in _PLOTTING_POSITIONS:
+def _position(size: Array, q: Array, method: str) -> Array:
+    """Where a quantile lies among the sorted elements. As in NumPy, each op rounds to q's type."""
+    n, last = array(size, q.dtype), array(size - 1, q.dtype)
+    if method in _ELEMENT_AT:
+        position = _ELEMENT_AT[method](n, q, last)
+    elif method in _PLOTTING_POSITIONS:
         alpha, beta = _PLOTTING_POSITIONS[method]
         position = n * q + (alpha + q * (1 - alpha - beta)) - 1
     else:
-        position = n * q - 1 if method == "averaged_inverted_cdf" else (n - 1) * q
-    low = floor(position)
+        position = n * q - 1 if method == "averaged_inverted_cdf" else last * q
+    if q.dtype == dtypes.f16:  # It cannot count past 65504.
+        return where(isfinite(n), position, _position(size, array(q, dtypes.f32), method))
+    return position
+
+
+def _upper_weight(position: Array, method: str) -> Array:
+    fraction = position - floor(position)
     if method in ("midpoint", "averaged_inverted_cdf"):
-        return low, where(position == low, 0.0, 0.5) + (0.0 if method == "midpoint" else 0.5)
-    return low, position - low
+        return where(fraction == 0, 0.0, 0.5) + (0.0 if method == "midpoint" else 0.5)
+    return fraction
 
 
-def _quantiles(name: str, whole: int, skips_nan: bool) -> Any:
+def _interpolated(low: Array, high: Array, weight: Array, dtype: DType) -> Array:
+    """NumPy's formula, unless the gap overflows. An element without weight is not looked at."""
+    up, down = (Tracer(value(w, dtype, low.shape)) for w in (weight, 1 - weight))
+    a, b = where(weight == 1, high, low), where(weight == 0, low, high)
+    gap = b - a
+    result = where(weight < 0.5, a + gap * up, b - gap * down)
+    result = where(isfinite(gap), result, where(isinf(a) | isinf(b), a + b, a * down + b * up))
+    rise = where(isfinite(low) & isfinite(high), high - low, 0)
+    slopes = [(value(x, dtype), value(s, dtype)) for x, s in ((a, down), (b, up), (up, rise))]
+    return Tracer(ops.sloped(value(result, dtype), *slopes))
+
+
+def quantile_of(
+    name: str,
+    a: ArrayLike,
+    q: ArrayLike,
+    axis: Axis = None,
+    method: str = "linear",
+    keepdims: bool = False,
+    kept: ArrayLike = None,
+) -> Array:
+    """NumPy's quantile or percentile of that name, over the elements that a mask has `kept`."""
+    check_choice(name, "method", method, _METHODS)
+    whole, skips_nan = 100 if "percentile" in name else 1, name.startswith("nan")
+    samples, given = _samples(a, axis, skips_nan, kept), concrete_if_known(q)
+    in_range = (given >= 0) & (given <= whole)
+    require(in_range, "BoundsError", f"{name} has a q out of range", f"use 0 to {whole}")
+    if method == "linear" and whole == 1 and value(q).dtype not in dtypes.INEXACT:
+        method = "lower"
+    if not skips_nan or (method in _ELEMENT_AT and samples.rows.dtype not in dtypes.FLOAT):
+        check_not_empty(name, value(a).type, as_axes(value(a), axis), "middle")
+    share = array(q, dtypes.f32 if value(q).dtype == dtypes.bf16 else None) / whole
+    position = _position(samples.size, share[(...,) + (None,) * samples.size.ndim], method)
+    below = array(floor(position), dtypes.i64)
+    if method in _ELEMENT_AT:
+        return samples.finish(samples.at(below), samples.rows.dtype, keepdims)
+    dtype = floating(common_dtype([samples.rows, operand(q) / 1]))
+    own = dtypes.widened(floating(samples.rows.dtype))
+    low, high = (array(samples.at(below + step), own) for step in (0, 1))
+    found = _interpolated(low, high, _upper_weight(position, method), dtypes.widened(dtype))
+    return samples.finish(found, dtype, keepdims)
+
+
+def _quantiles(name: str, whole: int) -> Any:
     def function(
         a: ArrayLike,
         q: ArrayLike,
@@ -95,52 +159,37 @@ def _quantiles(name: str, whole: int, skips_nan: bool) -> Any:
         method: str = "linear",
         keepdims: bool = False,
     ) -> Array:
-        check_choice(name, "method", method, _METHODS)
-        samples, given = _samples(a, axis, skips_nan), concrete_if_known(q)
-        in_range = (given >= 0) & (given <= whole)
-        require(in_range, "BoundsError", f"{name} has a q out of range", f"use 0 to {whole}")
-        if not skips_nan:
-            check_not_empty(name, value(a).type, as_axes(value(a), axis), "middle")
-        share = array(array(q) / whole, dtypes.f64)[(...,) + (None,) * samples.size.ndim]
-        is_end = method == "linear" and whole == 1 and value(q).dtype not in dtypes.INEXACT
-        if method in _ELEMENT_AT or is_end:
-            if samples.rows.dtype not in dtypes.FLOAT:  # There is no NaN to give.
-                check_not_empty(name, value(a).type, as_axes(value(a), axis), "middle")
-            element = samples.at(_ELEMENT_AT["lower" if is_end else method](samples.size, share))
-            return samples.finish(element, element.dtype, keepdims)
-        dtype = floating(common_dtype([samples.rows, operand(q) / 1]))
-        position, weight = _between(samples.size, share, method)
-        own, wide = dtypes.widened(floating(samples.rows.dtype)), dtypes.widened(dtype)
-        low, high = (array(samples.at(position + step), own) for step in (0, 1))
-        from_low = low + (high - low) * array(weight, wide)
-        from_high = high - (high - low) * array(1 - weight, wide)
-        return samples.finish(where(weight < 0.5, from_low, from_high), dtype, keepdims)
+        return quantile_of(name, a, q, axis, method, keepdims)
 
     return array_function(
         named(function, name, f"The quantiles at q, from 0 to {whole}, by one of NumPy's methods.")
     )
 
 
-def _median(a: ArrayLike, axis: Axis, keepdims: bool, skips_nan: bool) -> Array:
-    samples = _samples(a, axis, skips_nan)
+def median_of(
+    name: str, a: ArrayLike, axis: Axis = None, keepdims: bool = False, kept: ArrayLike = None
+) -> Array:
+    """`median` or `nanmedian`, over the elements that a mask has `kept`."""
+    samples = _samples(a, axis, name.startswith("nan"), kept)
     dtype, n = floating(samples.rows.dtype), samples.size
     low, high = (array(samples.at(i // 2), dtypes.widened(dtype)) for i in (n - 1, n))
-    return samples.finish(where(n % 2 == 1, low, (low + high) * 0.5), dtype, keepdims)
+    mean = where(isfinite(low + high), (low + high) * 0.5, low * 0.5 + high * 0.5)
+    return samples.finish(where(n % 2 == 1, low, mean), dtype, keepdims)
 
 
 @array_function
 def median(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Array:
     """The middle element, or the mean of the two. A NaN gives NaN."""
-    return _median(a, axis, keepdims, skips_nan=False)
+    return median_of("median", a, axis, keepdims)
 
 
 @array_function
 def nanmedian(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Array:
     """`median` that skips NaN."""
-    return _median(a, axis, keepdims, skips_nan=True)
+    return median_of("nanmedian", a, axis, keepdims)
 
 
-_quantiles("quantile", 1, skips_nan=False)
-_quantiles("percentile", 100, skips_nan=False)
-_quantiles("nanquantile", 1, skips_nan=True)
-_quantiles("nanpercentile", 100, skips_nan=True)
+_quantiles("quantile", 1)
+_quantiles("percentile", 100)
+_quantiles("nanquantile", 1)
+_quantiles("nanpercentile", 100)

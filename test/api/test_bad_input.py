@@ -5,6 +5,7 @@ import datetime
 import inspect
 import itertools
 import pickle
+import re
 
 import ml_dtypes
 import numpy as np
@@ -235,3 +236,19 @@ def test_a_recursion_through_cond():
 def test_a_list_that_was_meant_as_an_array(fn):
     with pytest.raises((TypeError, AttributeError), match=r"x is a list.*np\.array\(x\)"):
         ew.jit(fn)([[1.0, 2.0]])
+
+
+@pytest.mark.parametrize(
+    "call, name",
+    [
+        (lambda x: np.quantile(x[x > 0], 0.5, weights=x), "quantile"),
+        (lambda x: np.median(x[x > 0], overwrite_input=True), "median"),
+        (lambda x: np.sum(x[x > 0], initial=1), "sum"),
+        (lambda x: np.argmax(x[x > 0], out=x), "argmax"),
+        (lambda x: np.float32(x, bogus=1), "float32"),
+    ],
+)
+def test_a_message_names_the_users_function_and_no_private_one(call, name):
+    with pytest.raises(ew.EdgewiseError, match=f"call it as {name}") as caught:
+        ew.trace(call, CLEAN[0])
+    assert not re.search(r"\b_[a-z]", str(caught.value))

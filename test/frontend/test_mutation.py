@@ -504,3 +504,27 @@ def test_a_program_must_return_what_it_writes_into_an_arguments_dict():
     assert ew.trace(step, params, True).compile("reference")(params)["w"].tolist() == [0, 0]
     with pytest.raises(ew.TraceError, match="stored into an argument"):
         ew.trace(step, params, False)
+
+
+def test_ufunc_at_takes_a_tuple_of_traced_indices(on_target):
+    def confusion(i, j):
+        counts = np.zeros((2, 2))
+        np.add.at(counts, (i, j), 1)
+        return counts
+
+    counts = on_target(confusion)(np.array([0, 1, 1]), np.array([1, 0, 0]))
+    assert counts.tolist() == [[0, 1], [2, 0]]
+
+
+def test_check_numerics_finds_nothing_in_what_a_mask_drops(jit):
+    def total(x):
+        inside, counts = (x > 0) & (x < 1), x.astype(np.int32)
+        y = np.log(x, out=np.zeros_like(x), where=x > 0)
+        y[inside] += np.arctanh(x[inside]) / np.sqrt(1 - x[inside])
+        return y.sum() + np.log(counts[counts > 0]).sum() + np.arccosh(x[x > 1]).sum()
+
+    x = np.array([-1, 0, 0.5, 1, 3])
+    value, slopes = jit(ew.value_and_grad(total), check_numerics=True)(x)
+    assert value == pytest.approx(total(x)) and slopes[:2].tolist() == [0, 0]
+    with pytest.raises(ew.NumericsError, match="log result is not finite"):
+        jit(lambda x: np.log(x[x >= 0]).sum(), check_numerics=True)(x)
