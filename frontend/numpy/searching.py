@@ -62,7 +62,7 @@ def searchsorted(
 
 def _keys(x: ArrayLike, entries: Array, side: str) -> Array:
     """Where promotion would round a Python integer, a float that has the same place."""
-    key = operand(x)
+    key: Any = operand(x)
     if not is_python_integer(key):
         return array(key)
     if entries.dtype not in dtypes.FLOAT:
@@ -111,12 +111,11 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
 @array_function
 def isin(x1: ArrayLike, x2: ArrayLike, /, *, invert: bool = False) -> Array:
     """Whether each element of x1 is among those of x2."""
-    keys, members = operand(x1), operand(x2)
-    if is_python_integer(keys) or is_python_integer(members):
-        found = equal(keys, members)
-        found = found if is_python_integer(members) else reductions.any(found)
+    a, b = operand(x1), operand(x2)
+    if is_python_integer(a) or is_python_integer(b):
+        found = equal(a, b) if is_python_integer(b) else reductions.any(equal(a, b))
         return array(~found if invert else found)
-    keys, members = array(keys), ravel(members)
+    keys, members = array(a), ravel(b)
     if dims.at_least(_FEW, members.size) or {keys.dtype, members.dtype} & dtypes.COMPLEX:
         found = reductions.any(keys[..., None] == members, -1)
     else:

@@ -151,8 +151,8 @@ def _methods(name: str) -> list[Callable[..., Array]]:
         is_first = take(starts, segment, mode="fill") == at
         index, how = value(logic.where(is_first, -1, segment)), name[:3]
         if name == "add" and rows.dtype in dtypes.INEXACT:
-            wide = (value(x, dtypes.widened(rows.dtype)) for x in (firsts, rows))
-            joined = ops.cast(_add_runs(*wide, index=index), rows.dtype)
+            totals, terms = (value(x, dtypes.widened(rows.dtype)) for x in (firsts, rows))
+            joined = ops.cast(_add_runs(totals, terms, index), rows.dtype)
         else:
             joined = ops.scatter(value(firsts), value(rows), index, axes=(0,), combine=how)
         return moveaxis(Tracer(joined), 0, axis)

@@ -11,8 +11,9 @@ from edgewise.passes.rewriter import Replacement, RuleSet
 sums = RuleSet(repeat=False)
 
 SHORT_SUM = 128
-SHORT_PRODUCT = 1024
-"""NumPy's sums and products add about as many terms in turn."""
+"""NumPy's sums add about as many terms in turn."""
+SHORT_PRODUCT = 2**14
+"""The layers of a network stay below, and keep their speed."""
 
 
 @sums.rule(ops.reduce, on=dtypes.INEXACT)
