@@ -9,7 +9,7 @@ import pytest
 
 import edgewise as ew
 
-pytestmark = pytest.mark.share(3)
+pytestmark = pytest.mark.share(2)
 
 COMPARISONS = [operator.lt, operator.le, operator.eq, operator.ne, operator.gt, operator.ge]
 TRACED = [-(2**60) - 1, -70_000, -1, 3, 257, 2049, 65_519, 2**24 + 1, 2**53 + 1, 2**60 + 5]

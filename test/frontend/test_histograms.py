@@ -5,7 +5,7 @@ import pytest
 
 import edgewise as ew
 
-pytestmark = pytest.mark.share(2)
+pytestmark = pytest.mark.share(1)
 
 
 def assert_same(got, want):

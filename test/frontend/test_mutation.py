@@ -506,6 +506,7 @@ def test_a_program_must_return_what_it_writes_into_an_arguments_dict():
         ew.trace(step, params, False)
 
 
+@pytest.mark.share(2)
 def test_ufunc_at_takes_a_tuple_of_traced_indices(on_target):
     def confusion(i, j):
         counts = np.zeros((2, 2))

@@ -5,7 +5,7 @@ import pytest
 
 import edgewise as ew
 
-pytestmark = pytest.mark.share(3)
+pytestmark = pytest.mark.share(2)
 
 PICKING = ["lower", "higher", "nearest", "inverted_cdf", "closest_observation"]
 AVERAGING = ["linear", "midpoint", "averaged_inverted_cdf", "interpolated_inverted_cdf"]

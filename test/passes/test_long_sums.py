@@ -7,7 +7,7 @@ import pytest
 
 import edgewise as ew
 
-pytestmark = pytest.mark.share(2)
+pytestmark = pytest.mark.share(1)
 
 
 def added_at(x, ids, size=2):
