@@ -14,9 +14,9 @@ from edgewise.frontend.numpy.elementwise.arithmetic import imag
 from edgewise.frontend.numpy.elementwise.clipping import clip
 from edgewise.frontend.numpy.elementwise.logic import (
     equal,
-    is_python_integer,
     isfinite,
     isnan,
+    must_not_promote,
     where,
 )
 from edgewise.frontend.numpy.indexing.reading import take
@@ -102,7 +102,7 @@ def allclose(
 @array_function
 def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> Array:
     """Whether the shapes and all elements are equal."""
-    if is_python_integer(operand(a1)) or is_python_integer(operand(a2)):
+    if must_not_promote(operand(a1), operand(a2)):
         same = equal(a1, a2)
         return array(False if same.ndim else same)
     x, y = array(a1), array(a2)

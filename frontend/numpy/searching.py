@@ -14,11 +14,11 @@ from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy import reductions
 from edgewise.frontend.numpy.common import array, concrete_if_known, constant, require, with_rank
 from edgewise.frontend.numpy.elementwise.clipping import saturate_integer
-from edgewise.frontend.numpy.elementwise.floats import nextafter
 from edgewise.frontend.numpy.elementwise.logic import (
     equal,
     is_python_integer,
     isnan,
+    must_not_promote,
     nearest_float,
     where,
 )
@@ -49,7 +49,7 @@ def searchsorted(
     check_choice("searchsorted", "side", side, ["left", "right"])
     entries = with_rank(x1, "the sorted array", 1)
     entries = entries if sorter is None else take(entries, sorter)
-    keys = _keys(x2, entries, side)
+    keys = _keys(x2, entries)
     dtype = promote_types(entries.dtype, keys.dtype)
     check_dtype("searchsorted", entries._type.with_dtype(dtype), dtypes.ORDERED)
     if dtype in dtypes.INEXACT and {entries.dtype, keys.dtype} <= dtypes.INTEGER:
@@ -60,18 +60,13 @@ def searchsorted(
     return _search(value(entries, dtype), value(keys, dtype), side)
 
 
-def _keys(x: ArrayLike, entries: Array, side: str) -> Array:
-    """Where promotion would round a Python integer, a float that has the same place."""
+def _keys(x: ArrayLike, entries: Array) -> Array:
+    """A Python integer that no integer type holds is a float."""
     key: Any = operand(x)
-    if not is_python_integer(key):
-        return array(key)
-    if entries.dtype not in dtypes.FLOAT:
-        fits = not isinstance(key, int) or -(2**63) <= key < 2**64
-        return array(key if fits else np.inf if key > 0 else -np.inf)
-    near = array(nearest_float(key, dtypes.f64) if isinstance(key, int) else key, dtypes.f64)
-    if side == "left":
-        return where(near < key, nextafter(near, np.inf), near)
-    return where(near > key, nextafter(near, -np.inf), near)
+    if isinstance(key, int) and not -(2**63) <= key < 2**64:
+        end = np.inf if key > 0 else -np.inf
+        return array(nearest_float(key) if entries.dtype in dtypes.FLOAT else end)
+    return array(key)
 
 
 def _search(table: Value, keys: Value, side: str) -> Array:
@@ -112,7 +107,7 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: bool = False) -> Array:
 def isin(x1: ArrayLike, x2: ArrayLike, /, *, invert: bool = False) -> Array:
     """Whether each element of x1 is among those of x2."""
     a, b = operand(x1), operand(x2)
-    if is_python_integer(a) or is_python_integer(b):
+    if must_not_promote(a, b):
         found = equal(a, b) if is_python_integer(b) else reductions.any(equal(a, b))
         return array(~found if invert else found)
     keys, members = array(a), ravel(b)

@@ -1,9 +1,8 @@
-"""A comparison with a Python integer gives what Python's own gives."""
+"""A comparison of integers with a Python integer gives what Python's own gives."""
 
 import bisect
 import operator
 
-import ml_dtypes
 import numpy as np
 import pytest
 
@@ -14,7 +13,7 @@ pytestmark = pytest.mark.share(2)
 COMPARISONS = [operator.lt, operator.le, operator.eq, operator.ne, operator.gt, operator.ge]
 TRACED = [-(2**60) - 1, -70_000, -1, 3, 257, 2049, 65_519, 2**24 + 1, 2**53 + 1, 2**60 + 5]
 STATIC = [*TRACED, 2**63, 2**64 - 1, 2**64, -(2**63) - 1, 10**400, -(10**400)]
-TYPES = [bool, np.int8, np.int64, np.uint64, np.float16, ml_dtypes.bfloat16, np.float32, np.float64]
+TYPES = [bool, np.int8, np.int64, np.uint64]
 
 
 def neighbours(dtype):
@@ -22,11 +21,8 @@ def neighbours(dtype):
     if dtype is bool:
         return np.array([False, True])
     near = {n + step for n in STATIC[:-2] for step in (-1, 0, 1)}
-    if np.dtype(dtype).kind in "iu":
-        info = np.iinfo(dtype)
-        return np.array(sorted({min(max(n, info.min), info.max) for n in near}), dtype)
-    with np.errstate(over="ignore"):
-        return np.array([-np.inf, *map(float, sorted(near)), np.inf]).astype(dtype)
+    info = np.iinfo(dtype)
+    return np.array(sorted({min(max(n, info.min), info.max) for n in near}), dtype)
 
 
 def answers(x, n):
@@ -64,6 +60,13 @@ def test_an_integer_in_the_source(jit, dtype):
         assert_as_in_python(got, x, n)
 
 
+def test_beside_a_float_array_it_is_rounded_as_in_numpy(jit):
+    x = np.float32([-1, 2**24, 10**18])
+    for n in (2**24 + 1, 10**18):
+        for got, want in zip(jit(answers)(x, n), answers(x, n), strict=True):
+            assert got.tolist() == want.tolist()
+
+
 def test_python_floats_and_integers(jit):
     compare = jit(lambda a, b: [f(a, b) for f in COMPARISONS])
     for a, b in [(2.0**53, 2**53 + 1), (2**53 + 3, 2.0**53 + 4), (np.nan, 1), (2.0**60, 2**60)]:
@@ -82,4 +85,3 @@ def test_signed_and_unsigned_arrays(on_target):
 def test_outside_a_trace():
     ids = ew.asarray(np.arange(8, dtype=np.uint64) + 2**60)
     assert np.searchsorted(ids, 2**60 + 5) == 5
-    assert 2**24 + 1 not in ew.asarray(np.float32([2**24]))

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from edgewise.frontend.core.array import Array, ArrayLike
@@ -54,14 +54,14 @@ def _compare_integers(op: OpDef, a: Operand, b: Operand) -> Value:
 
 
 def _compare_with_float(op: OpDef, x: Operand, whole: Any) -> Value:
-    """`whole` is a Python integer. It is rounded, and only a tie can then hide a difference."""
-    dtype, shape = dtype_of(x), common_shape([x, whole])
+    """Python compares its own numbers exactly. Only a tie after rounding hides a difference."""
+    dtype, shape = dtypes.f64, common_shape([x, whole])
     if isinstance(whole, Tracer):
         rounded = value(whole, dtype)
-        is_past_end = ops.cast(rounded, dtypes.f64) >= float(dtypes.limits(whole.dtype)[1])
+        is_past_end = rounded >= float(dtypes.limits(whole.dtype)[1])
         exact = op(ops.cast(rounded, whole.dtype), whole._value)
-        at_tie = ops.select(is_past_end | _is_infinite(rounded), op(rounded, 0), exact)
-    elif (nearest := nearest_float(whole, dtype)) == whole:
+        at_tie = ops.select(is_past_end, op(rounded, 0), exact)
+    elif (nearest := nearest_float(whole)) == whole:
         return op(value(x, dtype, shape), value(nearest, dtype, shape))
     else:
         rounded, at_tie = value(nearest, dtype), value(_holds(op, 1 if nearest > whole else -1))
@@ -69,15 +69,22 @@ def _compare_with_float(op: OpDef, x: Operand, whole: Any) -> Value:
     return ops.select(ops.eq(a, b), broadcast_value(at_tie, shape), op(a, b))
 
 
-def nearest_float(whole: int, dtype: DType) -> float:
-    """A Python integer of any size, rounded to a float type."""
-    if abs(whole) > float(ml_dtypes.finfo(dtype).max):
-        return np.inf if whole > 0 else -np.inf
-    return float(dtype.type(float(whole)))
+def nearest_float(whole: int) -> float:
+    return float(whole) if abs(whole) <= sys.float_info.max else np.inf if whole > 0 else -np.inf
 
 
 def is_python_integer(x: Operand) -> bool:
     return is_weak(x) and dtype_of(x) in dtypes.INTEGER
+
+
+def _is_python_float(x: Operand) -> bool:
+    return is_weak(x) and dtype_of(x) in dtypes.FLOAT
+
+
+def must_not_promote(a: Operand, b: Operand) -> bool:
+    """Whether a Python integer meets integers, and so may share only a float type with them."""
+    are_whole = dtypes.INEXACT.isdisjoint([dtype_of(a), dtype_of(b)])
+    return are_whole and (is_python_integer(a) or is_python_integer(b))
 
 
 def _holds(op: OpDef, sign_of_difference: int) -> bool:
@@ -90,9 +97,9 @@ def _comparison(name: str, op: OpDef) -> Callable[[ArrayLike, ArrayLike], Array]
         types = {dtype_of(a), dtype_of(b)}
         if types <= dtypes.INTEGER | dtypes.BOOL and types != dtypes.BOOL:
             return Tracer(_compare_integers(op, a, b))
-        if dtype_of(a) in dtypes.FLOAT and is_python_integer(b):
+        if _is_python_float(a) and is_python_integer(b):
             return Tracer(_compare_with_float(op, a, b))
-        if dtype_of(b) in dtypes.FLOAT and is_python_integer(a):
+        if _is_python_float(b) and is_python_integer(a):
             return Tracer(_compare_with_float(_MIRRORED.get(op, op), b, a))
         return Tracer(op(*promoted(a, b)))
 
