@@ -70,14 +70,22 @@ def attention(
 
     require_equal(q.shape[-1], k.shape[-1], complaint)
     require_equal(k.shape[-2], v.shape[-2], complaint)
-    scores = (q * (1 / sqrt(full((), q.shape[-1], q.dtype)))) @ k.mT
-    if (visible := _visible(scores, mask, flag(causal, "causal"))) is None:
-        mixed = softmax(scores) @ v
+
+    def scores(q: Array, k: Array) -> Array:
+        return (q * (1 / sqrt(full((), q.shape[-1], q.dtype)))) @ k.mT
+
+    if (visible := _visible(scores(q, k), mask, flag(causal, "causal"))) is None:
+        mixed = softmax(scores(q, k)) @ v
     else:
-        # A row of nothing but -inf would put NaN into the gradients.
-        sees_any = any_of(visible, -1, keepdims=True) if visible.ndim else visible
-        hidden = where(sees_any, -np.inf, 0).astype(scores.dtype)
-        mixed = where(sees_any, softmax(where(visible, scores, hidden)) @ v, 0)
+        visible = visible.reshape(*(1,) * (2 - visible.ndim), *visible.shape)
+        sees_any = any_of(visible, -1, keepdims=True)
+        if mask is not None:  # Padding may hold anything, and 0 times an infinity is NaN.
+            is_seen = any_of(visible, -2)[..., None]
+            q, k, v = where(sees_any, q, 0), where(is_seen, k, 0), where(is_seen, v, 0)
+        # The softmax of nothing but -inf is NaN, which would reach the gradient of the values.
+        found = scores(q, k)
+        hidden = where(sees_any, -np.inf, 0).astype(found.dtype)
+        mixed = where(sees_any, softmax(where(visible, found, hidden)) @ v, 0)
     return mixed.astype(common_dtype(map(operand, given)))
 
 

@@ -11,12 +11,18 @@ from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy.elementwise.logic import where
 from edgewise.frontend.numpy.indexing.analysis import known_range
 from edgewise.frontend.numpy.indexing.reading import one_hot
-from edgewise.frontend.numpy.training.probabilities import as_logits, log_softmax
+from edgewise.frontend.numpy.slopes import logistic, sloped_reduction, with_derivatives_of
+from edgewise.frontend.numpy.training.probabilities import (
+    as_logits,
+    below_top,
+    log_softmax,
+    nonzero,
+)
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.constraints import require_same_shape
 from edgewise.ir.core import Value
 from edgewise.ir.errors import ShapeError
-from edgewise.ir.ops.rules import check_choice, check_dtype, without
+from edgewise.ir.ops.rules import Axes, check_choice, check_dtype, without
 from edgewise.nn._parameters import floats, widened
 from edgewise.nn._rectifiers import softplus
 
@@ -49,6 +55,31 @@ def _refuse_negative(labels: Value) -> None:
         ops.check.many(labels >= 0, ops.cast(labels, dtypes.i64), **details)
 
 
+def _against_class(logits: Value, chosen: Value, axes: Axes) -> Value:
+    """The other classes are summed apart, as 1 less a probability near 1 would cancel."""
+
+    def repeated(y: Value) -> Value:
+        return ops.unreduce(y, logits.shape, axes)
+
+    shifted = below_top(logits, axes)
+    powers = ops.select(chosen, 0, ops.exp(shifted))
+    own, others = (ops.sum_(y, axes=axes) for y in (ops.select(chosen, shifted, 0), powers))
+    total = others + ops.exp(own)
+    loss = ops.select(ops.eq(own, 0), ops.log1p(others), ops.log(total) - own)
+    # The loss of a masked class is infinite whatever the logits are.
+    share = ops.select(ops.eq(own, -np.inf), 0, 1 / nonzero(total))
+    slopes = ops.select(chosen, repeated(-others), powers) * repeated(share)
+    return sloped_reduction(loss, axes, (logits, slopes))
+
+
+def _against_probabilities(logits: Value, weights: Value, axes: Axes) -> Value:
+    logs = value(log_softmax(Tracer(logits), axes))
+    terms = weights * ops.select(ops.eq(weights, 0) & ops.eq(logs, -np.inf), 0, logs)
+    is_masked = ops.eq(logits, -np.inf) | ops.eq(logs, -np.inf)
+    terms = with_derivatives_of(terms, weights * ops.select(is_masked, 0, logs))
+    return 0 - ops.sum_(terms, axes=axes)
+
+
 @traceable
 def cross_entropy(
     logits: ArrayLike, labels: ArrayLike, *, axis: int = -1, reduction: str = "mean"
@@ -70,15 +101,13 @@ def cross_entropy(
             "give an integer class for each example, or a float probability for each logit",
         ),
     )
-    logs = value(log_softmax(Tracer(v), axis))
     if are_classes:
         _refuse_negative(given)
         chosen = value(one_hot(Tracer(given), Tracer(v).shape[axis], axis=axis, dtype=bool))
-        terms = ops.select(chosen, logs, 0)
+        losses = _against_class(v, chosen, (axis,))
     else:
-        weights = ops.cast(given, v.dtype)
-        terms = weights * ops.select(ops.eq(weights, 0) & ops.eq(logs, -np.inf), 0, logs)
-    return _reduced(Tracer(0 - ops.sum_(terms, axes=(axis,))), reduction).astype(dtype)
+        losses = _against_probabilities(v, ops.cast(given, v.dtype), (axis,))
+    return _reduced(Tracer(losses), reduction).astype(dtype)
 
 
 @traceable
@@ -90,7 +119,11 @@ def binary_cross_entropy(logits: ArrayLike, target: ArrayLike, *, reduction: str
     if_one, if_zero = softplus(-x), softplus(x)
     if_one = where((t == 0) & (if_one == float("inf")), 0, if_one)
     if_zero = where((t == 1) & (if_zero == float("inf")), 0, if_zero)
-    return _reduced(t * if_one + (1 - t) * if_zero, reduction).astype(logits.dtype)
+    losses, v, share = map(value, (t * if_one + (1 - t) * if_zero, x, t))
+    up, down = logistic(v)
+    by_target = ops.select(ops.eq(ops.abs_(v), np.inf), 0, -v)
+    losses = ops.sloped(losses, (v, (1 - share) * up - share * down), (share, by_target))
+    return _reduced(Tracer(losses), reduction).astype(logits.dtype)
 
 
 @traceable

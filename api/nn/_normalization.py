@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from edgewise import random
 from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.control import stop_gradient
@@ -11,27 +13,46 @@ from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import common_dtype, operand, value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy.creation import ones, zeros
-from edgewise.frontend.numpy.elementwise.arithmetic import sqrt
+from edgewise.frontend.numpy.elementwise.arithmetic import maximum, sqrt
 from edgewise.frontend.numpy.elementwise.logic import where
 from edgewise.frontend.numpy.reductions import mean
+from edgewise.frontend.numpy.scaling import largest_part, unit_scale
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.constraints import require_at_least
 from edgewise.ir.errors import BoundsError, ShapeError
 from edgewise.nn._parameters import Params, count, entries, flag, floats, plus_bias, shaped, widened
 
 
-def _normalized(params: Params, x: Array, center: Array, variance: Array, epsilon: Any) -> Array:
+def _normalized(params: Params, x: Array, deviations: Array, spread: Array) -> Array:
     scale, bias = entries(params, optional=["scale", "bias"])
-    factor = 1 / sqrt(variance + epsilon)
+    y = deviations * (1 / spread)
     if scale is not None:
-        factor = factor * shaped(scale, "scale", x.shape[-1])
+        y = y * shaped(scale, "scale", x.shape[-1])
     dtype = common_dtype(operand(y) for y in (x, scale, bias) if y is not None)
-    return plus_bias((widened(x) - center) * factor, bias).astype(dtype)
+    return plus_bias(y, bias).astype(dtype)
 
 
-def _moments(x: Array, axes: tuple[int, ...], keepdims: bool) -> tuple[Array, Array]:
-    center = mean(widened(x), axes, keepdims=keepdims)
-    return center, mean((widened(x) - center) ** 2, axes, keepdims=keepdims)
+def _standardized(
+    params: Params, x: Array, axes: tuple[int, ...], epsilon: ArrayLike
+) -> tuple[Array, Array, Array]:
+    """x normalized by its own mean and variance, and those. It is scaled first, to stay in range."""
+    wide = widened(x)
+    least = sqrt(stop_gradient(Tracer(value(epsilon, wide.dtype))))
+    largest = Tracer(largest_part(value(wide), axes))
+    unit = Tracer(unit_scale(value(maximum(largest, least))))
+    # A masked row gives NaN, which is added last and so meets no cotangent.
+    is_masked = largest == np.inf
+    nan_if_masked = where(is_masked, np.nan, -0.0).astype(wide.dtype)
+    v = where(is_masked, 0, wide) * unit
+    center = mean(v, axes, keepdims=True)
+    deviations = v - center
+    variance = mean(deviations**2, axes, keepdims=True)
+    squared = variance + epsilon * unit * unit
+    is_lost = squared == 0  # In a constant row of huge numbers, epsilon underflows.
+    spread = where(is_lost, least * unit, sqrt(where(is_lost, 1, squared)))
+    y = _normalized(params, x, deviations, spread)
+    found = y, center / unit, variance / unit / unit
+    return tuple(z + nan_if_masked.astype(z.dtype) for z in found)
 
 
 @traceable
@@ -45,7 +66,7 @@ def init_layer_norm(features: int, *, dtype: Any = "float32") -> Params:
 def layer_norm(params: Params, x: ArrayLike, *, epsilon: ArrayLike = 1e-5) -> Array:
     """Brings the last axis to mean 0 and variance 1, then applies `scale` and `bias`."""
     x = floats(x, "..., features")
-    return _normalized(params, x, *_moments(x, (-1,), keepdims=True), epsilon)
+    return _standardized(params, x, (-1,), epsilon)[0]
 
 
 @traceable
@@ -74,7 +95,7 @@ def batch_norm(
     names = "mean", "variance"
     old = [shaped(y, n, x.shape[-1]) for n, y in zip(names, entries(state, *names), strict=True)]
     if not flag(training, "training"):
-        y = _normalized(params, x, widened(old[0]), widened(old[1]), epsilon)
+        y = _normalized(params, x, widened(x) - widened(old[0]), sqrt(widened(old[1]) + epsilon))
         return y, dict(zip(names, old, strict=True))
     samples = dims.product(x.shape[:-1])
     require_at_least(
@@ -85,13 +106,13 @@ def batch_norm(
             "use a larger batch, or training=False",
         ),
     )
-    center, variance = _moments(x, tuple(range(x.ndim - 1)), keepdims=False)
-    seen = stop_gradient([center, variance * samples / (samples - 1)])
+    y, center, variance = _standardized(params, x, tuple(range(x.ndim - 1)), epsilon)
+    seen = stop_gradient([center.ravel(), (variance + variance / (samples - 1)).ravel()])
     state = {
         name: (before + momentum * (now - before)).astype(before.dtype)
         for name, before, now in zip(names, old, seen, strict=True)
     }
-    return _normalized(params, x, center, variance, epsilon), state
+    return y, state
 
 
 def _check_rate(rate: ArrayLike) -> None:

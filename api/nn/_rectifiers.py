@@ -6,33 +6,75 @@ import math
 
 from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import traceable
-from edgewise.frontend.numpy.elementwise.arithmetic import exp, expm1, log1p, tanh
+from edgewise.frontend.core.operands import value
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.numpy.elementwise.arithmetic import exp, expm1, log1p
+from edgewise.frontend.numpy.elementwise.floats import negated_where, widening
 from edgewise.frontend.numpy.elementwise.logic import where
-from edgewise.frontend.numpy.training.probabilities import sigmoid
-from edgewise.math._error_functions import erf
+from edgewise.ir import ops
+from edgewise.ir.core import Value
+from edgewise.math._error_functions import _BEND, _erfc_factor
 from edgewise.nn._parameters import flag, floats, widened
 
 
-def _gated(x: Array, gate: Array) -> Array:
-    """x * gate, where a closed gate stops -inf too."""
-    return (where(gate == 0, 0, widened(x)) * gate).astype(x.dtype)
+def _gated(x: Value, size: Value, root: Value, tail: Value, density: Value) -> Value:
+    """x times a symmetric distribution's function at x.
+
+    At -size, which is -|x| until the tail vanishes, that function is `root**2 * tail` and its slope
+    `root**2 * density`. The root is applied twice, as its square underflows before the result does.
+    """
+    is_left = x < 0
+    gap, slope = size * tail * root * root, (tail - size * density) * root * root
+    y = ops.select(is_left, -gap, x * (1 - tail * root * root))
+    return ops.sloped(y, (x, ops.select(is_left, slope, 1 - slope)))
+
+
+def _size(x: Value, limit: float) -> Value:
+    """|x| up to a limit. Unlike abs, it has a slope at 0."""
+    size = negated_where(x < 0, x)
+    return ops.select(size > limit, limit, size)
+
+
+def _logistic_gated(x: Value, size: Value, logit: Value, steepness: Value | float) -> Value:
+    root = ops.exp(logit * -0.5)
+    tail = 1 / (1 + root * root)
+    return _gated(x, size, root, tail, tail * tail * steepness)
+
+
+def _silu(x: Value) -> Value:
+    size = _size(x, 800)
+    return _logistic_gated(x, size, size, 1)
+
+
+def _tanh_gelu(x: Value) -> Value:
+    """(1 + tanh(u)) / 2 cancels, and is the sigmoid of 2u."""
+    size, linear = _size(x, 25), math.sqrt(8 / math.pi)
+    cubic = size * size * (linear * 0.044715)
+    return _logistic_gated(x, size, size * (linear + cubic), linear + 3 * cubic)
+
+
+def _gelu(x: Value) -> Value:
+    size = _size(x, 39)
+    # exp would magnify the rounding error of the square, so that is found and taken out.
+    square, head = size * size, ops.floor(size * 64) * (1 / 64)
+    error = ops.stop_gradient((head * head - square) + (size - head) * (size + head))
+    root = ops.exp(square * -0.25) * (1 - error * 0.25)
+    u = size * math.sqrt(0.5)
+    tail = _erfc_factor(u / (u + _BEND)) / (2 + 4 * u)
+    return _gated(x, size, root, tail, ops.splat(1 / math.sqrt(math.tau), x.type))
 
 
 @traceable
 def gelu(x: ArrayLike, *, approximate: bool = False) -> Array:
     """x times the normal distribution's function at x, or GPT-2's tanh approximation of that."""
-    x = floats(x)
-    v = widened(x).clip(-20, 20)  # Beyond this the gate is constant, and a cube could overflow.
-    if flag(approximate, "approximate"):
-        return _gated(x, 0.5 + 0.5 * tanh(math.sqrt(2 / math.pi) * (v + 0.044715 * v**3)))
-    return _gated(x, 0.5 + 0.5 * erf(v * math.sqrt(0.5)))
+    formula = _tanh_gelu if flag(approximate, "approximate") else _gelu
+    return Tracer(widening(formula)(value(floats(x))))
 
 
 @traceable
 def silu(x: ArrayLike) -> Array:
     """x * sigmoid(x)."""
-    x = floats(x)
-    return _gated(x, sigmoid(widened(x)))
+    return Tracer(widening(_silu)(value(floats(x))))
 
 
 @traceable

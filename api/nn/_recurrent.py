@@ -8,14 +8,26 @@ from typing import Any
 from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.control import scan
 from edgewise.frontend.core.dispatch import traceable
-from edgewise.frontend.core.operands import common_dtype, operand
+from edgewise.frontend.core.operands import common_dtype, operand, value
+from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy.creation import zeros
 from edgewise.frontend.numpy.elementwise.arithmetic import tanh
 from edgewise.frontend.numpy.elementwise.clipping import clip_by_value
 from edgewise.frontend.numpy.layout import swapaxes
+from edgewise.frontend.numpy.slopes import logistic
 from edgewise.frontend.numpy.training.probabilities import sigmoid
 from edgewise.ir.errors import TraceError
-from edgewise.nn._parameters import Params, count, drawn, entries, flag, floats, plus_bias, shaped
+from edgewise.nn._parameters import (
+    Params,
+    count,
+    drawn,
+    entries,
+    flag,
+    floats,
+    plus_bias,
+    shaped,
+    widened,
+)
 
 Gates = list[Array]
 
@@ -115,9 +127,10 @@ def gru(
     """
 
     def cell(from_x: Gates, from_state: Gates, old: Array) -> list[Array]:
-        reset, update = (sigmoid(from_x[i] + from_state[i]) for i in (0, 1))
+        reset = sigmoid(from_x[0] + from_state[0])
         candidate = tanh(from_x[2] + reset * from_state[2])
-        return [candidate + update * (old - candidate)]
+        kept, renewed = map(Tracer, logistic(value(widened(from_x[1] + from_state[1]))))
+        return [(kept * old + renewed * candidate).astype(old.dtype)]
 
     outputs, (last,) = _run(params, x, [state], 3, cell, reverse)
     return outputs, last

@@ -8,7 +8,15 @@ import numpy as np
 
 from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import array_function, named
-from edgewise.frontend.core.operands import Axis, as_axes, caller, floating, promote_types, value
+from edgewise.frontend.core.operands import (
+    Axis,
+    as_axes,
+    broadcast_value,
+    caller,
+    floating,
+    promote_types,
+    value,
+)
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy import reductions
 from edgewise.frontend.numpy.common import array, require, safe_sqrt, squared_magnitude, with_rank
@@ -18,11 +26,50 @@ from edgewise.frontend.numpy.elementwise.clipping import clip
 from edgewise.frontend.numpy.layout import broadcast_to, concat, squeeze
 from edgewise.frontend.numpy.linalg.matrices import diagonal
 from edgewise.frontend.numpy.reductions import count_of, mean, sum
+from edgewise.frontend.numpy.scaling import (
+    direction,
+    largest_part,
+    parts_of,
+    rescaled_if_extreme,
+    scaled,
+    summed,
+    unit_scale,
+)
+from edgewise.frontend.numpy.slopes import sloped_reduction
 from edgewise.ir import dtypes, ops
 from edgewise.ir.constraints import require_at_least, require_same_shape
+from edgewise.ir.core import Value
 from edgewise.ir.dtypes import as_dtype
 from edgewise.ir.errors import ShapeError, TraceError
-from edgewise.ir.ops.rules import inverse, pick
+from edgewise.ir.ops.rules import Axes, inverse, pick
+
+
+def _variance(
+    x: Value, axes: Axes, mask: ArrayLike, free: Value, *, is_centred: bool, root: bool
+) -> Value:
+    """The variance or its root, with the axes kept. x is 0 outside the mask."""
+
+    def centred(x: Value) -> Value:
+        if is_centred:
+            return x
+        centre = mean(Tracer(x), axes, keepdims=True, where=mask)
+        return reductions.masked(value(Tracer(x) - centre), mask, 0)
+
+    def squares(x: Value) -> Value:
+        return summed(squared_magnitude(centred(x)), axes)
+
+    total, scale = rescaled_if_extreme(
+        squares(x), lambda: largest_part(x, axes), lambda scale: squares(scaled(x, scale))
+    )
+    free = broadcast_value(ops.cast(free, total.dtype), total.shape)
+    spread = safe_sqrt(total / free) if root else total / free / scale
+    is_flat = value(reductions.any(logic.isinf(Tracer(x)), axes, keepdims=True)) | ~(free > 0)
+    x_or_zero = ops.select(broadcast_value(is_flat, x.shape), 0, x)
+    divisor = ops.select(is_flat, 0, spread * free if root else free * scale * 0.5)
+    # Centring twice takes out the rounding error of the mean.
+    deviations = parts_of(centred(centred(scaled(x_or_zero, scale))))
+    slopes = zip(parts_of(x), (direction(part, divisor) for part in deviations), strict=True)
+    return sloped_reduction(spread / scale, axes, *slopes)
 
 
 def _spread(name: str, doc: str, *, root: bool = False, skips_nan: bool = False) -> Any:
@@ -44,12 +91,12 @@ def _spread(name: str, doc: str, *, root: bool = False, skips_nan: bool = False)
         may_skip = skips_nan and value(x).dtype in dtypes.INEXACT
         x = array(x, dtypes.widened(promote_types(result, value(x).dtype)))
         mask = _numbers(x, where) if may_skip else where
-        centre = reductions.mean(x, axis, keepdims=True, where=mask) if mean is None else mean
-        deviations = x - centre if mask is None else logic.where(mask, x - centre, 0)
-        total = sum(Tracer(squared_magnitude(value(deviations))), axis, keepdims=keepdims)
-        free = array(count_of(x, axis, keepdims, mask), total.dtype) - (ddof or correction)
-        variance = total / (logic.where(free > 0, free, np.nan) if may_skip else maximum(free, 0))
-        spread = Tracer(safe_sqrt(value(variance))) if root else variance
+        free = array(count_of(x, axis, True, mask), x.real.dtype) - (ddof or correction)
+        free = logic.where(free > 0, free, np.nan) if may_skip else maximum(free, 0)
+        v = reductions.masked(value(x if mean is None else x - mean), mask, 0)
+        axes = as_axes(v, axis)
+        found = _variance(v, axes, mask, value(free), is_centred=mean is not None, root=root)
+        spread = Tracer(found) if keepdims else squeeze(Tracer(found), axes)
         return array(spread, dtypes.real_part(result) if dtype is None else dtype)
 
     return array_function(named(function, name, doc))
@@ -134,6 +181,24 @@ def ptp(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Array:
     return reductions.max(a, axis, keepdims=keepdims) - reductions.min(a, axis, keepdims=keepdims)
 
 
+def _weighted_mean(x: Value, weights: Value, axes: Axes) -> Value:
+    """With the axes kept."""
+
+    def repeated(y: Value) -> Value:
+        return broadcast_value(y, x.shape)
+
+    total = summed(weights, axes)
+    scale = unit_scale(largest_part(total, ()))  # So that no product with a weight overflows.
+    found = summed(x * scaled(weights, scale), axes) / scaled(total, scale)
+    shares = weights / repeated(total)
+    # Beside a dominant weight, the rounding error of the mean is as large as a deviation.
+    deviations = x - repeated(found)
+    deviations = deviations - repeated(summed(deviations * shares, axes))
+    is_infinite = repeated(value(reductions.any(logic.isinf(Tracer(x)), axes, keepdims=True)))
+    by_weight = ops.select(is_infinite, 0, deviations) / repeated(total)
+    return sloped_reduction(found, axes, (x, shares), (weights, by_weight))
+
+
 @array_function
 def average(
     a: ArrayLike,
@@ -163,7 +228,8 @@ def average(
         wide = array(Tracer(w), dtypes.widened(dtype))
         total = sum(wide, axis, keepdims=keepdims)
         require(total != 0, "NumericsError", "average's weights sum to 0", "use other weights")
-        result = array(sum(Tracer(v) * wide, axis, keepdims=keepdims) / total, dtype)
+        found = _weighted_mean(ops.cast(v, wide.dtype), value(wide), tuple(axes))
+        result = array(Tracer(found) if keepdims else squeeze(Tracer(found), tuple(axes)), dtype)
     return (result, broadcast_to(array(total, result.dtype), result.shape)) if returned else result
 
 

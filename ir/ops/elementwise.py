@@ -63,6 +63,16 @@ select.reference(np.where)
 select.derivative(lambda op, i, g: select(op.operands[0], *((g, 0) if i == 1 else (0, g))))
 
 
+def _in_float32(derivative: Rule) -> Rule:
+    """For a rule of several steps, which half precision would round or overflow one by one."""
+
+    def wide(g: Value, *values: Value) -> Value:
+        dtype = dtypes.widened(g.dtype)
+        return cast(derivative(*(cast(x, dtype) for x in (g, *values))), g.dtype)
+
+    return wide
+
+
 # Arithmetic
 
 
@@ -77,8 +87,26 @@ def _sign(x: np.ndarray) -> Any:
 def _abs_derivative(g: Value, y: Value, x: Value) -> Value:
     if x.dtype not in COMPLEX:
         return select(x < 0, -g, select(x > 0, g, 0))
-    scale = g / select(eq(y, 0), 1, y)
-    return complex_(real(x) * scale, -imag(x) * scale)
+    length = select(eq(y, 0), 1, y)
+    return complex_(real(x) / length * g, -imag(x) / length * g)
+
+
+def _product_over(a: Value, b: Value, divisor: Value) -> Value:
+    """a * b / divisor. Where the product leaves the normal range, a / divisor does not."""
+    product = a * b
+    size = abs_(product)
+    is_normal = (size >= float(dtypes.finfo(size.dtype).tiny)) & (size < np.inf)
+    return select(is_normal, product, a) / divisor * select(is_normal, 1, b)
+
+
+def _base_derivative(g: Value, y: Value, a: Value, b: Value) -> Value:
+    a = select(eq(a, 0) & eq(b, 0), 1, a)
+    if a.dtype in COMPLEX:
+        return g * b * pow_(a, b - 1)
+    # The power would magnify a rounding of b - 1, so a**b / a stands in where that is inexact.
+    is_exact = (b >= 0.5) & (b <= 2.0 ** dtypes.finfo(b.dtype).nmant)
+    divides = ~is_exact & ne(a, 0) & (abs_(a) < np.inf)
+    return _product_over(g * b, pow_(a, select(divides, b, b - 1)), select(divides, a, 1))
 
 
 neg = elementwise("neg", "-x.", 1, NUMBER, np.negative, lambda g, y, x: -g)
@@ -98,7 +126,7 @@ div = elementwise(
     NUMBER,
     _divide,
     lambda g, y, a, b: g / b,
-    lambda g, y, a, b: -g * (y / b),
+    _in_float32(lambda g, y, a, b: _product_over(-g, y, b)),
 )
 rem = elementwise(
     "rem",
@@ -107,7 +135,7 @@ rem = elementwise(
     INTEGER | FLOAT,
     np.fmod,
     lambda g, *_: g,
-    lambda g, y, a, b: -g * round_((a - y) / b),
+    _in_float32(lambda g, y, a, b: -g * round_((a - y) / b)),
 )
 pow_: OpDef = elementwise(
     "pow",
@@ -115,8 +143,8 @@ pow_: OpDef = elementwise(
     2,
     INEXACT,
     np.power,
-    lambda g, y, a, b: g * b * pow_(select(eq(a, 0) & eq(b, 0), 1, a), b - 1),
-    lambda g, y, a, b: g * y * log(select(eq(a, 0), 1, a)),
+    _in_float32(_base_derivative),
+    _in_float32(lambda g, y, a, b: g * y * log(select(eq(a, 0) | eq(y, 0), 1, a))),
 )
 floor = elementwise("floor", "Rounds down.", 1, FLOAT, np.floor)
 ceil = elementwise("ceil", "Rounds up.", 1, FLOAT, np.ceil)
@@ -137,15 +165,33 @@ def _log1p(x: np.ndarray) -> Any:
     return _complex(np.where(np.abs(x) < 0.5, near_zero, y.real), y.imag)
 
 
+def _tanh_derivative(g: Value, y: Value, x: Value) -> Value:
+    """1 - y**2 cancels. Its root is also exp(-x) * (1 + y), or the same for -x and -y."""
+    is_left = (real(x) if x.dtype in COMPLEX else x) < 0
+    sech = exp(select(is_left, x, -x)) * (1 + select(is_left, -y, y))
+    return g * sech * sech
+
+
+def _over_squared_length(part: Value, a: Value, b: Value) -> Value:
+    """part / (a**2 + b**2), where the squares may be out of range. It is 0 at 0 and infinity."""
+    larger = stop_gradient(maximum(abs_(a), abs_(b)))
+    is_flat = eq(larger, 0) | eq(larger, np.inf)
+    part, a, b, larger = (select(is_flat, 1, x) for x in (part, a, b, larger))
+    part, a, b = part / larger, a / larger, b / larger
+    return select(is_flat, 0, part / (a * a + b * b) / larger)
+
+
 sqrt = elementwise("sqrt", "The square root.", 1, INEXACT, np.sqrt, lambda g, y, x: g / (y + y))
 exp = elementwise("exp", "e to the power x.", 1, INEXACT, np.exp, lambda g, y, x: g * y)
-expm1 = elementwise("expm1", "exp(x) - 1.", 1, INEXACT, np.expm1, lambda g, y, x: g * exp(x))
+expm1 = elementwise(
+    "expm1", "exp(x) - 1.", 1, INEXACT, np.expm1, _in_float32(lambda g, y, x: g * exp(x))
+)
 log: OpDef = elementwise("log", "The natural logarithm.", 1, INEXACT, np.log, lambda g, y, x: g / x)
 log1p = elementwise("log1p", "log(1 + x).", 1, INEXACT, _log1p, lambda g, y, x: g / (x + 1))
 sin = elementwise("sin", "The sine.", 1, INEXACT, np.sin, lambda g, y, x: g * cos(x))
 cos: OpDef = elementwise("cos", "The cosine.", 1, INEXACT, np.cos, lambda g, y, x: -g * sin(x))
 tanh = elementwise(
-    "tanh", "The hyperbolic tangent.", 1, INEXACT, np.tanh, lambda g, y, x: g * (1 - y) * (1 + y)
+    "tanh", "The hyperbolic tangent.", 1, INEXACT, np.tanh, _in_float32(_tanh_derivative)
 )
 atan2 = elementwise(
     "atan2",
@@ -153,8 +199,8 @@ atan2 = elementwise(
     2,
     FLOAT,
     np.arctan2,
-    lambda g, y, a, b: g * b / (a * a + b * b),
-    lambda g, y, a, b: -g * a / (a * a + b * b),
+    _in_float32(lambda g, y, a, b: g * _over_squared_length(b, a, b)),
+    _in_float32(lambda g, y, a, b: -g * _over_squared_length(a, a, b)),
 )
 
 

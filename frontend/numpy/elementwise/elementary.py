@@ -1,7 +1,8 @@
 """The elementary functions that are no op of their own.
 
 The formulas avoid cancellation near zeros and branch points, and overflow before the result
-overflows. A branch that is not taken gets a harmless input, so that it leaves gradients finite.
+overflows. The derivative of such a formula would not, so each function states its slope. A branch
+that is not taken gets a harmless input, so that it leaves higher derivatives finite.
 """
 
 from __future__ import annotations
@@ -26,6 +27,8 @@ from edgewise.frontend.numpy.elementwise.floats import (
     times_power_of_two,
     widening,
 )
+from edgewise.frontend.numpy.scaling import direction
+from edgewise.frontend.numpy.slopes import logistic
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
 
@@ -93,8 +96,14 @@ def _atanh(x: Value) -> Value:
 
 
 def _other_leg(x: Value) -> Value:
-    """Under one root, the infinite slope at 1 would be multiplied by 0."""
     return ops.sqrt(1 - x) * ops.sqrt(1 + x)
+
+
+def _shifted_root(x: Value, shift: float) -> Value:
+    """sqrt(x + shift). A complex sum would lose the sign of an imaginary zero."""
+    if x.dtype not in dtypes.COMPLEX:
+        return ops.sqrt(x + shift)
+    return ops.complex_(*_root(ops.real(x) + shift, ops.imag(x)))
 
 
 def _log2(x: Value) -> Value:
@@ -114,14 +123,19 @@ def _log10(x: Value) -> Value:
 
 
 @odd
-def _cbrt(x: Value) -> Value:
+def _cube_root(x: Value) -> Value:
     root = ops.pow_(x, 1 / 3)
     # 1/3 is rounded, and one step of Newton's method makes up for it.
     error = ops.stop_gradient((root - x / (root * root)) * (1 / 3))
     return root - ops.select(is_finite(error), error, 0)
 
 
-def _hypot(a: Value, b: Value) -> Value:
+def _cbrt(x: Value) -> Value:
+    root = _cube_root(x)
+    return ops.sloped(root, (x, (1 / 3) / (root * root)))
+
+
+def _length(a: Value, b: Value) -> Value:
     larger = ops.maximum(ops.abs_(a), ops.abs_(b))
     half_range = dtypes.finfo(a.dtype).maxexp // 2
     far, shift = 2.0 ** (half_range - 14), 2.0 ** (half_range + 16)
@@ -132,24 +146,35 @@ def _hypot(a: Value, b: Value) -> Value:
     return ops.select(is_infinite, np.inf, safe_sqrt(x * x + y * y) / scale)
 
 
+def _hypot(a: Value, b: Value) -> Value:
+    length = _length(a, b)
+    return ops.sloped(length, (a, direction(a, length)), (b, direction(b, length)))
+
+
 def _log_of_sum(log_of_base: float) -> Callable[[Value, Value], Value]:
     def build(a: Value, b: Value) -> Value:
-        larger, smaller = ops.select(a > b, a, b), ops.select(a > b, b, a)
-        gap = ops.select(ops.eq(a, b) & ~is_finite(a), 0, smaller - larger)
-        if log_of_base == 1:
-            return larger + ops.log1p(ops.exp(gap))
-        return larger + ops.log1p(ops.exp(gap * log_of_base)) * (1 / log_of_base)
+        gap = ops.select(ops.eq(a, b) & ~is_finite(a), 0, a - b) * log_of_base
+        excess = ops.log1p(ops.exp(-ops.abs_(gap))) * (1 / log_of_base)
+        shares = zip((a, b), logistic(gap), strict=True)
+        slopes = ((x, ops.select(ops.eq(x, -np.inf), 0, share)) for x, share in shares)
+        return ops.sloped(ops.select(a > b, a, b) + excess, *slopes)
 
     return widening(build)
 
 
 def _sinc(x: Value) -> Value:
-    y = x * math.pi
-    is_small = ops.abs_(y) < 0.01
-    near, far = ops.select(is_small, y, 0), ops.select(is_small, 1, y)
-    square = near * near
-    series = 1 - square * (1 / 6) * (1 - square * (1 / 20) * (1 - square * (1 / 42)))
-    return ops.select(is_small, series, ops.sin(far) / far)
+    """Near 0 it is a series, as the closed form of the slope cancels there."""
+    is_small = ops.abs_(x) < 0.5
+    near, far = ops.select(is_small, x, 0), ops.select(is_small, 1, x)
+    square, series, slope = near * near, ops.zeros_like(x), ops.zeros_like(x)
+    for k in range(11, 0, -1):
+        term = (-(math.pi**2)) ** k / math.factorial(2 * k + 1)
+        series, slope = series * square + term, slope * square + 2 * k * term
+    # Whole periods go first, since pi * x would be rounded.
+    periods = ops.round_((ops.real(far) if x.dtype in dtypes.COMPLEX else far) * 0.5)
+    phase = (far - ops.cast(periods * 2, x.dtype)) * math.pi
+    y = ops.select(is_small, 1 + series * square, ops.sin(phase) * (1 / math.pi) / far)
+    return ops.sloped(y, (x, ops.select(is_small, slope * near, (ops.cos(phase) - y) / far)))
 
 
 # Complex forms. Those of the inverse sine and cosines are Kahan's, which respect branch cuts.
@@ -195,8 +220,13 @@ def _complex_acosh(z: Value) -> Value:
 
 def _complex_atanh(z: Value) -> Value:
     x, y = _parts(z)
-    real = odd(lambda x: ops.log1p(x * 4 / ((1 - x) * (1 - x) + y * y)) * 0.25)(x)
-    return ops.complex_(real, ops.atan2(y + y, (1 - x) * (1 + x) - y * y) * 0.5)
+
+    def real(x: Value) -> Value:
+        to_pole = _length(1 - x, y)
+        beside_pole = (ops.log(_length(1 + x, y)) - ops.log(to_pole)) * 0.5
+        return ops.select(to_pole < 0.5, beside_pole, ops.log1p(x / to_pole * 4 / to_pole) * 0.25)
+
+    return ops.complex_(odd(real)(x), ops.atan2(y, ((1 - x) * (1 + x) - y * y) * 0.5) * 0.5)
 
 
 def _complex_hyperbolic(function: Formula, slope: Formula) -> Formula:
@@ -211,28 +241,82 @@ def _complex_log(log_of_base: float) -> Formula:
     return lambda z: ops.complex_(*(part * (1 / log_of_base) for part in _parts(ops.log(z))))
 
 
-def _elementary(name: str, doc: str, real: Formula, complex: Formula) -> Callable[..., Array]:
-    build = widening(lambda x: (complex if x.dtype in dtypes.COMPLEX else real)(x))
-    return unary(name, doc, build, inexact)
+def _either(real: Formula, complex: Formula) -> Formula:
+    return lambda x: (complex if x.dtype in dtypes.COMPLEX else real)(x)
 
 
-tan = _elementary("tan", "The tangent.", lambda x: ops.sin(x) / ops.cos(x), _rotated(ops.tanh))
-sinh = _elementary("sinh", "The hyperbolic sine.", _sinh, _complex_hyperbolic(_sinh, _cosh))
-cosh = _elementary("cosh", "The hyperbolic cosine.", _cosh, _complex_hyperbolic(_cosh, _sinh))
+def _at_right_angle(formula: Formula) -> Formula:
+    """f(iz), which is the slope of `_rotated(F)` if f is the slope of F."""
+    return lambda z: formula(ops.complex_(-ops.imag(z), ops.real(z)))
+
+
+def _asin_slope(x: Value) -> Value:
+    return 1 / _shifted_root(-x, 1) / _shifted_root(x, 1)
+
+
+def _atanh_slope(x: Value) -> Value:
+    return 1 / (1 - x) / (1 + x)
+
+
+def _elementary(
+    name: str, doc: str, formula: Formula, slope: Formula | None = None
+) -> Callable[..., Array]:
+    def build(x: Value) -> Value:
+        return ops.sloped(formula(x), (x, slope(x))) if slope else formula(x)
+
+    return unary(name, doc, widening(build), inexact)
+
+
+_any_sinh = _either(_sinh, _complex_hyperbolic(_sinh, _cosh))
+_any_cosh = _either(_cosh, _complex_hyperbolic(_cosh, _sinh))
+
+tan = _elementary(
+    "tan", "The tangent.", _either(lambda x: ops.sin(x) / ops.cos(x), _rotated(ops.tanh))
+)
+sinh = _elementary("sinh", "The hyperbolic sine.", _any_sinh, _any_cosh)
+cosh = _elementary("cosh", "The hyperbolic cosine.", _any_cosh, _any_sinh)
 asin = _elementary(
-    "asin", "The inverse sine.", lambda x: ops.atan2(x, _other_leg(x)), _complex_asin
+    "asin",
+    "The inverse sine.",
+    _either(lambda x: ops.atan2(x, _other_leg(x)), _complex_asin),
+    _asin_slope,
 )
 acos = _elementary(
-    "acos", "The inverse cosine.", lambda x: ops.atan2(_other_leg(x), x), _complex_acos
+    "acos",
+    "The inverse cosine.",
+    _either(lambda x: ops.atan2(_other_leg(x), x), _complex_acos),
+    lambda x: -_asin_slope(x),
 )
 atan = _elementary(
-    "atan", "The inverse tangent.", lambda x: ops.atan2(x, 1), _rotated(_complex_atanh)
+    "atan",
+    "The inverse tangent.",
+    _either(lambda x: ops.atan2(x, 1), _rotated(_complex_atanh)),
+    _either(lambda x: 1 / (1 + x * x), _at_right_angle(_atanh_slope)),
 )
-asinh = _elementary("asinh", "The inverse hyperbolic sine.", _asinh, _rotated(_complex_asin))
-acosh = _elementary("acosh", "The inverse hyperbolic cosine.", _acosh, _complex_acosh)
-atanh = _elementary("atanh", "The inverse hyperbolic tangent.", _atanh, _complex_atanh)
-log2 = _elementary("log2", "The logarithm to base 2.", _log2, _complex_log(_LN2))
-log10 = _elementary("log10", "The logarithm to base 10.", _log10, _complex_log(_LN10))
+asinh = _elementary(
+    "asinh",
+    "The inverse hyperbolic sine.",
+    _either(_asinh, _rotated(_complex_asin)),
+    _either(lambda x: 1 / _length(x, ops.splat(1, x.type)), _at_right_angle(_asin_slope)),
+)
+acosh = _elementary(
+    "acosh",
+    "The inverse hyperbolic cosine.",
+    _either(_acosh, _complex_acosh),
+    lambda x: 1 / _shifted_root(x, -1) / _shifted_root(x, 1),
+)
+atanh = _elementary(
+    "atanh", "The inverse hyperbolic tangent.", _either(_atanh, _complex_atanh), _atanh_slope
+)
+log2 = _elementary(
+    "log2", "The logarithm to base 2.", _either(_log2, _complex_log(_LN2)), lambda x: (1 / _LN2) / x
+)
+log10 = _elementary(
+    "log10",
+    "The logarithm to base 10.",
+    _either(_log10, _complex_log(_LN10)),
+    lambda x: (1 / _LN10) / x,
+)
 hypot = binary("hypot", "sqrt(x1**2 + x2**2), without overflow.", widening(_hypot), real_float)
 logaddexp = binary("logaddexp", "log(exp(x1) + exp(x2)).", _log_of_sum(1), real_float)
 binary("logaddexp2", "log2(2**x1 + 2**x2).", _log_of_sum(_LN2), real_float)

@@ -8,20 +8,43 @@ import numpy as np
 
 from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import numpy_function
-from edgewise.frontend.core.operands import Axis, as_axes, caller, floating, reduced, value
+from edgewise.frontend.core.operands import (
+    Axis,
+    as_axes,
+    broadcast_value,
+    caller,
+    floating,
+    reduced,
+    value,
+)
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy import reductions
-from edgewise.frontend.numpy.common import array, safe_sqrt, squared_magnitude
-from edgewise.frontend.numpy.elementwise.logic import where
+from edgewise.frontend.numpy.common import array
+from edgewise.frontend.numpy.scaling import euclidean_norm, summed
+from edgewise.frontend.numpy.slopes import sloped_reduction
 from edgewise.ir import dtypes, ops
+from edgewise.ir.core import Value
 from edgewise.ir.errors import ShapeError, TraceError
+from edgewise.ir.ops.rules import Axes
+
+
+def _p_norm(size: Value, axes: Axes, order: float) -> Value:
+    """The sizes are taken relative to the one with the largest power, so that none overflows."""
+    extreme, start = (reductions.max, 0) if order > 0 else (reductions.min, np.inf)
+    unit = value(extreme(Tracer(ops.stop_gradient(size)), axes, keepdims=True, initial=start))
+    is_flat = ops.eq(unit, 0) | ops.eq(unit, np.inf)
+    divisor = broadcast_value(ops.select(is_flat, 1, unit), size.shape)
+    ratios = ops.select(broadcast_value(is_flat, size.shape), 1, size) / divisor
+    root = ops.pow_(summed(ops.pow_(ratios, order), axes), 1 / order)
+    slope = ops.pow_(ratios / broadcast_value(root, size.shape), order - 1)
+    slope = ops.select(broadcast_value(is_flat, size.shape), 0, slope)
+    return sloped_reduction(ops.select(is_flat, unit, root * unit), axes, (size, slope))
 
 
 def _length(x: Array, axis: Axis, order: Any) -> Array:
     """A vector norm, with the axes kept."""
     if order == 2:
-        squares = Tracer(squared_magnitude(value(x)))
-        return Tracer(safe_sqrt(value(reductions.sum(squares, axis, keepdims=True))))
+        return Tracer(euclidean_norm(value(x), as_axes(value(x), axis)))
     size = abs(x)
     if order == np.inf:
         return reductions.max(size, axis, keepdims=True, initial=0)
@@ -29,10 +52,7 @@ def _length(x: Array, axis: Axis, order: Any) -> Array:
         return reductions.min(size, axis, keepdims=True)
     if order in (0, 1):
         return reductions.sum(size if order else size != 0, axis, keepdims=True)
-    total = reductions.sum(size**order, axis, keepdims=True)
-    if order < 0:
-        return total ** (1 / order)
-    return where(total == 0, 0, where(total == 0, 1, total) ** (1 / order))
+    return Tracer(_p_norm(value(size), as_axes(value(x), axis), order))
 
 
 def _norm(x: ArrayLike, axis: Axis, keepdims: bool, measure: Any) -> Array:

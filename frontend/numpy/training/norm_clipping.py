@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,34 +13,16 @@ from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import Axis, as_axes, broadcast_value, caller, value
 from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.numpy.scaling import largest_part, rescaled_if_extreme, scaled
+from edgewise.frontend.numpy.scaling import scaled_squares as scaled_squares
+from edgewise.frontend.numpy.slopes import with_derivatives_of
 from edgewise.frontend.numpy.training.optimizer import hyperparameter
 from edgewise.frontend.numpy.training.sparse_rows import IndexedSlices, as_rows, sum_repeated
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
-from edgewise.ir.ops.rules import Axes, check_dtype, normalized
+from edgewise.ir.ops.cumulative import Combine
+from edgewise.ir.ops.rules import Axes, check_dtype
 from edgewise.ir.types import TensorType
-
-# A sum of squares that overflows, or is under the first number, is taken again with the elements
-# divided or multiplied by the second. That brings every square that matters into the normal range.
-_RESCALING = {dtypes.f32: (2.0**-60, 2.0**80), dtypes.f64: (2.0**-500, 2.0**600)}
-
-
-def _scale_for(total: Value) -> Value:
-    tiny, factor = _RESCALING[total.dtype]
-    upward = ops.select(total < tiny, factor, ops.splat(1, total.type))
-    return ops.select(total < np.inf, upward, 1 / factor)
-
-
-def _squares(x: Value, axes: Axes | None = None) -> Value:
-    return ops.sum_(x * x, axes=tuple(range(x.rank)) if axes is None else axes)
-
-
-def scaled_squares(x: Value, axes: Axes) -> tuple[Value, Value]:
-    """The sum of the squares of `x * scale`, and that power of two. `axes` stay, with size 1."""
-    axes = normalized(axes, x.rank)
-    kept = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
-    scale = ops.reshaped(_scale_for(_squares(x, axes)), kept)
-    return ops.reshaped(_squares(x * broadcast_value(scale, x.shape), axes), kept), scale
 
 
 def _limiter(total: Value, scale: Value, limit: Value) -> tuple[Callable[[Value], Value], Value]:
@@ -51,12 +32,16 @@ def _limiter(total: Value, scale: Value, limit: Value) -> tuple[Callable[[Value]
     norm = ops.select(is_zero, 0, root / scale)
     is_under = norm <= limit
     # An infinite limit must not meet the zero cotangent of the side that is not taken.
-    factors = scale, 1 / root, ops.select(is_under, 1, ops.select(limit < 0, np.nan, limit))
+    factor = ops.select(is_under, 1, ops.select(limit < 0, np.nan, limit)) / root
+    # Scaling first could flush a small element. Where the ratio is normal, it goes in one step.
+    is_normal = factor * scale >= float(dtypes.finfo(total.dtype).tiny)
+    steps = ops.select(is_normal, factor * scale, scale), ops.select(is_normal, 1, factor)
 
     def clipped(x: Value) -> Value:
-        shrunk = ops.cast(x, total.dtype)
-        for factor in factors:
-            shrunk = shrunk * broadcast_value(factor, x.shape)
+        wide = ops.cast(x, total.dtype)
+        shrunk = with_derivatives_of(
+            functools.reduce(scaled, steps, wide), scaled(scaled(wide, scale), factor)
+        )
         return ops.select(broadcast_value(is_under, x.shape), x, ops.cast(shrunk, x.dtype))
 
     return clipped, norm
@@ -66,16 +51,18 @@ def global_limiter(arrays: Sequence[Value], limit: Value) -> tuple[Callable[[Val
     """`_limiter` for the norm of all the arrays together. Most input is read once for the norm."""
     wide = dtypes.f64 if any(x.dtype == dtypes.f64 for x in arrays) else dtypes.f32
 
-    def squares(adjust: Callable[[Value], Value]) -> Value:
-        sums = (_squares(adjust(ops.cast(x, wide))) for x in arrays)
-        return functools.reduce(operator.add, sums, ops.splat(0, TensorType((), wide)))
+    def joint(measure: Callable[[Value, Axes], Value], combine: Combine) -> Value:
+        found = (measure(ops.cast(x, wide), tuple(range(x.rank))) for x in arrays)
+        scalars = (ops.reshaped(y, ()) for y in found)
+        return functools.reduce(combine, scalars, ops.splat(0, TensorType((), wide)))
 
-    plain = squares(lambda x: x)
-    scale = _scale_for(plain)
-    (total,) = ops.build_cond(
-        ops.eq(scale, 1),
-        lambda: [plain],
-        lambda: [squares(lambda x: x * ops.spread(scale, x.shape))],
+    def squares(x: Value, axes: Axes) -> Value:
+        return ops.sum_(x * x, axes=axes)
+
+    total, scale = rescaled_if_extreme(
+        joint(squares, ops.add),
+        lambda: joint(largest_part, ops.maximum),
+        lambda scale: joint(lambda x, axes: squares(scaled(x, scale), axes), ops.add),
     )
     return _limiter(total, scale, ops.cast(limit, wide))
 
@@ -109,9 +96,9 @@ def clip_by_global_norm(tree: Any, c: ArrayLike) -> tuple[Any, Array]:
         check_dtype(f"{caller()}'s {name}", counted[-1].type, dtypes.FLOAT)
     clipped, norm = global_limiter(counted, hyperparameter(c, "c"))
 
-    def scaled(leaf: Any) -> Any:
+    def shrunk(leaf: Any) -> Any:
         if isinstance(leaf, IndexedSlices):
-            return leaf._replace(values=scaled(leaf.values))
+            return leaf._replace(values=shrunk(leaf.values))
         return Tracer(clipped(value(leaf)))
 
-    return trees.unflatten(structure, map(scaled, leaves)), Tracer(norm)
+    return trees.unflatten(structure, map(shrunk, leaves)), Tracer(norm)

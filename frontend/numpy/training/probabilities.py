@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import Axis, as_axes, caller, inexact, value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy import reductions
+from edgewise.frontend.numpy.slopes import logistic, with_derivatives_of
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.ir.dtypes import DType
@@ -20,11 +23,29 @@ def as_logits(x: ArrayLike) -> tuple[Value, DType]:
     return ops.cast(v, dtypes.widened(inexact(v.dtype))), inexact(v.dtype)
 
 
-def _shifted(x: Value, axes: Axes) -> Value:
+def below_top(x: Value, axes: Axes) -> Value:
     """The largest element becomes 0. The shift cancels, so it needs no gradient."""
     lowest = float(dtypes.finfo(x.dtype).min)  # An axis may be empty.
     top = reductions.max(Tracer(ops.stop_gradient(x)), axes, initial=lowest)
     return x - ops.unreduce(value(top), x.shape, axes)
+
+
+def _shifted(x: Value, axes: Axes) -> Value:
+    """`below_top`, for a probability near 1 too.
+
+    The gradient of its logit is a difference that cancels. Taking that logit for the shift makes
+    it minus the sum of the other gradients.
+    """
+    shifted = ops.stop_gradient(below_top(x, axes))
+    total = ops.sum_(ops.exp(shifted), axes=axes)
+    leads = ops.eq(shifted, 0) & ops.unreduce(total < 2, x.shape, axes)
+    leader = ops.unreduce(ops.sum_(ops.select(leads, x, 0), axes=axes), x.shape, axes)
+    return with_derivatives_of(shifted, ops.select(leads, 0, x - leader))
+
+
+def nonzero(total: Value) -> Value:
+    """A row of -inf has the total 0, which would make NaN of a zero cotangent."""
+    return ops.select(ops.eq(total, 0), 1, total)
 
 
 @traceable
@@ -33,8 +54,13 @@ def softmax(x: ArrayLike, axis: Axis = -1) -> Array:
     v, dtype = as_logits(x)
     axes = as_axes(v, axis)
     powers = ops.exp(_shifted(v, axes))
-    total = ops.unreduce(ops.sum_(powers, axes=axes), v.shape, axes)
-    return Tracer(ops.cast(powers / total, dtype))
+    total = ops.sum_(powers, axes=axes)
+    # The gate stops the infinite cotangent that a logarithm gives a probability of 0.
+    gated = ops.select(
+        ops.eq(powers, 0), 0, powers * ops.unreduce(1 / nonzero(total), v.shape, axes)
+    )
+    found = with_derivatives_of(powers / ops.unreduce(total, v.shape, axes), gated)
+    return Tracer(ops.cast(found, dtype))
 
 
 @traceable
@@ -42,14 +68,20 @@ def log_softmax(x: ArrayLike, axis: Axis = -1) -> Array:
     """`log(softmax(x))`, finite even where the softmax rounds to 0."""
     v, dtype = as_logits(x)
     axes = as_axes(v, axis)
-    v = _shifted(v, axes)
-    total = ops.unreduce(ops.log(ops.sum_(ops.exp(v), axes=axes)), v.shape, axes)
-    return Tracer(ops.cast(v - total, dtype))
+    shifted = _shifted(v, axes)
+    powers = ops.exp(shifted)
+    total = ops.sum_(powers, axes=axes)
+    rest = ops.sum_(ops.select(ops.eq(shifted, 0), 0, powers), axes=axes)
+    log_total = ops.select((total >= 1) & (total < 2), ops.log1p(rest), ops.log(total))
+    plain = shifted - ops.unreduce(ops.log(nonzero(total)), v.shape, axes)
+    found = with_derivatives_of(
+        shifted - ops.unreduce(log_total, v.shape, axes), ops.select(ops.eq(v, -np.inf), 0, plain)
+    )
+    return Tracer(ops.cast(found, dtype))
 
 
 @traceable
 def sigmoid(x: ArrayLike) -> Array:
     """`1 / (1 + exp(-x))`."""
     v, dtype = as_logits(x)
-    small = ops.exp(ops.select(v < 0, v, -v))  # abs would lose the gradient at 0.
-    return Tracer(ops.cast(ops.select(v < 0, small, 1) / (1 + small), dtype))
+    return Tracer(ops.cast(logistic(v)[0], dtype))
