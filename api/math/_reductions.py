@@ -23,8 +23,8 @@ from edgewise.frontend.numpy import reductions, statistics
 from edgewise.frontend.numpy.common import array, safe_sqrt
 from edgewise.frontend.numpy.elementwise import elementary, logic
 from edgewise.frontend.numpy.elementwise.floats import is_finite, widening
+from edgewise.frontend.numpy.scaling import scaled_squares
 from edgewise.frontend.numpy.training import probabilities
-from edgewise.frontend.numpy.training.norm_clipping import scaled_squares
 from edgewise.frontend.numpy.training.optimizer import hyperparameter
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Value

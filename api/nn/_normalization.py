@@ -16,7 +16,7 @@ from edgewise.frontend.numpy.creation import ones, zeros
 from edgewise.frontend.numpy.elementwise.arithmetic import maximum, sqrt
 from edgewise.frontend.numpy.elementwise.logic import where
 from edgewise.frontend.numpy.reductions import mean
-from edgewise.frontend.numpy.scaling import largest_part, unit_scale
+from edgewise.frontend.numpy.scaling import unit_scale
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.constraints import require_at_least
 from edgewise.ir.errors import BoundsError, ShapeError
@@ -25,9 +25,12 @@ from edgewise.nn._parameters import Params, count, entries, flag, floats, plus_b
 
 def _normalized(params: Params, x: Array, deviations: Array, spread: Array) -> Array:
     scale, bias = entries(params, optional=["scale", "bias"])
-    y = deviations * (1 / spread)
-    if scale is not None:
-        y = y * shaped(scale, "scale", x.shape[-1])
+    if scale is None:
+        y = deviations * (1 / spread)
+    elif spread.shape[-1] == 1:
+        y = deviations * (1 / spread) * shaped(scale, "scale", x.shape[-1])
+    else:
+        y = deviations * (shaped(scale, "scale", x.shape[-1]) / spread)
     dtype = common_dtype(operand(y) for y in (x, scale, bias) if y is not None)
     return plus_bias(y, bias).astype(dtype)
 
@@ -38,10 +41,11 @@ def _standardized(
     """x normalized by its own mean and variance, and those. It is scaled first, to stay in range."""
     wide = widened(x)
     least = sqrt(stop_gradient(Tracer(value(epsilon, wide.dtype))))
-    largest = Tracer(largest_part(value(wide), axes))
-    unit = Tracer(unit_scale(value(maximum(largest, least))))
+    # A mean is found faster than a maximum. Shrunk so, its sum overflows only with an infinity.
+    shrunk = mean(abs(stop_gradient(wide)) * 2.0**-32, axes, keepdims=True)
+    unit = Tracer(unit_scale(value(maximum(shrunk * 2.0**32, least))))
     # A masked row gives NaN, which is added last and so meets no cotangent.
-    is_masked = largest == np.inf
+    is_masked = shrunk == np.inf
     nan_if_masked = where(is_masked, np.nan, -0.0).astype(wide.dtype)
     v = where(is_masked, 0, wide) * unit
     center = mean(v, axes, keepdims=True)

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+
+import numpy as np
 
 from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import traceable
@@ -11,21 +14,21 @@ from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy.elementwise.arithmetic import exp, expm1, log1p
 from edgewise.frontend.numpy.elementwise.floats import negated_where, widening
 from edgewise.frontend.numpy.elementwise.logic import where
-from edgewise.ir import ops
+from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.math._error_functions import _BEND, _erfc_factor
 from edgewise.nn._parameters import flag, floats, widened
 
 
-def _gated(x: Value, size: Value, root: Value, tail: Value, density: Value) -> Value:
+def _gated(x: Value, tail: Value, tail_slope: Value, shrink: Callable[[Value], Value]) -> Value:
     """x times a symmetric distribution's function at x.
 
-    At -size, which is -|x| until the tail vanishes, that function is `root**2 * tail` and its slope
-    `root**2 * density`. The root is applied twice, as its square underflows before the result does.
+    At -|x|, that function is `shrink(tail)`, and the slope of the product `shrink(tail_slope)`.
+    Shrinking comes last, as the function underflows before the product does.
     """
-    is_left = x < 0
-    gap, slope = size * tail * root * root, (tail - size * density) * root * root
-    y = ops.select(is_left, -gap, x * (1 - tail * root * root))
+    is_left, slope = x < 0, shrink(tail_slope)
+    gap = ops.select(ops.eq(x, -np.inf), -0.0, shrink(x * tail))
+    y = ops.select(is_left, gap, x * (1 - shrink(tail)))
     return ops.sloped(y, (x, ops.select(is_left, slope, 1 - slope)))
 
 
@@ -36,9 +39,11 @@ def _size(x: Value, limit: float) -> Value:
 
 
 def _logistic_gated(x: Value, size: Value, logit: Value, steepness: Value | float) -> Value:
-    root = ops.exp(logit * -0.5)
-    tail = 1 / (1 + root * root)
-    return _gated(x, size, root, tail, tail * tail * steepness)
+    small, limit = 2.0**-16, float(dtypes.finfo(x.dtype).maxexp)
+    root = ops.exp(ops.select(logit > limit, limit, logit) * 0.5)
+    tail = 1 / (root * small * root + small)
+    slope = tail * (1 - size * steepness * (1 - tail * small))
+    return _gated(x, tail, slope, lambda y: y * small)
 
 
 def _silu(x: Value) -> Value:
@@ -61,7 +66,7 @@ def _gelu(x: Value) -> Value:
     root = ops.exp(square * -0.25) * (1 - error * 0.25)
     u = size * math.sqrt(0.5)
     tail = _erfc_factor(u / (u + _BEND)) / (2 + 4 * u)
-    return _gated(x, size, root, tail, ops.splat(1 / math.sqrt(math.tau), x.type))
+    return _gated(x, tail, tail - size * (1 / math.sqrt(math.tau)), lambda y: y * root * root)
 
 
 @traceable

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -78,6 +79,17 @@ def safe_sqrt(x: Value) -> Value:
     """A square root whose gradient at 0 is 0, as befits the length of a zero vector."""
     is_zero = ops.eq(x, 0)
     return ops.select(is_zero, 0, ops.sqrt(ops.select(is_zero, 1, x)))
+
+
+def unless_extreme(
+    is_moderate: Value, usual: Callable[[], Sequence[Value]], extreme: Callable[[], Sequence[Value]]
+) -> Sequence[Value]:
+    """A branch for rare input. Without the barrier, XLA would compute both sides and select."""
+    return ops.build_cond(ops.all_(is_moderate), usual, lambda: ops.barrier.many(*extreme()))
+
+
+def parts_of(x: Value) -> list[Value]:
+    return [ops.real(x), ops.imag(x)] if x.dtype in dtypes.COMPLEX else [x]
 
 
 def squared_magnitude(x: Value) -> Value:

@@ -22,6 +22,7 @@ from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy.common import array, with_rank
 from edgewise.frontend.numpy.elementwise import logic
 from edgewise.frontend.numpy.elementwise.floats import widening
+from edgewise.frontend.numpy.factors import running_product
 from edgewise.frontend.numpy.layout import concat, moveaxis, ravel
 from edgewise.frontend.numpy.reductions import accumulator_dtype, sum
 from edgewise.ir import dims, dtypes, ops
@@ -47,8 +48,7 @@ def cumsum(x: ArrayLike, /, axis: int | None = None, dtype: Any = None) -> Array
 def cumprod(x: ArrayLike, /, axis: int | None = None, dtype: Any = None) -> Array:
     """The running product along an axis, or of the flattened array."""
     v, axis = _summands(x, axis, dtype)
-    times = ops.and_ if v.dtype == dtypes.bool_ else ops.mul
-    return Tracer(widening(lambda wide: ops.prefixes(wide, axis, times, 1))(v))
+    return Tracer(widening(lambda wide: running_product(wide, axis))(v))
 
 
 @array_function

@@ -22,6 +22,7 @@ from edgewise.frontend.core.table import table
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.core.user_code import call_once
 from edgewise.frontend.numpy.combiners import check_combiner
+from edgewise.frontend.numpy.factors import product
 from edgewise.ir import builder, dims, dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.ir.dtypes import DType, as_dtype
@@ -105,7 +106,10 @@ def prod(
     x = operand(x)
     v = masked(value(x, accumulator_dtype(dtype_of(x), dtype)), where, 1)
     axes, times = as_axes(v, axis), ops.and_ if v.dtype == dtypes.bool_ else ops.mul
-    total = reduced(combined(v, axes, times, 1), v, axes, keepdims)
+    found = product(
+        ops.cast(v, dtypes.widened(v.dtype)), axes, lambda y: combined(y, axes, times, 1)
+    )
+    total = reduced(ops.cast(found, v.dtype), v, axes, keepdims)
     return total if initial is None else total * Tracer(value(initial, v.dtype, ()))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from edgewise.frontend.core.operands import broadcast_value, value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy import reductions
-from edgewise.frontend.numpy.common import safe_sqrt, squared_magnitude
+from edgewise.frontend.numpy.common import parts_of, safe_sqrt, squared_magnitude, unless_extreme
 from edgewise.frontend.numpy.slopes import sloped_reduction, with_derivatives_of
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Value
@@ -18,10 +18,6 @@ from edgewise.ir.ops.rules import Axes, normalized, pick
 
 _SHORT = 64
 """Up to this many terms, XLA takes three sums in one pass faster than one alone."""
-
-
-def parts_of(x: Value) -> list[Value]:
-    return [ops.real(x), ops.imag(x)] if x.dtype in dtypes.COMPLEX else [x]
 
 
 def summed(x: Value, axes: Axes) -> Value:
@@ -35,10 +31,10 @@ def largest_part(x: Value, axes: Axes) -> Value:
     return value(reductions.max(Tracer(sizes), axes, keepdims=True, initial=0))
 
 
-def unit_scale(size: Value) -> Value:
-    """A power of two that brings `size` near 1. It leaves room for factors of 2**26 either way."""
+def unit_scale(size: Value, room: int = 26) -> Value:
+    """A power of two that brings `size` near 1. It can be multiplied or divided by 2**room."""
     info = dtypes.finfo(size.dtype)
-    bias, reach = info.maxexp - 1, info.maxexp - 28
+    bias, reach = info.maxexp - 1, info.maxexp - 2 - room
     exponent = (
         ops.bitcast(ops.abs_(size), dtype=dtypes.signed_like(size.dtype)) >> info.nmant
     ) - bias
@@ -66,8 +62,8 @@ def rescaled_if_extreme(
         return ops.stop_gradient(squares(scale)), scale
 
     plain = ops.stop_gradient(plain)
-    total, scale = ops.build_cond(
-        ops.all_(_is_moderate(plain)), lambda: (plain, ops.splat(1, plain.type)), again
+    total, scale = unless_extreme(
+        _is_moderate(plain), lambda: (plain, ops.splat(1, plain.type)), again
     )
     return with_derivatives_of(total, squares(scale)), scale
 

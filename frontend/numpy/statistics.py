@@ -19,7 +19,14 @@ from edgewise.frontend.core.operands import (
 )
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy import reductions
-from edgewise.frontend.numpy.common import array, require, safe_sqrt, squared_magnitude, with_rank
+from edgewise.frontend.numpy.common import (
+    array,
+    parts_of,
+    require,
+    safe_sqrt,
+    squared_magnitude,
+    with_rank,
+)
 from edgewise.frontend.numpy.elementwise import logic
 from edgewise.frontend.numpy.elementwise.arithmetic import conj, maximum, sqrt
 from edgewise.frontend.numpy.elementwise.clipping import clip
@@ -29,7 +36,6 @@ from edgewise.frontend.numpy.reductions import count_of, mean, sum
 from edgewise.frontend.numpy.scaling import (
     direction,
     largest_part,
-    parts_of,
     rescaled_if_extreme,
     scaled,
     summed,
@@ -188,7 +194,7 @@ def _weighted_mean(x: Value, weights: Value, axes: Axes) -> Value:
         return broadcast_value(y, x.shape)
 
     total = summed(weights, axes)
-    scale = unit_scale(largest_part(total, ()))  # So that no product with a weight overflows.
+    scale = unit_scale(largest_part(total, ()), room=0)  # No product with a weight may overflow.
     found = summed(x * scaled(weights, scale), axes) / scaled(total, scale)
     shares = weights / repeated(total)
     # Beside a dominant weight, the rounding error of the mean is as large as a deviation.
@@ -233,6 +239,17 @@ def average(
     return (result, broadcast_to(array(total, result.dtype), result.shape)) if returned else result
 
 
+def _variables(m: ArrayLike, y: ArrayLike, rowvar: bool, dtype: Any) -> Array:
+    """One to a row."""
+
+    def rows(x: ArrayLike) -> Array:
+        x = with_rank(x, "the observations", 1, 2)
+        return x[None] if x.ndim == 1 else x if rowvar else x.T
+
+    data = concat([rows(x) for x in (m, y) if x is not None])
+    return array(data, promote_types(data.dtype, dtypes.f64) if dtype is None else dtype)
+
+
 @array_function
 def cov(
     m: ArrayLike,
@@ -246,13 +263,7 @@ def cov(
     dtype: Any = None,
 ) -> Array:
     """The covariances of variables that are rows, or columns without `rowvar`."""
-
-    def rows(x: ArrayLike) -> Array:
-        x = with_rank(x, "the observations", 1, 2)
-        return x[None] if x.ndim == 1 else x if rowvar else x.T
-
-    data = concat([rows(x) for x in (m, y) if x is not None])
-    data = array(data, promote_types(data.dtype, dtypes.f64) if dtype is None else dtype)
+    data = _variables(m, y, rowvar, dtype)
     ddof = int(not bias) if ddof is None else ddof
     given = [array(w, dtypes.f64) for w in (fweights, aweights) if w is not None]
     for w in given:
@@ -272,7 +283,11 @@ def cov(
 @array_function
 def corrcoef(x: ArrayLike, y: ArrayLike = None, rowvar: bool = True, *, dtype: Any = None) -> Array:
     """Pearson's correlation coefficients. See `cov`."""
-    c = cov(x, y, rowvar, dtype=dtype)
+    data = value(_variables(x, y, rowvar, dtype))
+    if data.dtype in dtypes.INEXACT:  # A variable's unit cancels, so its squares need not overflow.
+        wide = ops.cast(data, dtypes.widened(data.dtype))
+        data = ops.cast(scaled(wide, unit_scale(largest_part(wide, (1,)), room=0)), data.dtype)
+    c = cov(Tracer(data), dtype=data.dtype)
     if c.ndim == 0:
         return c / c
     deviation = sqrt(diagonal(c).real)

@@ -18,6 +18,22 @@ FLOATS = tuple(map(np.dtype, [np.float16, bfloat16, np.float32, np.float64]))
 exactly = np.frompyfunc(mpmath.mpf, 1, 1)
 
 
+def _exp(x):
+    """Far out of every type's range, mpmath would be slow."""
+    return mpmath.exp(min(x, 3000)) if x > -3000 else mpmath.mpf(0)
+
+
+exp = np.frompyfunc(_exp, 1, 1)
+
+
+def sigmoid(x):
+    return 1 / (1 + exp(-x))
+
+
+def logsumexp(x):
+    return max(x) + mpmath.log(sum(exp(x - max(x))))
+
+
 @dataclasses.dataclass(frozen=True)
 class Sweep:
     """`function` maps rows of numbers to rows, and `definition` one row of mpmath's numbers.
@@ -54,7 +70,8 @@ def _differences(sweep, row, info):
 
     def slope(y, below, above):
         is_smooth = abs(above + below - 2 * y) <= abs(above - below) * 2.0**-20 + step * tiny
-        return (above - below) / (2 * step) if is_smooth and abs(y) < float(info.max) else mpmath.nan
+        is_in_range = abs(y) < float(info.max)
+        return (above - below) / (2 * step) if is_smooth and is_in_range else mpmath.nan
 
     sides = [(sweep.at(row - move), sweep.at(row + move)) for move in np.eye(len(row)) * [step]]
     return np.array([np.frompyfunc(slope, 3, 1)(here, *pair) for pair in sides]).T

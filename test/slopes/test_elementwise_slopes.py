@@ -1,12 +1,21 @@
 """The derivatives of elementwise functions, over each float type's whole range."""
 
 import functools
+import math
 
 import mpmath as mp
 import numpy as np
 import pytest
 from ml_dtypes import finfo
-from slopes.jacobians import FLOATS, Sweep, assert_first_derivatives, assert_second_derivatives
+from slopes.jacobians import (
+    FLOATS,
+    Sweep,
+    assert_first_derivatives,
+    assert_second_derivatives,
+    exp,
+    logsumexp,
+    sigmoid,
+)
 from sweeps import whole_range
 
 import edgewise as ew
@@ -50,23 +59,28 @@ def of(function, definition, points=singles, **options):
     return Sweep(lambda x: function(*x.T), lambda row: definition(*row), points, **options)
 
 
-def of_complex(function, definition, **options):
+def of_complex(function, definition, *more, **options):
+    """As a function of the real and the imaginary part, and of `more` real arguments."""
+
     def parts(x):
-        y = function(x[:, 0] + 1j * x[:, 1])
+        y = function(x[:, 0] + 1j * x[:, 1], *x.T[2:])
         return np.stack([y.real, y.imag], -1)
 
     def exact_parts(row):
-        y = definition(mp.mpc(*row))
+        y = definition(mp.mpc(*row[:2]), *row[2:])
         return y.real, y.imag
 
     def points(dtype):
-        return pairs(dtype)[::3]
+        """On a branch cut, mpmath has no signed zero to choose a side by."""
+        z = pairs(dtype)[::4]
+        z = z[z.all(1) | (abs(z).max(1) < 1)]
+        return np.concatenate([z, np.tile(np.array(more, dtype), (len(z), 1))], 1)
 
     return Sweep(parts, exact_parts, points, jointly=True, dtypes=FLOATS[2:], **options)
 
 
-def sigmoid(x):
-    return 1 / (1 + mp.exp(-x))
+def softplus(x):
+    return logsumexp(np.array([x, 0]))
 
 
 def trunc(x):
@@ -74,12 +88,13 @@ def trunc(x):
 
 
 def modulo(rounded):
-    return lambda a, b: a - b * rounded(a / b)
+    """The quotient is held still, since its jumps can be closer together than any step."""
+    return lambda a, b: a - b * rounded(mp.mpf(float(a)) / float(b))
 
 
 def power(a, b):
     """A huge exponent would keep mpmath busy."""
-    return mp.nan if a == 0 or abs(b * mp.log(abs(a))) > 2000 else a**b
+    return mp.nan if a == 0 or abs(float(b) * math.log(abs(a))) > 2000 else a**b
 
 
 def gelu(x):
@@ -87,11 +102,11 @@ def gelu(x):
 
 
 def tanh_gelu(x):
-    return x * (1 + mp.tanh(mp.sqrt(2 / mp.pi) * (x + 0.044715 * x**3))) / 2
+    return x * sigmoid(mp.sqrt(8 / mp.pi) * (x + 0.044715 * x**3))
 
 
 def log_loss(x, t):
-    return t * mp.log1p(mp.exp(-x)) + (1 - t) * mp.log1p(mp.exp(x))
+    return t * softplus(-x) + (1 - t) * softplus(x)
 
 
 def huber(x, t):
@@ -127,7 +142,7 @@ ANALYTIC = {
 
 UNARY = {
     **ANALYTIC,
-    np.cbrt: lambda x: mp.sign(x) * mp.cbrt(abs(x)),
+    np.cbrt: lambda x: mp.sign(x) * mp.cbrt(abs(x)) if x else mp.nan,
     np.fabs: abs,
     np.radians: mp.radians,
     np.deg2rad: mp.radians,
@@ -141,9 +156,9 @@ UNARY = {
     nn.relu: lambda x: max(x, 0),
     nn.relu6: lambda x: min(max(x, 0), 6),
     nn.leaky_relu: lambda x: max(x, x / 100),
-    nn.elu: lambda x: x if x > 0 else mp.expm1(x),
+    nn.elu: lambda x: x if x > 0 else exp(x) - 1,
     nn.sigmoid: sigmoid,
-    nn.softplus: lambda x: mp.log1p(mp.exp(x)),
+    nn.softplus: softplus,
 }
 
 BINARY = {
@@ -169,17 +184,17 @@ SWEEPS = {
     **{f.__name__: of(f, exact, pairs) for f, exact in BINARY.items()},
     **{f"complex {f.__name__}": of_complex(f, exact) for f, exact in ANALYTIC.items()},
     "complex angle": of_complex(np.angle, mp.arg),
-    "complex power": of_complex(lambda z: z**-1.5, lambda z: z**-1.5),
+    "complex exp2": of_complex(np.exp2, ANALYTIC[np.exp2], wobble=2),
+    "complex sinc": of_complex(np.sinc, mp.sincpi, wobble=2),
+    "complex power": of_complex(np.power, power, -1.5, wobble=2),
     "sinc": of(np.sinc, mp.sincpi, wobble=2),
     "power": of(np.power, power, powers),
     "float_power": of(np.float_power, power, powers, dtypes=FLOATS[3:]),
     **{f"x ** {k}": of(lambda x, k=k: x**k, lambda x, k=k: x**k) for k in (3, 4, 7, -1, -2, 1.5)},
-    "logaddexp": of(
-        np.logaddexp, lambda a, b: mp.log(mp.exp(a) + mp.exp(b)), masked_pairs, wobble=1
-    ),
+    "logaddexp": of(np.logaddexp, lambda *x: logsumexp(np.array(x)), masked_pairs, wobble=1),
     "logaddexp2": of(
         np.logaddexp2,
-        lambda a, b: mp.log(mp.exp(a * mp.ln2) + mp.exp(b * mp.ln2), 2),
+        lambda *x: logsumexp(np.array(x) * [+mp.ln2]) / mp.ln2,
         masked_pairs,
         wobble=2,
     ),
@@ -187,7 +202,7 @@ SWEEPS = {
     "frexp": of(lambda x: np.frexp(x)[0], lambda x: mp.frexp(x)[0] if x else mp.nan),
     "modf": of(lambda x: np.modf(x)[0], lambda x: x - trunc(x)),
     "divmod": of(lambda a, b: np.divmod(a, b)[1], modulo(mp.floor), pairs),
-    "clip": of(lambda a, b: np.clip(a, b, 2), lambda a, b: min(max(a, b), 2), pairs),
+    "clip": of(lambda a, b: np.clip(a, b, 2.5), lambda a, b: min(max(a, b), 2.5), pairs),
     "silu": of(nn.silu, lambda x: x * sigmoid(x), wobble=1),
     "gelu": of(nn.gelu, gelu, wobble=1),
     "approximate gelu": of(functools.partial(nn.gelu, approximate=True), tanh_gelu, wobble=2),

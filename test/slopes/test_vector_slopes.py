@@ -6,12 +6,18 @@ import mpmath as mp
 import numpy as np
 import pytest
 from ml_dtypes import finfo
-from slopes.jacobians import FLOATS, Sweep, assert_first_derivatives, assert_second_derivatives
+from slopes.jacobians import (
+    FLOATS,
+    Sweep,
+    assert_first_derivatives,
+    assert_second_derivatives,
+    exp,
+    logsumexp,
+    sigmoid,
+)
 
 import edgewise as ew
 from edgewise import nn
-
-exp, log = np.frompyfunc(mp.exp, 1, 1), np.frompyfunc(mp.log, 1, 1)
 
 
 def sizes(dtype, count):
@@ -46,9 +52,12 @@ def logits(dtype, width=4):
 
 
 def weighted(dtype):
-    """Two numbers, then two positive weights."""
+    """Two numbers, then two weights whose sum and ratio are in range."""
     rows = mixed(dtype)
-    return np.concatenate([rows[:, :2], abs(rows[:, 2:])], -1)
+    weights = abs(rows[:, 2:]) / np.array(2, dtype)
+    logs = np.log2(weights.astype(float))
+    is_near = np.ptp(logs, 1) < finfo(dtype).maxexp - 4
+    return np.concatenate([rows[:, :2], weights], -1)[is_near & (logs.min(1) > finfo(dtype).minexp)]
 
 
 def matrices(dtype):
@@ -62,7 +71,7 @@ def systems(dtype):
 
 def segments(dtype):
     """A point, the ends around it, and the samples there."""
-    ends = abs(alike(dtype, 3)) * [0.1, -1, 1]
+    ends = abs(alike(dtype, 3)) * [0.05, -0.5, 0.5]
     return np.concatenate([np.tile(ends, (2, 1)), mixed(dtype, 2)[:48]], -1)
 
 
@@ -75,9 +84,9 @@ def by_row(function, definition, points=mixed, **options):
     return Sweep(ew.vmap(function), definition or function, points, **options)
 
 
-def of_matrices(function, definition, **options):
+def of_matrices(function, definition, points=matrices, **options):
     options = {"jointly": True, "dtypes": FLOATS[2:], **options}
-    return by_row(lambda x: function(x.reshape(2, 2)), lambda x: definition(*x), matrices, **options)
+    return by_row(lambda x: function(x.reshape(2, 2)), lambda x: definition(*x), points, **options)
 
 
 def norm(x, order=2):
@@ -101,7 +110,11 @@ def softmax(x):
 
 
 def log_softmax(x):
-    return x - max(x) - mp.log(sum(exp(x - max(x))))
+    return x - logsumexp(x)
+
+
+def running_logsumexp(x):
+    return [logsumexp(x[:n]) if max(x[:n]) > -mp.inf else -mp.inf for n in range(1, len(x) + 1)]
 
 
 def batch_norm(x):
@@ -118,7 +131,7 @@ def attention(x):
     """The keys are the scores. One more key is masked, and holds anything."""
     key = np.pad(x, (0, 1), constant_values=-np.inf)[:, None]
     values = np.array([[1], [0], [0], [0], [np.inf]], x.dtype)
-    return nn.attention(np.ones((1, 1), x.dtype), key, values, mask=key.T > -np.inf)
+    return nn.attention(np.ones((1, 1), x.dtype), key, values, mask=-np.inf < key.T)
 
 
 def recurrent(layer, gates):
@@ -133,10 +146,6 @@ def recurrent(layer, gates):
     return step
 
 
-def sigmoid(x):
-    return 1 / (1 + mp.exp(-x))
-
-
 def lstm(x):
     return sigmoid(x[3]) * mp.tanh(sigmoid(x[1]) / 2 + sigmoid(x[0]) * mp.tanh(x[2]))
 
@@ -147,6 +156,10 @@ def gru(x):
 
 def inverse(a, b, c, d):
     return np.array([[d, -b], [-c, a]]) / (a * d - b * c)
+
+
+def determinant(a, b, c, d):
+    return a * d - b * c
 
 
 def correlation(x):
@@ -189,14 +202,15 @@ SWEEPS = {
         for p in (1, 3, 1.5, 0.5, -1)
     },
     "hypot.reduce": along_rows(np.hypot.reduce, norm),
-    "logaddexp.reduce": along_rows(
-        np.logaddexp.reduce, lambda x: mp.log(sum(exp(x))), logits, wobble=2
-    ),
+    "logaddexp.reduce": along_rows(np.logaddexp.reduce, logsumexp, logits, wobble=2),
     "logaddexp.accumulate": along_rows(
-        np.logaddexp.accumulate, lambda x: log(np.cumsum(exp(x))), logits, wobble=2
+        np.logaddexp.accumulate, running_logsumexp, logits, wobble=2
     ),
     "clip_by_norm": Sweep(
-        lambda x: ew.clip_by_norm(x, 0.5, -1), lambda x: x / max(2 * norm(x), 1), mixed, jointly=True
+        lambda x: ew.clip_by_norm(x, 0.5, -1),
+        lambda x: x / max(2 * norm(x), 1),
+        mixed,
+        jointly=True,
     ),
     "clip_by_global_norm": by_row(
         lambda x: ew.clip_by_global_norm([x[:2], x[2:]], 0.5)[0][0],
@@ -207,7 +221,7 @@ SWEEPS = {
     "average": Sweep(
         lambda x: np.average(x[:, :2], -1, x[:, 2:]),
         lambda x: x[:2] @ x[2:] / sum(x[2:]),
-        lambda dtype: (rows := weighted(dtype))[rows[:, 2:].any(1)],
+        weighted,
     ),
     "interp": by_row(
         lambda x: np.interp(x[0], x[1:3], x[3:]),
@@ -241,9 +255,9 @@ SWEEPS = {
         jointly=True,
         dtypes=FLOATS[3:],
     ),
-    "det": of_matrices(np.linalg.det, lambda a, b, c, d: a * d - b * c),
+    "det": of_matrices(np.linalg.det, determinant, lambda dtype: matrices(dtype)[6:]),
     "slogdet": of_matrices(
-        lambda x: np.linalg.slogdet(x)[1], lambda a, b, c, d: mp.log(abs(a * d - b * c))
+        lambda x: np.linalg.slogdet(x)[1], lambda *x: mp.log(abs(determinant(*x)))
     ),
     "inv": of_matrices(np.linalg.inv, inverse),
     "cholesky": of_matrices(

@@ -28,16 +28,23 @@ from edgewise.ir.errors import ShapeError, TraceError
 from edgewise.ir.ops.rules import Axes
 
 
+def _power_of_ratio(a: Value, b: Value, exponent: float) -> Value:
+    """The ratio can underflow where a root of it does not."""
+    if abs(exponent) < 1:
+        return ops.pow_(a, exponent) / broadcast_value(ops.pow_(b, exponent), a.shape)
+    return ops.pow_(a / broadcast_value(b, a.shape), exponent)
+
+
 def _p_norm(size: Value, axes: Axes, order: float) -> Value:
     """The sizes are taken relative to the one with the largest power, so that none overflows."""
     extreme, start = (reductions.max, 0) if order > 0 else (reductions.min, np.inf)
     unit = value(extreme(Tracer(ops.stop_gradient(size)), axes, keepdims=True, initial=start))
     is_flat = ops.eq(unit, 0) | ops.eq(unit, np.inf)
-    divisor = broadcast_value(ops.select(is_flat, 1, unit), size.shape)
-    ratios = ops.select(broadcast_value(is_flat, size.shape), 1, size) / divisor
-    root = ops.pow_(summed(ops.pow_(ratios, order), axes), 1 / order)
-    slope = ops.pow_(ratios / broadcast_value(root, size.shape), order - 1)
-    slope = ops.select(broadcast_value(is_flat, size.shape), 0, slope)
+    flat = broadcast_value(is_flat, size.shape)
+    sizes, divisor = ops.select(flat, 1, size), ops.select(is_flat, 1, unit)
+    root = ops.pow_(summed(_power_of_ratio(sizes, divisor, order), axes), 1 / order)
+    slope = _power_of_ratio(sizes, divisor, order - 1)
+    slope = ops.select(flat, 0, slope * broadcast_value(ops.pow_(root, 1 - order), size.shape))
     return sloped_reduction(ops.select(is_flat, unit, root * unit), axes, (size, slope))
 
 

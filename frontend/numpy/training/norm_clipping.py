@@ -13,8 +13,12 @@ from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import Axis, as_axes, broadcast_value, caller, value
 from edgewise.frontend.core.tracer import Tracer
-from edgewise.frontend.numpy.scaling import largest_part, rescaled_if_extreme, scaled
-from edgewise.frontend.numpy.scaling import scaled_squares as scaled_squares
+from edgewise.frontend.numpy.scaling import (
+    largest_part,
+    rescaled_if_extreme,
+    scaled,
+    scaled_squares,
+)
 from edgewise.frontend.numpy.slopes import with_derivatives_of
 from edgewise.frontend.numpy.training.optimizer import hyperparameter
 from edgewise.frontend.numpy.training.sparse_rows import IndexedSlices, as_rows, sum_repeated

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import Axis, as_axes, caller, inexact, value
@@ -71,11 +69,10 @@ def log_softmax(x: ArrayLike, axis: Axis = -1) -> Array:
     shifted = _shifted(v, axes)
     powers = ops.exp(shifted)
     total = ops.sum_(powers, axes=axes)
-    rest = ops.sum_(ops.select(ops.eq(shifted, 0), 0, powers), axes=axes)
+    rest = ops.sum_(powers - ops.floor(powers), axes=axes)  # Without the largest, which is 1.
     log_total = ops.select((total >= 1) & (total < 2), ops.log1p(rest), ops.log(total))
-    plain = shifted - ops.unreduce(ops.log(nonzero(total)), v.shape, axes)
-    found = with_derivatives_of(
-        shifted - ops.unreduce(log_total, v.shape, axes), ops.select(ops.eq(v, -np.inf), 0, plain)
+    found = shifted - ops.unreduce(
+        with_derivatives_of(log_total, ops.log(nonzero(total))), v.shape, axes
     )
     return Tracer(ops.cast(found, dtype))
 

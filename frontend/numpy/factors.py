@@ -1,0 +1,89 @@
+"""Products whose partial products may leave the float range, where the result does not.
+
+Powers of two are taken out of the factors so that every running product is near 1, and put back
+at the end. That rounds nothing, and runs only where the factors are extreme.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from edgewise.frontend.numpy.common import parts_of, unless_extreme
+from edgewise.frontend.numpy.elementwise.floats import times_power_of_two
+from edgewise.frontend.numpy.slopes import sloped_reduction
+from edgewise.ir import dims, dtypes, ops
+from edgewise.ir.core import Value
+from edgewise.ir.ops.rules import Axes, normalized, other_axes, pick, replaced, without
+
+_FRACTION = 20
+"""Logarithms are added in fixed point, with this many bits after the point."""
+
+
+def _binary_logs(x: Value) -> Value:
+    size = ops.abs_(ops.stop_gradient(x))
+    return ops.log(ops.select((size > 0) & (size < np.inf), size, 1)) * (1 / math.log(2))
+
+
+def _reach(x: Value) -> int:
+    """An exponent that leaves room for a cotangent."""
+    return int(dtypes.finfo(x.dtype).maxexp) - 28
+
+
+def _shifted(x: Value, exponent: Value) -> Value:
+    parts = [times_power_of_two(part, exponent) for part in parts_of(x)]
+    return ops.complex_(*parts) if x.dtype in dtypes.COMPLEX else parts[0]
+
+
+def _running_exponents(x: Value, axis: int) -> tuple[Value, Value]:
+    """Those of the running product before each factor, and after it."""
+    logs = ops.cast(_binary_logs(x) * 2.0**_FRACTION, dtypes.i64)
+    totals = ops.cumsum(logs, axis=axis)
+    return (totals - logs) >> _FRACTION, totals >> _FRACTION
+
+
+def _product_before(x: Value) -> Value:
+    one = ops.splat(1, x.type.with_shape(replaced(x.shape, 0, 1)))
+    running = ops.prefixes(ops.concat(one, x, axis=0), 0, ops.mul, 1)
+    return ops.slice_axis(running, 0, 0, x.shape[0])
+
+
+def _guarded(
+    x: Value, axes: Axes, plain: Callable[[Value], Value], balanced: Callable[[], Value]
+) -> Value:
+    if x.dtype not in dtypes.INEXACT or dims.at_least(2, dims.product(pick(x.shape, axes))):
+        return plain(x)
+    is_moderate = ops.sum_(ops.abs_(_binary_logs(x)), axes=axes) < _reach(x)
+    return unless_extreme(is_moderate, lambda: [plain(x)], lambda: [balanced()])[0]
+
+
+def product(x: Value, axes: Axes, plain: Callable[[Value], Value]) -> Value:
+    """What `plain` gives, which multiplies along `axes`."""
+    axes = normalized(axes, x.rank)
+
+    def balanced() -> Value:
+        rows = ops.transposed(x, axes + other_axes(axes, x.rank))
+        rows = ops.reshaped(rows, (dims.product(pick(x.shape, axes)), *without(x.shape, axes)))
+        before, after = _running_exponents(rows, 0)
+        exponent, factors = ops.sum_(after - before, axes=(0,)), _shifted(rows, before - after)
+        later = ops.reverse(_product_before(ops.reverse(factors, axes=(0,))), axes=(0,))
+        others = _product_before(factors) * later
+        slopes = _shifted(others, ops.unreduce(exponent, rows.shape, (0,)) + before - after)
+        (whole,) = ops.fold([factors], [1], lambda a, b: [a * b], (0,))
+        return sloped_reduction(_shifted(whole, exponent), (0,), (rows, slopes))
+
+    return _guarded(x, axes, plain, balanced)
+
+
+def running_product(x: Value, axis: int) -> Value:
+    def plain(x: Value) -> Value:
+        return ops.prefixes(x, axis, ops.and_ if x.dtype == dtypes.bool_ else ops.mul, 1)
+
+    def balanced() -> Value:
+        # A product that underflows keeps its smallness, since its derivatives may be in range.
+        before, after = (ops.maximum(e, -_reach(x)) for e in _running_exponents(x, axis))
+        return _shifted(plain(_shifted(x, before - after)), after)
+
+    return _guarded(x, (axis,), plain, balanced)
