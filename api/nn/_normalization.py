@@ -27,10 +27,10 @@ def _normalized(params: Params, x: Array, deviations: Array, spread: Array) -> A
     scale, bias = entries(params, optional=["scale", "bias"])
     if scale is None:
         y = deviations * (1 / spread)
-    elif spread.shape[-1] == 1:
-        y = deviations * (1 / spread) * shaped(scale, "scale", x.shape[-1])
-    else:
+    elif value(spread).shape[-1] == value(x).shape[-1]:  # One division for each channel.
         y = deviations * (shaped(scale, "scale", x.shape[-1]) / spread)
+    else:
+        y = deviations * (1 / spread) * shaped(scale, "scale", x.shape[-1])
     dtype = common_dtype(operand(y) for y in (x, scale, bias) if y is not None)
     return plus_bias(y, bias).astype(dtype)
 
@@ -38,7 +38,7 @@ def _normalized(params: Params, x: Array, deviations: Array, spread: Array) -> A
 def _standardized(
     params: Params, x: Array, axes: tuple[int, ...], epsilon: ArrayLike
 ) -> tuple[Array, Array, Array]:
-    """x normalized by its own mean and variance, and those. It is scaled first, to stay in range."""
+    """x normalized by its own mean and variance, and those. A power of two keeps it in range."""
     wide = widened(x)
     least = sqrt(stop_gradient(Tracer(value(epsilon, wide.dtype))))
     # A mean is found faster than a maximum. Shrunk so, its sum overflows only with an infinity.

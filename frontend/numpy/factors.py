@@ -28,7 +28,7 @@ def _binary_logs(x: Value) -> Value:
 
 
 def _reach(x: Value) -> int:
-    """An exponent that leaves room for a cotangent."""
+    """The largest exponent that leaves room for a cotangent."""
     return int(dtypes.finfo(x.dtype).maxexp) - 28
 
 
@@ -55,7 +55,10 @@ def _guarded(
 ) -> Value:
     if x.dtype not in dtypes.INEXACT or dims.at_least(2, dims.product(pick(x.shape, axes))):
         return plain(x)
-    is_moderate = ops.sum_(ops.abs_(_binary_logs(x)), axes=axes) < _reach(x)
+    logs = _binary_logs(x)
+    net, travel = ops.sum_(logs, axes=axes), ops.sum_(ops.abs_(logs), axes=axes)
+    # If no factor is above 1, no partial product is smaller than the result.
+    is_moderate = (travel < _reach(x)) | (travel + net < 1)
     return unless_extreme(is_moderate, lambda: [plain(x)], lambda: [balanced()])[0]
 
 
@@ -82,8 +85,14 @@ def running_product(x: Value, axis: int) -> Value:
         return ops.prefixes(x, axis, ops.and_ if x.dtype == dtypes.bool_ else ops.mul, 1)
 
     def balanced() -> Value:
-        # A product that underflows keeps its smallness, since its derivatives may be in range.
-        before, after = (ops.maximum(e, -_reach(x)) for e in _running_exponents(x, axis))
+        before, after = _running_exponents(x, axis)
+        # A zero takes up what would overflow after it, since inf * 0 would spoil the gradient.
+        (top,) = ops.fold([after], [0], lambda a, b: [ops.maximum(a, b)], (axis,))
+        excess = ops.unreduce(ops.maximum(top - _reach(x), 0), x.shape, (axis,))
+        is_zero = ops.cast(ops.eq(x, 0), dtypes.i64)
+        zeros = ops.cumsum(is_zero, axis=axis)
+        before = ops.select(zeros > is_zero, before - excess, before)
+        after = ops.select(zeros > 0, after - excess, after)
         return _shifted(plain(_shifted(x, before - after)), after)
 
     return _guarded(x, (axis,), plain, balanced)

@@ -72,31 +72,25 @@ def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> Array:
     return _convolved(a, v, mode, correlating=True)
 
 
-def _horner(row: Value, point: Value) -> Value:
-    def step(total: Value, coefficient: Value) -> list[Value]:
-        return [value(Tracer(total) * Tracer(point) + Tracer(coefficient))]
-
-    state, (count,) = [ops.zeros_like(point)], row.shape
-    if not isinstance(count, int) or count > _UNROLLED:
-        return ops.build_scan(step, state, [row], count)[0]
-    for coefficient in Tracer(row):
-        state = step(*state, value(coefficient))  # type: ignore[call-arg]
-    return state[0]
-
-
 @array_function
 def polyval(p: ArrayLike, x: ArrayLike) -> Array:
     """A polynomial by Horner's rule. The coefficients start at the highest power."""
     coefficients = with_rank(p, "the coefficients", 1)
     dtype = promote_types(coefficients.dtype, value(x).dtype)
-    row, point = value(coefficients, dtype), value(x, dtype)
-    if dtype not in dtypes.INEXACT:
-        return Tracer(_horner(row, point))
-    # Going back through the steps would form bare powers of x, which overflow sooner.
-    wide = dtypes.widened(dtype)
-    derived = (array(coefficients, wide) * array(flip(positions(row.shape[0])), wide))[:-1]
-    slope = ops.cast(_horner(value(derived), ops.cast(point, wide)), dtype)
-    return Tracer(ops.with_slope(_horner(row, ops.stop_gradient(point)), point, slope))
+    row, point = (ops.cast(value(y, dtype), dtypes.widened(dtype)) for y in (coefficients, x))
+
+    def step(total: Value, coefficient: Value, is_first: Value) -> list[Value]:
+        # The first total is 0, and its cotangent, the highest power, may have overflowed.
+        factor = ops.select(ops.spread(is_first, point.shape), ops.stop_gradient(point), point)
+        return [value(Tracer(total) * Tracer(factor) + Tracer(coefficient))]
+
+    state, (count,) = [ops.zeros_like(point)], row.shape
+    if not isinstance(count, int) or count > _UNROLLED:
+        state = list(ops.build_scan(step, state, [row, value(positions(count) == 0)], count))
+    else:
+        for k, coefficient in enumerate(Tracer(row)):
+            state = step(state[0], value(coefficient), value(k == 0))
+    return Tracer(ops.cast(state[0], dtype))
 
 
 @array_function

@@ -195,10 +195,13 @@ def _weighted_mean(x: Value, weights: Value, axes: Axes) -> Value:
 
     total = summed(weights, axes)
     scale = unit_scale(largest_part(total, ()), room=0)  # No product with a weight may overflow.
-    found = summed(x * scaled(weights, scale), axes) / scaled(total, scale)
+    found = summed(x * (scaled(weights, scale) * 0.25), axes) / (scaled(total, scale) * 0.25)
     shares = weights / repeated(total)
-    # Beside a dominant weight, the rounding error of the mean is as large as a deviation.
-    deviations = x - repeated(found)
+    # An element with most of the weight may be closer to the mean than the mean's rounding error.
+    leads = ops.abs_(shares) > 0.5
+    has_leader = ops.eq(summed(ops.cast(leads, dtypes.f32), axes), 1)
+    origin = ops.select(has_leader, summed(ops.select(leads, x, 0), axes), found)
+    deviations = x - repeated(ops.stop_gradient(origin))
     deviations = deviations - repeated(summed(deviations * shares, axes))
     is_infinite = repeated(value(reductions.any(logic.isinf(Tracer(x)), axes, keepdims=True)))
     by_weight = ops.select(is_infinite, 0, deviations) / repeated(total)

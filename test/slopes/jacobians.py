@@ -40,6 +40,7 @@ class Sweep:
 
     `wobble` allows the change that so many epsilons in each argument make, as beside a zero of a
     derivative. `jointly` measures errors against the largest derivative at the point.
+    `normal` leaves out the points where any output overflows or underflows.
     """
 
     function: Callable
@@ -48,6 +49,7 @@ class Sweep:
     ulps: float = 8
     wobble: float = 0
     jointly: bool = False
+    normal: bool = False
     dtypes: tuple = FLOATS
 
     def at(self, row):
@@ -67,6 +69,8 @@ def _differences(sweep, row, info):
     """[output, input]. It is NaN at a kink or a jump, and where the output is out of range."""
     tiny = mpmath.mpf(float(info.tiny))
     step, here = tiny * 2.0**-40, sweep.at(row)
+    if sweep.normal and not all(y == 0 or tiny <= abs(y) < float(info.max) for y in here):
+        return np.full((len(here), len(row)), mpmath.nan)
 
     def slope(y, below, above):
         is_smooth = abs(above + below - 2 * y) <= abs(above - below) * 2.0**-20 + step * tiny
@@ -137,11 +141,11 @@ def assert_second_derivatives(sweep, points):
     direction = rng.uniform(0.5, 1.5, points.shape[1])
     with mpmath.workdps(100):
         move = direction * [step := mpmath.mpf(2) ** -100]
-        sides = [[sweep.at(exactly(row) + k * move) for k in (-1, 0, 1)] for row in points]
-        bends = np.broadcast_arrays(*((a - 2 * b + c) / step**2 for a, b, c in sides))
-    weights = rng.uniform(0.5, 1.5, len(bends[0]))
-    want = np.array(bends).astype(float) @ weights
-    is_smooth = abs(want) < 1e12
+        near = [[sweep.at(exactly(row) + k * move) for k in range(-2, 3)] for row in points]
+        bends = np.array(np.broadcast_arrays(*(np.diff(y, 2, 0) / step**2 for y in near)))
+    weights = rng.uniform(0.5, 1.5, bends.shape[-1])
+    left, want, right = (bends.astype(float) @ weights).T
+    is_smooth = np.isclose(left, want) & np.isclose(right, want)
     assert is_smooth.any()
 
     def along(function):

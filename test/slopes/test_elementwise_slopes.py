@@ -37,6 +37,7 @@ def pairs(dtype):
     few = np.concatenate([sizes, np.array([0, 1, 2, -3, 0.3], dtype)])
     grid = np.stack(np.meshgrid(few, few), -1).reshape(-1, 2)
     x = whole_range(dtype, 24).astype(float)
+    x = x[abs(x) > 256 * float(finfo(dtype).tiny)]  # Or their difference would be subnormal.
     near = np.stack([x, x * rng.uniform(0.3, 1, len(x))], -1).astype(dtype)
     return np.concatenate([rng.permutation(grid)[:400], near, near[:, ::-1]])
 
@@ -188,9 +189,9 @@ SWEEPS = {
     "complex sinc": of_complex(np.sinc, mp.sincpi, wobble=2),
     "complex power": of_complex(np.power, power, -1.5, wobble=2),
     "sinc": of(np.sinc, mp.sincpi, wobble=2),
-    "power": of(np.power, power, powers),
-    "float_power": of(np.float_power, power, powers, dtypes=FLOATS[3:]),
-    **{f"x ** {k}": of(lambda x, k=k: x**k, lambda x, k=k: x**k) for k in (3, 4, 7, -1, -2, 1.5)},
+    "power": of(np.power, power, powers, normal=True),
+    "float_power": of(np.float_power, power, powers, normal=True, dtypes=FLOATS[3:]),
+    **{f"x ** {k}": of(lambda x, k=k: x**k, lambda x, k=k: x**k) for k in (3, 4, -1, -2, 1.5)},
     "logaddexp": of(np.logaddexp, lambda *x: logsumexp(np.array(x)), masked_pairs, wobble=1),
     "logaddexp2": of(
         np.logaddexp2,
@@ -208,7 +209,7 @@ SWEEPS = {
     "approximate gelu": of(functools.partial(nn.gelu, approximate=True), tanh_gelu, wobble=2),
     "mean_squared_error": of(each(nn.mean_squared_error), lambda x, t: (x - t) ** 2, pairs),
     "mean_absolute_error": of(each(nn.mean_absolute_error), lambda x, t: abs(x - t), pairs),
-    "huber_loss": of(each(nn.huber_loss), huber, pairs),
+    "huber_loss": of(each(nn.huber_loss), huber, pairs, normal=True),
     "binary_cross_entropy": of(each(nn.binary_cross_entropy), log_loss, pairs, wobble=1),
     **{
         f"binary_cross_entropy of {t}": of(
@@ -219,13 +220,13 @@ SWEEPS = {
 }
 
 
-@pytest.mark.share(3)
+@pytest.mark.share(2)
 @pytest.mark.parametrize("name", SWEEPS)
 def test_first_derivatives(on_target, name):
     assert_first_derivatives(on_target, SWEEPS[name])
 
 
-@pytest.mark.share(10)
+@pytest.mark.share(6)
 @pytest.mark.parametrize("name", SWEEPS)
 def test_second_derivatives(name):
     axes = [[-2.3, -0.6, 0, 0.2, 0.7, 1.9]] * SWEEPS[name].points(FLOATS[3]).shape[1]

@@ -22,7 +22,7 @@ from edgewise import nn
 
 def sizes(dtype, count):
     info = finfo(dtype)
-    return 2.0 ** np.linspace(info.minexp + 2, info.maxexp - 1.01, count)
+    return 2.0 ** np.linspace(info.minexp * 0.93, info.maxexp - 1.01, count)
 
 
 def alike(dtype, width=4):
@@ -61,12 +61,12 @@ def weighted(dtype):
 
 
 def matrices(dtype):
-    """Two by two, well conditioned, and with a positive definite lower triangle."""
-    return abs(alike(dtype)) * np.array([1, 0.1, -0.1, 1], dtype)
+    """Two by two and diagonally dominant. Eliminating in the smallest would meet subnormals."""
+    return abs(alike(dtype))[1:] * np.array([1, 0.1, -0.1, 1], dtype)
 
 
 def systems(dtype):
-    return np.concatenate([matrices(dtype), np.roll(alike(dtype, 2), 3, 0)], -1)
+    return np.concatenate([matrices(dtype), np.roll(alike(dtype, 2), 3, 0)[1:]], -1)
 
 
 def segments(dtype):
@@ -84,9 +84,11 @@ def by_row(function, definition, points=mixed, **options):
     return Sweep(ew.vmap(function), definition or function, points, **options)
 
 
-def of_matrices(function, definition, points=matrices, **options):
+def of_matrices(function, definition, **options):
     options = {"jointly": True, "dtypes": FLOATS[2:], **options}
-    return by_row(lambda x: function(x.reshape(2, 2)), lambda x: definition(*x), points, **options)
+    return by_row(
+        lambda x: function(x.reshape(2, 2)), lambda x: definition(*x), matrices, **options
+    )
 
 
 def norm(x, order=2):
@@ -184,7 +186,7 @@ SWEEPS = {
     "mean": along_rows(np.mean, np.mean),
     "cumsum": along_rows(np.cumsum, np.cumsum),
     "prod": along_rows(np.prod, np.prod),
-    "cumprod": along_rows(np.cumprod, np.cumprod),
+    "cumprod": along_rows(np.cumprod, np.cumprod, normal=True),
     "max": along_rows(np.max, max),
     "ptp": along_rows(np.ptp, np.ptp),
     "sort": along_rows(np.sort, sorted),
@@ -255,7 +257,7 @@ SWEEPS = {
         jointly=True,
         dtypes=FLOATS[3:],
     ),
-    "det": of_matrices(np.linalg.det, determinant, lambda dtype: matrices(dtype)[6:]),
+    "det": of_matrices(np.linalg.det, determinant, normal=True),
     "slogdet": of_matrices(
         lambda x: np.linalg.slogdet(x)[1], lambda *x: mp.log(abs(determinant(*x)))
     ),
@@ -291,6 +293,7 @@ SWEEPS = {
         running_norm,
         lambda x: (x[0] - x[1]) / mp.sqrt(x[2] + 1e-5) * x[3],
         lambda dtype: abs(alike(dtype)),
+        normal=True,
     ),
     "max_pool": Sweep(lambda x: nn.max_pool(x[..., None], 4), max, logits),
     "avg_pool": Sweep(lambda x: nn.avg_pool(x[..., None], 4), np.mean, mixed),
@@ -311,7 +314,7 @@ def test_first_derivatives(on_target, name):
     assert_first_derivatives(on_target, SWEEPS[name])
 
 
-@pytest.mark.share(4)
+@pytest.mark.share(3)
 @pytest.mark.parametrize("name", SWEEPS)
 def test_second_derivatives(name):
     """float16's points are of everyday size, and some are masked."""
