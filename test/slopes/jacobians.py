@@ -13,6 +13,7 @@ import numpy as np
 from ml_dtypes import bfloat16, finfo
 
 import edgewise as ew
+from edgewise.ir import ops
 
 FLOATS = tuple(map(np.dtype, [np.float16, bfloat16, np.float32, np.float64]))
 exactly = np.frompyfunc(mpmath.mpf, 1, 1)
@@ -99,6 +100,11 @@ def _sensitivity(sweep, row, info):
         return np.nan_to_num((changes / nudge * float(info.eps)).astype(float))
 
 
+def ops_of(sweep):
+    traced = ew.trace(sweep.function, sweep.points(sweep.dtypes[0]))
+    return {op.kind for op in traced._function.walk()}
+
+
 def jacobian(function, x):
     """[row, output, input]."""
     count = function(x).reshape(len(x), -1).shape[1]
@@ -108,10 +114,12 @@ def jacobian(function, x):
 
 
 @np.errstate(all="ignore")
-def _faults(sweep, got):
+def _faults(sweep, got, target):
     info, (points, want) = finfo(got.dtype), _expected(sweep, got.dtype)
     # Half precision is computed in float32, and rounded once or twice.
     error = min(sweep.ulps, 2) if info.bits == 16 else sweep.ulps
+    if target == "iree" and info.bits == 64 and ops.pow_ in ops_of(sweep):
+        error += 710  # IREE has only exp(b * log(a)), and no wider type for the logarithm.
     error *= float(info.eps)
     sizes = np.fmax.reduce(abs(want), (1, 2), keepdims=True) if sweep.jointly else abs(want)
     counts = (abs(want) + error * sizes < float(info.max)) & (sizes < float(info.max))
@@ -130,7 +138,7 @@ def assert_first_derivatives(jit, sweep):
     """They are close wherever they and the result are representable."""
     points = [_expected(sweep, dtype)[0] for dtype in sweep.dtypes]
     found = jit(lambda points: [jacobian(sweep.function, x) for x in points])(points)
-    faults = [list(_faults(sweep, got)) for got in found]
+    faults = [list(_faults(sweep, got, jit.keywords.get("target"))) for got in found]
     shown = [line for lines in faults for line in lines[:: len(lines) // 4 + 1]]
     assert not shown, "\n".join([f"{list(map(len, faults))} points are off:", *shown])
 

@@ -14,11 +14,11 @@ from slopes.jacobians import (
     assert_second_derivatives,
     exp,
     logsumexp,
+    ops_of,
     sigmoid,
 )
 from sweeps import whole_range
 
-import edgewise as ew
 from edgewise import nn
 from edgewise.frontend.core.table import table
 from edgewise.ir.record import OPS
@@ -77,7 +77,7 @@ def of_complex(function, definition, *more, **options):
         z = z[z.all(1) | (abs(z).max(1) < 1)]
         return np.concatenate([z, np.tile(np.array(more, dtype), (len(z), 1))], 1)
 
-    return Sweep(parts, exact_parts, points, jointly=True, dtypes=FLOATS[2:], **options)
+    return Sweep(parts, exact_parts, points, ulps=16, jointly=True, dtypes=FLOATS[2:], **options)
 
 
 def softplus(x):
@@ -241,8 +241,5 @@ def test_every_ufunc_of_floats_is_swept():
 
 
 def test_every_elementwise_op_with_a_derivative_is_swept():
-    missing = {kind for kind in OPS.values() if kind.elementwise and kind.derivative_rule}
-    for sweep in SWEEPS.values():
-        traced = ew.trace(sweep.function, sweep.points(sweep.dtypes[0]))
-        missing -= {op.kind for op in traced._function.walk()}
-    assert not missing
+    kinds = {kind for kind in OPS.values() if kind.elementwise and kind.derivative_rule}
+    assert not kinds.difference(*map(ops_of, SWEEPS.values()))

@@ -86,9 +86,23 @@ def by_row(function, definition, points=mixed, **options):
 
 def of_matrices(function, definition, **options):
     options = {"jointly": True, "dtypes": FLOATS[2:], **options}
-    return by_row(
-        lambda x: function(x.reshape(2, 2)), lambda x: definition(*x), matrices, **options
+    return Sweep(
+        lambda x: function(x.reshape(-1, 2, 2)), lambda x: definition(*x), matrices, **options
     )
+
+
+def of_complex(function, definition, points=alike, **options):
+    """Neighbours in a row are a real and an imaginary part."""
+
+    def parts(x):
+        y = function(x[::2] + 1j * x[1::2])
+        return np.stack([y.real, y.imag])
+
+    def exact_parts(x):
+        y = definition(x[::2] + 1j * x[1::2])
+        return y.real, y.imag
+
+    return by_row(parts, exact_parts, points, jointly=True, dtypes=FLOATS[2:], **options)
 
 
 def norm(x, order=2):
@@ -247,6 +261,25 @@ SWEEPS = {
         wobble=2,
         dtypes=FLOATS[2:],
     ),
+    "complex quotient": of_complex(lambda z: z[0] / z[1], lambda z: z[0] / z[1]),
+    "complex prod": of_complex(np.prod, np.prod, functools.partial(mixed, width=6), normal=True),
+    "complex norm": of_complex(np.linalg.norm, norm, mixed),
+    "complex std": of_complex(np.std, lambda z: norm(centred(z)) / mp.sqrt(2)),
+    "fft": of_complex(lambda z: np.fft.fft(z)[1], lambda z: z[0] - z[1]),
+    "linspace": by_row(lambda x: np.linspace(x[0], x[1], 5)[1], lambda x: x[:2] @ [0.75, 0.25]),
+    "geomspace": by_row(
+        lambda x: np.geomspace(x[0], x[1], 3)[1],
+        lambda x: mp.sqrt(x[0] * x[1]),
+        lambda dtype: abs(alike(dtype)),
+        ulps=710,  # As in NumPy, its value goes through the logarithms.
+        dtypes=FLOATS[3:],
+    ),
+    "gradient": by_row(
+        lambda x: np.gradient(x[:3], x[3])[1],
+        lambda x: (x[2] - x[0]) / (2 * x[3]),
+        lambda dtype: alike(dtype)[:-1],
+    ),
+    "cross": by_row(lambda x: np.cross(x[:3], x[3:])[2], lambda x: x[0] * x[4] - x[1] * x[3], six),
     "dot": by_row(lambda x: x[:2] @ x[2:], None),
     "convolve": by_row(lambda x: np.convolve(x[:2], x[2:]), None),
     "polyval": by_row(lambda x: np.polyval(x[:3], x[3]), None, wobble=2),
@@ -257,7 +290,10 @@ SWEEPS = {
         jointly=True,
         dtypes=FLOATS[3:],
     ),
-    "det": of_matrices(np.linalg.det, determinant, normal=True),
+    **{
+        f"det in {dtype}": of_matrices(np.linalg.det, determinant, normal=True, dtypes=(dtype,))
+        for dtype in FLOATS[2:]  # IREE cannot compile both in one program.
+    },
     "slogdet": of_matrices(
         lambda x: np.linalg.slogdet(x)[1], lambda *x: mp.log(abs(determinant(*x)))
     ),
