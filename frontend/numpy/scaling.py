@@ -11,7 +11,7 @@ from edgewise.frontend.core.operands import broadcast_value, value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy import reductions
 from edgewise.frontend.numpy.common import parts_of, safe_sqrt, squared_magnitude, unless_extreme
-from edgewise.frontend.numpy.slopes import sloped_reduction, with_derivatives_of
+from edgewise.frontend.numpy.slopes import direction, sloped_reduction, with_derivatives_of
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.ir.ops.rules import Axes, normalized, pick
@@ -100,13 +100,6 @@ def scaled_squares(x: Value, axes: Axes) -> tuple[Value, Value]:
     return rescaled_if_extreme(
         squares(x), lambda: largest_part(x, axes), lambda scale: squares(scaled(x, scale))
     )
-
-
-def direction(part: Value, length: Value) -> Value:
-    """part / length, which is a length's slope. It is 0 where the length is 0 or infinite."""
-    is_flat = ops.eq(length, 0) | ops.eq(length, np.inf)
-    divisor = broadcast_value(ops.select(is_flat, 1, length), part.shape)
-    return ops.select(broadcast_value(is_flat, part.shape), 0, part) / divisor
 
 
 def euclidean_norm(x: Value, axes: Axes) -> Value:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import numpy as np
+
+from edgewise.frontend.core.operands import broadcast_value
 from edgewise.ir import ops
 from edgewise.ir.core import Value
 from edgewise.ir.ops.rules import Axes
@@ -16,6 +19,13 @@ def sloped_reduction(y: Value, axes: Axes, *slopes: tuple[Value, Value]) -> Valu
     """`ops.sloped` for a y that reduces each x along `axes`. A slope has the shape of its x."""
     terms = ops.sloped(ops.zeros_like(slopes[0][0]), *slopes)
     return with_derivatives_of(y, ops.reshaped(ops.sum_(terms, axes=axes), y.shape))
+
+
+def direction(part: Value, length: Value) -> Value:
+    """part / length, which is a length's slope. It is 0 where the length is 0 or infinite."""
+    is_flat = ops.eq(length, 0) | ops.eq(length, np.inf)
+    divisor = broadcast_value(ops.select(is_flat, 1, length), part.shape)
+    return ops.select(broadcast_value(is_flat, part.shape), 0, part) / divisor
 
 
 def logistic(x: Value) -> tuple[Value, Value]:

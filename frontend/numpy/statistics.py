@@ -34,14 +34,13 @@ from edgewise.frontend.numpy.layout import broadcast_to, concat, squeeze
 from edgewise.frontend.numpy.linalg.matrices import diagonal
 from edgewise.frontend.numpy.reductions import count_of, mean, sum
 from edgewise.frontend.numpy.scaling import (
-    direction,
     largest_part,
     rescaled_if_extreme,
     scaled,
     summed,
     unit_scale,
 )
-from edgewise.frontend.numpy.slopes import sloped_reduction
+from edgewise.frontend.numpy.slopes import direction, sloped_reduction
 from edgewise.ir import dtypes, ops
 from edgewise.ir.constraints import require_at_least, require_same_shape
 from edgewise.ir.core import Value

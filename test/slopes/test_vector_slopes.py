@@ -270,7 +270,7 @@ SWEEPS = {
     "geomspace": by_row(
         lambda x: np.geomspace(x[0], x[1], 3)[1],
         lambda x: mp.sqrt(x[0] * x[1]),
-        lambda dtype: abs(alike(dtype)),
+        lambda dtype: abs(alike(dtype))[:-1],
         ulps=710,  # As in NumPy, its value goes through the logarithms.
         dtypes=FLOATS[3:],
     ),

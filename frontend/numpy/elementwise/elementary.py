@@ -27,8 +27,7 @@ from edgewise.frontend.numpy.elementwise.floats import (
     times_power_of_two,
     widening,
 )
-from edgewise.frontend.numpy.scaling import direction
-from edgewise.frontend.numpy.slopes import logistic
+from edgewise.frontend.numpy.slopes import direction, logistic
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
 
