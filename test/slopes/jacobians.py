@@ -150,7 +150,9 @@ def assert_second_derivatives(sweep, points):
     with mpmath.workdps(100):
         move = direction * [step := mpmath.mpf(2) ** -100]
         near = [[sweep.at(exactly(row) + k * move) for k in range(-2, 3)] for row in points]
-        bends = np.array(np.broadcast_arrays(*(np.diff(y, 2, 0) / step**2 for y in near)))
+        bends = np.array(
+            np.broadcast_arrays(*(np.diff(np.broadcast_arrays(*y), 2, 0) / step**2 for y in near))
+        )
     weights = rng.uniform(0.5, 1.5, bends.shape[-1])
     left, want, right = (bends.astype(float) @ weights).T
     is_smooth = np.isclose(left, want) & np.isclose(right, want)
