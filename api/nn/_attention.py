@@ -17,6 +17,7 @@ from edgewise.frontend.numpy.elementwise.arithmetic import sqrt
 from edgewise.frontend.numpy.elementwise.logic import where
 from edgewise.frontend.numpy.layout import broadcast_to, swapaxes
 from edgewise.frontend.numpy.reductions import any as any_of
+from edgewise.frontend.numpy.slopes import with_derivatives_of
 from edgewise.frontend.numpy.training.probabilities import softmax
 from edgewise.ir import dtypes
 from edgewise.ir.constraints import require_equal
@@ -79,11 +80,12 @@ def attention(
     else:
         visible = visible.reshape(*(1,) * (2 - visible.ndim), *visible.shape)
         sees_any = any_of(visible, -1, keepdims=True)
-        if mask is not None:  # Padding may hold anything, and 0 times an infinity is NaN.
-            is_seen = any_of(visible, -2)[..., None]
-            q, k, v = where(sees_any, q, 0), where(is_seen, k, 0), where(is_seen, v, 0)
-        # The softmax of nothing but -inf is NaN, which would reach the gradient of the values.
         found = scores(q, k)
+        if mask is not None:  # Padding may be infinite, and would make NaN of a zero cotangent.
+            is_seen = any_of(visible, -2)[..., None]
+            cleaned = scores(where(sees_any, q, 0), where(is_seen, k, 0))
+            found = Tracer(with_derivatives_of(as_value(found), as_value(cleaned)))
+        # The softmax of nothing but -inf is NaN, which would reach the gradient of the values.
         hidden = where(sees_any, -np.inf, 0).astype(found.dtype)
         mixed = where(sees_any, softmax(where(visible, found, hidden)) @ v, 0)
     return mixed.astype(common_dtype(map(operand, given)))

@@ -146,7 +146,7 @@ def running_norm(x):
 def attention(x):
     """The keys are the scores. One more key is masked, and holds anything."""
     key = np.pad(x, (0, 1), constant_values=-np.inf)[:, None]
-    values = np.array([[1], [0], [0], [0], [np.inf]], x.dtype)
+    values = np.array([[1], [0], [0], [0], [7]], x.dtype)
     return nn.attention(np.ones((1, 1), x.dtype), key, values, mask=-np.inf < key.T)
 
 
