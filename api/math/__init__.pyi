@@ -4,6 +4,7 @@ from ._bessel import (
     bessel_i0 as bessel_i0, bessel_i0e as bessel_i0e, bessel_i1 as bessel_i1,
     bessel_i1e as bessel_i1e,
 )
+from ._beta import lbeta as lbeta
 from ._elementwise import (
     abs as abs, accumulate_n as accumulate_n, acos as acos, acosh as acosh, add as add,
     add_n as add_n, angle as angle, asin as asin, asinh as asinh, atan as atan, atan2 as atan2,
@@ -25,7 +26,11 @@ from ._elementwise import (
 from ._error_functions import (
     erf as erf, erfc as erfc, erfcinv as erfcinv, erfinv as erfinv, ndtri as ndtri,
 )
-from ._gamma import digamma as digamma, lbeta as lbeta, lgamma as lgamma
+from ._gamma import digamma as digamma, lgamma as lgamma
+from ._log_sums import (
+    cumulative_logsumexp as cumulative_logsumexp, reduce_logsumexp as reduce_logsumexp,
+)
+from ._norms import l2_normalize as l2_normalize, reduce_euclidean_norm as reduce_euclidean_norm
 from ._ordering import (
     approx_max_k as approx_max_k, approx_min_k as approx_min_k, argmax as argmax, argmin as argmin,
     in_top_k as in_top_k, invert_permutation as invert_permutation,
@@ -34,9 +39,7 @@ from ._ordering import (
 )
 from ._reductions import (
     count_nonzero as count_nonzero, cumprod as cumprod, cumsum as cumsum,
-    cumulative_logsumexp as cumulative_logsumexp, l2_normalize as l2_normalize,
     log_softmax as log_softmax, reduce_all as reduce_all, reduce_any as reduce_any,
-    reduce_euclidean_norm as reduce_euclidean_norm, reduce_logsumexp as reduce_logsumexp,
     reduce_max as reduce_max, reduce_mean as reduce_mean, reduce_min as reduce_min,
     reduce_prod as reduce_prod, reduce_std as reduce_std, reduce_sum as reduce_sum,
     reduce_variance as reduce_variance, softmax as softmax, zero_fraction as zero_fraction,

@@ -1,7 +1,7 @@
 """Builds approximations of smooth functions.
 
 There are no tables of coefficients. Each polynomial is interpolated, when it is first used, from a
-slow Python function that follows the definition. Gradients are those of the polynomial.
+slow Python function that follows the definition.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 
 import numpy as np
 
@@ -64,6 +65,18 @@ def power_series(x: Value, coefficient: Callable[[int], float], reach: float) ->
     floor = float(dtypes.finfo(x.dtype).eps) / 16 * next(size for size in sizes if size)
     count = max(k for k, size in enumerate(sizes) if size > floor) + 1
     return polynomial(x, [coefficient(k) for k in range(count)])
+
+
+def distance_from(x: Value, root: Decimal) -> Value:
+    """x - root, to every digit even where x is the float nearest to it."""
+    head = float(x.dtype.type(root))
+    return x - head - float(root - Decimal(head))
+
+
+def times_exp(factor: Value, x: Value) -> Value:
+    """factor * exp(x), also where exp(x) alone is out of range."""
+    half = ops.exp(x * 0.5)
+    return factor * half * half
 
 
 def at_most(x: Value, limit: float) -> Value:

@@ -13,20 +13,28 @@ from edgewise.frontend.core.array import Array
 from edgewise.frontend.numpy.elementwise.elementary import odd, split_at
 from edgewise.ir import ops
 from edgewise.ir.core import Value
-from edgewise.math._approximation import Formula, at_most, fitted, magnitude, power_series
+from edgewise.math._approximation import (
+    Formula,
+    at_most,
+    fitted,
+    magnitude,
+    power_series,
+    times_exp,
+)
 from edgewise.math._define import of_real
 
 # Where each kind changes from its form for small x to that for large x.
-_I_SPLIT, _J_SPLIT, _K_SPLIT = 8, 4, 2
+_I_SPLIT, _J_SPLIT, _K_SPLIT = 8, 4, 1
 _I_IS_INFINITE = 720.0
 
 
-def _scaled_i(order: int, x: float) -> float:
-    """exp(-x) I(x) / x**order, by the trapezoid rule on Poisson's integral over half a turn."""
+def _scaled_i(order: int, x: float, *, slope: bool = False) -> float:
+    """exp(-x) I(x) or its slope, by the trapezoid rule on Poisson's integral over half a turn."""
     count = max(32, math.ceil(4 * math.pi * math.sqrt(x)))
     angles = (np.arange(min(count, 64)) + 0.5) * (math.pi / count)  # Later ones add nothing.
-    heights = np.exp(-2 * x * np.sin(angles / 2) ** 2) * np.sin(angles) ** (2 * order)
-    return math.fsum(heights) / count
+    rates = 2 * np.sin(angles / 2) ** 2
+    heights = np.exp(-x * rates) * np.sin(angles) ** (2 * order)
+    return math.fsum(heights * (order - rates * x**order if slope else x**order)) / count
 
 
 def decaying_integral(power: int, integrand: Callable[[float], complex]) -> complex:
@@ -45,17 +53,35 @@ def _envelope(order: int, reciprocal: complex) -> complex:
     )
 
 
+def _envelope_slope(order: int, reciprocal: float) -> float:
+    """-x**1.5 sqrt(2 / pi) times the slope of exp(x) K(x), of 1/x."""
+
+    def integrand(t: float) -> float:
+        s = t * reciprocal / 2
+        return (0.5 + order * s) * math.pow(1 + s, order - 1.5)
+
+    return decaying_integral(2 * order, integrand).real
+
+
 def _harmonic(k: int) -> float:
     return math.fsum(1 / n for n in range(1, k + 1))
+
+
+def _grown(scaled: Formula, x: Value) -> Value:
+    x = at_most(x, _I_IS_INFINITE)
+    return times_exp(scaled(x), x)
 
 
 class _Order:
     def __init__(self, order: int) -> None:
         self._order = order
-        self._i_near = fitted(partial(_scaled_i, order), 0, _I_SPLIT)
-        self._i_far = fitted(
-            lambda r: _scaled_i(order, 1 / r) / r ** (order + 0.5), 0, 1 / _I_SPLIT
-        )
+        scaled, slope = partial(_scaled_i, order), partial(_scaled_i, order, slope=True)
+        # A fit's error is absolute, so powers of 1 + x flatten what is fitted.
+        self._i_near = fitted(lambda x: scaled(x) * (1 + x) * (1 + 1 / x) ** order, 0, _I_SPLIT)
+        self._i_far = fitted(lambda r: scaled(1 / r) / r**0.5, 0, 1 / _I_SPLIT)
+        self._i_slope_near = fitted(lambda x: slope(x) * (1 + x) ** 2, 0, _I_SPLIT)
+        self._i_slope_far = fitted(lambda r: slope(1 / r) / r**1.5, 0, 1 / _I_SPLIT)
+        self._k_slope_far = fitted(partial(_envelope_slope, order), 0, 1 / _K_SPLIT)
         self._k_far = fitted(lambda r: _envelope(order, r).real, 0, 1 / _K_SPLIT)
         self._p = fitted(lambda r: _envelope(order, 1j * r).real, 0, 1 / _J_SPLIT)
         self._q = fitted(lambda r: _envelope(order, 1j * r).imag / r, 0, 1 / _J_SPLIT)
@@ -65,13 +91,15 @@ class _Order:
 
     def _series(self, x: Value, sign: int, weight: Callable[[int], float] = lambda k: 1) -> Value:
         """The series of I, or for sign -1 of J, with a weight on each term."""
+        total = self._even_series(x, sign, weight)
+        return total * x * 0.5 if self._order else total
 
+    def _even_series(self, x: Value, sign: int, weight: Callable[[int], float]) -> Value:
         def coefficient(k: int) -> float:
             return weight(k) / (math.factorial(k) * math.factorial(k + self._order))
 
         reach = (_K_SPLIT if sign > 0 else _J_SPLIT) ** 2 / 4
-        total = power_series(x * x * (sign / 4), coefficient, reach)
-        return total * x * 0.5 if self._order else total
+        return power_series(x * x * (sign / 4), coefficient, reach)
 
     def _logarithmic(self, x: Value, sign: int) -> Value:
         """What the series of K and Y share: K is this up to its sign, and Y is 2/pi times it."""
@@ -82,20 +110,33 @@ class _Order:
 
     def _scaled_i(self, x: Value) -> Value:
         def near(x: Value) -> Value:
-            return self._i_near(x) * x if self._order else self._i_near(x)
+            total = self._i_near(x) / (1 + x)
+            return total * (x / (1 + x)) if self._order else total
 
         return split_at(x, _I_SPLIT, near, lambda x: self._i_far(1 / x) / ops.sqrt(x))
 
     def ie(self, x: Value) -> Value:
         return self._symmetric(self._scaled_i, x)
 
-    def i(self, x: Value) -> Value:
-        def growing(x: Value) -> Value:
-            x = at_most(x, _I_IS_INFINITE)
-            half = ops.exp(x * 0.5)  # exp(x) overflows before the result does.
-            return self._scaled_i(x) * half * half
+    def _scaled_i_slope(self, x: Value) -> Value:
+        return split_at(
+            x,
+            _I_SPLIT,
+            lambda x: self._i_slope_near(x) / ((1 + x) * (1 + x)),
+            lambda x: self._i_slope_far(1 / x) / ops.sqrt(x) / x,
+        )
 
-        return self._symmetric(growing, x)
+    def ie_slope(self, x: Value) -> Value:
+        slope = self._scaled_i_slope(magnitude(x))
+        return slope if self._order else slope * ops.sign(x)  # At the kink it is 0, as for abs.
+
+    def i(self, x: Value) -> Value:
+        return self._symmetric(partial(_grown, self._scaled_i), x)
+
+    def i_slope(self, x: Value) -> Value:
+        if not self._order:
+            return _ORDERS[1].i(x)
+        return _grown(lambda x: self._scaled_i(x) + self._scaled_i_slope(x), magnitude(x))
 
     def _k_near(self, x: Value) -> Value:
         return self._logarithmic(x, 1) * (1 if self._order else -1)
@@ -108,6 +149,25 @@ class _Order:
 
     def ke(self, x: Value) -> Value:
         return split_at(x, _K_SPLIT, lambda x: self._k_near(x) * ops.exp(x), self._scaled_k_far)
+
+    def _k_slope_near(self, x: Value) -> Value:
+        first = _ORDERS[1]._k_near(x)
+        return -_ORDERS[0]._k_near(x) - first / x if self._order else -first
+
+    def _scaled_k_slope_far(self, x: Value) -> Value:
+        return self._k_slope_far(1 / x) * -math.sqrt(math.pi / 2) / ops.sqrt(x) / x
+
+    def k_slope(self, x: Value) -> Value:
+        def far(x: Value) -> Value:
+            return (self._scaled_k_slope_far(x) - self._scaled_k_far(x)) * ops.exp(-x)
+
+        return split_at(x, _K_SPLIT, self._k_slope_near, far)
+
+    def ke_slope(self, x: Value) -> Value:
+        def near(x: Value) -> Value:
+            return (self._k_slope_near(x) + self._k_near(x)) * ops.exp(x)
+
+        return split_at(x, _K_SPLIT, near, self._scaled_k_slope_far)
 
     def _wave(self, x: Value, quarters: int) -> Value:
         """J for large x, delayed by quarter turns. The phase is never added to x, and rounded."""
@@ -123,9 +183,23 @@ class _Order:
         near, far = partial(self._series, sign=-1), partial(self._wave, quarters=0)
         return self._symmetric(lambda x: split_at(x, _J_SPLIT, near, far), x)
 
+    def j_slope(self, x: Value) -> Value:
+        if not self._order:
+            return -_ORDERS[1].j(x)
+        return split_at(
+            magnitude(x),
+            _J_SPLIT,
+            lambda x: self._even_series(x, -1, lambda k: k + 0.5),
+            lambda x: _ORDERS[0]._wave(x, 0) - self._wave(x, 0) / x,
+        )
+
     def y(self, x: Value) -> Value:
         far = partial(self._wave, quarters=1)
         return split_at(x, _J_SPLIT, lambda x: self._logarithmic(x, -1) * (2 / math.pi), far)
+
+    def y_slope(self, x: Value) -> Value:
+        first = _ORDERS[1].y(x)
+        return _ORDERS[0].y(x) - first / x if self._order else -first
 
 
 _ORDERS = _Order(0), _Order(1)
@@ -133,7 +207,12 @@ _ORDERS = _Order(0), _Order(1)
 
 def _both_orders(kind: str, doc: str) -> list[Callable[..., Array]]:
     return [
-        of_real(f"bessel_{kind[0]}{n}{kind[1:]}", getattr(order, kind), doc.format(n=n))
+        of_real(
+            f"bessel_{kind[0]}{n}{kind[1:]}",
+            getattr(order, kind),
+            doc.format(n=n),
+            getattr(order, f"{kind}_slope"),
+        )
         for n, order in enumerate(_ORDERS)
     ]
 

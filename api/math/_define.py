@@ -1,4 +1,4 @@
-"""Gives functions TensorFlow's signatures. Their `name` argument labels nothing here."""
+"""Gives formulas their derivatives, and TensorFlow's signatures, whose `name` labels nothing."""
 
 from __future__ import annotations
 
@@ -10,7 +10,10 @@ from edgewise.frontend.core.dispatch import named, traceable
 from edgewise.frontend.core.operands import promoted
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy.elementwise.floats import real_float, widening
+from edgewise.ir import ops
 from edgewise.ir.core import Value
+from edgewise.ir.ops.rules import Axes
+from edgewise.math._approximation import Formula
 
 
 def defined(function: Any, label: str, doc: str | None) -> Any:
@@ -43,5 +46,20 @@ def evaluated(formula: Callable[..., Value], *xs: ArrayLike, to: Any = real_floa
     return Tracer(widening(formula)(*promoted(*xs, to=to)))
 
 
-def of_real(label: str, formula: Callable[[Value], Value], doc: str) -> Callable[..., Array]:
-    return of_x(label, lambda x: evaluated(formula, x), doc)
+def of_real(
+    label: str, formula: Formula, doc: str, slope: Formula | None = None
+) -> Callable[..., Array]:
+    def with_slope(x: Value) -> Value:
+        return ops.sloped(formula(x), (x, slope(x))) if slope else formula(x)
+
+    return of_x(label, lambda x: evaluated(with_slope, x), doc)
+
+
+def differentiated_as(y: Value, equal: Value) -> Value:
+    """y, with the derivatives of an equal formula, which is computed only for them."""
+    return ops.sloped(y, (equal, ops.splat(1, y.type)))
+
+
+def sloped_reduction(y: Value, x: Value, slope: Value, axes: Axes) -> Value:
+    """`ops.sloped` for a y that is reduced from x along `axes`."""
+    return differentiated_as(y, ops.sum_(ops.sloped(x, (x, slope)), axes=axes))

@@ -6,6 +6,8 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from edgewise.frontend.core.array import Array, ArrayLike, Known
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import as_shape, caller, floating, inexact, promoted, value
@@ -17,7 +19,7 @@ from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.ir.errors import ShapeError
 from edgewise.ir.ops.rules import check_same_dtype, check_same_shape
-from edgewise.math._define import evaluated, of_input, of_real, of_x, of_x_and_y
+from edgewise.math._define import differentiated_as, evaluated, of_input, of_real, of_x, of_x_and_y
 
 
 def _same_x(module: Any, names: str) -> list[Callable[..., Array]]:
@@ -74,38 +76,29 @@ squared_difference = of_x_and_y("squared_difference", _squared_difference)
 rsqrt = of_x("rsqrt", lambda x: evaluated(lambda v: 1 / ops.sqrt(v), x, to=inexact), "1 / sqrt(x).")
 
 
-def _zero_where(label: str, zero: str, formula: Callable[[Value, Value], Value], doc: str) -> Any:
-    """A function that is 0 where its operand `zero` is, and has no gradient there."""
+def _zero_where(label: str, zero: int, formula: Callable[[Value, Value], Value], doc: str) -> Any:
+    """A function that is 0 where its operand number `zero` is.
 
-    def guarded(x: Value, y: Value) -> Value:
-        is_zero = ops.eq(x if zero == "x" else y, 0)
-        return ops.select(is_zero, 0, formula(*(ops.select(is_zero, 1, v) for v in (x, y))))
+    There it keeps the formula's gradient, unless the formula is singular. Then it has none.
+    """
 
-    doc = f"{doc}, but 0 where {zero} is 0, whatever the other is. So is the gradient."
+    def guarded(*xs: Value) -> Value:
+        is_zero = ops.eq(xs[zero], 0)
+        found = formula(*xs)
+        is_singular = is_zero & ~floats.is_finite(found)
+        smooth = formula(*(ops.select(is_singular, 1, x) for x in xs))
+        return differentiated_as(ops.select(is_zero, 0, found), ops.select(is_singular, 0, smooth))
+
+    doc = f"{doc}, but 0 where {'xy'[zero]} is 0, whatever the other operand is."
     return of_x_and_y(label, lambda x, y: evaluated(guarded, x, y, to=floating), doc)
 
 
-divide_no_nan = _zero_where("divide_no_nan", "y", ops.div, "x / y")
-xdivy = _zero_where("xdivy", "x", ops.div, "x / y")
-xlogy = _zero_where("xlogy", "x", lambda x, y: x * ops.log(y), "x * log(y)")
-xlog1py = _zero_where("xlog1py", "x", lambda x, y: x * ops.log1p(y), "x * log1p(y)")
+divide_no_nan = _zero_where("divide_no_nan", 1, ops.div, "x / y")
+multiply_no_nan = _zero_where("multiply_no_nan", 1, ops.mul, "x * y")
+xdivy = _zero_where("xdivy", 0, ops.div, "x / y")
+xlogy = _zero_where("xlogy", 0, lambda x, y: x * ops.log(y), "x * log(y)")
+xlog1py = _zero_where("xlog1py", 0, lambda x, y: x * ops.log1p(y), "x * log1p(y)")
 reciprocal_no_nan = of_x("reciprocal_no_nan", lambda x: divide_no_nan(1, x), "1 / x, or 0 at 0.")
-
-
-def _product_or_zero(x: Value, y: Value) -> Value:
-    """Unlike the others it is smooth where y is 0, so there the gradient for y is a finite x."""
-    is_zero = ops.eq(y, 0)
-    slope = ops.select(is_zero & floats.is_finite(x), x, 0)
-    zero = slope * ops.select(is_zero, y, 0)
-    product = ops.select(is_zero, 1, x) * ops.select(is_zero, 1, y)
-    return ops.select(is_zero, zero - ops.stop_gradient(zero), product)
-
-
-multiply_no_nan = of_x_and_y(
-    "multiply_no_nan",
-    lambda x, y: evaluated(_product_or_zero, x, y, to=floating),
-    "x * y, but 0 where y is 0, whatever the other operand is.",
-)
 
 
 def _softplus(x: Value) -> Value:
@@ -122,10 +115,15 @@ def softplus(features: ArrayLike, name: str | None = None) -> Array:
     return evaluated(_softplus, features)
 
 
+def _softsign(x: Value) -> Value:
+    size = 1 + ops.abs_(x)
+    return ops.sloped(ops.select(size < np.inf, x / size, ops.sign(x)), (x, 1 / size / size))
+
+
 @traceable
 def softsign(features: ArrayLike, name: str | None = None) -> Array:
     """features / (1 + |features|)."""
-    return evaluated(lambda x: x / (1 + ops.abs_(x)), features)
+    return evaluated(_softsign, features)
 
 
 @traceable

@@ -12,7 +12,7 @@ import numpy as np
 from edgewise.frontend.numpy.elementwise.elementary import split_at
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
-from edgewise.math._approximation import at_most, fitted, magnitude, polynomial
+from edgewise.math._approximation import Formula, at_most, fitted, magnitude, polynomial, times_exp
 from edgewise.math._define import of_real
 
 _ROOT_PI = math.sqrt(math.pi)
@@ -33,12 +33,20 @@ def _flattened_erfc(t: float) -> float:
 _erfc_factor = fitted(_flattened_erfc, 0, _ERFC_IS_ZERO / (_ERFC_IS_ZERO + _BEND))
 
 
-def _upper_tail(x: Value) -> Value:
-    """erfc(x) from 0 on."""
-    x = at_most(x, _ERFC_IS_ZERO)
+def _scaled_erfc(x: Value) -> Value:
+    """exp(x^2) erfc(x), from 0 up to where erfc is 0."""
+    return _erfc_factor(x / (x + _BEND)) / (1 + x + x)
+
+
+def _damped(x: Value, factor: Formula) -> Value:
+    """exp(-x^2) factor(|x|)."""
+    x = at_most(magnitude(x), _ERFC_IS_ZERO)
     head = ops.floor(x * 64) * (1 / 64)  # Its square is exact, where exp would magnify x*x's error.
-    factor = _erfc_factor(x / (x + _BEND)) / (1 + x + x)
-    return ops.exp(-head * head) * (ops.exp((head - x) * (head + x)) * factor)
+    return times_exp(ops.exp((head - x) * (head + x)) * factor(x), -head * head)
+
+
+def _erf_slope(x: Value) -> Value:
+    return _damped(x, lambda x: ops.splat(2 / _ROOT_PI, x.type))
 
 
 def _erf_series(terms: int) -> list[float]:
@@ -54,26 +62,22 @@ def _erf_tail(degree: int) -> list[float]:
     def scaled(t: np.ndarray) -> np.ndarray:
         return np.array([math.erfc(x) * math.exp(x * x) for x in 2.4 / (1.2 - t)])
 
-    # The fit starts before x = 1, as its slope is least accurate at the ends.
     fit = np.polynomial.Chebyshev.interpolate(scaled, degree, domain=(-1.8, 0.8))
     return [float(c) for c in fit.convert(kind=np.polynomial.Polynomial).coef]
 
 
 def _erf(x: Value) -> Value:
-    """Without `_upper_tail`, whose relative accuracy it has no use for and `gelu` would pay for."""
+    """Without `_erfc`, whose relative accuracy it has no use for and `gelu` would pay for."""
     terms, degree = (19, 26) if x.dtype == dtypes.f64 else (11, 10)
-    # Each side sees only numbers that it can take, so that neither spoils the gradient.
-    is_large = ops.abs_(x) >= 1
-    small = ops.select(is_large, 0, x)
-    large = ops.clip(ops.select(is_large, ops.abs_(x), 1), 1, 30)
-    t = 1.2 - 2.4 / ops.clip(large, 1, _ERF_IS_ONE)
+    large = ops.clip(ops.abs_(x), 1, _ERF_IS_ONE)
+    t = 1.2 - 2.4 / large
     far = 1 - ops.exp(-large * large) * polynomial(t, _erf_tail(degree))
-    near = small * polynomial(small * small, _erf_series(terms))
-    return ops.select(is_large, ops.select(x < 0, -far, far), near)
+    near = x * polynomial(x * x, _erf_series(terms))
+    return ops.select(ops.abs_(x) >= 1, ops.select(x < 0, -far, far), near)
 
 
 def _erfc(x: Value) -> Value:
-    tail = _upper_tail(magnitude(x))
+    tail = _damped(x, _scaled_erfc)
     return ops.select(x < 0, 2 - tail, tail)
 
 
@@ -102,18 +106,34 @@ def _inverse(y: Value, w: Value) -> Value:
     return y * split_at(w, _CENTRE, _central, outer)
 
 
-def _erfcinv(q: Value) -> Value:
-    return _inverse(1 - q, -ops.log(q * (2 - q)))
+def _inverse_slope(x: Value, tail: Value, scale: float) -> Value:
+    """`scale` times that of erfinv where it gives x, and erfc(|x|) is `tail`."""
+    size, scale = at_most(magnitude(x), _ERFC_IS_ZERO), scale * _ROOT_PI / 2
+    # Far out, exp would magnify the error of x.
+    return ops.select(
+        size < 1, ops.exp(at_most(size * size, 1)) * scale, _scaled_erfc(size) * scale / tail
+    )
 
 
-erf = of_real("erf", _erf, "The error function.")
-erfc = of_real("erfc", _erfc, "1 - erf(x), without cancellation.")
-erfinv = of_real(
-    "erfinv", lambda y: _inverse(y, -ops.log((1 - y) * (1 + y))), "The inverse of erf."
-)
+def _erfinv(y: Value) -> Value:
+    x = _inverse(y, -ops.log((1 - y) * (1 + y)))
+    return ops.sloped(x, (y, _inverse_slope(x, 1 - magnitude(y), 1)))
+
+
+def _erfcinv(p: Value, stretch: float = 1, scale: float = 1) -> Value:
+    """scale * erfcinv(stretch * p)."""
+    q = p * stretch
+    x = _inverse(1 - q, -ops.log(q * (2 - q)))
+    slope = _inverse_slope(x, ops.select(q < 1, q, 2 - q), -scale * stretch)
+    return ops.sloped(ops.select(ops.eq(x, 0), 0, x * scale), (p, slope))
+
+
+erf = of_real("erf", _erf, "The error function.", _erf_slope)
+erfc = of_real("erfc", _erfc, "1 - erf(x), without cancellation.", lambda x: -_erf_slope(x))
+erfinv = of_real("erfinv", _erfinv, "The inverse of erf.")
 erfcinv = of_real("erfcinv", _erfcinv, "The inverse of erfc.")
 ndtri = of_real(
     "ndtri",
-    lambda p: 0 - _erfcinv(p + p) * math.sqrt(2),
+    lambda p: _erfcinv(p, 2, -math.sqrt(2)),
     "The quantile function of the standard normal distribution.",
 )

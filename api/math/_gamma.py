@@ -1,21 +1,23 @@
-"""The logarithms of the gamma and beta functions, and digamma (DLMF, chapter 5)."""
+"""The logarithm of the gamma function, and its derivatives (DLMF, chapter 5)."""
 
 from __future__ import annotations
 
 import functools
 import math
+from decimal import Decimal
 
 import numpy as np
 
 from edgewise.frontend.numpy.elementwise.elementary import split_at
-from edgewise.ir import ops
+from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
-from edgewise.ir.ops.rules import check_axes
-from edgewise.math._approximation import BERNOULLI, fitted, magnitude, polynomial
+from edgewise.math._approximation import BERNOULLI, distance_from, fitted, magnitude, polynomial
 from edgewise.math._define import of_real
 
 _LARGE = 10
 """From here on, the asymptotic series reach double precision."""
+
+_DIGAMMA_ROOT = Decimal("1.4616321449683623412626595423257213")
 
 
 @functools.cache
@@ -57,38 +59,74 @@ def _stirling(x: Value) -> Value:
     return (x - 0.5) * (ops.log(x) - 1) + rest
 
 
+def fraction(x: Value) -> Value:
+    """x less the nearest integer."""
+    return x - ops.round_(x)
+
+
 def _angle(x: Value) -> Value:
-    """pi times x's distance from the nearest integer. Where x is not negative, a harmless angle."""
-    return ops.select(x < 0, x - ops.round_(x), 0.5) * math.pi
+    """pi times x's fraction. Where x is not negative, a harmless angle."""
+    return ops.select(x < 0, fraction(x), 0.5) * math.pi
 
 
-def _lgamma(x: Value) -> Value:
+def log_gamma(x: Value) -> Value:
     size = magnitude(x)
     plain = split_at(size, _LARGE, _by_recurrence, _stirling)
-    sine = ops.abs_(ops.sin(_angle(x))) * (1 / math.pi)
-    reflected = -ops.log(sine) - ops.log(ops.select(x < 0, size, 1)) - plain
+    sine = ops.abs_(ops.sin(_angle(x)))
+    reflected = math.log(math.pi) - ops.log(sine) - ops.log(ops.select(x < 0, size, 1)) - plain
     return ops.select((x < 0) & (x > -np.inf), reflected, plain)
 
 
+def _shift(x: Value) -> int:
+    """The steps of the recurrence after which digamma's asymptotic series has x's precision."""
+    return _LARGE if x.dtype == dtypes.f64 else 4
+
+
+def digamma_rise(a: Value, b: Value, gap: Value) -> Value:
+    """digamma(b) - digamma(a) for positive numbers, where gap = b - a is not far below 0.
+
+    The recurrence and the asymptotic series are subtracted term by term, so nothing cancels.
+    """
+    shift = _shift(a)
+    scale = ops.stop_gradient(ops.maximum(b, 1))  # Keeps the terms in range.
+    start, step = b / scale, 1 / scale
+    u, v = 1 / (a + shift), 1 / (b + shift)
+    total, divided = ops.zeros_like(a), ops.zeros_like(a)
+    for k, number in reversed(list(enumerate(BERNOULLI, 1))):  # Horner's rule, for a difference.
+        total = total * (u * u) + number / (2 * k)
+        divided = divided * (v * v) + total
+    terms = (0.5 + (u + v) * divided) * u / (start + step * shift)
+    for k in range(shift - 1, 0, -1):
+        terms = terms + 1 / ((a + k) * (start + step * k))
+    return gap / b / a + gap / scale * terms + ops.log1p(gap / (a + shift))
+
+
+def mirrored(x: Value) -> Value:
+    """Where the reflection formula takes a negative x."""
+    return ops.select(x < 0, 1 - x, x)
+
+
 def _digamma(x: Value) -> Value:
-    positive = ops.select(x < 0, 1 - x, x)
-    large = positive + _LARGE
-    small = 1 / large
-    square = small * small
-    terms = [b / (2 * k) for k, b in enumerate(BERNOULLI, 1)]
-    steps = small * 0.5 + square * polynomial(square, terms)
-    for k in reversed(range(_LARGE)):
-        steps = steps + 1 / (positive + k if k else positive)
-    result, angle = ops.log(large) - steps, _angle(x)
+    positive, angle = mirrored(x), _angle(x)
+    root = ops.splat(float(_DIGAMMA_ROOT), x.type)
+    result = digamma_rise(root, positive, distance_from(positive, _DIGAMMA_ROOT))
     reflected = result - math.pi * ops.cos(angle) / ops.sin(angle)
-    return ops.select(x < 0, ops.select(ops.eq(angle, 0), np.nan, reflected), result)
+    reflected = ops.select(ops.eq(angle, 0), np.nan, reflected)
+    return ops.select(x < 0, reflected, ops.select(x < np.inf, result, x))
 
 
-def _lbeta(x: Value) -> Value:
-    last = check_axes("lbeta", x.type, [-1])
-    return ops.sum_(_lgamma(x), axes=last) - _lgamma(ops.sum_(x, axes=last))
+def _trigamma(x: Value) -> Value:
+    positive, shift = mirrored(x), _shift(x)
+    small = 1 / (positive + shift)
+    total = small * (1 + small * (0.5 + small * polynomial(small * small, BERNOULLI)))
+    for k in reversed(range(shift)):
+        small = 1 / (positive + k)
+        total = total + small * small
+    cosecant = math.pi / ops.sin(_angle(x))
+    return ops.select(x < 0, cosecant * cosecant - total, total)
 
 
-lgamma = of_real("lgamma", _lgamma, "log |gamma(x)|.")
-digamma = of_real("digamma", _digamma, "The derivative of lgamma. It is NaN at negative integers.")
-lbeta = of_real("lbeta", _lbeta, "log |beta(x)|, of the vectors along the last axis.")
+lgamma = of_real("lgamma", log_gamma, "log |gamma(x)|.", _digamma)
+digamma = of_real(
+    "digamma", _digamma, "The derivative of lgamma. It is NaN at negative integers.", _trigamma
+)
