@@ -12,11 +12,12 @@ from edgewise.frontend.core.operands import value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy import reductions
 from edgewise.frontend.numpy.elementwise.floats import is_finite
+from edgewise.frontend.numpy.slopes import sloped_reduction
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.ir.ops.rules import check_axes
 from edgewise.math._approximation import BERNOULLI, fitted
-from edgewise.math._define import of_real, sloped_reduction
+from edgewise.math._define import of_real
 from edgewise.math._gamma import digamma_rise, fraction, log_gamma, mirrored
 
 _LARGE = 2.5
@@ -115,7 +116,7 @@ class _Rows:
 
 def _lbeta(x: Value) -> Value:
     rows = _Rows(x)
-    return sloped_reduction(rows.lbeta(), x, rows.gradient(), (x.rank - 1,))
+    return sloped_reduction(rows.lbeta(), (x.rank - 1,), (x, rows.gradient()))
 
 
 lbeta = of_real("lbeta", _lbeta, "log |beta(x)|, of the vectors along the last axis.")

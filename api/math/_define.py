@@ -12,7 +12,6 @@ from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy.elementwise.floats import real_float, widening
 from edgewise.ir import ops
 from edgewise.ir.core import Value
-from edgewise.ir.ops.rules import Axes
 from edgewise.math._approximation import Formula
 
 
@@ -53,13 +52,3 @@ def of_real(
         return ops.sloped(formula(x), (x, slope(x))) if slope else formula(x)
 
     return of_x(label, lambda x: evaluated(with_slope, x), doc)
-
-
-def differentiated_as(y: Value, equal: Value) -> Value:
-    """y, with the derivatives of an equal formula, which is computed only for them."""
-    return ops.sloped(y, (equal, ops.splat(1, y.type)))
-
-
-def sloped_reduction(y: Value, x: Value, slope: Value, axes: Axes) -> Value:
-    """`ops.sloped` for a y that is reduced from x along `axes`."""
-    return differentiated_as(y, ops.sum_(ops.sloped(x, (x, slope)), axes=axes))

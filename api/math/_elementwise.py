@@ -13,13 +13,14 @@ from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import as_shape, caller, floating, inexact, promoted, value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy.elementwise import arithmetic, elementary, floats, logic
+from edgewise.frontend.numpy.slopes import with_derivatives_of
 from edgewise.frontend.numpy.training import probabilities
 from edgewise.frontend.numpy.training.sparse_rows import IndexedSlices
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.ir.errors import ShapeError
 from edgewise.ir.ops.rules import check_same_dtype, check_same_shape
-from edgewise.math._define import differentiated_as, evaluated, of_input, of_real, of_x, of_x_and_y
+from edgewise.math._define import evaluated, of_input, of_real, of_x, of_x_and_y
 
 
 def _same_x(module: Any, names: str) -> list[Callable[..., Array]]:
@@ -87,7 +88,8 @@ def _zero_where(label: str, zero: int, formula: Callable[[Value, Value], Value],
         found = formula(*xs)
         is_singular = is_zero & ~floats.is_finite(found)
         smooth = formula(*(ops.select(is_singular, 1, x) for x in xs))
-        return differentiated_as(ops.select(is_zero, 0, found), ops.select(is_singular, 0, smooth))
+        smooth = ops.select(is_singular, 0, smooth)
+        return with_derivatives_of(ops.select(is_zero, 0, found), smooth)
 
     doc = f"{doc}, but 0 where {'xy'[zero]} is 0, whatever the other operand is."
     return of_x_and_y(label, lambda x, y: evaluated(guarded, x, y, to=floating), doc)

@@ -12,12 +12,12 @@ from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import as_axes, floating, reduced, value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy.common import safe_sqrt
-from edgewise.frontend.numpy.training.norm_clipping import scaled_squares
+from edgewise.frontend.numpy.scaling import euclidean_norm, scaled_squares
+from edgewise.frontend.numpy.slopes import sloped_reduction, with_derivatives_of
 from edgewise.frontend.numpy.training.optimizer import hyperparameter
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.ir.ops.rules import Axes, normalized, without
-from edgewise.math._define import differentiated_as, sloped_reduction
 from edgewise.math._reductions import reduction
 
 
@@ -39,13 +39,15 @@ def _length(x: Value, axes: Axes) -> tuple[Value, Value]:
     length = root / (scale / shrink)
     each = functools.partial(ops.unreduce, shape=x.shape, axes=axes)
     slope = x / each(ops.select(ops.eq(length, 0), np.inf, length)) * each(shrink * shrink)
-    return sloped_reduction(length, x, slope, axes), shrink
+    return sloped_reduction(length, axes, (x, slope)), shrink
 
 
 def _euclidean_norm(x: Array, axis: Any, keepdims: bool) -> Array:
     v = value(x)
-    length = ops.div(*_length(*_as_reals(v, axis)))
-    return reduced(ops.cast(length, x.dtype), v, as_axes(v, axis), keepdims)
+    axes = as_axes(v, axis)
+    length = euclidean_norm(ops.cast(v, dtypes.widened(floating(v.dtype))), axes)
+    length = ops.reshaped(ops.cast(length, x.dtype), without(v.shape, axes))
+    return reduced(length, v, axes, keepdims)
 
 
 reduce_euclidean_norm = reduction(
@@ -62,7 +64,7 @@ def _unit(x: Value, axes: Axes, least: Value) -> Value:
     dominates = (ops.abs_(unit) > 0.875) & each(length > least)
     left = 1 - ops.sum_(ops.select(dominates, 0, unit * unit), axes=axes)
     size = ops.sqrt(ops.select(left > 0.5, left, 1))
-    return differentiated_as(unit, ops.select(dominates, ops.sign(x) * each(size), unit))
+    return with_derivatives_of(unit, ops.select(dominates, ops.sign(x) * each(size), unit))
 
 
 @traceable

@@ -1,12 +1,13 @@
-"""Elementwise functions and their derivatives against mpmath, over each float type's range."""
+"""The functions of ew.math and their derivatives against mpmath, over each float type's range."""
 
 import functools
-from collections.abc import Callable
-from typing import NamedTuple
+import itertools
 
 import mpmath as mp
 import numpy as np
 import pytest
+from api.math.exact_elements import EXACT, OF_TWO
+from api.math.exact_rows import OF_ROWS
 from ml_dtypes import bfloat16, finfo
 from sweeps import assert_accurate, whole_range
 
@@ -14,153 +15,6 @@ import edgewise as ew
 
 DTYPES = [np.float16, bfloat16, np.float32, np.float64]
 COUNT = 40
-
-
-class Exact(NamedTuple):
-    """Near its zeros, the error of a wave is measured against its height: `floors` at x."""
-
-    value: Callable
-    slope: Callable
-    low: float = -np.inf
-    high: float = np.inf
-    around: tuple = ()
-    floors: Callable = lambda x: (0, 0)
-
-
-def gaussian(x):
-    return 2 / mp.sqrt(mp.pi) * mp.exp(-x * x)
-
-
-def erfc(x):
-    return mp.erfc(max(min(x, 40), -40))
-
-
-@functools.cache
-def erfcinv(q):
-    if q > 0.01:
-        return mp.erfinv(1 - q) if q < 1.99 else -erfcinv(2 - q)
-    return mp.findroot(lambda x: mp.log(mp.erfc(x) / q), mp.sqrt(-mp.log(q)))
-
-
-def dawsn(x):
-    return x * mp.hyp1f1(1, 1.5, -x * x)
-
-
-def with_digits(fn):
-    """For a formula that cancels, or takes the sine of x, or of its square."""
-
-    def precise(x):
-        with mp.workprec(mp.mp.prec + 2 * max(mp.mag(x), 0)):
-            return fn(x)
-
-    return precise
-
-
-def unless_pole(fn):
-    return lambda x: None if x <= 0 and mp.isint(x) else fn(x)
-
-
-def trigamma(x):
-    return mp.psi(1, x) if x > 0 else (mp.pi / mp.sinpi(x)) ** 2 - mp.psi(1, 1 - x)
-
-
-def digamma(x):
-    return mp.psi(0, x) if x > 0 else mp.psi(0, 1 - x) - mp.pi * mp.cospi(x) / mp.sinpi(x)
-
-
-def digamma_floor(x):
-    return mp.log(2 - x) if x < 0 else 0
-
-
-def sigmoid(x):
-    return 1 / (1 + mp.exp(-x))
-
-
-def spence(x):
-    if x > 2:
-        return -spence(1 / x) - mp.log(x) ** 2 / 2
-    if x < 0.5:
-        return mp.pi**2 / 6 - mp.log(x) * mp.log1p(-x) - mp.polylog(2, x)
-    return mp.polylog(2, 1 - x) if x < 1.5 else -mp.polylog(2, 1 - 1 / x) - mp.log(x) ** 2 / 2
-
-
-def fresnel(integral, wave):
-    def value(x):
-        return integral(x) if abs(x) < 1e25 else mp.sign(x) / 2
-
-    return Exact(
-        value, lambda x: wave(x * x / 2), around=(1.6, 3), floors=lambda x: (0, abs(x) > 0.9)
-    )
-
-
-def bessel(fn, lower_sign, upper_sign, order, rate=None, **fields):
-    """The recurrence for the slope has these signs. `rate(x)` is that of an exponential factor."""
-    fn = functools.cache(fn)
-
-    def scaled(formula):
-        return with_digits(lambda x: formula(x) * mp.exp(rate(x) * x)) if rate else formula
-
-    def slope(x):
-        plain = lower_sign * fn(0, x) - fn(1, x) / x if order else upper_sign * fn(1, x)
-        return plain + (rate(x) * fn(order, x) if rate else 0)
-
-    return Exact(scaled(lambda x: fn(order, x)), scaled(slope), around=(1, 4, 8), **fields)
-
-
-def wave_floors(x):
-    return [(abs(x) > 0.7) / mp.sqrt(1 + abs(x))] * 2
-
-
-EXACT = {
-    "erf": Exact(lambda x: mp.erf(max(min(x, 40), -40)), gaussian, around=(1, 6, 9, 26)),
-    "erfc": Exact(erfc, lambda x: -gaussian(x), around=(1, 9, 26)),
-    "erfinv": Exact(mp.erfinv, lambda y: 1 / gaussian(mp.erfinv(y)), -1, 1, (-1, 0.84, 1)),
-    "erfcinv": Exact(erfcinv, lambda q: -1 / gaussian(erfcinv(q)), 0, 2, (0.16, 1, 2)),
-    "ndtri": Exact(
-        lambda p: -mp.sqrt(2) * erfcinv(2 * p),
-        lambda p: mp.sqrt(8) / gaussian(erfcinv(2 * p)),
-        0,
-        1,
-        (0.5, 1),
-    ),
-    "lgamma": Exact(
-        unless_pole(lambda x: mp.re(mp.loggamma(x))),
-        unless_pole(digamma),
-        around=(-3, -1, 1, 1.4616321449683623, 2, 10),
-        floors=lambda x: (-20 < x < -2, digamma_floor(x)),
-    ),
-    "digamma": Exact(
-        unless_pole(digamma),
-        unless_pole(trigamma),
-        around=(-3, -1, 1.4616321449683623),
-        floors=lambda x: (digamma_floor(x), 0),
-    ),
-    "dawsn": Exact(
-        dawsn,
-        with_digits(lambda x: 1 - 2 * x * dawsn(x)),
-        around=(0.9241388730045918, 2, 7),
-        floors=lambda x: (0, 0.2 * (0.7 < abs(x) < 1.2)),
-    ),
-    "expint": Exact(
-        mp.ei, lambda x: mp.exp(x) / x, 0, around=(0.2, 0.3725074107813666, 6, 44, 93, 716)
-    ),
-    "fresnel_cos": fresnel(mp.fresnelc, mp.cospi),
-    "fresnel_sin": fresnel(mp.fresnels, mp.sinpi),
-    "spence": Exact(spence, lambda x: -1 if x == 1 else mp.log(x) / (1 - x), 0, around=(0.5, 1, 2)),
-    "softplus": Exact(lambda x: max(x, 0) + mp.log1p(mp.exp(-abs(x))), sigmoid),
-    "log_sigmoid": Exact(lambda x: min(x, 0) - mp.log1p(mp.exp(-abs(x))), lambda x: sigmoid(-x)),
-    "softsign": Exact(lambda x: x / (1 + abs(x)), lambda x: (1 + abs(x)) ** -2),
-    "rsqrt": Exact(lambda x: x**-0.5, lambda x: -(x**-1.5) / 2, 0),
-    "reciprocal_no_nan": Exact(lambda x: 1 / x, lambda x: -(x**-2)),
-}
-for n in range(2):
-    EXACT[f"bessel_i{n}"] = bessel(mp.besseli, 1, 1, n)._replace(around=(8, 91, 713))
-    EXACT[f"bessel_i{n}e"] = bessel(mp.besseli, 1, 1, n, lambda x: -mp.sign(x))
-    EXACT[f"bessel_j{n}"] = bessel(mp.besselj, 1, -1, n, floors=wave_floors)
-    EXACT[f"bessel_y{n}"] = bessel(mp.bessely, 1, -1, n, low=0, floors=wave_floors)
-    EXACT[f"bessel_k{n}"] = bessel(mp.besselk, -1, -1, n, low=0)
-    EXACT[f"bessel_k{n}e"] = bessel(mp.besselk, -1, -1, n, lambda x: 1, low=0)
-EXACT["bessel_i1e"] = EXACT["bessel_i1e"]._replace(floors=lambda x: (0, 0.05 * (1 < abs(x) < 3)))
 
 
 def function(name):
@@ -214,15 +68,17 @@ def test_value_and_slope(name, dtype):
 
 # They include the points where a function changes from one formula to the next.
 ORDINARY = np.array([0.125, 0.5, 0.9, 1, 1.5, 1.6, 2, 2.5, 4, 6, 7, 8, 10, 11])
-SMOOTH_AT_ZERO = set(EXACT) - {"lgamma", "digamma", "reciprocal_no_nan", "softsign"}
+SMOOTH_AT_ZERO = set(EXACT) - {
+    *("lgamma", "digamma", "reciprocal", "reciprocal_no_nan"),
+    *("softsign", "abs", "bessel_i0e", "bessel_i1e"),
+}
 
 
 @pytest.mark.share(3)
 @pytest.mark.parametrize("name", EXACT)
 def test_second_derivative(name, on_reference):
     x = np.concatenate([ORDINARY, -ORDINARY - 0.25])
-    has_zero = name in SMOOTH_AT_ZERO and name not in ("bessel_i0e", "bessel_i1e")
-    x = inside(name, np.append(x, [0] * has_zero))
+    x = inside(name, np.append(x, [0] * (name in SMOOTH_AT_ZERO)))
     with mp.workdps(40):
         h, slope = mp.mpf(2) ** -40, EXACT[name].slope
         want = [float((slope(v + h) - slope(v - h)) / (2 * h)) for v in map(mp.mpf, x.tolist())]
@@ -238,32 +94,12 @@ def test_slope_is_a_number_at_an_infinity_that_has_a_finite_value(name, on_refer
     assert np.isfinite(slope_of(function(name))(x)[is_finite]).all()
 
 
-def where_y_is_above(low, *formulas):
-    return [lambda x, y, f=f: f(x, y) if y > low else None for f in formulas]
-
-
-QUOTIENT = (lambda x, y: x / y, lambda x, y: 1 / y, lambda x, y: -x / y**2)
-OF_TWO = {
-    "xlogy": where_y_is_above(0, lambda x, y: x * mp.log(y), lambda x, y: mp.log(y), QUOTIENT[0]),
-    "xlog1py": where_y_is_above(
-        -1, lambda x, y: x * mp.log1p(y), lambda x, y: mp.log1p(y), lambda x, y: x / (1 + y)
-    ),
-    "xdivy": QUOTIENT,
-    "divide_no_nan": QUOTIENT,
-    "multiply_no_nan": (lambda x, y: x * y, lambda x, y: y, lambda x, y: x),
-    "squared_difference": (
-        lambda x, y: (x - y) ** 2,
-        lambda x, y: 2 * (x - y),
-        lambda x, y: 2 * (y - x),
-    ),
-}
-
-
 @pytest.mark.share(2)
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("name", OF_TWO)
 def test_functions_of_two(name, dtype, jit):
-    fn, (value, *slopes) = function(name), OF_TWO[name]
+    fn = ew.vmap(ew.vmap(function(name))) if name == "scalar_mul" else function(name)
+    value, *slopes = OF_TWO[name]
     x = np.append(whole_range(dtype, 8), dtype(0))
     x, y = np.meshgrid(x, whole_range(dtype, 12, around=(-1, 1)))
     result, gradients = jit(lambda x, y: (fn(x, y), slope_of(fn, (0, 1))(x, y)))(x, y)
@@ -278,3 +114,66 @@ def test_a_zero_factor_keeps_the_mixed_second_derivative(on_reference):
         for first, second in [(0, 1), (1, 0)]:
             mixed = ew.grad(ew.grad(function(name), first), second)
             assert mixed(np.float64(0), np.float64(2)) == pytest.approx(want)
+
+
+def rows_of(dtype, masked):
+    """Of like and of unlike sizes, with one sign and with both, with ties and near ties."""
+    rng, info = np.random.default_rng(0), finfo(dtype)
+    sizes = whole_range(dtype, 16).astype(float)
+    sizes = sizes[sizes > 0]
+    unlike = rng.choice(sizes, (60, 3))
+    like = np.maximum(sizes[:, None] * rng.uniform(0.3, 1, (len(sizes), 3)), float(info.tiny))
+    ties = sizes[1::2, None] * [1, 1, 1 - 4 * float(info.eps)]
+    ends = list(itertools.product([2 * float(info.tiny), 1, float(info.max) / 2], repeat=3))
+    rows = np.concatenate([unlike, like, ties, ends, np.geomspace(0.1, 30, 90).reshape(3, -1).T])
+    some = rng.permutation(rows)[:30]
+    holes = np.where(rng.random(some.shape) < 0.4, -np.inf if masked else 0, some)
+    signed = rows * rng.choice([-1, 1], rows.shape)
+    return np.concatenate([rows, signed, holes, [[-np.inf if masked else 0] * 3]]).astype(dtype)
+
+
+def results_and_slopes(name, x):
+    """For each row, its results and the gradient of each."""
+
+    def fn(x):
+        return OF_ROWS[name].call(function(name), x).reshape(len(x), -1)
+
+    y, pull_back = ew.vjp(fn, x)
+    picks = np.eye(y.shape[1], dtype=x.dtype)
+    return y, np.stack([pull_back(np.broadcast_to(pick, y.shape))[0] for pick in picks], 1)
+
+
+def faults_in_row(case, row, results, gradients):
+    info, x = finfo(row.dtype), list(map(mp.mpf, row.astype(float).tolist()))
+    limit = (1 if info.bits == 16 else 16) * float(info.eps)
+    largest = float(info.max) * (1 - limit)
+
+    def is_off(mine, want, floor):
+        error = limit * (abs(want) + floor) + float(info.tiny)
+        if case.is_exponential and 0 < abs(want) < 1:
+            error += float(info.eps) * abs(want * mp.log(abs(want))) * (info.bits > 16)
+        return abs(want) < largest and not abs(float(mine) - want) <= error
+
+    for i, want in enumerate(case.values(x)):
+        if want is None or not abs(want) < largest or case.floor(x) > largest:
+            continue
+        if is_off(results[i], want, case.floor(x)):
+            yield f"result {i} of {row} is {results[i]}, not {mp.nstr(want, 9)}"
+        if 0 < abs(want) < float(info.tiny):
+            continue
+        for j, slope in enumerate(case.slopes(x, i)):
+            if is_off(gradients[i, j], slope, case.slope_floor(x)):
+                yield f"slope {i, j} of {row} is {gradients[i, j]}, not {mp.nstr(slope, 9)}"
+
+
+@pytest.mark.share(2)
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("name", OF_ROWS)
+def test_functions_of_rows(name, dtype, jit):
+    case = OF_ROWS[name]
+    x = rows_of(dtype, case.is_exponential)
+    results, gradients = jit(functools.partial(results_and_slopes, name))(x)
+    with mp.workdps(40):
+        rows = zip(x, results, gradients, strict=True)
+        faults = [fault for row in rows for fault in faults_in_row(case, *row)]
+    assert not faults, "\n".join([f"{len(faults)} faults:", *faults[:: len(faults) // 8 + 1]])
