@@ -12,8 +12,10 @@ from edgewise.frontend.core.dispatch import named, traceable
 from edgewise.frontend.core.operands import as_size, caller, floating, value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy.common import array, known, require, with_rank
+from edgewise.frontend.numpy.factors import running_exponents, shifted
 from edgewise.frontend.numpy.indexing.bounds import as_index
 from edgewise.frontend.numpy.reductions import accumulator_dtype
+from edgewise.frontend.numpy.slopes import with_derivatives_of
 from edgewise.frontend.numpy.training.sparse_rows import IndexedSlices, as_rows
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Value
@@ -53,26 +55,37 @@ def _sqrt_n(rows: Value, ids: Value, count: Dim) -> Value:
     return ops.cast(total / ops.sqrt(sizes), floating(rows.dtype))
 
 
-def _product(rows: Value, ids: Value, count: Dim) -> Value:
-    """A running product within each segment, which unlike a scatter has a derivative at 0."""
-    places = ops.iota(axis=0, shape=ids.shape, dtype=dtypes.i64)
-    ids, order = ops.sort.many(ids, places, axis=0)
-    length = ids.shape[0]
+def _product_of_neighbours(x: Value, ids: Value, side: int) -> Value:
+    """Of the rows in each row's segment that lie before it (side -1), or after it (side 1)."""
+    places, length = ops.iota(axis=0, shape=ids.shape, dtype=dtypes.i64), ids.shape[0]
 
-    def double(step: Value, x: Value) -> list[Value]:
-        source = places - ops.spread(step, places.shape)
-        joins = (source >= 0) & ops.eq(ops.gather(ids, source, axes=(0,)), ids)
-        earlier = ops.gather(x, source, axes=(0,))
-        return [step * 2, ops.select(ops.spread(joins, x.shape, [0]), earlier * x, x)]
+    def neighbour(x: Value, step: Value) -> Value:
+        source = places + ops.spread(step * side, places.shape)
+        joins = ops.in_range([source], ids.shape) & ops.eq(ops.gather(ids, source, axes=(0,)), ids)
+        return ops.select(ops.spread(joins, x.shape, [0]), ops.gather(x, source, axes=(0,)), 1)
 
-    wide = ops.gather(ops.cast(rows, dtypes.widened(rows.dtype)), order, axes=(0,))
-    _, running = ops.build_while(
+    return ops.build_while(
         lambda step, _: step < ops.dim(size=length),
-        double,
-        [value(1), wide],
+        lambda step, x: [step * 2, neighbour(x, step) * x],
+        [value(1), neighbour(x, value(1))],
         length.bit_length() if isinstance(length, int) else 48,
-    )
-    return ops.cast(_scattered(running, ids, count, 1, "set"), rows.dtype)
+    )[1]
+
+
+def _product(rows: Value, ids: Value, count: Dim) -> Value:
+    """From running products, which unlike a scatter give the derivative at 0."""
+    ids, order = ops.sort.many(ids, ops.iota(axis=0, shape=ids.shape, dtype=dtypes.i64), axis=0)
+    x = ops.gather(ops.cast(rows, dtypes.widened(rows.dtype)), order, axes=(0,))
+    if x.dtype not in dtypes.INEXACT:
+        return _scattered(_product_of_neighbours(x, ids, -1) * x, ids, count, 1, "set")
+    # Powers of two are set aside, so that no partial product leaves the range.
+    before, after = running_exponents(x, 0)
+    factors, exponents = shifted(x, before - after), _sum(after - before, ids, count)
+    earlier, later = (_product_of_neighbours(factors, ids, side) for side in (-1, 1))
+    found = shifted(_scattered(earlier * factors, ids, count, 1, "set"), exponents)
+    slopes = shifted(earlier * later, ops.gather(exponents, ids, axes=(0,)) + before - after)
+    found = with_derivatives_of(found, _sum(ops.sloped(x, (x, slopes)), ids, count))
+    return ops.cast(found, rows.dtype)
 
 
 def _extreme(combine: str, *, empty_is_zero: bool) -> Reducer:

@@ -32,12 +32,12 @@ def _reach(x: Value) -> int:
     return int(dtypes.finfo(x.dtype).maxexp) - 28
 
 
-def _shifted(x: Value, exponent: Value) -> Value:
+def shifted(x: Value, exponent: Value) -> Value:
     parts = [times_power_of_two(part, exponent) for part in parts_of(x)]
     return ops.complex_(*parts) if x.dtype in dtypes.COMPLEX else parts[0]
 
 
-def _running_exponents(x: Value, axis: int) -> tuple[Value, Value]:
+def running_exponents(x: Value, axis: int) -> tuple[Value, Value]:
     """Those of the running product before each factor, and after it."""
     logs = ops.cast(_binary_logs(x) * 2.0**_FRACTION, dtypes.i64)
     totals = ops.cumsum(logs, axis=axis)
@@ -69,13 +69,13 @@ def product(x: Value, axes: Axes, plain: Callable[[Value], Value]) -> Value:
     def balanced() -> Value:
         rows = ops.transposed(x, axes + other_axes(axes, x.rank))
         rows = ops.reshaped(rows, (dims.product(pick(x.shape, axes)), *without(x.shape, axes)))
-        before, after = _running_exponents(rows, 0)
-        exponent, factors = ops.sum_(after - before, axes=(0,)), _shifted(rows, before - after)
+        before, after = running_exponents(rows, 0)
+        exponent, factors = ops.sum_(after - before, axes=(0,)), shifted(rows, before - after)
         later = ops.reverse(_product_before(ops.reverse(factors, axes=(0,))), axes=(0,))
         others = _product_before(factors) * later
-        slopes = _shifted(others, ops.unreduce(exponent, rows.shape, (0,)) + before - after)
+        slopes = shifted(others, ops.unreduce(exponent, rows.shape, (0,)) + before - after)
         (whole,) = ops.fold([factors], [1], lambda a, b: [a * b], (0,))
-        return sloped_reduction(_shifted(whole, exponent), (0,), (rows, slopes))
+        return sloped_reduction(shifted(whole, exponent), (0,), (rows, slopes))
 
     return _guarded(x, axes, plain, balanced)
 
@@ -85,7 +85,7 @@ def running_product(x: Value, axis: int) -> Value:
         return ops.prefixes(x, axis, ops.and_ if x.dtype == dtypes.bool_ else ops.mul, 1)
 
     def balanced() -> Value:
-        before, after = _running_exponents(x, axis)
+        before, after = running_exponents(x, axis)
         # A zero takes up what would overflow after it, since inf * 0 would spoil the gradient.
         (top,) = ops.fold([after], [0], lambda a, b: [ops.maximum(a, b)], (axis,))
         excess = ops.unreduce(ops.maximum(top - _reach(x), 0), x.shape, (axis,))
@@ -93,6 +93,6 @@ def running_product(x: Value, axis: int) -> Value:
         zeros = ops.cumsum(is_zero, axis=axis)
         before = ops.select(zeros > is_zero, before - excess, before)
         after = ops.select(zeros > 0, after - excess, after)
-        return _shifted(plain(_shifted(x, before - after)), after)
+        return shifted(plain(shifted(x, before - after)), after)
 
     return _guarded(x, (axis,), plain, balanced)

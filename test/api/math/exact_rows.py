@@ -92,6 +92,10 @@ def ranked(sign):
     )
 
 
+def mean(x):
+    return mp.fsum(x) / len(x)
+
+
 def deviations(x):
     return [mp.fsum(v - w for w in x) / len(x) for v in x]
 
@@ -151,6 +155,19 @@ def lbeta_slopes(x):
     return [digamma(v) - whole for v in x]
 
 
+def cancelled(x):
+    """What elements of both signs take from each other in their total."""
+    return size(x) - abs(mp.fsum(x))
+
+
+LBETA = total(
+    lbeta,
+    lbeta_slopes,
+    floor=lambda x: size([mp.log(abs(v)) for v in x]) + (min(x) < 0) * size(sorted(x, key=abs)[:-1]),
+    slope_floor=lambda x: min(x) < 0 and 1 + cancelled(x) / mp.fsum(x) ** 2,
+)
+
+
 def horner(x):
     """Of the other elements, at the last."""
     return mp.polyval(x[:-1], x[-1])
@@ -178,12 +195,14 @@ OF_ROWS = {
     "reduce_variance": total(
         lambda x: length(deviations(x)) ** 2 / len(x),
         lambda x: [2 * v / len(x) for v in deviations(x)],
+        floor=lambda x: abs(mean(x)) * size(deviations(x)) / len(x),
         slope_floor=lambda x: size(deviations(x)) / len(x),
     ),
     "reduce_std": total(
         lambda x: length(deviations(x)) / mp.sqrt(len(x)),
         lambda x: [v / mp.sqrt(len(x)) for v in direction(deviations(x))],
-        slope_floor=lambda x: 1 / len(x),
+        floor=lambda x: len(set(x)) > 1 and abs(mean(x)),
+        slope_floor=lambda x: len(set(x)) > 1 and size(x) / size(deviations(x)) / len(x),
     ),
     "reduce_logsumexp": LOG_SUM,
     "reduce_euclidean_norm": total(length, direction),
@@ -194,7 +213,7 @@ OF_ROWS = {
     ),
     "softmax": OfRow(
         along_rows,
-        shares,
+        lambda x: shares(x) if max(x) > -mp.inf else [None] * len(x),
         lambda x, i: [shares(x)[i] * slope for slope in log_share_slopes(x, i)],
         is_exponential=True,
     ),
@@ -207,7 +226,7 @@ OF_ROWS = {
     "l2_normalize": OfRow(
         along_rows, lambda x: [v / max(length(x), 1e-6) for v in x], unit_slopes
     ),
-    "lbeta": total(lbeta, lbeta_slopes)._replace(call=lambda f, x: f(x)),
+    "lbeta": LBETA._replace(call=lambda f, x: f(x)),
     "add_n": SUM._replace(call=as_list),
     "accumulate_n": SUM._replace(call=as_list),
     "polyval": total(horner, horner_slopes, floor=lambda x: horner(list(map(abs, x))))._replace(
