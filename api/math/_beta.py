@@ -108,6 +108,8 @@ class _Rows:
         x, peak, total = self._x, self._each(self._peak), self._total
         part = fraction(peak)
         to_peak = _rise(x, peak, peak - x, part, part - fraction(x))
+        # Between the smallest numbers the gap is subnormal, and digamma is -1/x.
+        to_peak = ops.select(ops.abs_(peak) < 2.0**-60, 1 / x - 1 / peak, to_peak)
         # Only the gap matters where the total overflows.
         total = ops.select(is_finite(total), total, float(dtypes.finfo(x.dtype).max))
         beyond = _rise(self._peak, total, self._rest, self._total_part, self._rest_part)

@@ -10,6 +10,7 @@ from api.math.exact_elements import EXACT, OF_TWO
 from api.math.exact_rows import OF_ROWS
 from ml_dtypes import bfloat16, finfo
 from sweeps import assert_accurate, whole_range
+from table.records_math import RECORDS
 
 import edgewise as ew
 
@@ -101,10 +102,13 @@ def test_functions_of_two(name, dtype, jit):
     fn = ew.vmap(ew.vmap(function(name))) if name == "scalar_mul" else function(name)
     value, *slopes = OF_TWO[name]
     x = np.append(whole_range(dtype, 8), dtype(0))
-    x, y = np.meshgrid(x, whole_range(dtype, 12, around=(-1, 1)))
+    y, info = whole_range(dtype, 12, around=(-1, 1)), finfo(dtype)
+    if name.endswith("mod"):  # Remainders by the smallest numbers are subnormal.
+        y = y[abs(y) > float(info.tiny) / float(info.eps)]
+    x, y = np.meshgrid(x, y)
     result, gradients = jit(lambda x, y: (fn(x, y), slope_of(fn, (0, 1))(x, y)))(x, y)
     assert_accurate(result, value, x, y, ulps=4)
-    kept = np.isfinite(result)
+    kept = np.isfinite(result) & ((abs(result) >= info.tiny) | (x == 0) | (x == y))
     for got, slope in zip(gradients, slopes, strict=True):
         assert_accurate(got[kept], slope, x[kept], y[kept], ulps=4)
 
@@ -177,3 +181,22 @@ def test_functions_of_rows(name, dtype, jit):
         rows = zip(x, results, gradients, strict=True)
         faults = [fault for row in rows for fault in faults_in_row(case, *row)]
     assert not faults, "\n".join([f"{len(faults)} faults:", *faults[:: len(faults) // 8 + 1]])
+
+
+def test_a_function_that_is_not_swept_has_no_slope(on_reference):
+    """Each function of ew.math has a record in the table, which tells how to call it."""
+    swept, rng = {*EXACT, *OF_TWO, *OF_ROWS}, np.random.default_rng(0)
+
+    def has_slope(record):
+        inputs = record.inputs(rng, np.dtype(record.dtypes[0]))
+        floats = tuple(i for i, x in enumerate(inputs) if x.dtype.kind in "fc")
+
+        def total(*xs):
+            results = record.call(*xs)
+            results = results if isinstance(results, tuple) else [results]
+            return sum(y.real.astype(float).sum() for y in results)
+
+        return floats and any(g.any() for g in ew.grad(total, floats)(*inputs))
+
+    others = [record for record in RECORDS if record.name.rpartition(".")[2] not in swept]
+    assert others and not [record.name for record in others if has_slope(record)]
