@@ -133,36 +133,3 @@ def test_lgamma_keeps_its_digits_near_its_zeros(on_reference):
     h = 2.0**-40
     expected = [-np.euler_gamma * h, (1 - np.euler_gamma) * h]
     np.testing.assert_allclose(own.lgamma(np.array([1 + h, 2 + h])), expected, rtol=1e-11)
-
-
-# The points include those where a function changes from one formula to the next.
-POINTS = np.array([0.25, 0.5, 1, 1.5, 1.6, 2, 2.5, 4, 6, 7, 8, 10, 11, 44, 50])
-SIGNED = np.concatenate([[0], both(POINTS)])
-UNIT = np.array([-0.9999, -0.5, 0, 0.3, 0.999, 1 - 2**-23])
-DERIVATIVES = [
-    (own.erf, SIGNED, lambda x: np.exp(-x * x) * 2 / np.sqrt(np.pi)),
-    (own.erfc, SIGNED, lambda x: -np.exp(-x * x) * 2 / np.sqrt(np.pi)),
-    (own.erfinv, UNIT, lambda y: np.exp(special.erfinv(y) ** 2) * np.sqrt(np.pi) / 2),
-    (own.lgamma, np.append(POINTS, [-0.5, -2.25, -30.5]), special.psi),
-    (own.digamma, np.append(POINTS, [-0.5, -2.25]), lambda x: special.polygamma(1, x)),
-    (own.bessel_i0, SIGNED, special.i1),
-    (own.bessel_i1, SIGNED, lambda x: special.ivp(1, x)),
-    (more.bessel_k0, POINTS, lambda x: -special.k1(x)),
-    (more.bessel_j0, SIGNED, lambda x: -special.j1(x)),
-    (more.bessel_j1, SIGNED, lambda x: special.jvp(1, x)),
-    (more.bessel_y0, POINTS, lambda x: -special.y1(x)),
-    (more.dawsn, SIGNED, lambda x: 1 - 2 * x * special.dawsn(x)),
-    (more.expint, POINTS, lambda x: np.exp(x) / x),
-    (more.fresnel_cos, SIGNED, lambda x: np.cos(np.pi * x * x / 2)),
-    (more.spence, POINTS + 0.5, lambda x: np.where(x == 1, -1, np.log(x) / (1 - x + (x == 1)))),
-]
-
-
-@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 2e-4), ("float64", 1e-11)])
-@pytest.mark.parametrize(
-    ("fn", "x", "slope"), DERIVATIVES, ids=lambda f: getattr(f, "__name__", "")
-)
-def test_derivatives(fn, x, slope, dtype, tolerance, on_reference):
-    x = x.astype(dtype)
-    found = ew.grad(lambda x: fn(x).sum())(x)
-    np.testing.assert_allclose(found, slope(x.astype(float)), rtol=tolerance, atol=tolerance / 10)

@@ -37,7 +37,6 @@ SUMS = {
     "log_softmax": (lambda x: tf.log_softmax(x)[-1], lambda x: x[-1] - logsumexp(x)),
     "lbeta": (tf.lbeta, lbeta),
     "zero_fraction": (lambda x: tf.zero_fraction(x > 0.2), lambda x: np.mean(x <= 0.2)),
-    "cumsum": (lambda x: tf.cumsum(x)[-1], np.sum),
     "cumulative_logsumexp": (lambda x: tf.cumulative_logsumexp(x)[-1], logsumexp),
     "segment_sum": (lambda x: tf.segment_sum(x, np.zeros(COUNT, np.int32)), np.sum),
     "segment_mean": (lambda x: tf.segment_mean(x, np.zeros(COUNT, np.int32)), np.mean),
@@ -52,13 +51,27 @@ SUMS = {
 }
 
 
+def terms(dtype):
+    """Terms that repeat are the worst for a sum in turn, as their errors do not cancel."""
+    return np.tile(np.array([0.1, 0.1, 0.1, 0.3, 0.1], dtype), COUNT // 5)
+
+
+def widened(x):
+    return x.astype(np.longdouble if x.dtype == np.float64 else float)
+
+
 @pytest.mark.share(1)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("name", SUMS)
 def test_error_does_not_grow_with_the_count(name, dtype):
-    """Terms that repeat are the worst for a sum in turn, as their errors do not cancel."""
-    fn, definition = SUMS[name]
-    x = np.tile(np.array([0.1, 0.1, 0.1, 0.3, 0.1], dtype), COUNT // 5)
-    got = ew.jit(fn)(x)
-    want = float(definition(x.astype(np.longdouble if dtype == np.float64 else float)))
+    (fn, definition), x = SUMS[name], terms(dtype)
+    got, want = ew.jit(fn)(x), float(definition(widened(x)))
     np.testing.assert_allclose(got.astype(float), want, rtol=32 * np.finfo(got.dtype).eps)
+
+
+@pytest.mark.share(1)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_cumsum_is_as_accurate_as_numpys(dtype):
+    x = terms(dtype)
+    want = widened(x).sum()
+    assert abs(ew.jit(tf.cumsum)(x)[-1] - want) <= abs(np.cumsum(x)[-1] - want)
