@@ -163,7 +163,9 @@ def cancelled(x):
 LBETA = total(
     lbeta,
     lbeta_slopes,
-    floor=lambda x: size([mp.log(abs(v)) for v in x]) + (min(x) < 0) * size(sorted(x, key=abs)[:-1]),
+    floor=lambda x: (
+        size([mp.log(abs(v)) for v in x]) + (min(x) < 0) * size(sorted(x, key=abs)[:-1])
+    ),
     slope_floor=lambda x: min(x) < 0 and 1 + cancelled(x) / mp.fsum(x) ** 2,
 )
 
@@ -223,9 +225,7 @@ OF_ROWS = {
         log_share_slopes,
         is_exponential=True,
     ),
-    "l2_normalize": OfRow(
-        along_rows, lambda x: [v / max(length(x), 1e-6) for v in x], unit_slopes
-    ),
+    "l2_normalize": OfRow(along_rows, lambda x: [v / max(length(x), 1e-6) for v in x], unit_slopes),
     "lbeta": LBETA._replace(call=lambda f, x: f(x)),
     "add_n": SUM._replace(call=as_list),
     "accumulate_n": SUM._replace(call=as_list),

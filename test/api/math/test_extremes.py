@@ -8,6 +8,7 @@ import pytest
 import edgewise as ew
 
 tf, INF = ew.math, np.inf
+pytestmark = pytest.mark.share(2)
 
 
 def assert_right(on_target, cases):
@@ -25,7 +26,6 @@ def assert_right(on_target, cases):
             np.testing.assert_allclose(got, want, rtol=4e-6, err_msg=f"at {x}")
 
 
-@pytest.mark.share(1)
 def test_lbeta_of_unlike_sizes(on_target):
     x = [[1e7, 1], [1, 1e30], [1e-20, 1]]  # beta(x, 1) is 1 / x.
     logs, euler = np.log([1e7, 1e30, 1e-20]), np.euler_gamma
@@ -41,7 +41,6 @@ def test_lbeta_of_python_numbers_and_at_its_edges(on_reference):
     np.testing.assert_array_equal(tf.lbeta(x), [INF, INF, -INF, -INF, np.nan, np.nan, 0])
 
 
-@pytest.mark.share(1)
 def test_log_sums_with_masks_and_huge_ties(on_target):
     x = [[-INF, -INF, -INF], [-INF, 2, -INF], [1e10, 1e10, -INF], [0, -30, -INF]]
     small = math.exp(-30)
@@ -56,14 +55,12 @@ def test_log_sums_with_masks_and_huge_ties(on_target):
     assert_right(on_target, cases)
 
 
-@pytest.mark.share(1)
 def test_segments_keep_their_range_and_their_overflow_to_themselves(on_target):
     x, ids = [1e-30, 1e30, 1e30, 1e-30, 0, 3, 1e30, 1e30], [0, 0, 0, 0, 1, 1, 2, 2]
     slopes = [1e30, 1e-30, 1e-30, 1e30, 3, 0, 1e30, 1e30]
     assert_right(on_target, [(lambda x: tf.segment_prod(x, ids), x, [1, 0, INF], slopes)])
 
 
-@pytest.mark.share(1)
 def test_tails(on_target):
     gaussian = 2 / math.sqrt(math.pi) * math.exp(-64)
     cases = [
@@ -77,3 +74,9 @@ def test_tails(on_target):
         (lambda x: tf.xlogy(x[0], x[1]), [0, 2], 0, [math.log(2), 0]),
     ]
     assert_right(on_target, cases)
+
+
+@pytest.mark.parametrize("fn", [tf.reduce_logsumexp, tf.cumulative_logsumexp])
+def test_check_numerics_lets_a_mask_through_a_log_sum(fn, on_reference):
+    gradient = ew.grad(lambda x: fn(np.where([True, False, True], x, -INF)).ravel()[-1])
+    assert ew.jit(gradient, check_numerics=True)(np.ones(3)).tolist() == [0.5, 0, 0.5]

@@ -7,6 +7,7 @@ from scipy import special
 import edgewise as ew
 
 tf, COUNT = ew.math, 10**7
+pytestmark = pytest.mark.share(1)
 
 
 def logsumexp(x):
@@ -60,7 +61,6 @@ def widened(x):
     return x.astype(np.longdouble if x.dtype == np.float64 else float)
 
 
-@pytest.mark.share(1)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("name", SUMS)
 def test_error_does_not_grow_with_the_count(name, dtype):
@@ -69,7 +69,6 @@ def test_error_does_not_grow_with_the_count(name, dtype):
     np.testing.assert_allclose(got.astype(float), want, rtol=32 * np.finfo(got.dtype).eps)
 
 
-@pytest.mark.share(1)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_cumsum_is_as_accurate_as_numpys(dtype):
     x = terms(dtype)

@@ -51,14 +51,16 @@ def worst_errors(name, dtype, jits):
         return [
             worst_error(got, *rest, x)
             for jit in jits
-            for got, *rest in zip(jit(lambda x: (fn(x), slope_of(fn)(x)))(x), wants, floors, strict=True)
+            for got, *rest in zip(
+                jit(lambda x: (fn(x), slope_of(fn)(x)))(x), wants, floors, strict=True
+            )
         ]
 
 
 BACKENDS = [functools.partial(ew.jit, backend=name) for name in ("xla", "reference")]
 
 
-@pytest.mark.share(2)
+@pytest.mark.share(1)
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("name", EXACT)
 def test_value_and_slope(name, dtype):
@@ -95,7 +97,7 @@ def test_slope_is_a_number_at_an_infinity_that_has_a_finite_value(name, on_refer
     assert np.isfinite(slope_of(function(name))(x)[is_finite]).all()
 
 
-@pytest.mark.share(2)
+@pytest.mark.share(1)
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("name", OF_TWO)
 def test_functions_of_two(name, dtype, jit):
@@ -170,7 +172,7 @@ def faults_in_row(case, row, results, gradients):
                 yield f"slope {i, j} of {row} is {gradients[i, j]}, not {mp.nstr(slope, 9)}"
 
 
-@pytest.mark.share(2)
+@pytest.mark.share(1)
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("name", OF_ROWS)
 def test_functions_of_rows(name, dtype, jit):
@@ -181,6 +183,23 @@ def test_functions_of_rows(name, dtype, jit):
         rows = zip(x, results, gradients, strict=True)
         faults = [fault for row in rows for fault in faults_in_row(case, *row)]
     assert not faults, "\n".join([f"{len(faults)} faults:", *faults[:: len(faults) // 8 + 1]])
+
+
+@pytest.mark.share(1)
+@pytest.mark.parametrize("row", [[0.5, 3, 40], [2, 2, 1], [0.25, 0, 7], [-0.3, 1.5, -4.6]], ids=str)
+@pytest.mark.parametrize(
+    "name", ["lbeta", "reduce_logsumexp", "cumulative_logsumexp", "l2_normalize", "segment_prod"]
+)
+def test_second_derivatives_of_rows(name, row, on_reference):
+    case, row = OF_ROWS[name], [v or 0.125 * (name == "lbeta") for v in row]
+    with mp.workdps(40):
+        x, steps = np.array(list(map(mp.mpf, row))), np.array([1, -2, 3]) * mp.mpf(2) ** -40
+        last = len(case.values(list(x))) - 1
+        ahead, behind = (np.array(case.slopes(list(x + s), last)) for s in (steps, -steps))
+        want = ((ahead - behind) * 2**39).astype(float)
+    gradient = ew.grad(lambda x: case.call(function(name), x[None]).ravel()[-1])
+    got = ew.grad(lambda x: gradient(x) @ np.array([1.0, -2, 3]))(np.array(row, float))
+    np.testing.assert_allclose(got, want, rtol=1e-10, atol=1e-14)
 
 
 def test_a_function_that_is_not_swept_has_no_slope(on_reference):
