@@ -133,8 +133,12 @@ def simplify_module(module: Module) -> None:
         module.function = module.simplified = simplify(module.function)
 
 
-def keep_as_written_in(module: Module) -> None:
-    module.function = keep_as_written(module.function, module.convention.inlined)
+def as_written(on_cpu: bool = False) -> Pass:
+    def on_module(module: Module) -> None:
+        is_whole = on_cpu and module.convention.mesh is None  # A shard's sums are shorter.
+        module.function = keep_as_written(module.function, module.convention.inlined, is_whole)
+
+    return Pass("keep-as-written", on_module)
 
 
 def add_status(module: Module) -> None:

@@ -94,7 +94,6 @@ def _legalize(accuracy: Mapping[str, RuleSet], workarounds: Mapping[str, RuleSet
         one_sweep({"expand-complex": expand_complex, **accuracy}),
         _SIMPLIFY,
         one_sweep({"harden": harden, **workarounds}),
-        Pass("keep-as-written", pipeline.keep_as_written_in),
     ]
 
 
@@ -109,24 +108,30 @@ _XLA = {
     "xla-bool-clamp": bool_clamp,
     "xla-skipped-padding": skipped_padding,
 }
-_FOR_XLA = [
-    rewrite("xla-long-products", long_products),
-    *_legalize({"keep-digits": keep_digits}, _XLA_AND_IREE | _XLA),
-    Pass("spare-buffers", pipeline.add_spares),
-]
 
-PORTABLE = Target(
-    "portable", [*CANONICAL, schedule("schedule-portable"), *_FOR_XLA], "xla", ["cpu", "gpu"]
-)
+
+def _for_xla(scheduling: Pass, on_cpu: bool = False) -> list[Pass]:
+    return [
+        *CANONICAL,
+        scheduling,
+        rewrite("xla-long-products", long_products),
+        *_legalize({"keep-digits": keep_digits}, _XLA_AND_IREE | _XLA),
+        pipeline.as_written(on_cpu),
+        Pass("spare-buffers", pipeline.add_spares),
+    ]
+
+
+PORTABLE = Target("portable", _for_xla(schedule("schedule-portable")), "xla", ["cpu", "gpu"])
 CPU = Target(
-    "cpu", [*CANONICAL, schedule("schedule-cpu", schedule_cpu), *_FOR_XLA], "xla", ["cpu"], "cpu"
+    "cpu", _for_xla(schedule("schedule-cpu", schedule_cpu), on_cpu=True), "xla", ["cpu"], "cpu"
 )
-GPU = Target("gpu", [*CANONICAL, schedule("schedule-gpu"), *_FOR_XLA], "xla", ["cpu", "gpu"], "gpu")
+GPU = Target("gpu", _for_xla(schedule("schedule-gpu")), "xla", ["cpu", "gpu"], "gpu")
 IREE = Target(
     "iree",
     [
         *CANONICAL,
         *_legalize({}, _XLA_AND_IREE),
+        pipeline.as_written(),
         _PLAIN_TYPES,
         rewrite("iree-convolution", convolution.convolution),
         rewrite("iree-structure", structure.structure),

@@ -45,8 +45,8 @@ def fitted(function: Callable[[float], float], low: float, high: float) -> Formu
         t = x * (2 / (high - low)) - (high + low) / (high - low)
         twice, last, before = t + t, ops.splat(terms[count - 1], x.type), ops.zeros_like(x)
         for term in terms[count - 2 : 0 : -1]:  # Clenshaw's recurrence.
-            last, before = twice * last - before + term, last
-        return t * last - before + terms[0]
+            last, before = ops.multiply_add(twice, last, term - before), last
+        return ops.multiply_add(t, last, -before) + terms[0]
 
     return formula
 
@@ -55,7 +55,7 @@ def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     """The coefficients start with the constant one."""
     total = ops.splat(coefficients[-1], x.type)
     for coefficient in coefficients[-2::-1]:
-        total = total * x + coefficient
+        total = ops.multiply_add(total, x, coefficient)
     return total
 
 

@@ -14,7 +14,7 @@ ROUNDING = "floats before it differ within tolerance"
 SUBNORMALS = "subnormal numbers were read as zero"
 ORDER = "a sum was added up in another order"
 
-_ACCUMULATING = (ops.sum_, ops.cumsum, ops.dot, ops.conv, ops.reduce, ops.scatter)
+_ACCUMULATING = (ops.sum_, ops.cumsum, ops.dot, ops.conv, ops.reduce, ops.scatter, ops.multiply_add)
 _COMPUTING = (*_ACCUMULATING, ops.clip, ops.relu, ops.relu6, ops.adamax)
 _NUDGES = 48
 

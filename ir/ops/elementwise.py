@@ -119,6 +119,16 @@ sub = elementwise("sub", "a - b.", 2, NUMBER, np.subtract, lambda g, *_: g, lamb
 mul = elementwise(
     "mul", "a * b.", 2, NUMBER, np.multiply, lambda g, y, a, b: g * b, lambda g, y, a, b: g * a
 )
+multiply_add = elementwise(
+    "multiply_add",
+    "a * b + c. A backend may leave the product unrounded, which it may not for a `mul`.",
+    3,
+    {dtypes.f32, dtypes.f64},
+    lambda a, b, c: a * b + c,
+    lambda g, y, a, b, c: g * b,
+    lambda g, y, a, b, c: g * a,
+    lambda g, *_: g,
+)
 div = elementwise(
     "div",
     "a / b. Integers round toward zero, and give 0 where b is 0.",

@@ -19,6 +19,7 @@ _DIRECT = {
     ops.add: stablehlo.add,
     ops.sub: stablehlo.subtract,
     ops.mul: stablehlo.multiply,
+    ops.multiply_add: lambda a, b, c: stablehlo.add(stablehlo.multiply(a, b), c),
     ops.div: stablehlo.divide,
     ops.rem: stablehlo.remainder,
     ops.pow_: stablehlo.power,

@@ -105,14 +105,19 @@ def _into_copies(op: Op) -> Value | None:
     """No type is wider than float64, so each run of updates gets a table of its own."""
     x, updates, *indices = op.operands
     count, positions = indices[0].type.size, _positions(op)
-    if not isinstance(positions, int) or dims.at_least(run := max(128, 8 * positions), count):
+    if not isinstance(positions, int):
         return None
-    tables = ops.splat(_nothing(x), x.type.with_shape((count // run + 1, *x.shape)))
-    which = _ordinals(indices[0]) / run
-    indices = [ops.cast(index, dtypes.i64) for index in indices]
-    axes = (0, *(axis + 1 for axis in op.attrs["axes"]))
-    tables = ops.scatter(tables, updates, which, *indices, axes=axes, combine="add")
-    return x + ops.fold([tables], [_nothing(x)], lambda a, b: [a + b], [0])[0]
+    if dims.at_least(run := max(128, 1 << (8 * positions - 1).bit_length()), count):
+        return None
+    # The copies lie end to end along an indexed axis, since one more index would slow XLA down.
+    axis, copies = op.attrs["axes"][0], count // run + 1
+    first, *others = (ops.cast(index, dtypes.i64) for index in indices)
+    before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    first = ops.select(ops.in_range([first], [size]), _ordinals(first) / run * size + first, -1)
+    tables = ops.splat(_nothing(x), x.type.with_shape((*before, copies * size, *after)))
+    tables = ops.scatter(tables, updates, first, *others, **op.attrs)
+    tables = ops.reshaped(tables, (*before, copies, size, *after))
+    return x + ops.fold([tables], [_nothing(x)], lambda a, b: [a + b], [axis])[0]
 
 
 @long_sums.rule(ops.conv)

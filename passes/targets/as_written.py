@@ -7,6 +7,7 @@ that ops are fused.
 """
 
 import enum
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -39,17 +40,24 @@ _PASS_ON = {
 _FUSED_PRODUCT = Use.ADDED | Use.SUMMED
 
 
-def keep_as_written(function: Function, inlined: bool = False) -> Function:
-    """With `inlined`, the function will stand among a stranger's arithmetic."""
-    return _guard(function, None, hides_params=inlined, leaves=_ANY if inlined else Use.NONE)
+def keep_as_written(function: Function, inlined: bool = False, on_cpu: bool = False) -> Function:
+    """With `inlined`, the function will stand among a stranger's arithmetic.
+
+    With `on_cpu`, only XLA's CPU backend will compile it.
+    """
+    return _guard(function, None, _ANY if inlined else Use.NONE, on_cpu, hides_params=inlined)
 
 
 def _guard(
-    function: Function, parent: Builder | None, leaves: Use, hides_params: bool = False
+    function: Function,
+    parent: Builder | None,
+    leaves: Use,
+    on_cpu: bool,
+    hides_params: bool = False,
 ) -> Function:
     """`leaves` is how the results may be read."""
     varying = _varying(function, params_vary=parent is None)
-    uses = _uses(function, varying, leaves)
+    uses = _uses(function, varying, leaves, on_cpu)
     exposed = {
         op for op in function.ops if op.results and uses[op.results[0]] & _risks(op, varying)
     }
@@ -60,7 +68,7 @@ def _guard(
         if (kept := _beside_zero(op)) is not None:
             return [ops.select(ops.eq(operands[kept], 0), 0, operands[kept])]
         leaves = Use.NONE if op.kind is ops.reduce else _ANY
-        regions = {name: _guard(x, builder, leaves) for name, x in op.regions.items()}
+        regions = {name: _guard(x, builder, leaves, on_cpu) for name, x in op.regions.items()}
         results = current().emit(op.kind, operands, {**op.attrs, **regions})
         return [_opaque(results[0]), *results[1:]] if op in exposed else results
 
@@ -105,13 +113,27 @@ def _varying(function: Function, params_vary: bool) -> set[Value]:
     return found
 
 
-def _uses(function: Function, varying: set[Value], leaves: Use) -> dict[Value, Use]:
+def _uses(function: Function, varying: set[Value], leaves: Use, on_cpu: bool) -> dict[Value, Use]:
     uses: dict[Value, Use] = defaultdict(lambda: Use.NONE)
     uses.update(dict.fromkeys(function.results, leaves))
     for op in reversed(function.ops):
+        if on_cpu and _is_reduced_apart(op):
+            continue
         for i, x in enumerate(op.operands):
             uses[x] |= _use(op, i, uses[op.results[0]] if op.results else Use.NONE, varying)
     return uses
+
+
+def _is_reduced_apart(op: Op) -> bool:
+    """Whether XLA's CPU backend splits this reduction, or hands it to a library.
+
+    Both read rounded products, and a guard would make them write all of those out first.
+    """
+    if op.kind is not ops.reduce or len(op.results) > 1 or not op.operands[0].type.is_static:
+        return False
+    shape = op.operands[0].type.static_shape
+    longest = max((shape[axis] for axis in op.axes), default=0)
+    return longest > 32 or (longest >= 8 and math.prod(shape) >= 2**16)
 
 
 def _use(op: Op, i: int, later: Use, varying: set[Value]) -> Use:
@@ -137,6 +159,8 @@ def _use(op: Op, i: int, later: Use, varying: set[Value]) -> Use:
         known = ops.constant_value(other)
         may_go = known is not None and bool(np.all((known == 0) | (abs(known) == 1)))
         return use | later if may_go else use
+    if kind is ops.multiply_add:
+        return Use.ADDED | Use.SHIFTED if i == 2 else Use.MULTIPLIED
     if kind in (ops.log1p, ops.expm1):  # A backend spells these out with additions.
         return Use.ADDED
     return Use.INVERTED if kind in (ops.sqrt, ops.log, ops.pow_) else Use.NONE
@@ -154,6 +178,8 @@ def _risks(op: Op, varying: set[Value]) -> Use:
     if kind is ops.div:  # By a power of two, it is a product.
         is_product = ops.constant_value(op.operands[1]) is not None
         return _ANY & ~Use.WIDENED if is_product else Use.DIVIDED | Use.DIVISOR
+    if kind is ops.multiply_add:
+        return Use.NONE if op.operands[2] in varying else Use.SHIFTED
     if kind in (ops.add, ops.sub):  # (x + 2) + 3 to x + 5
         return Use.SHIFTED if has_constant else Use.NONE
     if kind is ops.sqrt:  # x / sqrt(y) to x * rsqrt(y), and log(sqrt(x)) to log(x) / 2

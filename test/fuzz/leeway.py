@@ -93,7 +93,8 @@ class _Careless:
     def _careless(self, op, arrays, results, x):
         wild = np.any(np.broadcast_arrays(*map(_is_wild, [*arrays, *results])), axis=0)
         size, ulps = _sizes(x), 32
-        if op.kind is ops.adamax or (x.dtype in dtypes.COMPLEX and op.kind not in _ROUNDED_ONCE):
+        is_chain = x.dtype in dtypes.COMPLEX and op.kind not in _ROUNDED_ONCE
+        if is_chain or op.kind in (ops.adamax, ops.multiply_add):
             size = size + sum(map(_sizes, arrays[:4]))
         if op.kind is ops.pow_ and x.dtype in dtypes.COMPLEX:
             # NumPy too takes exp(b * log(a)), which magnifies the two roundings in its exponent.

@@ -51,6 +51,25 @@ def test_a_value_is_the_same_at_each_use(on_target):
     assert_same(got, [np.zeros(300), np.float32([1, 0]), X * 0, np.zeros((2, 2), np.float32)])
 
 
+@pytest.mark.parametrize("shape", [(100, 8), (3, 32), (3, 33), (2**13, 8), (2**11, 32)])
+@pytest.mark.share(3)
+def test_a_sum_reads_rounded_products(on_target, shape):
+    def run(x, y):
+        return (x * y).sum(1), (x.T * y.T).sum(0), (x.astype("float64") / 3 * y).sum(1)
+
+    x, y = RNG.uniform(1, 9, (2, *shape)).astype(np.float32)
+    x[:, 1], y[:, 1], x[:, 2:] = -x[:, 0], y[:, 0], 0
+    assert not np.any(on_target(run)(x, y))
+
+
+def test_a_polynomial_is_the_same_at_each_use(on_target):
+    def run(x):
+        y = ew.math.erf(x / 9) * 1e10
+        return (y - y.max()).max(), y - y[::-1][::-1], np.sort(y) - y[np.argsort(y)]
+
+    assert not any(map(np.any, on_target(run)(X)))
+
+
 def test_exp_and_log_do_not_cancel(on_target):
     def run(x):
         return np.log(np.exp(x)), np.exp(x) * np.exp(-2 * x), np.exp(x) / np.exp(x + 1)

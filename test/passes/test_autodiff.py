@@ -43,6 +43,7 @@ CASES = {
     "arithmetic": lambda x, y: (-x + y, x - y, x * y, x / y, x**y, (x * 7) % y, abs(x - 1)),
     "elementary": lambda x, y: [f(x) for f in (np.sqrt, np.exp, np.expm1, np.log, np.log1p)],
     "angles": lambda x, y: (np.sin(x), np.cos(x), np.tanh(x), np.arctan2(x, y)),
+    "a polynomial": built(lambda x, y: [ops.multiply_add(x, y, x)]),
     "stated slopes": lambda x, y: (np.hypot(x, y), np.arcsinh(x * y)),
     "choices": lambda x, y: (np.maximum(x, y) ** 2, np.minimum(x, y) ** 2, np.where(x > y, x, y)),
     "clips": lambda x, y: (ew.relu(x - 1) * y, ew.relu6(x * 5) * y, np.clip(x, y[::-1], y) * x),
