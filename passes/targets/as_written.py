@@ -7,6 +7,7 @@ that ops are fused.
 """
 
 import enum
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from edgewise.ir import dtypes, ops
-from edgewise.ir.builder import Builder, current, inline
+from edgewise.ir.builder import Builder, inline
 from edgewise.ir.core import Function, Op, Trait, Value
 
 
@@ -26,6 +27,7 @@ class Use(enum.Flag):
     SHIFTED = enum.auto()  # Added to what may be a constant.
     SUMMED = enum.auto()
     MULTIPLIED = enum.auto()
+    SQUARED = enum.auto()
     DIVIDED = enum.auto()
     DIVISOR = enum.auto()
     INVERTED = enum.auto()  # By a root, a power or a logarithm.
@@ -37,7 +39,10 @@ _PASS_ON = {
     *(ops.neg, ops.abs_, ops.select, ops.maximum, ops.minimum, ops.bitcast),
     *(ops.complex_, ops.real, ops.imag, ops.concat, ops.pad, ops.gather, ops.barrier),
 }
-_FUSED_PRODUCT = Use.ADDED | Use.SUMMED
+_SHIFTED = Use.ADDED | Use.SHIFTED
+_OF_A_PRODUCT = Use.ADDED | Use.SUMMED | Use.INVERTED
+_OF_A_SCALING = _OF_A_PRODUCT | Use.MULTIPLIED | Use.DIVIDED
+_OF_A_POWER = Use.DIVISOR | Use.INVERTED | Use.MULTIPLIED | Use.SQUARED
 
 
 def keep_as_written(function: Function, inlined: bool = False, on_cpu: bool = False) -> Function:
@@ -69,19 +74,21 @@ def _guard(
             return [ops.select(ops.eq(operands[kept], 0), 0, operands[kept])]
         leaves = Use.NONE if op.kind is ops.reduce else _ANY
         regions = {name: _guard(x, builder, leaves, on_cpu) for name, x in op.regions.items()}
-        results = current().emit(op.kind, operands, {**op.attrs, **regions})
-        return [_opaque(results[0]), *results[1:]] if op in exposed else results
+        types = [x.type for x in op.results]  # Known, and slow to infer again.
+        copy = Op(op.kind, operands, {**op.attrs, **regions}, types, op.location, builder.scope)
+        results = builder.insert(copy)
+        return [opaque(results[0]), *results[1:]] if op in exposed else results
 
+    def opaque(x: Value) -> Value:
+        return ops.select(ops.is_nan(x), nan(x.type), x)
+
+    nan = functools.cache(functools.partial(ops.splat, np.nan))
     with Builder(parent) as builder:
         args = builder.params_like(function)
         for i, x in enumerate(function.params if hides_params else ()):
             if x.dtype in dtypes.FLOAT and uses[x]:
-                args[i] = _opaque(ops.barrier(args[i]))
+                args[i] = opaque(ops.barrier(args[i]))
         return builder.finish(inline(function, args, build), function.name)
-
-
-def _opaque(x: Value) -> Value:
-    return ops.select(ops.is_nan(x), np.nan, x)
 
 
 def _is_rebuilt(op: Op) -> bool:
@@ -150,17 +157,19 @@ def _use(op: Op, i: int, later: Use, varying: set[Value]) -> Use:
         return later | (Use.SUMMED if op.attrs["combine"] == "add" else Use.NONE)
     if kind.region_names:
         return _ANY
+    if kind is ops.mul and op.operands[0] is op.operands[1]:
+        return Use.SQUARED
     if kind in (ops.add, ops.sub, ops.mul, ops.div):
         other = op.operands[1 - i]
         if kind in (ops.add, ops.sub):
-            use = Use.ADDED if other in varying else Use.ADDED | Use.SHIFTED
+            use = Use.ADDED if other in varying else _SHIFTED
         else:
             use = Use.MULTIPLIED if kind is ops.mul else (Use.DIVIDED, Use.DIVISOR)[i]
         known = ops.constant_value(other)
         may_go = known is not None and bool(np.all((known == 0) | (abs(known) == 1)))
         return use | later if may_go else use
     if kind is ops.multiply_add:
-        return Use.ADDED | Use.SHIFTED if i == 2 else Use.MULTIPLIED
+        return _SHIFTED if i == 2 else Use.MULTIPLIED
     if kind in (ops.log1p, ops.expm1):  # A backend spells these out with additions.
         return Use.ADDED
     return Use.INVERTED if kind in (ops.sqrt, ops.log, ops.pow_) else Use.NONE
@@ -173,8 +182,9 @@ def _risks(op: Op, varying: set[Value]) -> Use:
         return Use.NONE
     has_constant = not varying.issuperset(op.operands)
     if kind is ops.mul:  # (x * 2) * 3 to x * 6, and sqrt(x * x) to |x|
-        scaled = Use.MULTIPLIED | Use.DIVIDED if has_constant else Use.NONE
-        return _FUSED_PRODUCT | Use.INVERTED | scaled
+        if any(map(_is_literal, op.operands)):
+            return _OF_A_SCALING | Use.SQUARED
+        return _OF_A_SCALING if has_constant else _OF_A_PRODUCT
     if kind is ops.div:  # By a power of two, it is a product.
         is_product = ops.constant_value(op.operands[1]) is not None
         return _ANY & ~Use.WIDENED if is_product else Use.DIVIDED | Use.DIVISOR
@@ -183,14 +193,20 @@ def _risks(op: Op, varying: set[Value]) -> Use:
     if kind in (ops.add, ops.sub):  # (x + 2) + 3 to x + 5
         return Use.SHIFTED if has_constant else Use.NONE
     if kind is ops.sqrt:  # x / sqrt(y) to x * rsqrt(y), and log(sqrt(x)) to log(x) / 2
-        return Use.DIVISOR | Use.INVERTED | Use.MULTIPLIED
+        return _OF_A_POWER
     if kind is ops.exp:  # exp(x) * exp(y) to exp(x + y), and log(exp(x)) to x
-        return Use.DIVISOR | Use.INVERTED | Use.MULTIPLIED
+        return _OF_A_POWER
     if kind is ops.pow_:  # With a small constant exponent, it is a product or a quotient.
         return _ANY & ~Use.WIDENED
     if kind is ops.convert:
         return _risks_of_conversion(op.operands[0], op.result)
     return Use.ADDED if _starts_from_its_addend(op) else Use.NONE
+
+
+def _is_literal(x: Value) -> bool:
+    while x.op and Trait.MOVES in x.op.kind.traits:
+        x = x.op.operands[0]
+    return x.made_by(ops.constant) is not None
 
 
 def _risks_of_conversion(x: Value, y: Value) -> Use:

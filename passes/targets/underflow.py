@@ -152,8 +152,8 @@ def holds_subnormals(numbers: np.ndarray) -> bool:
     """A large table is not searched: it is data."""
     if numbers.dtype not in _FLUSHED or numbers.size > _MOST_SCANNED:
         return False
-    with np.errstate(invalid="ignore"):
-        return bool(np.any((numbers != 0) & (abs(numbers) < dtypes.finfo(numbers.dtype).tiny)))
+    tiny = float(dtypes.finfo(numbers.dtype).tiny)
+    return any(0 < abs(number) < tiny for number in numbers.ravel().tolist())
 
 
 def _is_small(x: Value) -> bool:

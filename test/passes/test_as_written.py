@@ -18,6 +18,7 @@ CHAINS = {
     "through a reversal": lambda x, y, edges: -(x * y)[::-1] + x,
     "through a selection": lambda x, y, edges: np.where(x > 3, x * y, 0) + y,
     "two small factors": lambda x, y, edges: edges * 1.38e-23 * 1.38e-23,
+    "squares of products": lambda x, y, edges: ((x * 0.3) ** 2, (x * y[0]) ** 2, (x / 3) ** 2),
     "two terms": lambda x, y, edges: x + 1e8 - 1e8,
     "two quotients": lambda x, y, edges: (x / y / y, x / (y / x), x / np.sqrt(y)),
     "a mask": lambda x, y, edges: (edges * (edges > 0), (edges > 0) / edges[3]),
