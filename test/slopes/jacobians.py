@@ -124,7 +124,8 @@ def _faults(sweep, got, target):
     sizes = np.fmax.reduce(abs(want), (1, 2), keepdims=True) if sweep.jointly else abs(want)
     counts = (abs(want) + error * sizes < float(info.max)) & (sizes < float(info.max))
     assert counts.mean() > 0.1, "too few points are in the domain"
-    excess = abs(got.astype(float) - want) - error * sizes - float(info.tiny)  # It may be flushed.
+    with np.errstate(invalid="ignore"):  # A subnormal may be flushed.
+        excess = abs(got.astype(float) - want) - error * sizes - float(info.tiny)
     is_off = counts & ~(excess <= 0)
     for i in np.flatnonzero(is_off.any((1, 2))):
         if sweep.wobble:

@@ -118,3 +118,23 @@ def test_lengths_whose_squares_are_out_of_range(on_target):
     units = np.float32([1e-30, 1, 1e30])
     found = on_target(lengths)(units[:, None] * np.float32([3, 4]))
     np.testing.assert_allclose(found, np.outer([5, 91 ** (1 / 3), 0.5], units), 1e-6)
+
+
+@pytest.mark.parametrize("size, rank", [(1, 0), (2, 0), (2, 1), (3, 1), (3, 2), (4, 1), (4, 2)])
+@pytest.mark.share(1)
+def test_the_second_derivative_of_a_singular_determinant(jit, size, rank):
+    rng = np.random.default_rng(0)
+    x = rng.integers(-3, 4, (size, rank)) @ rng.integers(-3, 4, (rank, size)) * 1.0
+    step = np.zeros_like(x)
+    step[0, -1] = 1
+
+    def along_step(x):
+        return (ew.grad(np.linalg.det)(x) * step).sum()
+
+    def difference(x):
+        """The determinant is linear in each element."""
+        return np.linalg.det(x + step) - np.linalg.det(x)
+
+    units = np.eye(x.size).reshape(-1, size, size)
+    want = np.reshape([difference(x + unit) - difference(x) for unit in units], x.shape)
+    np.testing.assert_allclose(jit(ew.grad(along_step))(x), want, atol=1e-10)

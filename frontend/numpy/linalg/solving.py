@@ -16,8 +16,10 @@ from edgewise.frontend.core.operands import as_int, caller, floating, promote_ty
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy.common import array, positions, require, with_rank
 from edgewise.frontend.numpy.indexing.reading import picked
+from edgewise.frontend.numpy.slopes import with_derivatives_of
 from edgewise.ir import dtypes, ops
 from edgewise.ir.constraints import require_at_least, require_equal
+from edgewise.ir.core import Value
 from edgewise.ir.errors import ShapeError
 from edgewise.ir.ops.rules import check_dtype
 
@@ -54,36 +56,41 @@ def _each_column(step: Any, start: Any, n: Any, *, reverse: bool = False) -> Any
     return scan(lambda x, k: (step(x, k), None), start, positions(n), reverse=reverse)[0]
 
 
-def _zero_column_last(x: Any, sign: Any, k: Any) -> tuple[Any, Any]:
-    """Swaps column k with the last one if it has no pivot.
+def _largest(sizes: Any, k: Any) -> Any:
+    """The row, from k on, of the largest size in a column."""
+    sizes = np.where(positions(sizes.shape[-2])[:, None] < k, -1, sizes)
+    # One more row, which never wins, lets a named size be 0.
+    sizes = np.pad(sizes, [(0, 0)] * (sizes.ndim - 2) + [(0, 1), (0, 0)], constant_values=-1)
+    return np.argmax(sizes, -2, keepdims=True)
 
-    A pivot of 0 eliminates nothing, which gives the right determinant but loses the slopes of the
-    elements below it. The last pivot has none below it.
+
+def _swap_rows(x: Any, sign: Any, k: Any, best: Any) -> tuple[Any, Any]:
+    rows: Any = positions(x.shape[-2])[:, None]
+    chosen: Any = Tracer(ops.take_along(value(x), value(best, shape=_at(x, k, -2).shape), -2))
+    x = np.where(rows == k, chosen, np.where(rows == best, _at(x, k, -2), x))
+    return x, np.where(best[..., 0, 0] == k, sign, -sign)
+
+
+def _eliminated(matrix: Any, *, for_slopes: bool = False) -> tuple[Any, Any]:
+    """Upper triangular by Gauss's elimination with swaps, and the sign of those swaps.
+
+    `for_slopes` swaps columns too, so that small pivots come last, and leaves the last two alone.
     """
-    columns: Any = positions(x.shape[-1])
-    end = np.zeros_like(k) + (x.shape[-1] - 1)
-    column, last = _at(x, k, -1), _at(x, end, -1)
-    moves = np.all((columns[:, None] < k) | (column == 0), -2, keepdims=True) & (k < end)
-    x = np.where(moves & (columns == k), last, np.where(moves & (columns == end), column, x))
-    return x, np.where(moves[..., 0, 0], -sign, sign)
-
-
-def _eliminated(matrix: Any, *, swap_columns: bool = False) -> tuple[Any, Any]:
-    """Upper triangular by Gauss's elimination with row swaps, and the sign of those swaps."""
     rows: Any = positions(matrix.shape[-2])[:, None]
 
     def step(state: tuple[Any, Any], k: Any) -> tuple[Any, Any]:
-        x, sign = _zero_column_last(*state, k) if swap_columns else state
-        sizes = np.where(rows < k, -1, abs(_at(x, k, -1)))
-        # One more row, which never wins, lets a named size be 0.
-        sizes = np.pad(sizes, [(0, 0)] * (x.ndim - 2) + [(0, 1), (0, 0)], constant_values=-1)
-        best = np.argmax(sizes, -2, keepdims=True)
-        chosen: Any = Tracer(ops.take_along(value(x), value(best, shape=_at(x, k, -2).shape), -2))
-        x = np.where(rows == k, chosen, np.where(rows == best, _at(x, k, -2), x))
-        pivot = _at(chosen, k, -1)
+        x, sign = state
+        if for_slopes:
+            tops = np.max(np.where(rows < k, 0, abs(x)), -2, initial=0)[..., None]
+            x, sign = _swap_rows(x.mT, sign, k, _largest(tops, k))
+            x = x.mT
+        x, sign = _swap_rows(x, sign, k, _largest(abs(_at(x, k, -1)), k))
+        chosen = _at(x, k, -2)
+        pivot, is_below = _at(chosen, k, -1), rows > k
+        if for_slopes:
+            is_below = is_below & (k + 2 < rows.size)
         factors = _at(x, k, -1) / np.where(pivot == 0, 1, pivot)
-        x = np.where(rows > k, x - factors * chosen, x)
-        return x, np.where(best[..., 0, 0] == k, sign, -sign)
+        return np.where(is_below, x - factors * chosen, x), sign
 
     return _each_column(step, (matrix, np.ones_like(matrix, shape=matrix.shape[:-2])), rows.size)
 
@@ -140,8 +147,19 @@ def inv(a: ArrayLike) -> Array:
 @numpy_function("linalg.det")
 def det(a: ArrayLike) -> Array:
     """The determinant of each matrix."""
-    upper, sign = _eliminated(_square(a), swap_columns=True)
-    return sign * np.prod(_diagonal(upper), -1)
+    x = _square(a)
+    upper, sign = _eliminated(x)
+    return Tracer(with_derivatives_of(value(sign * np.prod(_diagonal(upper), -1)), _smooth_det(x)))
+
+
+def _smooth_det(x: Any) -> Value:
+    """A determinant that divides by neither of the least pivots, so two derivatives hold at 0."""
+    x, sign = _eliminated(x, for_slopes=True)
+    x = np.pad(x, [(0, 0)] * (x.ndim - 2) + [(2, 0)] * 2)  # With ones, for sizes under 2.
+    rows: Any = positions(x.shape[-1])
+    x = np.where((rows[:, None] == rows) & (rows < 2), 1, x)
+    corner = x[..., -2, -2] * x[..., -1, -1] - x[..., -2, -1] * x[..., -1, -2]
+    return value(sign * np.prod(_diagonal(x)[..., :-2], -1) * corner)
 
 
 @numpy_function("linalg.slogdet")
