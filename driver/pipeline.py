@@ -44,6 +44,12 @@ class Convention(NamedTuple):
     """Whether the module checks its own sizes, for a caller without edgewise."""
     inlined: bool = False
     """Whether it becomes part of another's module, whose arithmetic is not guarded."""
+    outer_devices: int = 1
+    """How many devices that other module runs on."""
+
+    @property
+    def is_partitioned(self) -> bool:
+        return self.mesh is not None or self.outer_devices > 1
 
 
 @dataclass
@@ -135,7 +141,7 @@ def simplify_module(module: Module) -> None:
 
 def as_written(on_cpu: bool = False) -> Pass:
     def on_module(module: Module) -> None:
-        is_whole = on_cpu and module.convention.mesh is None  # A shard's sums are shorter.
+        is_whole = on_cpu and not module.convention.is_partitioned  # A shard's sums are shorter.
         module.function = keep_as_written(module.function, module.convention.inlined, is_whole)
 
     return Pass("keep-as-written", on_module)

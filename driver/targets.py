@@ -32,6 +32,7 @@ from edgewise.passes.targets.iree import (
     writes,
 )
 from edgewise.passes.targets.reciprocal_division import reciprocal_division
+from edgewise.passes.targets.shortcuts import drop_shortcuts
 from edgewise.passes.targets.sqrt_branch_cut import sqrt_branch_cut
 from edgewise.passes.targets.subnormal_angles import subnormal_angles
 from edgewise.passes.targets.underflow import keep_underflow_gradual
@@ -77,6 +78,7 @@ CANONICAL = [
     rewrite("drop-prints", drop_prints, lambda m: has_prints(m.function)),
     rewrite("inline-calls", inline_calls),
     rewrite("gradual-underflow", keep_underflow_gradual),
+    rewrite("drop-shortcuts", drop_shortcuts, lambda m: m.convention.is_partitioned),
     rewrite("bfloat16-as-bits", take_bfloat16_as_bits, lambda m: m.convention.bfloat16_as_bits),
     Pass("canonicalize", pipeline.canonicalize_module),
 ]

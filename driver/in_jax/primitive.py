@@ -72,7 +72,11 @@ def _varying_alike(args: Sequence[Any]) -> Sequence[Any]:
 
 def _inline(context: Any, *args: Any, inlined: Inlined, target: Target) -> Sequence[Any]:
     outer = context.module_context
-    module = compile_for(inlined.function, target, Convention(inlined=True)).mlir(outer.context)
+    # Inside `shard_map` there is no count, and each device runs the whole of our module.
+    convention = Convention(
+        inlined=True, outer_devices=getattr(outer.axis_context, "num_devices", 1)
+    )
+    module = compile_for(inlined.function, target, convention).mlir(outer.context)
     name = mlir.merge_mlir_modules(outer.module, "edgewise", module, outer.symbol_table)
     return func.CallOp(outer.symbol_table[name].type.results, name, list(args)).results
 

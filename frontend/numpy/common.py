@@ -85,7 +85,8 @@ def unless_extreme(
     is_moderate: Value, usual: Callable[[], Sequence[Value]], extreme: Callable[[], Sequence[Value]]
 ) -> Sequence[Value]:
     """A branch for rare input. Without the barrier, XLA would compute both sides and select."""
-    return ops.build_cond(ops.all_(is_moderate), usual, lambda: ops.barrier.many(*extreme()))
+    is_usual = ops.shortcut(ops.all_(is_moderate))
+    return ops.build_cond(is_usual, usual, lambda: ops.barrier.many(*extreme()))
 
 
 def parts_of(x: Value) -> list[Value]:

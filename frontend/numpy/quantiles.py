@@ -61,10 +61,15 @@ class _Samples(NamedTuple):
         own = [ops.iota(axis=axis, shape=index.shape, dtype=dtypes.i64) for axis in kept]
         return Tracer(ops.gather(value(self.rows), *own, index, axes=tuple(range(self.rows.ndim))))
 
+    def _last(self) -> Array:
+        """A NaN sorts even after what was left out."""
+        whole = Tracer(value(self.rows.shape[-1], dtypes.i64, self.size.shape))
+        return self._replace(size=whole).at(whole - 1)
+
     def finish(self, found: Array, dtype: DType, keepdims: bool) -> Array:
         found = array(found, dtype)
         if dtype in dtypes.FLOAT:
-            found = where((self.size == 0) | isnan(self.at(self.size - 1)), np.nan, found)
+            found = where((self.size == 0) | isnan(self._last()), np.nan, found)
         leading = found.shape[: found.ndim - self.size.ndim]
         return found.reshape(leading + self.kept_shape) if keepdims else found
 
@@ -77,8 +82,7 @@ def _samples(a: ArrayLike, axis: Axis, skips_nan: bool, kept: ArrayLike) -> _Sam
         kept = ~isnan(a) if kept is None else ~isnan(a) & kept
     count = reductions.count_of(a, axis, False, kept)
     if kept is not None and v.dtype in dtypes.ORDERED:  # What is left out must sort last.
-        last = np.nan if v.dtype in dtypes.FLOAT else dtypes.limits(v.dtype)[1]
-        v = reductions.masked(v, kept, last)
+        v = reductions.masked(v, kept, dtypes.limits(v.dtype)[1])
     flat = ops.reshaped(ops.transposed(v, others + axes), (*pick(v.shape, others), size))
     rows = Tracer(ops.sort(flat, axis=flat.rank - 1))
     kept_shape = tuple(1 if i in axes else n for i, n in enumerate(v.shape))

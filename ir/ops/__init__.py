@@ -12,9 +12,9 @@ from edgewise.ir.ops.creation import (
 from edgewise.ir.ops.cumulative import cumsum, prefixes
 from edgewise.ir.ops.elementwise import (
     abs_, add, and_, atan2, bitcast, cast, ceil, complex_, convert, cos, div, eq, exp, expm1, floor,
-    ge, gt, imag, is_nan, le, log, log1p, lt, maximum, minimum, mul, multiply_add, ne, neg, not_, or_,
-    pow_, real, reinterpret, rem, round_, select, shift_left, shift_right, sign, sin, sloped, sqrt,
-    stop_gradient, sub, tanh, with_slope, xor,
+    ge, gt, imag, is_nan, le, log, log1p, lt, maximum, minimum, mul, multiply_add, ne, neg, not_,
+    or_, pow_, real, reinterpret, rem, round_, select, shift_left, shift_right, shortcut, sign, sin,
+    sloped, sqrt, stop_gradient, sub, tanh, with_slope, xor,
 )
 from edgewise.ir.ops.indexing import (
     clamped, gather, in_range, is_last, put_along, scatter, take_along,

@@ -345,6 +345,15 @@ def stop_gradient(x: TensorType) -> TensorType:
 stop_gradient.reference(lambda x: x)
 
 
+shortcut = elementwise(
+    "shortcut",
+    "x, for a `cond` whose true branch is only the quicker one. A pass may take the other always.",
+    1,
+    BOOL,
+    np.asarray,
+)
+
+
 @define("with_slope", Trait.ELEMENTWISE)
 def with_slope(y: TensorType, x: TensorType, slope: TensorType) -> TensorType:
     """y, with `slope` added to its derivative by x."""

@@ -26,8 +26,8 @@ for _rule in (conv_of_nothing, widen_conv, conv_at_named_sizes):
     decompose.rule(ops.conv)(_rule)
 
 
-@decompose.rule(ops.stop_gradient, ops.with_slope)
-def drop_derivatives(op: Op) -> Replacement:
+@decompose.rule(ops.stop_gradient, ops.with_slope, ops.shortcut)
+def drop_annotation(op: Op) -> Replacement:
     return op.operands[0]
 
 

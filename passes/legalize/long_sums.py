@@ -113,7 +113,7 @@ def _into_copies(op: Op) -> Value | None:
     axis, copies = op.attrs["axes"][0], count // run + 1
     first, *others = (ops.cast(index, dtypes.i64) for index in indices)
     before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    first = ops.select(ops.in_range([first], [size]), _ordinals(first) / run * size + first, -1)
+    first = ops.select(ops.in_range([first], (size,)), _ordinals(first) / run * size + first, -1)
     tables = ops.splat(_nothing(x), x.type.with_shape((*before, copies * size, *after)))
     tables = ops.scatter(tables, updates, first, *others, **op.attrs)
     tables = ops.reshaped(tables, (*before, copies, size, *after))

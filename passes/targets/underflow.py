@@ -18,6 +18,7 @@ from edgewise.ir.builder import Builder, current, inline
 from edgewise.ir.calls import Call
 from edgewise.ir.core import Function, Op, Trait, Value
 from edgewise.ir.dtypes import DType
+from edgewise.passes.softmax import holds_exp_of_zero
 
 _FLUSHED = dtypes.FLOAT - {dtypes.f16}
 _COMPARISONS = {ops.eq, ops.ne, ops.lt, ops.le, ops.gt, ops.ge}
@@ -171,30 +172,9 @@ def _is_moderate(op: Op, faint: dict[Value, Faint], moderate: set[Value]) -> boo
             x in moderate for x in op.operands
         )
     if op.kind is ops.sum_:
-        return _holds_exp_of_zero(op)
+        return holds_exp_of_zero(op)
     keeps_size = Trait.MOVES in op.kind.traits or op.kind in (ops.mul, ops.convert)
     return keeps_size and moderate.issuperset(op.operands)
-
-
-def _holds_exp_of_zero(total: Op) -> bool:
-    """Whether this is `sum(exp(x - max(x)))`, with the difference perhaps scaled."""
-    power = total.operands[0].made_by(ops.exp)
-    gaps = [power.operands[0]] if power else []
-    for _ in range(2):
-        scaled = (x.made_by(ops.mul, ops.div, ops.neg) for x in gaps)
-        gaps += [x for op in scaled if op for x in op.operands]
-    for op in filter(None, (x.made_by(ops.sub) for x in gaps)):
-        for x, shift in (op.operands, op.operands[::-1]):
-            top = _before_moves(shift).made_by(ops.max_, ops.min_)
-            if top and _before_moves(top.operands[0]) is _before_moves(x):
-                return {a % x.rank for a in top.axes} <= {a % x.rank for a in total.axes}
-    return False
-
-
-def _before_moves(x: Value) -> Value:
-    while op := x.made_by(ops.broadcast, ops.reshape, ops.stop_gradient):
-        x = op.operands[0]
-    return x
 
 
 # The lifted copies

@@ -18,6 +18,7 @@ from edgewise.passes.flow import CONTROL
 from edgewise.passes.rewriter import RuleSet
 from edgewise.passes.transforms.activity import fed_by, feeding, sources
 from edgewise.passes.transforms.gates import Gates
+from edgewise.passes.transforms.summed_exp import widen_sums_of_exp
 
 Cotangents = Sequence[Value | None]
 Pullback = Callable[[Cotangents], Cotangents]
@@ -42,7 +43,7 @@ def linearize(
     differentiable path" on both sides. A parameter in `sparse` that is only ever read by rows
     gets `Rows`.
     """
-    function, tags = open_calls(function)
+    function, tags = open_calls(widen_sums_of_exp(function))
     reach = sources(function, [(i in wanted) << i for i in range(len(args))])
     tape: list[tuple[Op, Pullback]] = []
     lookups: dict[Op, Value] = {}

@@ -110,6 +110,24 @@ def test_in_a_loop_and_under_grad(on_target):
     assert gradient == pytest.approx([0.25, -0.25], rel=1e-4)
 
 
+@pytest.mark.parametrize(("dtype", "ends"), [("float32", [86, 88, -90]), ("float16", [10, -12])])
+@pytest.mark.share(3)
+def test_gradients_at_the_ends_of_the_range(on_target, dtype, ends):
+    spellings = [
+        lambda z: (np.exp(z) / np.exp(z).sum())[0],
+        lambda z: np.log(np.exp(z).mean()) / 1024,
+        lambda z: np.exp(z[0]) / (np.exp(z[0]) + np.exp(z[1])),
+        lambda z: np.exp(z) @ np.array([1, 0], dtype) / np.exp(z).sum(),
+    ]
+    p = 1 / (1 + np.exp(-1))
+    of_share = [p * (1 - p), -p * (1 - p)]
+    run = on_target(lambda z: np.stack([ew.grad(fn)(z) for fn in spellings]))
+    for end in ends:
+        got = run(np.array([end, end - 1], dtype))
+        want = [of_share, [p / 1024, (1 - p) / 1024], of_share, of_share]
+        np.testing.assert_allclose(got, want, 2 * finfo(dtype).eps)
+
+
 def shifted(x, scale=1):
     return np.exp((x - x.max(-1, keepdims=True)) / scale)
 

@@ -74,6 +74,20 @@ def test_logits_of_a_sharded_vocabulary_stay_where_they_are():
     assert max(exchanged(decode)) <= 2
 
 
+def test_rows_are_rescaled_without_a_word_between_devices():
+    def run(x):
+        return np.prod(x, 1), np.cumprod(x, 1)[:, -1], np.std(x, 1), np.linalg.norm(x, axis=1)
+
+    rows = np.float32([[1], [1.5]] * 4) + np.linspace(-0.1, 0.1, 100, dtype=np.float32)
+    x, jitted = ew.asarray(rows, device=on(LINE, "d")), ew.jit(run)
+    for got, want in zip(jitted(x), run(rows), strict=True):
+        assert got.sharding == on(LINE, "d")
+        np.testing.assert_allclose(got, want, 1e-5)
+    assert not exchanged(jitted)
+    inside = jax.jit(ew.to_jax(run)).lower(jax.device_put(rows, on(LINE, "d")))
+    assert not re.search(r" all-gather\(|pred\[\] all-reduce\(", inside.compile().as_text())
+
+
 def test_k_larger_than_a_shard():
     x = np.array([3, 1, 3, 0, 2, 3, 1, 2], np.int64)
     values, indices = ew.top_k(ew.asarray(x, device=on(LINE, "d")), 5)

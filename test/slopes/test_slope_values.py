@@ -138,3 +138,12 @@ def test_the_second_derivative_of_a_singular_determinant(jit, size, rank):
     units = np.eye(x.size).reshape(-1, size, size)
     want = np.reshape([difference(x + unit) - difference(x) for unit in units], x.shape)
     np.testing.assert_allclose(jit(ew.grad(along_step))(x), want, atol=1e-10)
+
+
+def test_what_is_left_out_passes_check_numerics(jit):
+    def slopes(x):
+        root_norm = ew.grad(lambda x: np.linalg.norm(x, 0.5))
+        return root_norm(x), ew.grad(lambda x: np.median(x[x > 0]))(x)
+
+    got = jit(slopes, check_numerics=True)(np.float32([0, 1, 4]))
+    np.testing.assert_allclose(got, [[0, 3, 1.5], [0, 0.5, 0.5]], 1e-6)

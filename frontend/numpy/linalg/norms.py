@@ -43,7 +43,8 @@ def _p_norm(size: Value, axes: Axes, order: float) -> Value:
     flat = broadcast_value(is_flat, size.shape)
     sizes, divisor = ops.select(flat, 1, size), ops.select(is_flat, 1, unit)
     root = ops.pow_(summed(_power_of_ratio(sizes, divisor, order), axes), 1 / order)
-    slope = _power_of_ratio(sizes, divisor, order - 1)
+    flat = flat | ops.eq(size, 0) if order < 1 else flat  # The slope of abs is 0 there.
+    slope = _power_of_ratio(ops.select(flat, 1, sizes), divisor, order - 1)
     slope = ops.select(flat, 0, slope * broadcast_value(ops.pow_(root, 1 - order), size.shape))
     return sloped_reduction(ops.select(is_flat, unit, root * unit), axes, (size, slope))
 
