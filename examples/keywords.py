@@ -30,10 +30,12 @@ Tree = dict[str, Any]
 @ew.jit
 def init(key: ew.Array) -> Tree:
     keys = random.split(key, 3)
+    out = nn.init_dense(keys[2], WIDTH, len(WORDS))
     return {
         "conv": nn.init_conv(keys[0], speech.BANDS, WIDTH, TAPS),
         "gru": nn.init_gru(keys[1], WIDTH, WIDTH),
-        "out": nn.init_dense(keys[2], WIDTH, len(WORDS)),
+        # It starts out hearing no word. Otherwise it may settle on taking silence for one.
+        "out": {**out, "bias": out["bias"] - 3},
     }
 
 
