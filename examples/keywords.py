@@ -22,7 +22,7 @@ TRAINING_VOICES = (
 TEST_VOICES = ("m4", "f3", "david", "steph", "benjamin", "victor", "Annie", "zac", "sandro")
 TAPS, WIDTH = 5, 48
 CLIP, SHIFT = 7000, 3200
-BATCH, STEPS = 32, 800
+BATCH, STEPS = 32, 1600
 
 Tree = dict[str, Any]
 
