@@ -6,8 +6,14 @@ from edgewise.passes.rewriter import Replacement
 
 
 def conv_of_nothing(op: Op) -> Replacement:
-    is_empty = any(0 in x.shape for x in (*op.operands, op.result))
-    return ops.zeros_like(op.result) if is_empty else None
+    """An empty x still has its padding, which an infinite weight turns to NaN."""
+    x, kernel = op.operands
+    if 0 in kernel.shape + op.result.shape:
+        return ops.zeros_like(op.result)
+    if 0 not in x.shape:
+        return None
+    zeros = ops.splat(0, x.type.with_shape([1 if size == 0 else size for size in x.shape]))
+    return ops.conv(zeros, kernel, **op.attrs)
 
 
 def widen_conv(op: Op) -> Replacement:

@@ -74,3 +74,20 @@ def test_an_infinite_weight_times_padding_is_nan(on_target, dtype):
     padded, spaced = on_target(run)(np.ones((1, 3, 1), dtype), w)
     np.testing.assert_array_equal(padded, [np.nan, np.inf, np.inf])
     np.testing.assert_array_equal(spaced, [np.inf, np.nan] * 3 + [np.nan])
+
+
+@pytest.mark.parametrize("taps", [1, 2])
+def test_a_short_kernel_multiplies_its_padding(on_target, taps):
+    def run(x, w):
+        return nn.conv({"weight": w}, x, padding=1)[0, :, 0]
+
+    got = on_target(run)(np.ones((1, 4, 1), np.float32), np.full((taps, 1, 1), np.inf, np.float32))
+    np.testing.assert_array_equal(got, [np.nan, *[np.inf] * (5 - taps), np.nan])
+
+
+def test_an_empty_signal_still_has_its_padding(on_target):
+    def run(x, w):
+        return nn.conv({"weight": w}, x, padding=1)[0]
+
+    got = on_target(run)(np.ones((1, 0, 1), np.float32), np.float32([[[np.inf, 1]]]))
+    np.testing.assert_array_equal(got, [[np.nan, 0]] * 2)

@@ -1,9 +1,10 @@
 """XLA's CPU backend may skip a convolution's zeros, though 0 times infinity is NaN (0.10 to 0.12).
 
 It multiplies them in the usual case, which so pays nothing: float32 pictures or signals without
-gaps, and no smaller than the kernel.
+gaps, no smaller than the kernel, and with more than two terms to each sum.
 """
 
+import math
 import operator
 
 import numpy as np
@@ -20,7 +21,8 @@ def multiply_padding(op: Op) -> Replacement:
     """A tap reads a zero if it lies outside along any one axis, so each axis has its own mask."""
     (x, kernel), y = op.operands, op.result
     fits = all(map(operator.le, kernel.shape, x.shape[1:-1]))
-    if fits and y.dtype == dtypes.f32 and y.rank <= 4 and max(op.attrs["spacing"]) == 1:
+    is_usual = fits and y.dtype == dtypes.f32 and y.rank <= 4 and max(op.attrs["spacing"]) == 1
+    if is_usual and math.prod(kernel.type.static_shape[:-1]) > 2:
         return None
     padded = {a: inside for a in range(y.rank - 2) if not (inside := _inside(op, a)).all()}
     if not padded:
