@@ -13,6 +13,7 @@ from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Op, Trait, Value
 from edgewise.ir.dims import Symbolic
 from edgewise.ir.interpreter import evaluate
+from edgewise.ir.ops.layout import span, steps
 from edgewise.ir.ops.rules import normalized, pick
 from edgewise.ir.record import with_trait
 from edgewise.passes.rewriter import Replacement, RuleSet
@@ -38,6 +39,19 @@ def fold_empty(op: Op) -> Replacement:
     if op.kind is ops.constant or not all(0 in x.shape for x in op.results) or op.has_effect:
         return None
     return [ops.zeros_like(x) for x in op.results]
+
+
+@simplify.rule(ops.sum_, ops.dot)
+def fold_empty_sum(op: Op) -> Replacement:
+    """A sum of no terms is +0. (A convolution may still have terms: its padding, times a NaN.)"""
+    return ops.zeros_like(op.result) if any(0 in x.shape for x in op.operands) else None
+
+
+@simplify.rule(ops.pad)
+def fold_empty_pad(op: Op) -> Replacement:
+    """Only the filler is there."""
+    x, filler = op.operands
+    return ops.spread(filler, op.result.shape) if 0 in x.shape else None
 
 
 @simplify.rule()
@@ -115,6 +129,52 @@ def drop_empty_parts(op: Op) -> Replacement:
     return ops.concat(*parts, **op.attrs) if len(parts) < len(op.operands) else None
 
 
+@simplify.rule(ops.concat)
+def join_splats(op: Op) -> Replacement:
+    """Every part holds the same bits."""
+    numbers = [ops.splat_value(x) for x in op.operands]
+    bits = {None if number is None else number.tobytes() for number in numbers}
+    return ops.splat(numbers[0], op.result.type) if len(bits) == 1 and None not in bits else None
+
+
+def _extent(op: Op, part: Value, axis: int) -> tuple[int, int] | None:
+    """Where the part that is sliced or padded begins and ends along an axis, if that is known."""
+    first = op.attrs["start"][axis]
+    end = first + span(part.shape[axis], steps(op.attrs["step"], part.rank)[axis])
+    return (first, end) if isinstance(first, int) and isinstance(end, int) else None
+
+
+@simplify.rule(ops.slice_)
+def slice_of_padding(op: Op) -> Replacement:
+    """A window that misses the padded array along one axis holds only the filler."""
+    if not (pad := op.operands[0].made_by(ops.pad)):
+        return None
+    x, filler = pad.operands
+    for axis in range(x.rank):
+        read, held = _extent(op, op.result, axis), _extent(pad, x, axis)
+        if read and held and (read[1] <= held[0] or held[1] <= read[0]):
+            return ops.spread(filler, op.result.shape)
+    return None
+
+
+@simplify.rule(ops.slice_)
+def slice_of_part(op: Op) -> Replacement:
+    """A window within one part of a concatenation reads that part alone."""
+    if not (concat := op.operands[0].made_by(ops.concat)):
+        return None
+    axis, offset = concat.attrs["axis"], 0
+    read = _extent(op, op.result, axis)
+    for part in concat.operands:
+        if not read or not isinstance(size := part.shape[axis], int):
+            return None
+        if offset <= read[0] and read[1] <= offset + size:
+            start = list(op.attrs["start"])
+            start[axis] -= offset
+            return ops.slice_(part, **{**op.attrs, "start": tuple(start)})
+        offset += size
+    return None
+
+
 @simplify.rule(ops.reshape, ops.bitcast)
 def keep_last(op: Op) -> Replacement:
     """Both keep the bits and their order, so only the final type matters."""
@@ -152,6 +212,14 @@ def drop_neutral_integer(op: Op) -> Replacement:
         if (number := ops.splat_value(other)) is not None and number == neutral:
             return kept
     return None
+
+
+@simplify.rule(ops.mul, ops.and_)
+def fold_integer_zero(op: Op) -> Replacement:
+    """Integers and bools have no NaN or infinity that would survive a zero."""
+    if op.result.dtype in dtypes.INEXACT:
+        return None
+    return next((x for x in op.operands if ops.splat_value(x) == 0), None)
 
 
 @simplify.rule(ops.eq, ops.ne, ops.lt, ops.le, ops.gt, ops.ge, ops.sub)

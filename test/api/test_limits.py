@@ -24,6 +24,7 @@ from edgewise.passes.check_shapes import check_shapes
 
 MEMORY, SECONDS = 2**27, 5
 HUGE = 2**40
+INDEX = "%i = constant {value = 0} : i64[]"
 
 
 def file(data, size=None):
@@ -146,7 +147,11 @@ CASES = [
     (lambda: export(ones(HUGE)), "<Program f()>"),
     (lambda: folded(ones(HUGE), f"%r = exp %x : f32[{HUGE}]"), "'constant'"),
     (lambda: folded(ones(HUGE), "%r = sum %x {axes = [0]} : f32[]"), "constant sum"),
-    (lambda: folded(ones(0, HUGE), "%r = sum %x {axes = [0, 1]} : f32[]"), "constant sum"),
+    (lambda: folded(ones(0, HUGE), "%r = sum %x {axes = [0, 1]} : f32[]"), "'constant'"),
+    (
+        lambda: folded(ones(0, HUGE), INDEX, "%r = gather %x, %i, %i {axes = [0, 1]} : f32[]"),
+        "gather",
+    ),
     (lambda: convolution(32), "constant conv"),
 ]
 

@@ -38,6 +38,34 @@ def test_chains_give_numpys_bits(on_target):
         assert_same(got, want, name)
 
 
+def test_a_zero_is_added_however_it_was_made(on_target):
+    def run(x, y, empty, i):
+        zeros = np.zeros_like(y)
+        made = [
+            np.pad(empty, (0, len(y))),
+            np.pad(y, (0, len(y)))[len(y) :],
+            np.concatenate([y, zeros])[len(y) :],
+            np.concatenate([zeros[:10], zeros[10:]]),
+            empty.sum(),
+            empty @ empty,
+            (i * 0).astype("float32"),
+            (i & 0).astype("float32"),
+        ]
+        return [x + zero for zero in made]
+
+    y = np.ones(5000, np.float32)  # Too long to be folded as a small constant.
+    assert_same(on_target(run)(y * -0.0, y, y[:0], np.arange(len(y))), [y * 0] * 8)
+
+
+def test_a_slice_of_a_padded_or_joined_array_reads_the_right_elements(on_target):
+    def run(x, y):
+        wholes = np.pad(x, (3, 2), constant_values=7), np.concatenate([x, y, x[:1]])
+        windows = [slice(a, b, c) for a in range(9) for b in range(a + 1, 10) for c in (1, 3)]
+        return np.concatenate([whole[window] for whole in wholes for window in windows])
+
+    assert_same(on_target(run)(X[:4], Y[:4]), run(X[:4], Y[:4]))
+
+
 def test_a_value_is_the_same_at_each_use(on_target):
     def run(c, a, logits, x, y):
         return (
