@@ -2,6 +2,7 @@
 
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Op, Value
+from edgewise.passes.legalize.guard_empty_axes import never_empty
 from edgewise.passes.rewriter import Replacement
 
 
@@ -10,10 +11,8 @@ def conv_of_nothing(op: Op) -> Replacement:
     x, kernel = op.operands
     if 0 in kernel.shape + op.result.shape:
         return ops.zeros_like(op.result)
-    if 0 not in x.shape:
-        return None
-    zeros = ops.splat(0, x.type.with_shape([1 if size == 0 else size for size in x.shape]))
-    return ops.conv(zeros, kernel, **op.attrs)
+    empty = [axis for axis, size in enumerate(x.shape) if size == 0]
+    return ops.conv(never_empty(x, empty), kernel, **op.attrs) if empty else None
 
 
 def widen_conv(op: Op) -> Replacement:

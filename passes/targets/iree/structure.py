@@ -25,12 +25,10 @@ def skip_empty_updates(op: Op) -> Replacement:
     return op.operands[0] if 0 in op.operands[1].shape else None
 
 
-@structure.rule(ops.dot, ops.reduce)
+@structure.rule(ops.reduce)
 def skip_empty_operands(op: Op) -> Replacement:
     if 0 not in op.operands[0].shape:
         return None
-    if op.kind is ops.dot:
-        return ops.zeros_like(op.result)
     return [ops.spread(x, op.results[0].shape) for x in op.operands[len(op.results) :]]
 
 
