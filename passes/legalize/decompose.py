@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.builder import inline, region
 from edgewise.ir.core import OPS, Function, Op, Value
+from edgewise.ir.keys import Order, from_bits, index_dtype_for, order_of, to_bits
 from edgewise.ir.ops.rules import Axes, pick
 from edgewise.ir.types import TensorType
-from edgewise.passes.keys import Order, from_bits, index_dtype_for, order_of, to_bits
 from edgewise.passes.legalize.convolution import conv_at_named_sizes, conv_of_nothing, widen_conv
 from edgewise.passes.rewriter import Replacement, RuleSet
 

@@ -7,7 +7,7 @@ and any other the signed integers with its bits. `runtime/plain.py` does the sam
 from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import Builder, inline
 from edgewise.ir.core import Function, Value
-from edgewise.passes.keys import from_bits, to_bits
+from edgewise.ir.keys import from_bits, to_bits
 
 
 def with_plain_types(function: Function) -> Function:

@@ -2,7 +2,7 @@
 
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Op
-from edgewise.passes.keys import to_bits
+from edgewise.ir.keys import to_bits
 from edgewise.passes.rewriter import Replacement, RuleSet
 
 sqrt_branch_cut = RuleSet(repeat=False)

@@ -2,7 +2,7 @@
 
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Op, Value
-from edgewise.passes.keys import from_bits, to_bits
+from edgewise.ir.keys import from_bits, to_bits
 from edgewise.passes.rewriter import Replacement, RuleSet
 
 subnormal_angles = RuleSet(repeat=False)

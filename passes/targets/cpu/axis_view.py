@@ -15,9 +15,9 @@ from dataclasses import dataclass
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Op, Value
 from edgewise.ir.dims import Shape
+from edgewise.ir.keys import Order, index_dtype_for, order_of
 from edgewise.ir.ops.rules import pick
 from edgewise.ir.types import TensorType
-from edgewise.passes.keys import Order, index_dtype_for, order_of
 from edgewise.passes.rewriter import has_one_use
 
 MOST_FUSED_OPS = 12

@@ -13,7 +13,7 @@ from collections.abc import Callable
 
 from edgewise.ir import ops
 from edgewise.ir.core import Op, Value
-from edgewise.passes.keys import EXTREMES, index_dtype_for
+from edgewise.ir.keys import EXTREMES, index_dtype_for
 from edgewise.passes.legalize.decompose import first_best
 from edgewise.passes.rewriter import Replacement, RuleSet
 from edgewise.passes.targets.cpu.axis_view import AxisView, stored

@@ -5,8 +5,8 @@ import math
 
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Op, Value
+from edgewise.ir.keys import Order, from_bits, index_dtype_for, to_bits
 from edgewise.ir.types import TensorType
-from edgewise.passes.keys import Order, from_bits, index_dtype_for, to_bits
 from edgewise.passes.rewriter import Replacement, RuleSet
 from edgewise.passes.targets.cpu.axis_view import AxisView, stored
 from edgewise.passes.targets.cpu.selection import SMALL

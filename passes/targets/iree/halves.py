@@ -6,7 +6,7 @@ So half precision is computed in float32, and converted by its bits where IREE's
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import OPS, Op, Trait, Value
 from edgewise.ir.dtypes import DType
-from edgewise.passes.keys import from_bits, to_bits
+from edgewise.ir.keys import from_bits, to_bits
 from edgewise.passes.rewriter import Replacement, RuleSet
 
 halves = RuleSet(repeat=False)

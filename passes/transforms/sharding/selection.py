@@ -10,9 +10,9 @@ from typing import Any
 from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import copy_op, region
 from edgewise.ir.core import Function, Op, Trait, Value
+from edgewise.ir.keys import EXTREMES, LARGEST, order_of
 from edgewise.ir.ops.rules import Axes, pick, replaced
 from edgewise.ir.record import OpDef
-from edgewise.passes.keys import EXTREMES, LARGEST, order_of
 from edgewise.passes.rewriter import rebuild
 from edgewise.passes.transforms.sharding.layouts import Layout
 
