@@ -15,7 +15,9 @@ from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation.meanings import meaning_of
 from edgewise.frontend.mutation.python_arithmetic import LARGEST
 from edgewise.ir import builder, dtypes
+from edgewise.ir.strides import Strides
 from edgewise.ir.types import TensorType
+from edgewise.passes.targets.native.regions import SMALL
 from edgewise.runtime.devices import Device
 
 Argument: TypeAlias = DeviceArray | np.ndarray | int | float | complex
@@ -67,12 +69,19 @@ def read_arguments(
     return arguments, (*map(trace_key_of, arguments), *map(meaning_of, leaves))
 
 
+def strides_of(argument: Any) -> Strides | None:
+    """For a NumPy array that is large enough to be worth reading where it lies."""
+    if type(argument) is not np.ndarray or argument.size < SMALL:
+        return None
+    return argument.strides
+
+
 def key_of(argument: Any) -> Any:
     """What decides whether two arguments can share an executable."""
     kind = type(argument)
     if kind is DeviceArray:
         return argument._placement
-    return (argument.shape, argument.dtype) if kind is np.ndarray else kind
+    return (argument.shape, argument.dtype, strides_of(argument)) if kind is np.ndarray else kind
 
 
 def trace_key_of(argument: Any) -> Any:
@@ -80,11 +89,9 @@ def trace_key_of(argument: Any) -> Any:
     kind = type(argument)
     if kind is DeviceArray:
         return argument._placement
-    return (
-        (argument.shape, argument.dtype, argument.flags.c_contiguous)
-        if kind is np.ndarray
-        else kind
-    )
+    if kind is not np.ndarray:
+        return kind
+    return argument.shape, argument.dtype, strides_of(argument) or argument.flags.c_contiguous
 
 
 def type_of(argument: Argument) -> TensorType:

@@ -10,6 +10,7 @@ from edgewise.driver.pipeline import Convention
 from edgewise.driver.targets import INTERPRETER, IREE, Target, compile_for, fastest, find_target
 from edgewise.ir.core import Function
 from edgewise.ir.errors import BackendError
+from edgewise.ir.strides import Strides
 from edgewise.ir.types import TensorType
 from edgewise.passes.legalize.thread_status import STATUS, Failure
 from edgewise.runtime import devices, memory
@@ -22,13 +23,17 @@ class Built(NamedTuple):
     executable: Executable
     failures: Sequence[Failure] = ()
     aliases: Mapping[int, int] = {}
+    lent: Collection[int] = ()
     recycled: Sequence[int] = ()
     """The results that are written into spare buffers. `Module` tells of the other fields."""
 
 
 class Backend(NamedTuple):
     name: str
-    build: Callable[[Function, Target | None, Device, Collection[int]], Built]
+    build: Callable[
+        [Function, Target | None, Device, Collection[int], Mapping[int, Strides]], Built
+    ]
+    """It is given the donated arguments, and the strides of those that are NumPy's."""
     takes_named_dims: bool
     """Whether one executable serves all sizes. Otherwise it is given a specialized function."""
     has_devices: bool = False
@@ -38,7 +43,11 @@ class Backend(NamedTuple):
 
 
 def _build_xla(
-    function: Function, target: Target | None, device: Device, donated: Collection[int]
+    function: Function,
+    target: Target | None,
+    device: Device,
+    donated: Collection[int],
+    offered: Mapping[int, Strides],
 ) -> Built:
     from edgewise.runtime import xla
 
@@ -46,13 +55,16 @@ def _build_xla(
         return device.kind == "cpu" and memory.SMALLEST_KEPT <= type.nbytes <= memory.results.limit
 
     as_bits = device.kind == "cpu" and xla.WIDENS_BFLOAT16 and not donated
-    convention = Convention(donated, bfloat16_as_bits=as_bits, recycles=recycles)
+    convention = Convention(donated, bfloat16_as_bits=as_bits, recycles=recycles, offered=offered)
     module = compile_for(function, target or fastest("xla", device.kind), convention)
     bytecode, results = module.bytecode(), module.function.result_types
     with stage("XLA"):
         loaded = xla.compile_module(bytecode, device, xla.survives_wide_vectors(module.function))
-    executable = xla.XlaExecutable(loaded, device, function.param_types, results, module.aliases)
-    return Built(executable, module.failures, module.aliases, list(module.spares.values()))
+    params = function.param_types
+    executable = xla.XlaExecutable(loaded, device, params, results, module.aliases, module.lent)
+    return Built(
+        executable, module.failures, module.aliases, module.lent, [*module.spares.values()]
+    )
 
 
 def _build_iree(function: Function, target: Target | None, *_: Any) -> Built:

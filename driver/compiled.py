@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
-from edgewise.driver.arguments import Argument, any_sharded, shared_device, trace_key_of
+from edgewise.driver.arguments import Argument, any_sharded, shared_device, strides_of, trace_key_of
 from edgewise.driver.backends import Backend, choose_device
 from edgewise.driver.runner import Runner
 from edgewise.frontend.core import trees
@@ -36,7 +36,8 @@ def runner_for(
         return MeshRunner(function, backend.target, arguments, donated)
     chosen = choose_device(backend, device, shared_device(arguments))
     names = [param.name for param in function.params]
-    built = backend.build(function, backend.target, chosen, donated)
+    offered = {i: s for i, x in enumerate(arguments) if i not in donated and (s := strides_of(x))}
+    built = backend.build(function, backend.target, chosen, donated, offered)
     return Runner(built, chosen, names, function.result_types, donated)
 
 

@@ -61,7 +61,7 @@ def _trace_and_run(
     result = LiveCall(call, passes_arrays=True).run(
         _executables,
         (*map(key_of, call.arguments), *map(os.environ.get, _SETTINGS)),
-        lambda function: runner_for(function, call.arguments, backend),
+        lambda function, hidden: runner_for(function, [*call.arguments, *hidden], backend),
         keeps_numpy and all_from_numpy(call.arguments),
     )
     return handed_back(result, call.structure, args, kwargs)

@@ -1,5 +1,6 @@
 """Hidden arguments: constants of a trace that are passed at each call, and not compiled in."""
 
+import itertools
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from edgewise.ir.ops.rules import inverse
 from edgewise.ir.types import TensorType
 from edgewise.passes.targets.underflow import holds_subnormals
 from edgewise.passes.transforms.lift_constants import Outline, lift_constants
-from edgewise.passes.transforms.shifted_tables import in_tiles, read_whole
+from edgewise.passes.transforms.shifted_tables import in_tiles, only_selected, read_whole
 from edgewise.runtime import memory
 from edgewise.runtime.cache import bounded_cache
 
@@ -53,6 +54,10 @@ class Passing(NamedTuple):
         return memory.from_aligned_address(array, self.skipped) if self.skipped else array
 
 
+Compile = Callable[[Function, Sequence[Any]], Runner]
+"""It is also given the hidden arguments that every call reads anew, and None for the others."""
+
+
 class Lifted(NamedTuple):
     runner: Runner
     passed: dict[int, Passing]
@@ -74,6 +79,27 @@ def _in_place(
     return function, [shifted[position] for position in read_whole(function, shifted)]
 
 
+def _compiled(
+    function: Function, constants: Sequence[Any], is_live: Mapping[int, bool], compile: Compile
+) -> tuple[Runner, dict[int, Passing]]:
+    """A table is passed as it is if kernels alone read it. Otherwise XLA needs it shifted."""
+    shifted = {i: Passing.of(constants[i], live) for i, live in is_live.items()}
+    selected = only_selected(function, {id(constants[i]) for i, x in shifted.items() if x.skipped})
+    plain = [i for i in shifted if id(constants[i]) in selected]
+    while True:
+        passed = shifted | {i: Passing.of(constants[i]) for i in plain}
+        lifted_function, copied = _in_place(function, constants, passed)
+        if copied:  # It is quicker to stage those, as a NumPy argument is.
+            passed |= {i: Passing.of(constants[i]) for i in copied}
+            lifted_function, _ = _in_place(function, constants, passed)
+        hidden = [how.argument(constants[i]) if is_live[i] else None for i, how in passed.items()]
+        runner = compile(lifted_function, hidden)
+        params = dict(zip(passed, itertools.count(len(function.params))))
+        if plain == (lent := [i for i in plain if params[i] in runner.built.lent]):
+            return runner, passed
+        plain = lent
+
+
 class Executables:
     """One for each outline. A constant that differs from the last time becomes an argument."""
 
@@ -90,7 +116,7 @@ class Executables:
         key: Hashable,
         lent: Mapping[int, bool],
         likely: Collection[int],
-        compile: Callable[[Function], Runner],
+        compile: Compile,
     ) -> Lifted:
         """The constants that are `lent` must be passed, each with whether it is read where it lies.
 
@@ -110,12 +136,7 @@ class Executables:
                 return old
             likely = [*likely, *old.passed, *differing]
         wanted = {i: False for i in likely if not must_be_seen(i)} | dict(lent)
-        passed = {i: Passing.of(constants[i], wanted[i]) for i in sorted(wanted)}
-        lifted_function, copied = _in_place(function, constants, passed)
-        if copied:  # It is quicker to stage those, as a NumPy argument is.
-            passed |= {i: Passing.of(constants[i]) for i in copied}
-            lifted_function, _ = _in_place(function, constants, passed)
+        runner, passed = _compiled(function, constants, dict(sorted(wanted.items())), compile)
         compiled_in = {i: x.tobytes() for i, x in enumerate(constants) if i not in passed}
-        lifted = Lifted(compile(lifted_function), passed, compiled_in)
-        latest[0] = lifted
+        latest[0] = lifted = Lifted(runner, passed, compiled_in)
         return lifted

@@ -131,8 +131,8 @@ class Jitted(Compiled):
         with timing() as stages:
             live = LiveCall(call, calls.memory)
 
-            def compile(function: Function) -> Runner:
-                runner = self._compile(function, backend, live.results, call)
+            def compile(function: Function, hidden: Sequence[Any]) -> Runner:
+                runner = self._compile(function, hidden, backend, live.results, call)
                 calls.memory.compiles += 1
                 self._log.compiled(signature.describe(structure, call.arguments), stages)
                 return runner
@@ -152,13 +152,18 @@ class Jitted(Compiled):
         return result
 
     def _compile(
-        self, function: Function, backend: Backend, results: Structure, call: Call
+        self,
+        function: Function,
+        hidden: Sequence[Any],
+        backend: Backend,
+        results: Structure,
+        call: Call,
     ) -> Runner:
         structure, leaves = call.structure, call.arguments
         names = [param.name for param in function.params[: len(leaves)]]
         donated = [i for i, name in enumerate(names) if name.partition(".")[0] in self._donated]
         if not trees.flatten(self._shardings)[0]:
-            return runner_for(function, leaves, backend, self._device, donated)
+            return runner_for(function, [*leaves, *hidden], backend, self._device, donated)
         if not backend.has_devices or self._device:
             message = f"shardings cannot be used with {self._device or backend.name}"
             raise BackendError(message, "leave backend and device out: the mesh names the devices")

@@ -1,18 +1,17 @@
 """Traces a call of the user's function and runs it, with the effects that the function has."""
 
 import functools
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from edgewise.driver.arguments import Argument
+from edgewise.driver.arguments import Argument, strides_of
 from edgewise.driver.array import to_device
 from edgewise.driver.compile_log import stage
 from edgewise.driver.compiled import Entry
 from edgewise.driver.containers import count_returned, parts_of, refuse_shared
-from edgewise.driver.hidden import Executables, Passing, with_hidden
-from edgewise.driver.runner import Runner
+from edgewise.driver.hidden import Compile, Executables, Passing, with_hidden
 from edgewise.driver.signature import Call
 from edgewise.frontend.capture import facts
 from edgewise.frontend.capture.guards import Guards
@@ -21,7 +20,6 @@ from edgewise.frontend.capture.watch import Memory
 from edgewise.frontend.core.operands import kind_rank
 from edgewise.ir import dtypes
 from edgewise.ir.calls import inline_calls
-from edgewise.ir.core import Function
 from edgewise.ir.errors import TraceError
 from edgewise.passes.transforms.lift_constants import outline
 from edgewise.passes.transforms.prints import prints_as_results
@@ -62,7 +60,7 @@ class LiveCall:
         self,
         executables: Executables,
         key: Hashable,
-        compile: Callable[[Function], Runner],
+        compile: Compile,
         as_numpy: bool,
     ) -> Any:
         try:
@@ -108,7 +106,7 @@ class LiveCall:
         self,
         executables: Executables,
         key: Hashable,
-        compile: Callable[[Function], Runner],
+        compile: Compile,
         as_numpy: bool,
     ) -> None:
         whole = inline_calls(self._capture.traced.function)
@@ -116,14 +114,17 @@ class LiveCall:
         shape = outline(function)
         self._constants = constants = shape.constants
         self._replaced = self._capture.replacements()
-        on_device = tuple(not isinstance(x.source, np.ndarray) for x in self._loans.values())
+        places = tuple(
+            (self._is_live(x), strides_of(x.constant)) if isinstance(x.source, np.ndarray) else None
+            for x in self._loans.values()
+        )
         lent = {
             i: self._is_live(loan) and isinstance(loan.source, np.ndarray)
             for i, x in enumerate(constants)
             if (loan := self._loans.get(id(x)))
         }
         likely = list(self._likely_to_change())
-        self._lifted = executables.find(function, shape, (key, on_device), lent, likely, compile)
+        self._lifted = executables.find(function, shape, (key, places), lent, likely, compile)
         passed = self._lifted.passed
         printing = with_hidden(whole, constants, passed) if lines and function.has_effect else None
         finishers = [(i, x) for i, x in self._capture.stored.finishers.items() if x]

@@ -10,9 +10,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from edgewise.driver import kernels
 from edgewise.driver.compile_log import stage
 from edgewise.ir.core import Function
 from edgewise.ir.ops.rules import Axes
+from edgewise.ir.strides import Strides
 from edgewise.ir.types import TensorType
 from edgewise.passes.canonicalize import canonicalize
 from edgewise.passes.canonicalize.simplify import simplify
@@ -20,6 +22,11 @@ from edgewise.passes.legalize.donation import add_spare_buffers, keep_on_failure
 from edgewise.passes.legalize.thread_status import Failure, thread_status
 from edgewise.passes.rewriter import RuleSet
 from edgewise.passes.targets.as_written import keep_as_written
+from edgewise.passes.targets.cpu import schedule_cpu
+from edgewise.passes.targets.cpu.tiling import tiling
+from edgewise.passes.targets.native.lending import lendable
+from edgewise.passes.targets.native.maps import form_maps
+from edgewise.passes.targets.native.selection import form_selections
 from edgewise.passes.transforms.sharding.layouts import Layout, propagate, whole
 from edgewise.passes.transforms.sharding.selection import select_per_shard
 
@@ -46,6 +53,8 @@ class Convention(NamedTuple):
     """Whether it becomes part of another's module, whose arithmetic is not guarded."""
     outer_devices: int = 1
     """How many devices that other module runs on."""
+    offered: Mapping[int, Strides] = {}
+    """The arguments that are NumPy's arrays, and could be read where they lie."""
 
     @property
     def is_partitioned(self) -> bool:
@@ -65,6 +74,8 @@ class Module:
     """The result that takes over each donated parameter's memory."""
     spares: Mapping[int, int] = field(default_factory=dict)
     """The same for the spare buffers, which follow the arguments."""
+    lent: Mapping[int, Strides] = field(default_factory=dict)
+    """Those of the offered arguments that are passed by address."""
     layouts: Sequence[Layout] = ()
     """On a mesh, how each result is sharded."""
     simplified: Function | None = None
@@ -107,13 +118,13 @@ def one_sweep(passes: Mapping[str, RuleSet]) -> Pass:
     return joined._replace(parts=list(itertools.starmap(rewrite, passes.items())))
 
 
-def schedule(name: str, run: Callable[[Function], Function] = lambda function: function) -> Pass:
+def schedule(name: str, run: Callable[[Function, Mapping[int, Strides]], Function]) -> Pass:
     """On a mesh, each device runs the schedule on its own shard, and XLA partitions the rest."""
 
     def on_module(module: Module) -> None:
         function, mesh = module.function, module.convention.mesh
         if mesh is None:
-            module.function = run(function)
+            module.function = run(function, module.convention.offered)
             return
         found = propagate(function, mesh.sizes, mesh.params)
         module.layouts = [
@@ -123,9 +134,30 @@ def schedule(name: str, run: Callable[[Function], Function] = lambda function: f
         # Memory can be handed on only between arrays that are sharded alike.
         pairs = module.aliases.items()
         module.aliases = {p: r for p, r in pairs if mesh.params[p] == module.layouts[r]}
-        module.function = canonicalize(select_per_shard(function, mesh.sizes, found, run))
+        sharded = select_per_shard(function, mesh.sizes, found, lambda part: run(part, {}))
+        module.function = canonicalize(sharded)
 
     return Pass(name, on_module)
+
+
+def _if_usable(formed: Function, plain: Function) -> Function:
+    return formed if formed is plain or kernels.are_usable() else plain
+
+
+def schedule_native(function: Function, offered: Mapping[int, Strides]) -> Function:
+    """A product is tiled first, so that a kernel selects from each tile."""
+    function = tiling(function)
+    return schedule_cpu(_if_usable(form_selections(function, offered), function))
+
+
+def add_map_kernels(module: Module) -> None:
+    """After the status, whose selects keep a donated array whole and so belong in its update."""
+    formed = form_maps(module.function, module.convention.offered, module.aliases)
+    module.function = _if_usable(formed, module.function)
+
+
+def lend_arguments(module: Module) -> None:
+    module.lent = lendable(module.function, module.convention.offered)
 
 
 def canonicalize_module(module: Module) -> None:
@@ -167,7 +199,8 @@ def add_spares(module: Module) -> None:
 def to_stablehlo(module: Module, context: Any) -> Any:
     from edgewise.lowering.stablehlo import lower, portable, sharding  # It loads jaxlib.
 
-    lowered = lower(module.function, {**module.aliases, **module.spares}, context)
+    aliases = {**module.aliases, **module.spares}
+    lowered = lower(module.function, aliases, context, module.lent, kernels.load)
     if mesh := module.convention.mesh:
         sharding.annotate(lowered, mesh.sizes, mesh.params, module.layouts)
     if module.convention.standalone:

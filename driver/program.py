@@ -132,12 +132,10 @@ class CompiledProgram(Compiled):
         if backend.takes_named_dims:
             build_once = functools.cache(
                 lambda device: backend.build(
-                    _to_run(program._function)[0], backend.target, device, ()
+                    _to_run(program._function)[0], backend.target, device, (), {}
                 )
             )
-            self._backend = backend._replace(
-                build=lambda _, __, device, donated: build_once(device)
-            )
+            self._backend = backend._replace(build=lambda _, __, device, *___: build_once(device))
 
     def _declared(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterable[Any]:
         params = self._function.params

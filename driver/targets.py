@@ -31,6 +31,7 @@ from edgewise.passes.targets.iree import (
     sums,
     writes,
 )
+from edgewise.passes.targets.native.regions import open_kernels
 from edgewise.passes.targets.reciprocal_division import reciprocal_division
 from edgewise.passes.targets.shortcuts import drop_shortcuts
 from edgewise.passes.targets.sqrt_branch_cut import sqrt_branch_cut
@@ -56,6 +57,8 @@ class Target(NamedTuple):
     lowering: Callable[[Module, Any], Any] = pipeline.to_stablehlo
     manifest: Mapping[str, Any] = {}
     """What an export tells its reader besides."""
+    travels_as: str | None = None
+    """If its modules run only in the process that made them, the target to export instead."""
 
 
 def compile_for(
@@ -77,6 +80,7 @@ def compile_for(
 CANONICAL = [
     rewrite("drop-prints", drop_prints, lambda m: has_prints(m.function)),
     rewrite("inline-calls", inline_calls),
+    rewrite("open-kernels", open_kernels),
     rewrite("gradual-underflow", keep_underflow_gradual),
     rewrite("drop-shortcuts", drop_shortcuts, lambda m: m.convention.is_partitioned),
     rewrite("bfloat16-as-bits", take_bfloat16_as_bits, lambda m: m.convention.bfloat16_as_bits),
@@ -86,7 +90,9 @@ _SIMPLIFY = Pass("simplify", pipeline.simplify_module)
 _PLAIN_TYPES = rewrite("plain-types", with_plain_types, lambda m: m.convention.plain_types)
 
 
-def _legalize(accuracy: Mapping[str, RuleSet], workarounds: Mapping[str, RuleSet]) -> list[Pass]:
+def _legalize(
+    accuracy: Mapping[str, RuleSet], workarounds: Mapping[str, RuleSet], fusing: Sequence[Pass] = ()
+) -> list[Pass]:
     """Schedules come before, as they must know an argmax. Nothing may simplify `workarounds`."""
     return [
         rewrite("long-sums", long_sums),
@@ -95,6 +101,7 @@ def _legalize(accuracy: Mapping[str, RuleSet], workarounds: Mapping[str, RuleSet
         rewrite("guard-empty-axes", guard_empty_axes),
         one_sweep({"expand-complex": expand_complex, **accuracy}),
         _SIMPLIFY,
+        *fusing,
         one_sweep({"harden": harden, **workarounds}),
     ]
 
@@ -112,22 +119,42 @@ _XLA = {
 }
 
 
-def _for_xla(scheduling: Pass, on_cpu: bool = False) -> list[Pass]:
+def _for_xla(scheduling: Pass, on_cpu: bool = False, fusing: Sequence[Pass] = ()) -> list[Pass]:
     return [
         *CANONICAL,
         scheduling,
         rewrite("xla-long-products", long_products),
-        *_legalize({"keep-digits": keep_digits}, _XLA_AND_IREE | _XLA),
+        *_legalize({"keep-digits": keep_digits}, _XLA_AND_IREE | _XLA, fusing),
         pipeline.as_written(on_cpu),
         Pass("spare-buffers", pipeline.add_spares),
     ]
 
 
-PORTABLE = Target("portable", _for_xla(schedule("schedule-portable")), "xla", ["cpu", "gpu"])
+def _as_it_is(name: str) -> Pass:
+    return schedule(name, lambda function, _: function)
+
+
+PORTABLE = Target("portable", _for_xla(_as_it_is("schedule-portable")), "xla", ["cpu", "gpu"])
 CPU = Target(
-    "cpu", _for_xla(schedule("schedule-cpu", schedule_cpu), on_cpu=True), "xla", ["cpu"], "cpu"
+    "cpu",
+    _for_xla(schedule("schedule-cpu", lambda function, _: schedule_cpu(function)), on_cpu=True),
+    "xla",
+    ["cpu"],
 )
-GPU = Target("gpu", _for_xla(schedule("schedule-gpu")), "xla", ["cpu", "gpu"], "gpu")
+# XLA cannot partition a kernel, so on a mesh there are only those that select from a shard.
+_MAPS = Pass("form-maps", pipeline.add_map_kernels, lambda m: not m.convention.is_partitioned)
+NATIVE = Target(
+    "native",
+    [
+        *_for_xla(schedule("schedule-native", pipeline.schedule_native), True, [_MAPS]),
+        Pass("lend-arguments", pipeline.lend_arguments, lambda m: bool(m.convention.offered)),
+    ],
+    "xla",
+    ["cpu"],
+    "cpu",
+    travels_as=CPU.name,
+)
+GPU = Target("gpu", _for_xla(_as_it_is("schedule-gpu")), "xla", ["cpu", "gpu"], "gpu")
 IREE = Target(
     "iree",
     [
@@ -166,7 +193,7 @@ INTERPRETER = Target(
     ["cpu"],
     "cpu",
 )
-TARGETS = {target.name: target for target in (PORTABLE, CPU, GPU, IREE, INTERPRETER)}
+TARGETS = {target.name: target for target in (PORTABLE, CPU, NATIVE, GPU, IREE, INTERPRETER)}
 
 PASSES = {
     "check-shapes": rewrite("check-shapes", check_shapes),

@@ -28,7 +28,7 @@ class Trait(enum.Flag):
     NONE = 0
     ELEMENTWISE = enum.auto()
     EFFECT = enum.auto()  # No pass removes or reorders it.
-    OPAQUE = enum.auto()  # It is never folded into a constant.
+    OPAQUE = enum.auto()  # It is never folded into a constant, and no rewrite enters its region.
     MOVES = enum.auto()  # It only rearranges, repeats or drops its operand's elements.
     CONVERTS = enum.auto()  # It only changes the element type.
     ALONG_AXES = enum.auto()  # It treats alike all axes but its `axes` or `axis`.

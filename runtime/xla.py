@@ -6,7 +6,7 @@ import contextlib
 import functools
 import logging
 import re
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -17,12 +17,14 @@ from jax.extend.backend import get_compile_options
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Function
 from edgewise.ir.errors import BackendError
+from edgewise.ir.strides import ADDRESS, Strides
 from edgewise.ir.types import TensorType
 from edgewise.runtime import devices, memory
 from edgewise.runtime.devices import Device
 from edgewise.runtime.disk_cache import DiskCache, key_for
 from edgewise.runtime.executable import Buffer
 from edgewise.runtime.jaxlib_private import DeviceList, array_maker, batched_device_put
+from edgewise.runtime.native.lending import Address
 
 Failure = jax.errors.JaxRuntimeError
 
@@ -152,8 +154,12 @@ class XlaExecutable:
         params: Sequence[TensorType],
         results: Sequence[TensorType],
         donated: Collection[int] = (),
+        lent: Mapping[int, Strides] = {},
     ) -> None:
         self.loaded = loaded
+        self._lent = lent
+        self._idle_addresses: list[list[Address]] = []
+        self._share_address = functools.partial(_transfer(ADDRESS, device), copy=False)
         # `loaded.execute` would work out each result's type and sharding again at every call.
         makers = [_array_maker(type, device) for type in results]
         start = checking_room(loaded) if device.kind == "cpu" else loaded.execute_sharded
@@ -174,7 +180,7 @@ class XlaExecutable:
 
     def _run_from_host(self, buffers: list[Buffer]) -> list[Buffer]:
         """Large NumPy arrays are read where they are, or from the staging pool, so this waits."""
-        blocks, borrowed = [], False
+        blocks, borrowed, addresses = [], bool(self._lent), self._lend(buffers)
         for i, array in enumerate(buffers):
             if type(array) is not np.ndarray:
                 continue
@@ -190,7 +196,22 @@ class XlaExecutable:
             results[0].block_until_ready()
             for block in blocks:
                 memory.unstage(block)
+            for address in addresses:
+                address.release()
+            self._idle_addresses += [addresses] if addresses else []
         return results
+
+    def _lend(self, buffers: list[Buffer]) -> list[Address]:
+        """Puts addresses in for the lent arrays."""
+        try:
+            addresses = self._idle_addresses.pop() if self._lent else []
+        except IndexError:
+            addresses = [Address(self._share_address) for _ in self._lent]
+        for address, (i, strides) in zip(addresses, self._lent.items(), strict=True):
+            if buffers[i].strides != strides:  # Kernels would read outside it.
+                raise BackendError("an array's strides changed during a call", "leave them alone")
+            buffers[i] = address.point_at(buffers[i])
+        return addresses
 
     def hlo(self) -> str:
         """The module after XLA's own optimizations."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from edgewise.driver.backends import BACKENDS, Backend, Built, find_backend
+from edgewise.driver.pipeline import Convention
 from edgewise.driver.program import CompiledProgram, Program
 from edgewise.driver.targets import TARGETS, compile_for
 from edgewise.frontend.core import trees
@@ -59,10 +60,14 @@ def _for_targets(xla: Backend, device: str) -> list[Contender]:
     def digest(constant: np.ndarray) -> str:
         return hashlib.sha256(constant.tobytes()).hexdigest()
 
-    def build(function: Function, target: Any, *rest: Any) -> Built:
-        module = compile_for(function, target)
-        key = print_function(module.function, literal=digest), tuple(module.failures)
-        return shared(key, lambda: xla.build(function, target, *rest))
+    def build(function: Function, target: Any, device: Any, donated: Any, offered: Any) -> Built:
+        module = compile_for(function, target, Convention(offered=offered))
+        key = (
+            print_function(module.function, literal=digest),
+            *module.failures,
+            *module.lent.items(),
+        )
+        return shared(key, lambda: xla.build(function, target, device, donated, offered))
 
     return [
         Contender(xla._replace(build=build, target=target), device)

@@ -39,5 +39,5 @@ def hlo_text(function: Function, target: Target | None) -> str:
             "give each argument's sizes as numbers, as in --arg 'f32[8,10]'",
         )
     device = choose_device(backend, target.fastest_on if target else None, None)
-    executable: Any = backend.build(function, backend.target, device, ()).executable
+    executable: Any = backend.build(function, backend.target, device, (), {}).executable
     return executable.hlo()

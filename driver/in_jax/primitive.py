@@ -21,7 +21,7 @@ from edgewise.ir.core import Function
 from edgewise.passes.transforms.autodiff import linearize
 from edgewise.passes.transforms.vmap import Batch
 
-_TARGETS = {"cpu": targets.CPU, "cuda": targets.GPU, "rocm": targets.GPU, None: targets.PORTABLE}
+_TARGETS = {"cpu": targets.NATIVE, "cuda": targets.GPU, "rocm": targets.GPU, None: targets.PORTABLE}
 
 
 class Inlined:
@@ -76,6 +76,9 @@ def _inline(context: Any, *args: Any, inlined: Inlined, target: Target) -> Seque
     convention = Convention(
         inlined=True, outer_devices=getattr(outer.axis_context, "num_devices", 1)
     )
+    # Kernels can neither leave the process nor be partitioned.
+    if target.travels_as and (outer.lowering_parameters.for_export or convention.is_partitioned):
+        target = targets.find_target(target.travels_as)
     module = compile_for(inlined.function, target, convention).mlir(outer.context)
     name = mlir.merge_mlir_modules(outer.module, "edgewise", module, outer.symbol_table)
     return func.CallOp(outer.symbol_table[name].type.results, name, list(args)).results

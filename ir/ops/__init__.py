@@ -3,7 +3,7 @@
 # fmt: off
 from edgewise.ir.ops.clipping import clip, relu, relu6
 from edgewise.ir.ops.control import (
-    build_cond, build_scan, build_while, call, check, cond, print_, scan, split, while_,
+    build_cond, build_scan, build_while, call, check, cond, kernel, print_, scan, split, while_,
 )
 from edgewise.ir.ops.convolution import conv, conv_transposed
 from edgewise.ir.ops.creation import (

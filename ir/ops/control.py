@@ -15,6 +15,7 @@ from edgewise.ir.dims import Dim
 from edgewise.ir.errors import ERROR_KINDS, ShapeError, fill
 from edgewise.ir.fields import check_fields, filled_in
 from edgewise.ir.ops.rules import (
+    Axes,
     check_choice,
     check_dtype,
     check_same_types,
@@ -124,7 +125,30 @@ def call(
 
 
 call.reference(lambda *arrays, body, **_: body(*arrays))
-call.expansion(lambda *values, body, **_: builder.inline(body, values))
+
+
+@call.expansion
+def _inline_body(*values: Value, body: Function, **_: Any) -> list[Value]:
+    return builder.inline(body, values)
+
+
+@define("kernel", Trait.OPAQUE)
+def kernel(
+    *operands: TensorType, family: str, pieces: int = 1, in_place: Axes = (), body: Function
+) -> list[TensorType]:
+    """Runs `body`, for which the `native` target has machine code. No rewrite enters it.
+
+    `family` names the kind of loop. A map's results may be several `pieces`, which differ only in
+    their shapes and operands. `in_place` has for each result the operand that it may overwrite,
+    or -1.
+    """
+    check_choice("kernel", "family", family, ["reduce", "top_k", "sort", "map", "scatter"])
+    check_same_types("kernel's body", operands, body.param_types)
+    return body.result_types
+
+
+kernel.reference(call.reference_rule)
+kernel.expansion(_inline_body)
 
 
 @define("check", Trait.EFFECT)

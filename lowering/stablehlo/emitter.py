@@ -18,6 +18,7 @@ from edgewise.ir.dims import Dim, Shape
 from edgewise.ir.dtypes import DType
 from edgewise.ir.errors import BackendError
 from edgewise.ir.record import OpDef
+from edgewise.ir.strides import Strides
 from edgewise.ir.types import TensorType
 
 Rule = Callable[..., Any]
@@ -51,7 +52,10 @@ def is_static(*groups: Sequence[Dim]) -> bool:
 
 
 class Emitter:
-    def __init__(self) -> None:
+    def __init__(self, use_kernel: Callable[[Any], object]) -> None:
+        self.use_kernel = use_kernel
+        self.lent: dict[Any, Strides] = {}
+        """The values that are only an array's address, with that array's strides."""
         self._types: dict[TensorType, Any] = {}
         self._sizes: dict[str, Any] = {}
         self._computed: ChainMap[Dim | Shape, Any] = ChainMap()
@@ -125,7 +129,7 @@ class Emitter:
 
         A constraint such as n == 3 lets f32[n] stand for f32[3], which MLIR tells apart.
         """
-        if x.type.shape == self.type(type).shape:
+        if x.type.shape == self.type(type).shape or x in self.lent:
             return x
         return self._dynamic_broadcast(x, type, range(type.rank))
 

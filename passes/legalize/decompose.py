@@ -16,7 +16,7 @@ from edgewise.passes.rewriter import Replacement, RuleSet
 decompose = RuleSet()
 
 
-@decompose.rule(*(kind for kind in OPS.values() if kind.expansion_rule))
+@decompose.rule(*(kind for kind in OPS.values() if kind.expansion_rule and kind is not ops.kernel))
 def expand(op: Op) -> Replacement:
     assert op.kind.expansion_rule
     return op.kind.expansion_rule(*op.operands, **op.attrs)

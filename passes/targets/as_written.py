@@ -73,7 +73,8 @@ def _guard(
         if (kept := _beside_zero(op)) is not None:
             return [ops.select(ops.eq(operands[kept], 0), 0, operands[kept])]
         leaves = Use.NONE if op.kind is ops.reduce else _ANY
-        regions = {name: _guard(x, builder, leaves, on_cpu) for name, x in op.regions.items()}
+        entered = op.regions.items() if _has_open_regions(op) else ()
+        regions = {name: _guard(x, builder, leaves, on_cpu) for name, x in entered}
         types = [x.type for x in op.results]  # Known, and slow to infer again.
         copy = Op(op.kind, operands, {**op.attrs, **regions}, types, op.location, builder.scope)
         results = builder.insert(copy)
@@ -91,8 +92,12 @@ def _guard(
         return builder.finish(inline(function, args, build), function.name)
 
 
+def _has_open_regions(op: Op) -> bool:
+    return bool(op.kind.region_names) and Trait.OPAQUE not in op.kind.traits
+
+
 def _is_rebuilt(op: Op) -> bool:
-    return bool(op.kind.region_names) or _beside_zero(op) is not None
+    return _has_open_regions(op) or _beside_zero(op) is not None
 
 
 def _beside_zero(op: Op) -> int | None:
@@ -155,7 +160,7 @@ def _use(op: Op, i: int, later: Use, varying: set[Value]) -> Use:
         return later | Use.SUMMED
     if kind is ops.scatter:
         return later | (Use.SUMMED if op.attrs["combine"] == "add" else Use.NONE)
-    if kind.region_names:
+    if _has_open_regions(op):
         return _ANY
     if kind is ops.mul and op.operands[0] is op.operands[1]:
         return Use.SQUARED

@@ -4,6 +4,7 @@ XLA fuses that slice into a gather or an elementwise op, but copies it whole for
 reduction or a loop. So the first two read it a tile of rows at a time, and a loop slices it itself.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 
 from edgewise.ir import dtypes, ops
@@ -35,6 +36,22 @@ def read_whole(function: Function, tables: Collection[int]) -> set[int]:
         elif not op.kind.elementwise:
             whole.update(op.operands[op.kind in (ops.gather, ops.slice_) :])
     return {source[x] for x in whole if x in source}
+
+
+def only_selected(function: Function, tables: Collection[int]) -> set[int]:
+    """Those of the constants with these ids that end up only in selections and sorts."""
+    sources: dict[Value, set[int]] = defaultdict(set)
+    selected, others = set[int](), set[int]()
+    for op in function.ops if tables else ():
+        found = set().union(*(sources[x] for x in op.operands))
+        if op.kind is ops.constant:
+            sources[op.result] = {id(op.attrs["value"])}.intersection(tables)
+        elif op.kind.traits & (Trait.ELEMENTWISE | Trait.MOVES):
+            sources[op.result] = found
+        else:
+            is_selection = Trait.SELECTS in op.kind.traits or op.kind is ops.sort
+            (selected if is_selection else others).update(found)
+    return selected.difference(others, *(sources[x] for x in function.results))
 
 
 def _is_table(x: Value, params: Collection[Value]) -> bool:

@@ -8,7 +8,7 @@ from edgewise.driver.formats.files import check_suffix, opened, path_text, writi
 from edgewise.driver.pipeline import Convention
 from edgewise.driver.targets import Target, compile_for
 from edgewise.ir.core import Function
-from edgewise.ir.errors import TraceError
+from edgewise.ir.errors import BackendError, TraceError
 from edgewise.passes.transforms.precompute import precompute
 from edgewise.passes.transforms.prints import drop_prints
 from edgewise.runtime import memory
@@ -28,6 +28,9 @@ def save(path: str | os.PathLike[str], contents: Contents, target: Target) -> No
     """Whatever can be refused is refused before a file is touched."""
     from edgewise.lowering.stablehlo import portable
 
+    if target.travels_as:
+        message = f"the target {target.name} calls machine code that only this process has"
+        raise BackendError(message, f"export for {target.travels_as}, or name no target")
     path = path_text(path)
     stem, suffix = os.path.splitext(path)
     check_suffix(path, "an export", ".ewx", ".mlir")

@@ -1,0 +1,22 @@
+"""A kernel's region to LLVM IR."""
+
+from collections.abc import Mapping
+
+from edgewise.ir.core import Op
+from edgewise.ir.strides import Strides
+from edgewise.lowering.native import maps, reduce, sort, top_k
+from edgewise.lowering.native.launch import Launch
+from edgewise.lowering.native.nest import Buffers
+
+_FAMILIES = {
+    "reduce": reduce.plan,
+    "top_k": top_k.plan,
+    "sort": sort.plan,
+    "map": maps.plan_map,
+    "scatter": maps.plan_scatter,
+}
+
+
+def lower_kernel(op: Op, lent: Mapping[int, Strides]) -> Launch:
+    """The operands that are `lent` come as their addresses."""
+    return _FAMILIES[op.attrs["family"]](op, Buffers(op, lent))

@@ -1,0 +1,217 @@
+"""argmax, argmin, max and min: one pass that keeps the best integer key."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from edgewise.ir import ops
+from edgewise.ir.core import Op
+from edgewise.ir.dtypes import i32, i64
+from edgewise.ir.formulas import Formula
+from edgewise.ir.keys import Order, order_of, storage
+from edgewise.ir.ops.rules import without
+from edgewise.ir.strides import dense_strides
+from edgewise.lowering.native.builder import Code, Register, Span
+from edgewise.lowering.native.elementwise import apply
+from edgewise.lowering.native.launch import Kernel, Launch, Task, launch, workers_for
+from edgewise.lowering.native.nest import (
+    CHUNK_MULTIPLE,
+    TILE_BYTES,
+    Buffers,
+    Line,
+    Nest,
+    Reading,
+    Tile,
+    axes_of,
+    main_input,
+    merged,
+    split_last,
+)
+
+VECTORS_IN_A_RUN = 16
+"""A row is read in runs of so many vectors, and only the best run is searched."""
+ROWS_AT_ONCE = 8
+"""Across rows, the best so far stays in registers for so many. Each is a stream to prefetch."""
+COLUMNS_AT_ONCE = 2048
+_ROOM = 2 * COLUMNS_AT_ONCE + CHUNK_MULTIPLE
+FEWEST_TILES = 16
+
+
+class Best(NamedTuple):
+    key: Register
+    position: Register
+
+
+@dataclass(frozen=True)
+class _Extreme(Kernel):
+    """Where the axis is cut into parts, each leaves its best, and the second phase merges those."""
+
+    order: Order
+    has_value: bool
+    has_index: bool
+    merged: bool
+    width: int
+
+    def key(self, x: Register) -> Register:
+        return apply(self.order.key if self.has_value else self.order.rank_of, x)
+
+    def rank(self, key: Register) -> Register:
+        return apply(self.order.rank, key) if self.has_value else key
+
+    def better(self, first: Best, later: Best) -> Best:
+        wins = self.rank(later.key) > self.rank(first.key)
+        key = first.key.max(later.key) if self.merged else wins.select(later.key, first.key)
+        return Best(key, wins.select(later.position, first.position))
+
+    def results(self, best: Best) -> Iterator[Register]:
+        if self.has_value:
+            yield apply(self.order.element, best.key)
+        if self.has_index:
+            yield best.position.cast(self.reading.results[-1])
+
+    def build(self, task: Task) -> None:
+        code, tile = task.code, task.tile(self.reading, details=2)
+        count, parts = tile.details
+        positions = Span(task.scratch)
+        keys = Span(task.scratch + parts * count * 8, storage(self.order.dtype))
+        with code.when(task.phase.equals(1)):
+            with code.loop(0, count) as i:
+                key, position = code.variable(keys[i]), code.variable(positions[i])
+                with code.loop(i + count, parts * count, count) as j:
+                    best = self.better(Best(key.get(), position.get()), Best(keys[j], positions[j]))
+                    key.set(best.key)
+                    position.set(best.position)
+                found = self.results(Best(key.get(), position.get()))
+                for target, x in zip(tile.results, found, strict=True):
+                    target[i] = x
+            code.leave()
+        for line, i, part, best in self.search(task, tile):
+            with code.either(parts > 1) as (partial, whole):
+                with partial:
+                    line.write(keys + part * count, i, best.key)
+                    line.write(positions + part * count, i, best.position)
+                with whole:
+                    for target, x in zip(tile.results, self.results(best), strict=True):
+                        line.write(target, i, x)
+
+    def search(self, task: Task, tile: Tile) -> Iterator[tuple[Line, Register, Register, Best]]:
+        """Gives, inside its loops, a place in the results, the tile's part, and the best there."""
+        raise NotImplementedError
+
+    def vectors(
+        self, code: Code, start: Register, stop: Register, end: Register
+    ) -> Iterator[Register]:
+        """A loop over vectors. The last moves back to fit before `end`: a repeat does no harm."""
+        with code.loop(start, stop, self.width) as i:
+            yield i.min(end - self.width)
+
+
+@dataclass(frozen=True)
+class Rows(_Extreme):
+    """Vectors lie along the reduced axis."""
+
+    def search(self, task: Task, tile: Tile) -> Iterator[tuple[Line, Register, Register, Best]]:
+        code, width, run = task.code, self.width, self.width * VECTORS_IN_A_RUN
+        worst = code.constant(self.order.worst, storage(self.order.dtype))
+        for line in tile.each_line():
+            key, position = code.variable(worst), code.variable(tile.start)
+            with code.loop(tile.start, tile.stop, run) as start:
+                top = code.variable(worst.spread(width))
+                for i in self.vectors(code, start, (start + run).min(tile.stop), tile.stop):
+                    top.set(top.get().max(self.key(line.element(i, width))))
+                so_far = Best(key.get(), position.get())
+                best = self.better(so_far, Best(top.get().across("max"), start))
+                key.set(best.key)
+                position.set(best.position)
+            if self.has_index:
+                start, wanted = position.get(), self.rank(key.get())
+                position.set(tile.stop - 1)
+                # To the end of the run, since a branch on the data would be guessed wrong.
+                for i in self.vectors(code, start, (start + run).min(tile.stop), tile.stop):
+                    hits = self.rank(self.key(line.element(i, width))).equals(wanted).mask()
+                    here = hits.differs(0).select(i + hits.trailing_zeros(), tile.stop)
+                    position.set(position.get().min(here))
+            if not self.merged:
+                key.set(self.key(line.element(position.get())))
+            yield line, code.constant(0), tile.chunk, Best(key.get(), position.get())
+
+
+@dataclass(frozen=True)
+class Columns(_Extreme):
+    """Vectors lie across it, and each lane has a best of its own."""
+
+    def search(self, task: Task, tile: Tile) -> Iterator[tuple[Line, Register, Register, Best]]:
+        code, width, dtype = task.code, self.width, storage(self.order.dtype)
+        count, parts = tile.details
+        own = task.scratch + (parts > 1).select(parts * count * 16, 0) + task.worker * _ROOM * 12
+        positions, keys = Span(own, i32), Span(own + _ROOM * 4, dtype)
+        worst = code.constant(self.order.worst, dtype, width)
+        with code.loop(tile.first_row, tile.end_row, ROWS_AT_ONCE) as first:
+            end, slot = (first + ROWS_AT_ONCE).min(tile.end_row), code.variable(0)
+            for i in self.vectors(code, tile.start, tile.stop, tile.stop):
+                key, position = code.variable(worst), code.variable(code.constant(0, i32, width))
+                with code.when(first > tile.first_row):
+                    key.set(keys.vector(slot.get(), width))
+                    position.set(positions.vector(slot.get(), width))
+                with code.loop(first, end) as row:
+                    here = Best(
+                        self.key(tile.line(row).element(i, width)), (row - tile.first_row).cast(i32)
+                    )
+                    best = self.better(Best(key.get(), position.get()), here)
+                    key.set(best.key)
+                    if self.has_index:
+                        position.set(best.position)
+                with code.either(end < tile.end_row) as (more, last):
+                    with more:
+                        keys[slot.get()], positions[slot.get()] = key.get(), position.get()
+                    with last:
+                        best = Best(key.get(), position.get().cast(i64) + tile.first_row)
+                        yield tile.line(first), i, tile.block, best
+                slot.set(slot.get() + width)
+
+
+def plan(kernel_op: Op, buffers: Buffers) -> Launch:
+    """Vectors go along the axis with the shortest steps in memory, of those that fill one."""
+    body = kernel_op.attrs["body"]
+    op = body.ops[-1]
+    (x,), (axis,) = op.operands, op.axes
+    formula, shape = Formula([x]), x.type.static_shape
+    inputs = list(map(buffers.input, formula.leaves))
+    main, itemsize = main_input(inputs), max(leaf.dtype.itemsize for leaf in formula.leaves)
+    kept = dense_strides(without(shape, [axis]))
+    axes = axes_of(inputs, shape, (*kept[:axis], 0, *kept[axis:]))
+    reduced = axes.pop(axis)
+    others = merged(axes, main)
+
+    width = 32 if max(itemsize, x.dtype.itemsize) <= 2 else 16
+    long_enough = [a for a in (reduced, *others) if a.size >= width]
+    along = min(long_enough, key=lambda a: abs(a.strides[main]) or math.inf, default=reduced)
+    count, cost = math.prod(shape) // reduced.size, math.prod(shape) * itemsize
+    if along is reduced:
+        nest = Nest(inputs, buffers.results, *split_last(others, inputs), along)
+        nest.cut(TILE_BYTES // itemsize)
+        if abs(nest.rows.strides[main]) < abs(along.strides[main]):
+            # The rows are interleaved, so they are read together, while the chunk is cached.
+            nest.chunks, nest.blocks = max(1, along.size // 2**12), -(-nest.rows.size // width)
+        parts, own_bytes = nest.chunks, 0
+    else:
+        nest = Nest(inputs, buffers.results, [a for a in others if a is not along], reduced, along)
+        nest.chunks = max(1, along.size // COLUMNS_AT_ONCE)
+        wanted = min(FEWEST_TILES // nest.tiles, cost // TILE_BYTES, reduced.size // 256)
+        parts = nest.blocks = max(wanted, 1 + reduced.size // 2**30)
+        own_bytes = workers_for(cost) * _ROOM * 12
+    nest.details = count, parts
+
+    kernel = (Rows if along is reduced else Columns)(
+        Reading.of(formula, [nest], op.results),
+        order_of(op),
+        has_value=op.kind not in (ops.argmax, ops.argmin),
+        has_index=op.kind not in (ops.max_, ops.min_),
+        merged=op.attrs.get("merged", True),
+        width=width if long_enough else 1,
+    )
+    partial_bytes = parts * count * 16 if parts > 1 else 0
+    return launch(kernel, [nest], cost, partial_bytes + own_bytes, (nest.tiles, parts > 1))

@@ -1,0 +1,1 @@
+"""Forms kernels. Each rule looks at shapes, types and orders in memory alone."""

@@ -1,0 +1,1 @@
+"""Compiles kernels, loads them into the process, and lends them NumPy's arrays."""
