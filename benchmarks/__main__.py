@@ -39,7 +39,7 @@ def main() -> None:
         epilog='example: make bench ARGS="1 2 sweep --device cpu"',
     )
     parser.add_argument(
-        "rows", nargs="*", help=f"1 to {numbered[-1]} (the default), {', '.join(named)}, or all"
+        "rows", nargs="*", help=f"numbers (by default, all of them), {', '.join(named)}, or all"
     )
     parser.add_argument("--device", default="cpu", help="cpu (the default), gpu or gpu:1")
     parser.add_argument("--samples", type=int, default=15, help="timings of each contender")
@@ -70,8 +70,8 @@ def main() -> None:
     options.output.parent.mkdir(parents=True, exist_ok=True)
     for name in tqdm(rows, unit="row", leave=False, disable=None):
         for trial in ROWS[name](bench):
-            results.append({"row": name, **measure(trial, options.samples)})
-            tqdm.write(report.line(results[-1], bandwidth))
+            results.append({"row": name, **measure(trial, options.samples, bandwidth)})
+            tqdm.write(report.line(results[-1]))
             options.output.with_suffix(".json").write_text(json.dumps(run, indent=1))
     report.chart(run, options.output.with_suffix(".png"))
     print(f"\nBold ratios miss their aim. Wrote {options.output}.json and {options.output}.png")

@@ -14,6 +14,11 @@ import numpy as np
 
 import edgewise as ew
 
+LEVEL = 0.9
+"""The aim against the `cpu` target, where a row has no other."""
+NEAR_FLOOR = 1.25
+"""A row that takes at most so many times what moving its bytes takes has met its aims."""
+
 
 @dataclass
 class Trial:
@@ -41,6 +46,10 @@ class Bench:
 
     def __init__(self, device: str) -> None:
         self.device = device
+        self.targets: dict[str, str | None] = {"edgewise": None}
+        """Our contenders. On a CPU, the target without kernels runs beside the default."""
+        if device.startswith("cpu"):
+            self.targets["cpu"] = "cpu"
         self.rng = np.random.default_rng(0)
         kind, _, number = device.partition(":")
         ew.asarray(0, device=device)
@@ -105,7 +114,7 @@ def jax_temporaries(jitted: Any, *args: Any) -> int:
     return int(jitted.lower(*args).compile().memory_analysis().temp_size_in_bytes)
 
 
-def measure(trial: Trial, samples: int) -> dict[str, Any]:
+def measure(trial: Trial, samples: int, bandwidth: float | None) -> dict[str, Any]:
     first_call, times = {}, {name: [] for name in trial.contenders}  # type: ignore[var-annotated]
     for name, run in trial.contenders.items():
         start = time.perf_counter()
@@ -126,15 +135,20 @@ def measure(trial: Trial, samples: int) -> dict[str, Any]:
                 time.sleep(0.02)  # Their worker threads spin for a while, and would slow the next.
     seconds = {name: statistics.median(values) for name, values in times.items()}
     ratios = {name: t / seconds["edgewise"] for name, t in seconds.items() if name != "edgewise"}
+    floor = trial.traffic / bandwidth if bandwidth else 0
+    targets = {"cpu": LEVEL, **trial.targets}
+    missed = [name for name, aim in targets.items() if ratios.get(name, aim) < aim]
+    if seconds["edgewise"] <= NEAR_FLOOR * floor:
+        missed = [name for name in missed if name == "cpu"]
     return {
         "label": trial.label,
         "seconds": seconds,
         "ratios": ratios,
-        "targets": trial.targets,
-        "missed": [name for name, aim in trial.targets.items() if ratios.get(name, aim) < aim],
+        "targets": targets,
+        "missed": missed,
         "first_call_seconds": first_call,
         "temporary_bytes": trial.temporaries(),
-        "traffic_bytes": trial.traffic,
+        "floor_seconds": floor,
     }
 
 

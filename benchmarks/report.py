@@ -5,11 +5,11 @@ from typing import Any
 
 import matplotlib.pyplot as plt
 
-PEERS = {"jax": "JAX", "numpy": "NumPy", "torch": "PyTorch"}
+PEERS = {"cpu": "the cpu target", "jax": "JAX", "numpy": "NumPy", "torch": "PyTorch"}
 HEADER = (
-    "| row | work | ms | vs JAX | vs NumPy | vs PyTorch "
+    "| row | work | ms | vs `cpu` | vs JAX | vs NumPy | vs PyTorch "
     "| temporaries, MB (JAX's) | of floor | first call, s (JAX's) |\n"
-    "|---|---|--:|--:|--:|--:|--:|--:|--:|"
+    "|---|---|--:|--:|--:|--:|--:|--:|--:|--:|"
 )
 
 
@@ -26,13 +26,13 @@ def _beside_jax(figures: dict[str, float], unit: float, digits: int) -> str:
     return f"{shown[0]} ({shown[1]})" if len(shown) == 2 else "".join(shown)
 
 
-def line(result: dict[str, Any], bandwidth: float | None) -> str:
+def line(result: dict[str, Any]) -> str:
     seconds, ratios = result["seconds"]["edgewise"], []
     for peer in PEERS:
         ratio = f"{_figure(result['ratios'][peer])}x" if peer in result["ratios"] else ""
         aim = result["targets"].get(peer)
-        ratios.append(f"**{ratio}** (aim {_figure(aim)})" if peer in result["missed"] else ratio)
-    floor = result["traffic_bytes"] / bandwidth if bandwidth else 0
+        ratios.append(f"**{ratio}** (aim {aim:.3g})" if peer in result["missed"] else ratio)
+    floor = result["floor_seconds"]
     cells = [
         result["row"],
         result["label"].replace("*", "\\*"),
@@ -48,7 +48,7 @@ def line(result: dict[str, Any], bandwidth: float | None) -> str:
 def chart(run: dict[str, Any], path: Path) -> None:
     results = run["results"]
     figure, axes = plt.subplots(figsize=(10, 1.4 + 0.3 * len(results)), layout="constrained")
-    for (peer, name), marker in zip(PEERS.items(), "osD", strict=True):
+    for (peer, name), marker in zip(PEERS.items(), "+osD", strict=True):
         points = [(r["ratios"][peer], y) for y, r in enumerate(results) if peer in r["ratios"]]
         if points:
             axes.scatter(*zip(*points, strict=True), label=name, marker=marker, zorder=3)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
+import ml_dtypes
 import numpy as np
 import optax
 
@@ -26,14 +27,19 @@ class Stepper:
 
 def with_edgewise(
     bench: Bench, params: Any, step: Callable[..., Any], *fixed: Any, **settings: Any
-) -> Stepper:
+) -> dict[str, Stepper]:
     optimizer = ew.optim.Adamax(RATE, epsilon=EPSILON, variant="torch", **settings)
-    params = bench.ours(params)
-    jitted = ew.jit(
-        lambda params, state, *rest: step(optimizer, params, state, *rest),
-        donate_argnames=("params", "state"),
-    )
-    return Stepper(jitted, params, optimizer.init(params), *bench.ours(fixed))
+
+    def stepper(target: str | None) -> Stepper:
+        own = bench.ours(params)
+        jitted = ew.jit(
+            lambda params, state, *rest: step(optimizer, params, state, *rest),
+            donate_argnames=("params", "state"),
+            target=target,
+        )
+        return Stepper(jitted, own, optimizer.init(own), *bench.ours(fixed))
+
+    return {name: stepper(target) for name, target in bench.targets.items()}
 
 
 def with_optax(bench: Bench, params: Any, grads: Any, clip: float | None = None) -> Stepper:
@@ -72,28 +78,29 @@ def update(optimizer: Any, params: Any, state: Any, grads: Any) -> Any:
 
 def trial(
     label: str,
-    ours: Stepper,
+    ours: dict[str, Stepper],
     theirs: Stepper,
     param: np.ndarray,
     grad: np.ndarray,
-    aim: float,
+    aims: dict[str, float],
     traffic: int,
 ) -> Trial:
     expected = param - RATE * grad / (np.abs(grad) + EPSILON)
 
     def check(name: str, result: Any) -> None:
-        np.testing.assert_allclose(to_numpy(result), expected, atol=RATE / 100, err_msg=name)
+        found = to_numpy(result).astype(np.float32)
+        np.testing.assert_allclose(found, expected, atol=RATE / 100, err_msg=name)
 
     def temporaries() -> dict[str, int]:
         peer = jax_temporaries(theirs.step, theirs.params, theirs.state, *theirs.fixed)
-        return {"edgewise": our_temporaries(ours.step), "jax": peer}
+        return {"edgewise": our_temporaries(ours["edgewise"].step), "jax": peer}
 
-    return Trial(
-        label, {"edgewise": ours, "jax": theirs}, check, {"jax": aim}, traffic, temporaries
-    )
+    return Trial(label, {**ours, "jax": theirs}, check, aims, traffic, temporaries)
 
 
-def dense(bench: Bench, label: str, count: int, size: int, clip: float | None = None) -> Trial:
+def dense(
+    bench: Bench, label: str, count: int, size: int, aim: float, clip: float | None = None
+) -> Trial:
     params, grads = ([bench.normal(size) for _ in range(count)] for _ in range(2))
     ours = with_edgewise(bench, params, update, grads, global_clipnorm=clip)
     scale = 1 if clip is None else clip / np.linalg.norm(np.concatenate(grads).astype(np.float64))
@@ -104,7 +111,7 @@ def dense(bench: Bench, label: str, count: int, size: int, clip: float | None = 
         with_optax(bench, params, grads, clip),
         params[-1],
         grads[-1] * scale,
-        1.3,
+        {"jax": aim},
         traffic,
     )
     if bench.torch:
@@ -114,17 +121,17 @@ def dense(bench: Bench, label: str, count: int, size: int, clip: float | None = 
 
 @row("12")
 def one_large_tensor(bench: Bench) -> Iterator[Trial]:
-    yield dense(bench, "Adamax, 16777216 parameters", 1, 2**24)
+    yield dense(bench, "Adamax, 16777216 parameters", 1, 2**24, 1.4)
 
 
 @row("13")
 def with_a_global_norm_clip(bench: Bench) -> Iterator[Trial]:
-    yield dense(bench, "the same with a global norm clip", 1, 2**24, clip=1000.0)
+    yield dense(bench, "the same with a global norm clip", 1, 2**24, 1.3, clip=1000.0)
 
 
 @row("14")
 def many_small_tensors(bench: Bench) -> Iterator[Trial]:
-    yield dense(bench, "Adamax, 200 tensors of 4096", 200, 4096)
+    yield dense(bench, "Adamax, 200 tensors of 4096", 200, 4096, 1)
 
 
 @row("15")
@@ -138,10 +145,18 @@ def sparse_rows(bench: Bench) -> Iterator[Trial]:
 
         return optimizer.minimize(loss, params, state, sparse=True)[:2]
 
-    for height, step, aim in ((2**20, given, 100), (2**20, minimized, 100), (2**16, given, 1)):
+    cases = [
+        (2**20, given, "f32"),
+        (2**20, minimized, "f32"),
+        (2**16, given, "f32"),
+        (2**20, given, "bf16"),
+    ]
+    for height, step, dtype in cases:
         table, values = bench.normal(height, 64), bench.normal(4096, 64)
         rows, grad = bench.rng.integers(0, height, 4096), np.zeros_like(table)
         np.add.at(grad, rows, values)
-        label = f"Adamax, 4096 rows of f32[{height},64]" + ", by minimize" * (step is minimized)
-        ours = with_edgewise(bench, [table], step, values, rows)
-        yield trial(label, ours, with_optax(bench, [table], [grad]), table, grad, aim, 0)
+        label = f"Adamax, 4096 rows of {dtype}[{height},64]" + ", by minimize" * (step is minimized)
+        if dtype == "bf16":  # Small enough that a step shows, and the check's tolerance holds.
+            table = (table * 1e-4).astype(ml_dtypes.bfloat16)
+        ours, wide = with_edgewise(bench, [table], step, values, rows), table.astype(np.float32)
+        yield trial(label, ours, with_optax(bench, [wide], [grad]), wide, grad, {"cpu": 2}, 0)

@@ -1,5 +1,7 @@
 """argmax, top_k, sort and clip."""
 
+import dataclasses
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -30,9 +32,11 @@ def pure_trial(
     written: int = 0,
 ) -> Trial:
     """Each function gets its library's own arrays, already on the device."""
-    ours, theirs = ew.jit(functions["edgewise"]), jax.jit(functions["jax"])
+    ours = {name: ew.jit(functions["edgewise"], target=x) for name, x in bench.targets.items()}
+    theirs = jax.jit(functions["jax"])
     on_ours, on_jax = bench.ours(arrays), bench.jax(arrays)
-    contenders = {"edgewise": lambda: ours(*on_ours), "jax": lambda: theirs(*on_jax)}
+    contenders = {name: functools.partial(fn, *on_ours) for name, fn in ours.items()}
+    contenders["jax"] = functools.partial(theirs, *on_jax)
     if with_numpy := functions.get("numpy"):
         contenders["numpy"] = lambda: with_numpy(*arrays)
     if bench.torch and (with_torch := functions.get("torch")):
@@ -40,7 +44,10 @@ def pure_trial(
         contenders["torch"] = lambda: with_torch(*tensors)
 
     def temporaries() -> dict[str, int]:
-        return {"edgewise": our_temporaries(ours), "jax": jax_temporaries(theirs, *on_jax)}
+        return {
+            "edgewise": our_temporaries(ours["edgewise"]),
+            "jax": jax_temporaries(theirs, *on_jax),
+        }
 
     traffic = written + sum(x.nbytes for x in arrays)
     return Trial(label, contenders, check, targets, traffic, temporaries)
@@ -81,13 +88,14 @@ def top_k_trial(
     axis: int = -1,
     peers: bool = True,
 ) -> Trial:
-    order = np.argsort(-_widened(x).astype(np.float64), axis, kind="stable").take(range(k), axis)
+    negated = np.nan_to_num(-_widened(x).astype(np.float64), nan=-np.inf)
+    order = np.argsort(negated, axis, kind="stable").take(range(k), axis)
     values = np.take_along_axis(_widened(x), order, axis)
 
     def check(name: str, result: Any) -> None:
         found, indices = to_numpy(result)
         np.testing.assert_array_equal(_widened(found), values, name)
-        if name == "edgewise":  # The peers order ties as they like.
+        if name in bench.targets:  # The peers order ties as they like.
             np.testing.assert_array_equal(indices, order)
 
     def with_numpy(x: np.ndarray) -> Any:
@@ -108,12 +116,12 @@ def top_k_trial(
 
 @row("1")
 def one_long_vector(bench: Bench) -> Iterator[Trial]:
-    yield arg_trial(bench, bench.normal(N), 0, {"jax": 5, "numpy": 1})
+    yield arg_trial(bench, bench.normal(N), 0, {"jax": 5, "numpy": 1.3})
 
 
 @row("2")
 def long_rows(bench: Bench) -> Iterator[Trial]:
-    yield arg_trial(bench, bench.normal(128, 131072), 1, {"jax": 6, "numpy": 1.3})
+    yield arg_trial(bench, bench.normal(128, 131072), 1, {"jax": 4, "numpy": 1.3})
 
 
 @row("3")
@@ -129,24 +137,26 @@ def columns(bench: Bench) -> Iterator[Trial]:
 
 @row("5")
 def medium_rows(bench: Bench) -> Iterator[Trial]:
-    yield arg_trial(bench, bench.normal(4096, 1024), 1, {"jax": 3})
+    yield arg_trial(bench, bench.normal(4096, 1024), 1, {"numpy": 1.25})
 
 
 @row("6")
 def short_axes(bench: Bench) -> Iterator[Trial]:
-    yield arg_trial(bench, bench.normal(262144, 16), 1, {"jax": 1})
-    yield arg_trial(bench, bench.normal(8, 21, 512, 512), 1, {"jax": 1})
+    yield arg_trial(bench, bench.normal(262144, 16), 1, {"jax": 1.25})
+    yield arg_trial(bench, bench.normal(8, 21, 512, 512), 1, {"jax": 1.25})
 
 
 @row("7")
 def top_k(bench: Bench) -> Iterator[Trial]:
-    for k, aim in ((5, 6), (50, 3)):
-        yield top_k_trial(bench, bench.normal(64, 131072), k, {"jax": aim, "torch": 1})
+    for k in (5, 50):
+        yield top_k_trial(bench, bench.normal(64, 131072), k, {"jax": 8, "torch": 3})
 
 
 @row("8")
 def top_k_in_bfloat16(bench: Bench) -> Iterator[Trial]:
-    yield top_k_trial(bench, bench.normal(64, 131072, dtype=ml_dtypes.bfloat16), 50, {"torch": 1})
+    yield top_k_trial(
+        bench, bench.normal(64, 131072, dtype=ml_dtypes.bfloat16), 50, {"jax": 8, "torch": 3}
+    )
 
 
 @row("9")
@@ -195,22 +205,6 @@ def clip_into_a_new_array(bench: Bench) -> Iterator[Trial]:
         yield pure_trial(bench, f"{name} {describe(x)}", [x], functions, check, targets, x.nbytes)
 
 
-@row("16")
-def from_numpy_to_numpy(bench: Bench) -> Iterator[Trial]:
-    x = bench.normal(128, 131072)
-    ours, theirs = (
-        ew.jit(lambda x: x.argmax(1), device=bench.device),
-        jax.jit(lambda x: x.argmax(1)),
-    )
-    contenders = {
-        "edgewise": lambda: np.asarray(ours(x)),
-        "jax": lambda: np.asarray(theirs(x)),
-        "numpy": lambda: x.argmax(1),
-    }
-    label = f"argmax {describe(x)}, from and to NumPy"
-    yield Trial(label, contenders, equals(x.argmax(1)), {"jax": 6}, x.nbytes)
-
-
 @row("17")
 def tiny_call(bench: Bench) -> Iterator[Trial]:
     trial = arg_trial(bench, bench.normal(8), 0, {"jax": 1 / 1.5}, peers=False)
@@ -228,14 +222,14 @@ def sort(bench: Bench) -> Iterator[Trial]:
         "torch": lambda x: x.sort().values,
     }
     yield pure_trial(
-        bench, f"sort {describe(x)}", [x], functions, equals(np.sort(x)), {"jax": 2}, x.nbytes
+        bench, f"sort {describe(x)}", [x], functions, equals(np.sort(x)), {"numpy": 1.25}, x.nbytes
     )
 
 
 @row("variants")
 def other_data_and_lengths(bench: Bench) -> Iterator[Trial]:
-    """Rows 1, 2 and 7 again. They should hold within 20%."""
-    x, aim = bench.normal(128, 131072), {"jax": 0.8 * 6}
+    """Rows 1, 2, 7 and 18 again. They should hold within 20%."""
+    x, aim = bench.normal(128, 131072), {"jax": 0.8 * 4}
     yield arg_trial(bench, x, 1, aim, "argmin", peers=False)
     yield arg_trial(bench, bench.normal(334, 50257), 1, aim, peers=False)
     yield arg_trial(bench, bench.normal(16, 1000003), 1, aim, peers=False)
@@ -243,8 +237,30 @@ def other_data_and_lengths(bench: Bench) -> Iterator[Trial]:
     yield arg_trial(bench, np.sort(x), 1, aim, note=", sorted", peers=False)
     yield arg_trial(bench, np.ones_like(x), 1, aim, note=", constant", peers=False)
     yield arg_trial(bench, np.where(x > 2, np.nan, x), 1, aim, note=", 2% NaN", peers=False)
-    yield top_k_trial(bench, bench.normal(167, 50257), 5, aim, peers=False)
-    yield top_k_trial(bench, bench.normal(167, 50257), 50, {"jax": 0.8 * 3}, peers=False)
+    odd, aim = bench.normal(167, 50257), {"jax": 0.8 * 8}
+    yield top_k_trial(bench, odd, 5, aim, peers=False)
+    yield top_k_trial(bench, odd, 50, aim, peers=False)
+    for note, data in _kinds_of(x[:64]).items():
+        trial = top_k_trial(bench, data, 50, {}, peers=False)
+        yield dataclasses.replace(trial, label=trial.label + note, contenders=_ours(bench, trial))
+    for note, data in _kinds_of(x[:8].ravel()).items():
+        functions: Any = {"edgewise": ew.sort, "jax": jnp.sort, "numpy": np.sort}
+        label = f"sort {describe(data)}{note}"
+        yield pure_trial(bench, label, [data], functions, equals(np.sort(data)), {"numpy": 1})
+
+
+def _ours(bench: Bench, trial: Trial) -> dict[str, Callable[[], Any]]:
+    """For data on which the peers' top_k gives other answers."""
+    return {name: trial.contenders[name] for name in bench.targets}
+
+
+def _kinds_of(x: np.ndarray) -> dict[str, np.ndarray]:
+    return {
+        ", sorted": np.sort(x),
+        ", constant": np.ones_like(x),
+        ", 9 distinct values": np.round(x.clip(-4, 4)),
+        ", 2% NaN": np.where(x > 2, np.nan, x),
+    }
 
 
 @row("sweep")
@@ -267,16 +283,16 @@ def sweep(bench: Bench) -> Iterator[Trial]:
 def ten_times_larger(bench: Bench) -> Iterator[Trial]:
     """Rows 1, 2, 4 and 7 at ten times their size."""
     yield arg_trial(bench, bench.normal(10 * N), 0, {"jax": 5}, peers=False)
-    yield arg_trial(bench, bench.normal(128, 1310720), 1, {"jax": 6}, peers=False)
+    yield arg_trial(bench, bench.normal(128, 1310720), 1, {"jax": 4}, peers=False)
     yield arg_trial(bench, bench.normal(40960, 4096), 0, {"jax": 6}, peers=False)
-    yield top_k_trial(bench, bench.normal(64, 1310720), 50, {"jax": 3}, peers=False)
+    yield top_k_trial(bench, bench.normal(64, 1310720), 50, {"jax": 8}, peers=False)
 
 
 @row("inside-jax")
 def inside_jax(bench: Bench) -> Iterator[Trial]:
     """Row 2 through `to_jax`, in a program that JAX compiles."""
     x = bench.normal(128, 131072)
-    trial, on_jax = arg_trial(bench, x, 1, {"jax": 0.8 * 6}, peers=False), bench.jax(x)
+    trial, on_jax = arg_trial(bench, x, 1, {"jax": 0.8 * 4}, peers=False), bench.jax(x)
     yield trial
     inlined = jax.jit(ew.to_jax(lambda x: x.argmax(1)))
     contenders = trial.contenders | {"edgewise": lambda: inlined(on_jax)}

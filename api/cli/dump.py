@@ -2,7 +2,8 @@
 
 examples:
   edgewise dump model.py:pick --arg 'f32[batch,10]'
-  edgewise dump model.py:pick --arg 'f32[8,50257]' --stage scheduled --target cpu
+  edgewise dump model.py:pick --arg 'f32[8,50257]' --stage scheduled --target native
+  edgewise dump model.py:pick --arg 'f32[8,50257]' --stage asm
   edgewise dump model.py:pick --arg 'f32[8,10]' --format html -o pick.html
 """
 
@@ -13,7 +14,7 @@ from edgewise.cli import sources
 from edgewise.cli.options import UsageError
 from edgewise.cli.text import write_text
 from edgewise.driver.dumps import colour, page
-from edgewise.driver.dumps.stages import STAGES, stage_text
+from edgewise.driver.dumps.stages import KERNEL_STAGES, STAGES, stage_text
 from edgewise.driver.formats.files import check_suffix
 from edgewise.driver.targets import PORTABLE, TARGETS
 from edgewise.ir.errors import TraceError
@@ -21,11 +22,12 @@ from edgewise.ir.errors import TraceError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     sources.add_arguments(parser)
-    parser.add_argument("--stage", choices=STAGES, help="default: traced")
+    parser.add_argument("--stage", choices=[*STAGES, *KERNEL_STAGES], help="default: traced")
     parser.add_argument(
         "--target",
         choices=list(TARGETS),
-        help="whose passes to run; default: portable, and for hlo the default device's",
+        help="whose passes to run; default: portable, for hlo the default device's, "
+        "and for llvm and asm native",
     )
     parser.add_argument(
         "--format", choices=["text", "html"], default="text", help="html is a page of all stages"

@@ -3,13 +3,15 @@
 from typing import Any
 
 from edgewise.driver.backends import choose_device, find_backend
-from edgewise.driver.targets import CANONICAL, PORTABLE, Target, compile_for
+from edgewise.driver.targets import CANONICAL, NATIVE, PORTABLE, Target, compile_for
+from edgewise.ir import ops
 from edgewise.ir.core import Function
 from edgewise.ir.errors import BackendError, ShapeError
 from edgewise.ir.printer import print_function
 from edgewise.passes.transforms.specialize import names_of
 
 STAGES = ("traced", "canonical", "scheduled", "stablehlo", "hlo")
+KERNEL_STAGES = ("llvm", "asm")
 
 
 def canonical(function: Function) -> Function:
@@ -23,8 +25,35 @@ def stage_text(function: Function, stage: str, target: Target | None, locations:
         return print_function(function if stage == "traced" else canonical(function))
     if stage == "hlo":
         return hlo_text(function, target)
+    if stage in KERNEL_STAGES:
+        return kernels_text(function, stage, target or NATIVE)
     module = compile_for(function, target or PORTABLE)
     return print_function(module.function) if stage == "scheduled" else module.text(locations)
+
+
+def _require_sizes(function: Function, what: str) -> None:
+    if names := names_of(function):
+        raise ShapeError(
+            f"{what} for known sizes, but {', '.join(sorted(names))} could be any",
+            "give each argument's sizes as numbers, as in --arg 'f32[8,10]'",
+        )
+
+
+def kernels_text(function: Function, stage: str, target: Target) -> str:
+    """Each kernel's optimized LLVM IR, or its assembly, for this processor."""
+    from edgewise.lowering.native import lower_kernel
+    from edgewise.runtime.native.compiler import host
+
+    _require_sizes(function, "kernels are formed")
+    scheduled = compile_for(function, target).function
+    found = (lower_kernel(op, {}).kernel for op in scheduled.walk() if op.kind is ops.kernel)
+    if not (kernels := {kernel.name: kernel for kernel in found}):
+        raise BackendError(
+            f"the target {target.name} forms no kernel in {function.name}",
+            "the native target does, for selections, sorts and updates of thousands of elements",
+        )
+    show = host().optimized if stage == "llvm" else host().assembly
+    return "\n".join(show(kernel.llvm_ir()) for kernel in kernels.values())
 
 
 def hlo_text(function: Function, target: Target | None) -> str:
@@ -33,11 +62,8 @@ def hlo_text(function: Function, target: Target | None) -> str:
         message = f"XLA does not compile the target {target.name}, so that has no hlo"
         raise BackendError(message, "use --stage stablehlo")
     backend = find_backend("xla", target.name if target else None)
-    if names := names_of(function):
-        raise ShapeError(
-            f"XLA compiles for known sizes, but {', '.join(sorted(names))} could be any",
-            "give each argument's sizes as numbers, as in --arg 'f32[8,10]'",
-        )
-    device = choose_device(backend, target.fastest_on if target else None, None)
+    _require_sizes(function, "XLA compiles")
+    only_there = next(iter(target.devices)) if target and len(target.devices) == 1 else None
+    device = choose_device(backend, target and (target.fastest_on or only_there), None)
     executable: Any = backend.build(function, backend.target, device, (), {}).executable
     return executable.hlo()

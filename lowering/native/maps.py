@@ -13,6 +13,7 @@ from edgewise.ir.strides import dense_strides
 from edgewise.lowering.native.builder import Register, Span
 from edgewise.lowering.native.launch import Kernel, Launch, Task, launch
 from edgewise.lowering.native.nest import (
+    CACHE_LINE,
     TILE_BYTES,
     Axis,
     Buffers,
@@ -26,8 +27,8 @@ from edgewise.lowering.native.nest import (
 )
 
 WIDTH = 16
+PRE = 0
 ROWS_AHEAD = 8
-_CACHE_LINE = 64
 _MOST_PREFETCHED = 512
 """The processor follows a longer row by itself."""
 
@@ -35,6 +36,8 @@ _MOST_PREFETCHED = 512
 def _map_line(tile: Tile, line: Line) -> None:
     """All is read before anything is written, so a result may take an operand's place."""
     for i, width in tile.code.sweep(tile.start, tile.stop, WIDTH):
+        if PRE and width > 1:
+            line.prefetch(i, width, PRE)
         for target, x in zip(tile.results, line.evaluate(i, width), strict=True):
             line.write(target, i, x)
 
@@ -69,7 +72,7 @@ class Scatter(Kernel):
             ):
                 if is_at:
                     size = (tile.length * x.dtype.itemsize).min(_MOST_PREFETCHED)
-                    with code.loop(start, start + size, _CACHE_LINE) as address:
+                    with code.loop(start, start + size, CACHE_LINE) as address:
                         code.prefetch(address)
             index = indices[row].cast(i64)
             with code.when((index >= 0) & (index < height)):

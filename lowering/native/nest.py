@@ -24,6 +24,7 @@ from edgewise.lowering.native.elementwise import evaluate
 
 TILE_BYTES = 2**18
 """Enough that taking a task costs little, and little enough that threads finish together."""
+CACHE_LINE = 64
 CHUNK_MULTIPLE = 64
 """Chunks start at multiples of this, so that threads share no line of the cache."""
 
@@ -229,6 +230,16 @@ class Line:
 
         leaves = map(load, formula.leaves, self._reading.steps, self._starts, self._tile.strides)
         return evaluate(code, formula, list(leaves), width)
+
+    def prefetch(self, i: Register, width: int, ahead: int = 4096) -> None:
+        """Asks for what lies so many bytes beyond this vector, in each array that is contiguous."""
+        for x, step, start in zip(
+            self._reading.formula.leaves, self._reading.steps, self._starts, strict=True
+        ):
+            for offset in range(
+                0, width * x.dtype.itemsize if step is Step.NEXT else 0, CACHE_LINE
+            ):
+                self._tile.code.prefetch(start + i * x.dtype.itemsize + (ahead + offset))
 
     def element(self, i: Register, width: int = 1) -> Register:
         return self.evaluate(i, width)[0]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from edgewise.ir.formulas import Formula
 from edgewise.ir.keys import Order, order_of, storage
 from edgewise.ir.ops.rules import without
 from edgewise.ir.strides import dense_strides
-from edgewise.lowering.native.builder import Code, Register, Span
+from edgewise.lowering.native.builder import Code, Register, Span, Variable
 from edgewise.lowering.native.elementwise import apply
 from edgewise.lowering.native.launch import Kernel, Launch, Task, launch, workers_for
 from edgewise.lowering.native.nest import (
@@ -24,6 +25,7 @@ from edgewise.lowering.native.nest import (
     Line,
     Nest,
     Reading,
+    Step,
     Tile,
     axes_of,
     main_input,
@@ -31,18 +33,29 @@ from edgewise.lowering.native.nest import (
     split_last,
 )
 
-VECTORS_IN_A_RUN = 16
-"""A row is read in runs of so many vectors, and only the best run is searched."""
-ROWS_AT_ONCE = 8
-"""Across rows, the best so far stays in registers for so many. Each is a stream to prefetch."""
 COLUMNS_AT_ONCE = 2048
 _ROOM = 2 * COLUMNS_AT_ONCE + CHUNK_MULTIPLE
+"""The most that a chunk can have."""
 FEWEST_TILES = 16
 
 
 class Best(NamedTuple):
     key: Register
     position: Register
+
+
+class _Kept:
+    """A `Best` that a loop changes."""
+
+    def __init__(self, initial: Best) -> None:
+        self._parts = list(map(Variable, initial))
+
+    def get(self) -> Best:
+        return Best(*(part.get() for part in self._parts))
+
+    def set(self, best: Best) -> None:
+        for part, new in zip(self._parts, best, strict=True):
+            part.set(new)
 
 
 @dataclass(frozen=True)
@@ -79,27 +92,24 @@ class _Extreme(Kernel):
         keys = Span(task.scratch + parts * count * 8, storage(self.order.dtype))
         with code.when(task.phase.equals(1)):
             with code.loop(0, count) as i:
-                key, position = code.variable(keys[i]), code.variable(positions[i])
+                best = _Kept(Best(keys[i], positions[i]))
                 with code.loop(i + count, parts * count, count) as j:
-                    best = self.better(Best(key.get(), position.get()), Best(keys[j], positions[j]))
-                    key.set(best.key)
-                    position.set(best.position)
-                found = self.results(Best(key.get(), position.get()))
-                for target, x in zip(tile.results, found, strict=True):
+                    best.set(self.better(best.get(), Best(keys[j], positions[j])))
+                for target, x in zip(tile.results, self.results(best.get()), strict=True):
                     target[i] = x
             code.leave()
-        for line, i, part, best in self.search(task, tile):
+        for line, i, part, found in self.search(task, tile):
             with code.either(parts > 1) as (partial, whole):
                 with partial:
-                    line.write(keys + part * count, i, best.key)
-                    line.write(positions + part * count, i, best.position)
+                    line.write(keys + part * count, i, found.key)
+                    line.write(positions + part * count, i, found.position)
                 with whole:
-                    for target, x in zip(tile.results, self.results(best), strict=True):
+                    for target, x in zip(tile.results, self.results(found), strict=True):
                         line.write(target, i, x)
 
+    @abstractmethod
     def search(self, task: Task, tile: Tile) -> Iterator[tuple[Line, Register, Register, Best]]:
         """Gives, inside its loops, a place in the results, the tile's part, and the best there."""
-        raise NotImplementedError
 
     def vectors(
         self, code: Code, start: Register, stop: Register, end: Register
@@ -111,32 +121,28 @@ class _Extreme(Kernel):
 
 @dataclass(frozen=True)
 class Rows(_Extreme):
-    """Vectors lie along the reduced axis."""
+    """Vectors lie along the reduced axis. Each lane keeps its best, and then they are compared."""
 
     def search(self, task: Task, tile: Tile) -> Iterator[tuple[Line, Register, Register, Best]]:
-        code, width, run = task.code, self.width, self.width * VECTORS_IN_A_RUN
-        worst = code.constant(self.order.worst, storage(self.order.dtype))
+        code, width = task.code, self.width
+        lanes = code.iota(width).cast(i32)
         for line in tile.each_line():
-            key, position = code.variable(worst), code.variable(tile.start)
-            with code.loop(tile.start, tile.stop, run) as start:
-                top = code.variable(worst.spread(width))
-                for i in self.vectors(code, start, (start + run).min(tile.stop), tile.stop):
-                    top.set(top.get().max(self.key(line.element(i, width))))
-                so_far = Best(key.get(), position.get())
-                best = self.better(so_far, Best(top.get().across("max"), start))
-                key.set(best.key)
-                position.set(best.position)
-            if self.has_index:
-                start, wanted = position.get(), self.rank(key.get())
-                position.set(tile.stop - 1)
-                # To the end of the run, since a branch on the data would be guessed wrong.
-                for i in self.vectors(code, start, (start + run).min(tile.stop), tile.stop):
-                    hits = self.rank(self.key(line.element(i, width))).equals(wanted).mask()
-                    here = hits.differs(0).select(i + hits.trailing_zeros(), tile.stop)
-                    position.set(position.get().min(here))
-            if not self.merged:
-                key.set(self.key(line.element(position.get())))
-            yield line, code.constant(0), tile.chunk, Best(key.get(), position.get())
+            best = _Kept(Best(self.key(line.element(tile.start, width)), lanes * 0))
+            line.prefetch(tile.start, width)
+            for i in self.vectors(code, tile.start + width, tile.stop, tile.stop):
+                line.prefetch(i, width)
+                here = Best(self.key(line.element(i, width)), (i - tile.start).cast(i32))
+                best.set(self.better(best.get(), here))
+            keys, positions = best.get()
+            top = keys.across("max")
+            positions = self.rank(keys).equals(self.rank(top)).select(positions + lanes, 2**31 - 1)
+            first = positions.across("min")
+            key = (
+                top
+                if self.merged
+                else positions.equals(first).select(keys, self.order.worst).across("max")
+            )
+            yield line, code.constant(0), tile.chunk, Best(key, first.cast(i64) + tile.start)
 
 
 @dataclass(frozen=True)
@@ -149,28 +155,29 @@ class Columns(_Extreme):
         own = task.scratch + (parts > 1).select(parts * count * 16, 0) + task.worker * _ROOM * 12
         positions, keys = Span(own, i32), Span(own + _ROOM * 4, dtype)
         worst = code.constant(self.order.worst, dtype, width)
-        with code.loop(tile.first_row, tile.end_row, ROWS_AT_ONCE) as first:
-            end, slot = (first + ROWS_AT_ONCE).min(tile.end_row), code.variable(0)
+        # The best so far stays in registers for so many rows, while the next as many are fetched.
+        at_once = 2 if Step.ANY in self.reading.steps else 4
+        with code.loop(tile.first_row, tile.end_row, at_once) as first:
+            rows = [(first + n).min(tile.end_row - 1) for n in range(2 * at_once)]
+            lines, slot = list(map(tile.line, rows)), code.variable(0)
             for i in self.vectors(code, tile.start, tile.stop, tile.stop):
-                key, position = code.variable(worst), code.variable(code.constant(0, i32, width))
+                kept, at = _Kept(Best(worst, code.constant(0, i32, width))), slot.get()
                 with code.when(first > tile.first_row):
-                    key.set(keys.vector(slot.get(), width))
-                    position.set(positions.vector(slot.get(), width))
-                with code.loop(first, end) as row:
-                    here = Best(
-                        self.key(tile.line(row).element(i, width)), (row - tile.first_row).cast(i32)
-                    )
-                    best = self.better(Best(key.get(), position.get()), here)
-                    key.set(best.key)
-                    if self.has_index:
-                        position.set(best.position)
-                with code.either(end < tile.end_row) as (more, last):
+                    kept.set(Best(keys.vector(at, width), positions.vector(at, width)))
+                best = kept.get()
+                for row, line, later in zip(rows, lines, lines[at_once:], strict=False):
+                    later.prefetch(i, width, ahead=0)
+                    here = Best(self.key(line.element(i, width)), (row - tile.first_row).cast(i32))
+                    best = self.better(best, here)
+                with code.either(first + at_once < tile.end_row) as (more, last):
                     with more:
-                        keys[slot.get()], positions[slot.get()] = key.get(), position.get()
+                        keys[at] = best.key
+                        if self.has_index:
+                            positions[at] = best.position
                     with last:
-                        best = Best(key.get(), position.get().cast(i64) + tile.first_row)
-                        yield tile.line(first), i, tile.block, best
-                slot.set(slot.get() + width)
+                        position = best.position.cast(i64) + tile.first_row
+                        yield lines[0], i, tile.block, Best(best.key, position)
+                slot.set(at + width)
 
 
 def plan(kernel_op: Op, buffers: Buffers) -> Launch:

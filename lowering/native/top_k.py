@@ -37,6 +37,7 @@ class TopK(Ranked):
             with code.when(task.phase.equals(0)), code.loop(*tile.part_of(groups, 1)) as g:
                 best = code.variable(most.spread(WIDTH))
                 with code.loop(g * group, g * group + group, WIDTH) as i:
+                    line.prefetch(i, WIDTH)
                     best.set(best.get().min(self.rank(line.element(i, WIDTH))))
                 bests[g] = bests[groups + g] = best.get().across("min")
             with code.when(~is_split | task.phase.equals(1) & tile.chunk.equals(0)):

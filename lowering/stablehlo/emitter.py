@@ -52,7 +52,7 @@ def is_static(*groups: Sequence[Dim]) -> bool:
 
 
 class Emitter:
-    def __init__(self, use_kernel: Callable[[Any], object]) -> None:
+    def __init__(self, use_kernel: Callable[[Any], object] = id) -> None:
         self.use_kernel = use_kernel
         self.lent: dict[Any, Strides] = {}
         """The values that are only an array's address, with that array's strides."""

@@ -18,7 +18,7 @@ def lower(
     aliases: Mapping[int, int] | None = None,
     context: Any = None,
     lent: Mapping[int, Strides] = {},
-    use_kernel: Callable[[Any], object] = lambda kernel: None,
+    use_kernel: Callable[[Any], object] = id,
 ) -> Any:
     """A module whose `main` is the function. `aliases` maps donated parameters to results.
 
