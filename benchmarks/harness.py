@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import random
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -123,8 +124,10 @@ def measure(trial: Trial, samples: int, bandwidth: float | None) -> dict[str, An
         trial.check(name, result)
         del result
         wait(run())
+    order, shuffle = list(trial.contenders.items()), random.Random(0).shuffle
     for _ in range(min(samples, trial.most_samples)):
-        for name, run in trial.contenders.items():
+        shuffle(order)  # Each finds the caches as the one before has left them.
+        for name, run in order:
             if not times[name] or times[name][-1] < 0.1:
                 wait(run())  # Wakes its threads, which slept through the others' turns.
             start = time.perf_counter()

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from edgewise.driver import kernels
 from edgewise.driver.compile_log import stage
+from edgewise.ir import ops
 from edgewise.ir.core import Function
 from edgewise.ir.ops.rules import Axes
 from edgewise.ir.strides import Strides
@@ -27,6 +28,7 @@ from edgewise.passes.targets.cpu.tiling import tiling
 from edgewise.passes.targets.native.lending import lendable
 from edgewise.passes.targets.native.maps import form_maps
 from edgewise.passes.targets.native.selection import form_selections
+from edgewise.passes.targets.native.sums import form_sums
 from edgewise.passes.transforms.sharding.layouts import Layout, propagate, whole
 from edgewise.passes.transforms.sharding.selection import select_per_shard
 
@@ -141,7 +143,8 @@ def schedule(name: str, run: Callable[[Function, Mapping[int, Strides]], Functio
 
 
 def _if_usable(formed: Function, plain: Function) -> Function:
-    return formed if formed is plain or kernels.are_usable() else plain
+    has_kernels = formed is not plain and any(op.kind is ops.kernel for op in formed.walk())
+    return formed if has_kernels and kernels.are_usable() else plain
 
 
 def schedule_native(function: Function, offered: Mapping[int, Strides]) -> Function:
@@ -152,7 +155,7 @@ def schedule_native(function: Function, offered: Mapping[int, Strides]) -> Funct
 
 def add_map_kernels(module: Module) -> None:
     """After the status, whose selects keep a donated array whole and so belong in its update."""
-    formed = form_maps(module.function, module.convention.offered, module.aliases)
+    formed = form_maps(form_sums(module.function), module.convention.offered, module.aliases)
     module.function = _if_usable(formed, module.function)
 
 

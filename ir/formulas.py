@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from edgewise.ir import ops
 from edgewise.ir.core import Op, Value
+from edgewise.ir.dtypes import SHORT_NAMES
 
 
 class Formula:
@@ -27,11 +28,11 @@ class Formula:
             if x not in numbers:
                 number = ops.splat_value(x)
                 if x.op and (number is not None or holds(x.op)):
-                    details = list(map(visit, x.op.operands)) or number.tobytes()  # type: ignore[union-attr]
-                    lines.append((x.op.kind.name, details, x.dtype.name))
+                    details = [*map(visit, x.op.operands)] if number is None else number.tobytes()
+                    lines.append((x.op.kind.name, details, SHORT_NAMES[x.dtype]))
                     self.steps.append(x.op)
                 else:
-                    lines.append(x.dtype.name)
+                    lines.append(SHORT_NAMES[x.dtype])
                     self.leaves.append(x)
                 numbers[x] = len(numbers)
             return numbers[x]

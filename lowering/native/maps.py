@@ -11,11 +11,10 @@ from edgewise.ir.dtypes import DType, i64
 from edgewise.ir.formulas import Formula
 from edgewise.ir.strides import dense_strides
 from edgewise.lowering.native.builder import Register, Span
-from edgewise.lowering.native.launch import Kernel, Launch, Task, launch
+from edgewise.lowering.native.launch import Kernel, Launch, Task, launch, workers_for
 from edgewise.lowering.native.nest import (
     CACHE_LINE,
     TILE_BYTES,
-    Axis,
     Buffers,
     Line,
     Nest,
@@ -27,8 +26,9 @@ from edgewise.lowering.native.nest import (
 )
 
 WIDTH = 16
-PRE = 0
 ROWS_AHEAD = 8
+_SCATTERED = 2
+"""Rows here and there take so many times as long as their bytes would in a row."""
 _MOST_PREFETCHED = 512
 """The processor follows a longer row by itself."""
 
@@ -36,8 +36,6 @@ _MOST_PREFETCHED = 512
 def _map_line(tile: Tile, line: Line) -> None:
     """All is read before anything is written, so a result may take an operand's place."""
     for i, width in tile.code.sweep(tile.start, tile.stop, WIDTH):
-        if PRE and width > 1:
-            line.prefetch(i, width, PRE)
         for target, x in zip(tile.results, line.evaluate(i, width), strict=True):
             line.write(target, i, x)
 
@@ -79,6 +77,25 @@ class Scatter(Kernel):
                 _map_line(tile, Line(tile, starts(row)))
 
 
+@dataclass(frozen=True)
+class Accumulate(Kernel):
+    """Adds each row where its index says. Blocks share out the table's rows, and so keep the order."""
+
+    index_type: DType
+
+    def build(self, task: Task) -> None:
+        code, tile = task.code, task.tile(self.reading, details=2)
+        indices, height = Span(task.buffers[tile.details[0]], self.index_type), tile.details[1]
+        first, end = (height * block // tile.blocks for block in (tile.block, tile.block + 1))
+        with code.loop(0, tile.rows) as row:
+            index = indices[row].cast(i64)
+            with code.when((index >= first) & (index < end)):
+                line = Line(tile, tile.starts([row, index]))
+                sums = tile.results[0] + line.position
+                for i, width in code.sweep(tile.start, tile.stop, WIDTH):
+                    sums[i] = sums.vector(i, width) + line.element(i, width)
+
+
 def _bytes_each(formula: Formula, nest: Nest) -> int:
     read = (x for x, stride in zip(formula.leaves, nest.along.strides, strict=False) if stride)
     return sum(x.dtype.itemsize for x in (*read, *formula.roots))
@@ -113,10 +130,14 @@ def plan_scatter(op: Op, buffers: Buffers) -> Launch:
     rows, *others = axes_of(
         inputs, updates.type.static_shape, dense_strides(table.type.static_shape)
     )
-    others, along = split_last(merged(others, -1), inputs)
-    nest = Nest(inputs, buffers.results, others, Axis(*rows), along)
-    nest.cut(TILE_BYTES // 4 // _bytes_each(formula, nest))
+    outer, along = split_last(merged(others, -1), inputs)
+    nest = Nest(inputs, buffers.results, outer, rows, along)
+    nest.cut(TILE_BYTES // _SCATTERED // _bytes_each(formula, nest))
     nest.details = buffers.input(indices).buffer, int(table.shape[0])
+    cost = int(updates.type.size) * _bytes_each(formula, nest) * _SCATTERED
+    reading = Reading.of(formula, [nest], body.results)
+    if scatters[0].attrs["combine"] == "add":
+        nest.blocks = workers_for(cost)
+        return launch(Accumulate(reading, indices.dtype), [nest], cost)
     gathered = tuple(source(leaf) is not leaf for leaf in formula.leaves)
-    kernel = Scatter(Reading.of(formula, [nest], body.results), gathered, indices.dtype)
-    return launch(kernel, [nest], 4 * int(updates.type.size) * _bytes_each(formula, nest))
+    return launch(Scatter(reading, gathered, indices.dtype), [nest], cost)

@@ -16,6 +16,7 @@ from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.formulas import Formula
 from edgewise.ir.strides import Strides
 from edgewise.passes.targets.native.regions import (
+    SHORTEST_RUN,
     SMALL,
     Build,
     Graph,
@@ -27,8 +28,8 @@ from edgewise.passes.targets.native.regions import (
 )
 
 MOST_OPS = 128
-SHORTEST_RUN = 16
-"""Where fewer elements than a vector's lie in a row, XLA does better."""
+MOST_PIECES = 16
+"""XLA's compile takes time by the square of a call's operands."""
 SMALLEST_WORTH_LENDING = 2**18
 """For fewer elements, a copy of the argument costs less than a kernel's compile could repay."""
 
@@ -126,9 +127,10 @@ def _dense(
                 repeated = [not next(read.layouts({})).strides[-1] for read in piece.reads]
                 alike[repr(piece.formula), *repeated].append((group, piece))
     for found in alike.values():
-        groups, pieces = zip(*reversed(found), strict=True)
-        if sum(piece.formula.roots[0].type.size for piece in pieces) >= SMALL:
-            yield set().union(*groups), functools.partial(_map, pieces, replaces)
+        if sum(piece.formula.roots[0].type.size for _, piece in found) >= SMALL:
+            for first in range(0, len(found), MOST_PIECES):
+                groups, pieces = zip(*found[::-1][first : first + MOST_PIECES], strict=True)
+                yield set().union(*groups), functools.partial(_map, pieces, replaces)
 
 
 def _stored(x: Value) -> Value:

@@ -16,6 +16,8 @@ from edgewise.passes.rewriter import RuleSet, remove_dead_code
 
 SMALL = 4096
 """Fewer elements are not worth a kernel's compile."""
+SHORTEST_RUN = 16
+"""Where fewer elements than a vector's lie in a row, XLA does a map better."""
 MOST_PRODUCERS = 64
 
 _EXACT = {

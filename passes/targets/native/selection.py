@@ -19,7 +19,7 @@ SMALLEST_SORTED = 512
 LONGEST_SORTED = 2**31
 """An entry has room for a position below this."""
 FEW = 8
-"""Up to this length, XLA finds a top_k faster by comparing all pairs."""
+"""Along so short an axis, XLA's unrolled code is faster. For an argmax, a copy outweighs that."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,8 +151,13 @@ def _is_large(op: Op) -> bool:
     length = math.prod(pick(x.static_shape, op.axes))
     if op.kind in EXTREMES:
         return length > 1 and int(x.size) >= SMALL
-    shortest = FEW if op.kind is ops.top_k else 1
-    return shortest < length <= LONGEST_SORTED and int(x.size) >= SMALLEST_SORTED
+    return 1 < length <= LONGEST_SORTED and int(x.size) >= SMALLEST_SORTED
+
+
+def _is_better_unrolled(op: Op, term: Term, lent: Lent) -> bool:
+    if op.kind is ops.sort or math.prod(pick(op.operands[0].type.static_shape, op.axes)) > FEW:
+        return False
+    return op.kind is ops.top_k or not any(read.source in lent for read in term.reads())
 
 
 def _is_across_memory(op: Op, term: Term, lent: Lent) -> bool:
@@ -173,7 +178,7 @@ def form_selections(function: Function, lent: Mapping[int, Strides]) -> Function
         assert graph
         term = _term(op.operands[0], graph.producers([op], op.operands[:1]))
         used = [x for x in op.results if graph.users[x]]
-        if not term.reads() or not used:
+        if not term.reads() or not used or _is_better_unrolled(op, term, strides):
             continue
         if op.kind is ops.sort:
             builds.append((op, functools.partial(_sort, op, term, used)))
