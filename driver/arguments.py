@@ -17,7 +17,7 @@ from edgewise.frontend.mutation.python_arithmetic import LARGEST
 from edgewise.ir import builder, dtypes
 from edgewise.ir.strides import Strides
 from edgewise.ir.types import TensorType
-from edgewise.passes.targets.native.regions import SMALL
+from edgewise.passes.targets.native import thresholds
 from edgewise.runtime.devices import Device
 
 Argument: TypeAlias = DeviceArray | np.ndarray | int | float | complex
@@ -69,11 +69,13 @@ def read_arguments(
     return arguments, (*map(trace_key_of, arguments), *map(meaning_of, leaves))
 
 
+def is_offered(size: Any) -> bool:
+    """Whether a NumPy array of so many elements is worth reading where it lies."""
+    return bool(size >= thresholds.SMALL)
+
+
 def strides_of(argument: Any) -> Strides | None:
-    """For a NumPy array that is large enough to be worth reading where it lies."""
-    if type(argument) is not np.ndarray or argument.size < SMALL:
-        return None
-    return argument.strides
+    return argument.strides if type(argument) is np.ndarray and is_offered(argument.size) else None
 
 
 def key_of(argument: Any) -> Any:

@@ -2,12 +2,15 @@
 
 from typing import Any
 
+from edgewise.driver.arguments import is_offered
 from edgewise.driver.backends import choose_device, find_backend
+from edgewise.driver.pipeline import Convention
 from edgewise.driver.targets import CANONICAL, NATIVE, PORTABLE, Target, compile_for
 from edgewise.ir import ops
 from edgewise.ir.core import Function
 from edgewise.ir.errors import BackendError, ShapeError
 from edgewise.ir.printer import print_function
+from edgewise.ir.strides import Strided
 from edgewise.passes.transforms.specialize import names_of
 
 STAGES = ("traced", "canonical", "scheduled", "stablehlo", "hlo")
@@ -19,6 +22,16 @@ def canonical(function: Function) -> Function:
     return compile_for(function, PORTABLE._replace(passes=CANONICAL)).function
 
 
+def from_numpy(function: Function) -> Convention:
+    """A dump is of a call on NumPy's arrays, in C order."""
+    large = (
+        (i, x)
+        for i, x in enumerate(function.params)
+        if x.type.is_static and is_offered(x.type.size)
+    )
+    return Convention(offered={i: Strided.of(x).strides for i, x in large if x.rank})
+
+
 def stage_text(function: Function, stage: str, target: Target | None, locations: bool) -> str:
     """`locations` is for StableHLO, in which they take more room than the code."""
     if stage in ("traced", "canonical"):
@@ -27,7 +40,7 @@ def stage_text(function: Function, stage: str, target: Target | None, locations:
         return hlo_text(function, target)
     if stage in KERNEL_STAGES:
         return kernels_text(function, stage, target or NATIVE)
-    module = compile_for(function, target or PORTABLE)
+    module = compile_for(function, target or PORTABLE, from_numpy(function))
     return print_function(module.function) if stage == "scheduled" else module.text(locations)
 
 
@@ -45,7 +58,7 @@ def kernels_text(function: Function, stage: str, target: Target) -> str:
     from edgewise.runtime.native.compiler import host
 
     _require_sizes(function, "kernels are formed")
-    scheduled = compile_for(function, target).function
+    scheduled = compile_for(function, target, from_numpy(function)).function
     found = (lower_kernel(op, {}).kernel for op in scheduled.walk() if op.kind is ops.kernel)
     if not (kernels := {kernel.name: kernel for kernel in found}):
         raise BackendError(
@@ -65,5 +78,6 @@ def hlo_text(function: Function, target: Target | None) -> str:
     _require_sizes(function, "XLA compiles")
     only_there = next(iter(target.devices)) if target and len(target.devices) == 1 else None
     device = choose_device(backend, target and (target.fastest_on or only_there), None)
-    executable: Any = backend.build(function, backend.target, device, (), {}).executable
+    offered = from_numpy(function).offered
+    executable: Any = backend.build(function, backend.target, device, (), offered).executable
     return executable.hlo()

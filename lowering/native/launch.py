@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import hashlib
 import itertools
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from os import cpu_count
 from typing import NamedTuple
 
 import numpy as np
@@ -82,7 +82,7 @@ class Launch(NamedTuple):
 
 def workers_for(cost: int) -> int:
     """`cost` is in bytes read, or in as many as take that long."""
-    return max(1, min(os.cpu_count() or 1, cost // (TILES_FOR_A_THREAD * TILE_BYTES)))
+    return max(1, min(cpu_count() or 1, cost // (TILES_FOR_A_THREAD * TILE_BYTES)))
 
 
 def launch(

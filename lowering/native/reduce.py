@@ -37,6 +37,8 @@ COLUMNS_AT_ONCE = 2048
 _ROOM = 2 * COLUMNS_AT_ONCE + CHUNK_MULTIPLE
 """The most that a chunk can have."""
 FEWEST_TILES = 16
+"""With fewer, columns are cut into parts too, each of at least FEWEST_ROWS."""
+FEWEST_ROWS = 256
 
 
 class Best(NamedTuple):
@@ -207,7 +209,7 @@ def plan(kernel_op: Op, buffers: Buffers) -> Launch:
     else:
         nest = Nest(inputs, buffers.results, [a for a in others if a is not along], reduced, along)
         nest.chunks = max(1, along.size // COLUMNS_AT_ONCE)
-        wanted = min(FEWEST_TILES // nest.tiles, cost // TILE_BYTES, reduced.size // 256)
+        wanted = min(FEWEST_TILES // nest.tiles, cost // TILE_BYTES, reduced.size // FEWEST_ROWS)
         parts = nest.blocks = max(wanted, 1 + reduced.size // 2**30)
         own_bytes = workers_for(cost) * _ROOM * 12
     nest.details = count, parts

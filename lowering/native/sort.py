@@ -27,6 +27,7 @@ COST = 64
 MOST_BUCKETS = 8
 """Each reads the whole row."""
 SAMPLE = 1024
+SHORTEST_SPLIT = 8 * SAMPLE
 _SCATTER = 2654435761
 """A multiplier that spreads the sample, so that no period in the data lines up with it."""
 
@@ -126,7 +127,7 @@ def plan(kernel_op: Op, buffers: Buffers) -> Launch:
     length, cost = nest.along.size, int(x.type.size) * COST
     workers = workers_for(cost)
     nest.cut(TILE_BYTES // COST, keep_rows_whole=True)
-    if nest.lines % workers and nest.lines < 2 * workers and length >= 8 * SAMPLE:
+    if nest.lines % workers and nest.lines < 2 * workers and length >= SHORTEST_SPLIT:
         nest.chunks = min(workers, MOST_BUCKETS)
     kernel = Sort(
         Reading.of(formula, [nest], body.results),

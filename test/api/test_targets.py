@@ -19,25 +19,28 @@ def pick(x):
     return np.argmax(x, 1)
 
 
-def is_scheduled(run):
+def is_scheduled(run, rule="select_by_blocks"):
     with recording() as applied:
         assert run(X).tolist() == X.argmax(1).tolist()
-    return "select_by_blocks" in dict(applied)
+    return rule in dict(applied)
 
 
 @pytest.mark.parametrize("target", [None, *TARGETS])
-def test_every_target_gives_the_answer_and_only_cpu_has_schedules(target):
+def test_every_target_gives_the_answer_by_its_own_schedule(target):
     small, compiled = X[:, :9], ew.trace(pick, X[:, :9]).compile(device="cpu", target=target)
     assert compiled(small).tolist() == small.argmax(1).tolist()
     if target != "interpreter":  # It would take seconds.
-        assert is_scheduled(ew.jit(pick, target=target, device="cpu")) == (target in (None, "cpu"))
+        for rule, users in {"select_by_blocks": ["cpu"], "reduce_kernel": [None, "native"]}.items():
+            assert is_scheduled(ew.jit(pick, target=target, device="cpu"), rule) == (
+                target in users
+            )
 
 
 def test_the_environment_counts_unless_the_call_says_otherwise(monkeypatch):
     monkeypatch.setenv("EDGEWISE_DEVICE", "cpu")
     monkeypatch.setenv("EDGEWISE_TARGET", "portable")
-    assert not is_scheduled(ew.jit(pick))
-    assert not is_scheduled(lambda x: ew.argmax(x, 1))
+    assert not is_scheduled(ew.jit(pick), "reduce_kernel")
+    assert not is_scheduled(lambda x: ew.argmax(x, 1), "reduce_kernel")
     assert is_scheduled(ew.jit(pick, target="cpu"))
     assert not is_scheduled(ew.jit(pick, backend="reference"))
     monkeypatch.setenv("EDGEWISE_BACKEND", "reference")

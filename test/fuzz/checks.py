@@ -1,10 +1,12 @@
 """What must hold of every program. Each check takes a `Case`, and raises if it does not."""
 
+import dataclasses
 import functools
 
 import numpy as np
 from fuzz import leeway
 from fuzz.slopes import compare_slopes
+from kernels_everywhere import kernels_everywhere
 from oracles import assert_same, differences
 
 import edgewise as ew
@@ -165,6 +167,17 @@ def xla(case):
         _agrees(case, backends.find_backend("xla", target.name), f"xla for {target.name}")
 
 
+def native(case):
+    """With kernels for arrays of any size, which lie in memory in other orders too."""
+    orders = [np.asarray, np.asfortranarray, lambda x: np.flip(np.flip(x).copy())]
+    args = [orders[(i + x.size) % 3](x) if x.ndim else x for i, x in enumerate(case.args)]
+    sizes = sizes_for(case.function, [TensorType(x.shape, x.dtype) for x in args])
+    with kernels_everywhere():
+        _through_passes(specialize(case.function, sizes), args, TARGETS["native"])
+        moved = dataclasses.replace(case, args=args)
+        _agrees(moved, backends.find_backend("xla", "native"), "kernels")
+
+
 def stablehlo(case):
     if all(x.size <= 500 for x in case.args):  # It is an interpreter, and a slow one.
         _agrees(case, backends.find_backend("stablehlo"), "stablehlo")
@@ -176,4 +189,4 @@ def iree(case):
 
 INTERPRETED = [round_trip, passes, numerics, donation, gradient]
 SLOW = [stablehlo, iree]
-CHECKS = {check.__name__: check for check in (*INTERPRETED, xla, *SLOW)}
+CHECKS = {check.__name__: check for check in (*INTERPRETED, xla, native, *SLOW)}

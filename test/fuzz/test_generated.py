@@ -32,6 +32,12 @@ def test_xla_agrees_on_each_target(seed):
     checks.xla(generate(seed, MOVES))
 
 
+@pytest.mark.parametrize("seed", range(130, 190))
+@pytest.mark.share(8)
+def test_kernels_agree(seed):
+    checks.native(generate(seed, MOVES))
+
+
 def test_a_seed_always_gives_the_same_case():
     first, second = generate(3, MOVES), generate(3, MOVES)
     assert print_function(first.function) == print_function(second.function)

@@ -13,11 +13,13 @@ from edgewise.driver import pipeline
 from edgewise.driver.targets import TARGETS
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.ops.rules import pick
+from edgewise.lowering.native import dispatcher, reduce, sort
 from edgewise.passes.canonicalize.simplify import simplify
 from edgewise.passes.rewriter import RuleSet
 from edgewise.passes.targets import reciprocal_division
 from edgewise.passes.targets.cpu import tiling
 from edgewise.passes.targets.cpu.axis_view import AxisView
+from edgewise.runtime.native.lending import Address
 
 PLANTS = {}
 
@@ -99,6 +101,28 @@ def last_tile_is_short():
 
     for rules in tiling.tiling.by_root.values():
         rules.insert(0, tile_product)
+
+
+@plant("native/test_selection_kernels.py::test_extremes[1-argmax-float32]")
+def later_tie_wins_in_a_kernel():
+    right = reduce._Extreme.better
+    reduce._Extreme.better = lambda kernel, first, later: right(kernel, later, first)
+
+
+@plant("native/test_selection_kernels.py::test_sorts[sort-float32]")
+def sorted_zeros_lose_their_order():
+    sort.Sort._restore_ties = lambda *_: None
+
+
+@plant("native/test_kernel_calls.py::test_subnormal_numbers_count_in_a_kernel")
+def kernels_flush_subnormals():
+    dispatcher._FLUSH_BITS.update(dict.fromkeys(dispatcher._FLUSH_BITS, 0))
+
+
+@plant("native/test_kernel_calls.py::test_each_call_lends_its_own_array_and_lets_it_go")
+def lent_array_is_the_one_before():
+    right, first = Address.point_at, {}
+    Address.point_at = lambda address, array: right(address, first.setdefault(address, array))
 
 
 @plant("passes/test_autodiff.py::test_first_and_second_derivatives[angles]")

@@ -52,15 +52,21 @@ def selections(x):
 @pytest.mark.parametrize(
     "sharding", [on(LINE, None, "d"), on(LINE, "d"), on(GRID, "a", "b"), on(GRID, None, ("b", "a"))]
 )
-def test_selections_give_the_one_device_answer_and_exchange_only_candidates(sharding):
-    x, jitted = hard_rows(), ew.jit(selections)
+@pytest.mark.parametrize(
+    ("target", "rules"),
+    [("cpu", {"select_by_blocks", "top_k_by_blocks"}), (None, {"reduce_kernel", "top_k_kernel"})],
+)
+def test_selections_give_the_one_device_answer_and_exchange_only_candidates(
+    sharding, target, rules
+):
+    x, jitted = hard_rows(), ew.jit(selections, target=target)
     with recording() as applied:
         results = jitted(jax.device_put(x, sharding))
     for got, expected in zip(results, ew.jit(selections, backend="reference")(x), strict=True):
         got, expected = np.asarray(got), np.asarray(expected)
         np.testing.assert_array_equal(got, expected)
         assert (np.signbit(got) == np.signbit(expected))[got == 0].all()
-    assert {"select_by_blocks", "top_k_by_blocks"} <= dict(applied).keys()
+    assert rules <= dict(applied).keys()
     assert 0 < max(exchanged(jitted)) <= 8 * 4 * 5
 
 

@@ -15,6 +15,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 import pytest
+from kernels_everywhere import kernels_everywhere
 from table.cases import Case, all_cases, all_records, run_together
 
 
@@ -30,6 +31,7 @@ class Budget(NamedTuple):
 BUDGETS = {
     "reference": Budget(static=1000, named=200, errors=None, batch=1),
     "xla": Budget(static=50, named=25, errors=20, batch=25),
+    "kernels": Budget(static=25, named=0, errors=0, batch=25),  # XLA, with kernels at any size.
     "stablehlo": Budget(static=50, named=50, errors=20, batch=25),
     "iree": Budget(static=3, named=3, errors=2, batch=20),
 }
@@ -52,7 +54,8 @@ def _share(config, cases, count, salt, each=False):
 
 def _value_parameters(config, backend, dimensions):
     budget = BUDGETS[backend]
-    count = getattr(budget, dimensions)
+    if (count := getattr(budget, dimensions)) == 0:
+        return
     is_oracle = (backend, dimensions) == ("reference", "static")  # It meets every record.
     cases = _share(config, all_cases(), count, backend + dimensions, each=is_oracle)
     for position, case in enumerate(cases):
@@ -69,7 +72,8 @@ def _value_parameters(config, backend, dimensions):
 
 def _error_parameters(config, backend, dimensions):
     cases = [Case(label, r.dtypes[0]) for label, r in all_records().items() if r.errors]
-    count = BUDGETS[backend].errors
+    if (count := BUDGETS[backend].errors) == 0:
+        return
     for case in _share(config, cases, count and count // 2, backend + dimensions):
         yield pytest.param(
             (case, backend, DIMENSIONS[dimensions]), id=f"{backend}-{dimensions}-{case.label}"
@@ -98,7 +102,10 @@ def results_of(request):
 
     @functools.lru_cache(maxsize=4)
     def run_batch(backend, named, batch):
-        return run_together(members[batch], backend, named)
+        if backend != "kernels":
+            return run_together(members[batch], backend, named)
+        with kernels_everywhere():
+            return run_together(members[batch], "xla", named)
 
     def results_of(case, *where):
         results = run_batch(*where)[case]

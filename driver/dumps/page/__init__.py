@@ -11,7 +11,7 @@ from html import escape
 from edgewise.driver.dumps import colour
 from edgewise.driver.dumps.page import assets, graph
 from edgewise.driver.dumps.page.lines import MOST_NUMBERS, Line, Places, ir_lines
-from edgewise.driver.dumps.stages import canonical, hlo_text
+from edgewise.driver.dumps.stages import canonical, from_numpy, hlo_text
 from edgewise.driver.targets import PORTABLE, Target, compile_for
 from edgewise.ir.core import Function
 from edgewise.ir.location import Location
@@ -34,7 +34,7 @@ def render(
     with recording() as simplifications:
         simplified = canonical(function)
     with recording() as later:
-        module = compile_for(simplified, target)
+        module = compile_for(simplified, target, from_numpy(simplified))
     stablehlo = module.mlir().operation.get_asm(
         large_elements_limit=MOST_NUMBERS, enable_debug_info=True, use_local_scope=True
     )

@@ -15,9 +15,8 @@ from edgewise.ir.builder import copy_op
 from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.formulas import Formula
 from edgewise.ir.strides import Strides
+from edgewise.passes.targets.native import thresholds
 from edgewise.passes.targets.native.regions import (
-    SHORTEST_RUN,
-    SMALL,
     Build,
     Graph,
     Lent,
@@ -30,8 +29,6 @@ from edgewise.passes.targets.native.regions import (
 MOST_OPS = 128
 MOST_PIECES = 16
 """XLA's compile takes time by the square of a call's operands."""
-SMALLEST_WORTH_LENDING = 2**18
-"""For fewer elements, a copy of the argument costs less than a kernel's compile could repay."""
 
 
 class Piece(NamedTuple):
@@ -84,11 +81,11 @@ def _run_length(piece: Piece, lent: Lent) -> int:
 def _pays(piece: Piece, graph: Graph, lent: Lent) -> bool:
     size = int(piece.formula.roots[0].type.size)
     whole = [read.source for read in piece.reads if int(read.source.type.size) >= size]
-    if not whole or _run_length(piece, lent) < min(size, SHORTEST_RUN):
+    if not whole or _run_length(piece, lent) < min(size, thresholds.SHORTEST_RUN):
         return False
     if len(piece.formula.roots) == 1:
         is_lent = any(x in lent for x in whole) and all(x.op is None for x in whole)
-        return is_lent and size >= SMALLEST_WORTH_LENDING
+        return is_lent and size >= thresholds.SMALLEST_MAPPED_ALONE
     # XLA would not have stored an elementwise value that nothing else needs.
     inside = set(piece.formula.steps)
     return not any(x.op and x.op.kind.elementwise and graph.users[x] <= inside for x in whole)
@@ -127,7 +124,7 @@ def _dense(
                 repeated = [not next(read.layouts({})).strides[-1] for read in piece.reads]
                 alike[repr(piece.formula), *repeated].append((group, piece))
     for found in alike.values():
-        if sum(piece.formula.roots[0].type.size for _, piece in found) >= SMALL:
+        if sum(piece.formula.roots[0].type.size for _, piece in found) >= thresholds.SMALL:
             for first in range(0, len(found), MOST_PIECES):
                 groups, pieces = zip(*found[::-1][first : first + MOST_PIECES], strict=True)
                 yield set().union(*groups), functools.partial(_map, pieces, replaces)
@@ -169,9 +166,14 @@ def _sparse(function: Function, graph: Graph) -> Iterator[tuple[set[Op], Build]]
     by_targets = defaultdict(list)
     for op in function.ops:
         if op.kind is ops.scatter and op.attrs == {"axes": (0,), "combine": "set", "unique": True}:
-            table, updates, targets = op.operands
-            is_plain = table.type.is_static and updates.type.is_static and targets.rank == 1
-            if is_plain and graph.users[op.result] == {None} and table.dtype in dtypes.ORDERED:
+            table, _, targets = op.operands
+            is_plain = table.type.is_static and targets.type.is_static and targets.rank == 1
+            if (
+                is_plain
+                and graph.users[op.result] == {None}
+                and table.dtype in dtypes.ORDERED
+                and table.type.size
+            ):
                 by_targets[targets, table.shape].append(op)
     for (targets, _), scatters in by_targets.items():
         tables, updates = ([op.operands[i] for op in scatters] for i in (0, 1))
@@ -179,15 +181,15 @@ def _sparse(function: Function, graph: Graph) -> Iterator[tuple[set[Op], Build]]
         taken = graph.producers([*scatters, *(x.op for x in updates if x.op)], roots)
         piece = Piece.of(Formula(roots, lambda op: op in taken and op.kind.elementwise))  # noqa: B023
         gathers = {
-            x: op
+            x: gather
             for x in piece.formula.leaves
-            if (op := x.made_by(ops.gather)) and op.axes == (0,)
-            if op.operands[0] in tables and _is_among(targets, op.operands[1])
+            if (gather := x.made_by(ops.gather)) and gather.axes == (0,)
+            if gather.operands[0] in tables and _is_among(targets, gather.operands[1])
         }
         is_apart = len(set(tables)) == len(tables) and not any(
             x.source in tables for x in piece.reads
         )
-        if gathers and is_apart and int(roots[0].type.size) >= SMALL:
+        if gathers and is_apart and int(roots[0].type.size) >= thresholds.SMALL:
             yield set(scatters), functools.partial(_scatter, scatters, piece, gathers)
 
 

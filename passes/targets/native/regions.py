@@ -8,16 +8,13 @@ from typing import Any, NamedTuple
 
 from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import Builder, copy_op, inline, region
+from edgewise.ir.context import context
 from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.location import located
 from edgewise.ir.strides import Strided, Strides, is_view
 from edgewise.passes.flow import CONTROL
-from edgewise.passes.rewriter import RuleSet, remove_dead_code
+from edgewise.passes.rewriter import RuleSet, record, remove_dead_code
 
-SMALL = 4096
-"""Fewer elements are not worth a kernel's compile."""
-SHORTEST_RUN = 16
-"""Where fewer elements than a vector's lie in a row, XLA does a map better."""
 MOST_PRODUCERS = 64
 
 _EXACT = {
@@ -90,10 +87,10 @@ class Read(NamedTuple):
     @staticmethod
     def of(x: Value, views: tuple[Op, ...] = ()) -> Read:
         """From as far back as needs no copy."""
-        while x.op and is_view(x.op) and x.op.operands[0].type.is_static:
-            if not Strided.of(x.op.operands[0]).through((x.op, *views)):
+        while (op := x.op) and is_view(op) and op.operands[0].type.is_static:
+            if not Strided.of(op.operands[0]).through((op, *views)):
                 break
-            x, views = x.op.operands[0], (x.op, *views)
+            x, views = op.operands[0], (op, *views)
         return Read(x, views)
 
     def layouts(self, lent: Lent) -> Iterator[Strided]:
@@ -113,6 +110,7 @@ def kernel(
     body: Callable[[], Sequence[Value]], overwritten: Sequence[Value | None] = (), **attrs: Any
 ) -> tuple[Value, ...]:
     """Builds a kernel, whose operands are the values that `body` uses."""
+    record(f"{attrs['family']}_kernel", context.location)
     function, operands = region(body, [])
     place = {x: position for position, x in enumerate(operands)}
     in_place = tuple(place[x] if x else -1 for x in overwritten) if any(overwritten) else ()

@@ -13,13 +13,11 @@ from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.keys import EXTREMES, LARGEST, from_bits, to_bits
 from edgewise.ir.ops.rules import other_axes, pick
 from edgewise.ir.strides import Strided, Strides, is_view
-from edgewise.passes.targets.native.regions import SMALL, Build, Graph, Lent, Read, kernel, reformed
+from edgewise.passes.targets.native import thresholds
+from edgewise.passes.targets.native.regions import Build, Graph, Lent, Read, kernel, reformed
 
-SMALLEST_SORTED = 512
 LONGEST_SORTED = 2**31
 """An entry has room for a position below this."""
-FEW = 8
-"""Along so short an axis, XLA's unrolled code is faster. For an argmax, a copy outweighs that."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,12 +148,15 @@ def _is_large(op: Op) -> bool:
         return False
     length = math.prod(pick(x.static_shape, op.axes))
     if op.kind in EXTREMES:
-        return length > 1 and int(x.size) >= SMALL
-    return 1 < length <= LONGEST_SORTED and int(x.size) >= SMALLEST_SORTED
+        return length > 1 and int(x.size) >= thresholds.SMALL
+    return 1 < length <= LONGEST_SORTED and int(x.size) >= thresholds.SMALLEST_SORTED
 
 
 def _is_better_unrolled(op: Op, term: Term, lent: Lent) -> bool:
-    if op.kind is ops.sort or math.prod(pick(op.operands[0].type.static_shape, op.axes)) > FEW:
+    if (
+        op.kind is ops.sort
+        or math.prod(pick(op.operands[0].type.static_shape, op.axes)) > thresholds.FEW
+    ):
         return False
     return op.kind is ops.top_k or not any(read.source in lent for read in term.reads())
 

@@ -3,7 +3,8 @@
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Op
 from edgewise.passes.rewriter import Replacement, RuleSet
-from edgewise.passes.targets.native.regions import SHORTEST_RUN, SMALL, kernel
+from edgewise.passes.targets.native import thresholds
+from edgewise.passes.targets.native.regions import kernel
 
 form_sums = RuleSet(repeat=False)
 
@@ -17,7 +18,7 @@ def add_rows(op: Op) -> Replacement:
     if not (table.type.is_static and updates.type.is_static) or table is updates:
         return None
     count, size = int(indices.type.size), int(updates.type.size)
-    if size < max(SMALL, count * SHORTEST_RUN) or not table.type.size:
+    if size < max(thresholds.SMALL, count * thresholds.SHORTEST_RUN) or not table.type.size:
         return None
     operands = ops.reshaped(updates, (count, *table.shape[1:])), ops.reshaped(indices, (count,))
     return kernel(lambda: ops.scatter.many(table, *operands, **op.attrs), [table], family="scatter")

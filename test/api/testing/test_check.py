@@ -35,7 +35,7 @@ def backend_with(monkeypatch):
     """Adds the backend "faulty": the interpreter, on what `change` makes of the function."""
 
     def add(change):
-        def build(function, target, device, donated):
+        def build(function, target, device, donated, offered):
             return backends.Built(Interpreted(change(function)))
 
         backend = backends.Backend("faulty", build, takes_named_dims=True)

@@ -1,0 +1,11 @@
+"""From what size on a kernel pays. Tests lower these, to have small programs form kernels."""
+
+SMALL = 4096
+"""Fewer elements are not worth a kernel's compile."""
+SMALLEST_SORTED = 512
+SMALLEST_MAPPED_ALONE = 2**18
+"""For a map with one result, which only spares a copy of its argument."""
+FEW = 8
+"""Along so short an axis, XLA's unrolled code is faster. For an argmax, a copy outweighs that."""
+SHORTEST_RUN = 16
+"""Where fewer elements than a vector's lie in a row, XLA does a map better."""

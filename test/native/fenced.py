@@ -1,0 +1,90 @@
+"""Runs a program's kernels without XLA, each buffer between two pages that cannot be touched."""
+
+import ctypes
+import mmap
+import random
+from unittest import mock
+
+import numpy as np
+from kernels_everywhere import kernels_everywhere
+from oracles import assert_same
+
+import edgewise as ew
+from edgewise.driver import kernels
+from edgewise.driver.pipeline import Convention
+from edgewise.driver.targets import NATIVE, compile_for
+from edgewise.ir import interpreter, ops
+from edgewise.ir.interpreter import interpret
+from edgewise.lowering.native import launch, lower_kernel
+
+_protect = ctypes.CDLL(None).mprotect
+_protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+_Task = ctypes.CFUNCTYPE(None, ctypes.c_void_p, *[ctypes.c_int64] * 3)
+_JUNK = 0xA5
+
+
+def fenced(array, at_end):
+    """A copy that begins where a protected page ends, or ends where one begins."""
+    array, page = np.asarray(array), mmap.PAGESIZE
+    room = -(-array.nbytes // page) * page
+    whole = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
+    for fence in (0, page + room):
+        assert _protect(whole.ctypes.data + fence, page, 0) == 0
+    start = page + at_end * (room - array.nbytes)
+    copy = whole[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def run_kernel(op, arrays, at_end):
+    """The tasks come in a random order, each as from a random thread."""
+    kernel, plan, scratch_bytes = lower_kernel(op, {})
+    inputs = [fenced(x, at_end) for x in arrays]
+    junk = [
+        np.full(x.type.nbytes, _JUNK, np.uint8).view(x.dtype).reshape(x.shape) for x in op.results
+    ]
+    results = [fenced(x, at_end) for x in junk]
+    for result, operand in enumerate(op.attrs["in_place"]):
+        results[result] = inputs[operand] if operand >= 0 else results[result]
+    scratch = [fenced(np.full(scratch_bytes, _JUNK, np.uint8), at_end)] if scratch_bytes else []
+    buffers = [fenced(plan, at_end), *inputs, *results, *scratch]
+    addresses = fenced(np.uint64([x.ctypes.data for x in buffers]), at_end)
+    task, chance = _Task(kernels.load(kernel)), random.Random(0)
+    for phase, count in enumerate(plan[launch.TASKS :][: launch.PHASES].tolist()):
+        for number in chance.sample(range(count), count):
+            task(
+                addresses.ctypes.data,
+                phase,
+                number,
+                chance.randrange(min(count, plan[launch.WORKERS])),
+            )
+    for position, (after, before) in enumerate(zip(inputs, arrays, strict=True)):
+        assert position in op.attrs["in_place"] or after.tobytes() == before.tobytes()
+    return results
+
+
+def check(fn, *args, cores=3, donated=()):
+    """Holds each kernel to its region, and the program to its meaning. Gives the kernels' ops."""
+    traced, ran, evaluate = ew.trace(fn, *args)._function, [], interpreter.evaluate
+
+    def checking(op, arrays, sizes):
+        expected = evaluate(op, arrays, sizes)
+        if op.kind is ops.kernel:
+            ran.append(op)
+            for at_end in (False, True):
+                label = f"{op.attrs['family']} of {', '.join(str(x.type) for x in op.operands)}"
+                assert_same(run_kernel(op, arrays, at_end), expected, label)
+        return expected
+
+    with kernels_everywhere(cores):
+        offered = {i: x.strides for i, x in enumerate(args) if i not in donated and x.ndim}
+        module = compile_for(traced, NATIVE, Convention(donated, offered=offered))
+        with mock.patch.object(interpreter, "evaluate", checking):
+            results = interpret(module.function, args)
+    return ran, results[: len(traced.results)], interpret(traced, args)
+
+
+def check_exactly(fn, *args, **options):
+    ran, results, expected = check(fn, *args, **options)
+    assert_same(results, expected)
+    return ran

@@ -1,0 +1,181 @@
+"""Each selecting kernel against its region, at every length around its vectors and its tiles."""
+
+import numpy as np
+import oracles
+import pytest
+from kernels_everywhere import TILE_BYTES
+from native.fenced import check_exactly
+
+import edgewise as ew
+from edgewise.ir import dtypes
+from edgewise.lowering.native import lower_kernel, sort
+
+TYPES = sorted(dtype.name for dtype in dtypes.ORDERED)
+
+EXTREMES = {
+    "argmax": ew.argmax,
+    "argmin": lambda x, axis: ew.argmin(x, axis, index_dtype="int32"),
+    "max": ew.max,
+    "min": ew.min,
+    "max_with_index": ew.max_with_index,
+    "min_with_index": ew.min_with_index,
+    "both": lambda x, axis: (ew.argmax(x, axis), ew.max(x, axis)),
+}
+SORTS = {
+    "sort": ew.sort,
+    "descending": lambda x, axis: ew.sort(x, axis, descending=True),
+    "argsort": ew.argsort,
+    "argsort-descending": lambda x, axis: ew.argsort(x, axis, descending=True),
+}
+
+
+def lengths(dtype):
+    """All up to past two vectors, and those around one, two and three tiles."""
+    tile = TILE_BYTES // dtypes.as_dtype(dtype).itemsize
+    return [*range(2, 68), *(n * tile + step for n in (1, 2, 3) for step in (-1, 0, 1, 37))]
+
+
+def contests(dtype):
+    """Pairs of a background and what stands out in it."""
+    if dtype not in dtypes.FLOAT:
+        low, high = dtypes.limits(dtype)
+        return [(low, high), (high, low)]
+    tiny = dtypes.finfo(dtype).smallest_subnormal
+    return [(np.inf, np.nan), (-np.inf, -np.nan), (-0.0, 0.0), (0.0, -0.0), (0, tiny), (0, -tiny)]
+
+
+def mixed(shape, dtype):
+    """Many ties, and every edge of the type."""
+    rng, dtype = np.random.default_rng(shape), dtypes.as_dtype(dtype)
+    plain = rng.integers(0, 2 if dtype == np.bool_ else 40, shape).astype(dtype)
+    edges = rng.choice(oracles.edge_values(dtype, True), shape)
+    return np.where(rng.random(shape) < rng.random((*shape[:-1], 1)) ** 4, edges, plain)
+
+
+def planted(length, dtype):
+    """A row for each position of each winner, which is repeated last; and some mixed rows."""
+    dtype, rows = dtypes.as_dtype(dtype), [mixed((17, length), dtype)]
+    places = np.arange(length) if length < 300 else np.r_[:length:61, 63:length:64, 0:length:64]
+    for background, winner in contests(dtype):
+        rows.append(np.full((len(places), length), background, dtype))
+        rows[-1][np.arange(len(places)), places] = rows[-1][::2, -1] = winner
+    return np.concatenate(rows)
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("name", EXTREMES)
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.share(8)
+def test_extremes(name, dtype, axis):
+    for length in lengths(dtype):
+        x = planted(length, dtype)
+        assert check_exactly(lambda x: EXTREMES[name](x, axis), x if axis else x.T.copy())
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int64"])
+@pytest.mark.share(1)
+def test_every_count_of_columns(dtype):
+    for count in [*range(1, 68), 127, 128, 129, 255, 256, 257, 300]:
+        for length in (3, 41):
+            x = mixed((count, length), dtype).T.copy()
+            assert check_exactly(lambda x: ew.max_with_index(x, 0), x)
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("name", SORTS)
+@pytest.mark.share(5)
+def test_sorts(name, dtype):
+    for length in [*range(2, 68), 255, 1000]:
+        for x in (mixed((1, length), dtype), mixed((9, length), dtype)):
+            assert check_exactly(lambda x: SORTS[name](x, 1), x)
+    assert check_exactly(lambda x: SORTS[name](x, 1), mixed((3, 70, 5), dtype))
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("largest", [False, True])
+@pytest.mark.share(3)
+def test_top_k(dtype, largest):
+    for length in [*range(2, 68), 300, 1025, 5003]:
+        for k in {1, 2, min(length, 7), length // 2, length}:
+            for x in (planted(length, dtype)[::3].copy(), mixed((1, length), dtype)):
+                assert check_exactly(lambda x, k=k: ew.top_k(x, k, largest=largest), x)
+
+
+@pytest.mark.parametrize("length", [0, 1])
+def test_axes_with_nothing_to_compare_need_no_kernel(length):
+    x = mixed((40, length), "float32")
+    assert not check_exactly(lambda x: (ew.sort(x), ew.argsort(x), ew.top_k(x, length)), x)
+
+
+def hostile(length):
+    """Orders that are bad for a pivot, for a bound from the ends, or for the sample."""
+    ramp = np.arange(length)
+    sampled = np.zeros(length, int)
+    sampled[(np.arange(sort.SAMPLE) * sort._SCATTER % 2**32) * length >> 32] = 1
+    organ_pipe, median_of_three = (
+        np.minimum(ramp, length - ramp),
+        np.where(ramp % 2, ramp // 2, ramp),
+    )
+    ends_swapped = np.roll(ramp, length // 2)
+    return [
+        ramp,
+        -ramp,
+        0 * ramp,
+        ramp % 7,
+        organ_pipe,
+        median_of_three,
+        ends_swapped,
+        ramp * (1 - sampled),
+    ]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+@pytest.mark.parametrize("cores", [1, 2, 7, 64])
+@pytest.mark.share(2)
+def test_hostile_orders_on_any_number_of_cores(dtype, cores):
+    def all_three(x):
+        return ew.sort(x), ew.argsort(x), ew.top_k(x, 100), ew.argmax(x)
+
+    for x in hostile(20011):
+        assert len(check_exactly(all_three, x.astype(dtype), cores=cores)) == 4
+
+
+def test_64_bit_keys_that_differ_only_in_their_last_bits():
+    x = 1 + np.random.default_rng(0).integers(0, 3000, (2, 2000)) * 2.0**-52
+    assert check_exactly(lambda x: (ew.argsort(x), ew.top_k(x, 30)), x)
+
+
+def test_a_sort_keeps_each_nan_and_zero_in_its_place():
+    bits = np.uint32([0x7FC00001, 0xFFC00000, 0x7FFFFFFF, 0x80000000, 0, 1, 0x3F800000])
+    x = np.random.default_rng(0).choice(bits, 50_000).view(np.float32)
+    assert (
+        ew.jit(np.sort, target="native")(x).tobytes() == x[np.argsort(x, kind="stable")].tobytes()
+    )
+
+
+VIEWS = {
+    "transposed": lambda x, w: (x * w).transpose(2, 0, 1).argmax(1),
+    "sliced": lambda x, w: (x - w)[1:, ::2, 3:].argmin(-1),
+    "reversed": lambda x, w: ew.top_k(x[::-1, :, ::-1], 3),
+    "joined": lambda x, w: abs(x).reshape(5, -1).argmax(1),
+    "copied": lambda x, w: (x + w).transpose(1, 0, 2).reshape(-1, 50).max(1),
+    "apart": lambda x, w: ew.max_with_index(x, (0, 2)),
+    "all of a broadcast": lambda x, w: ew.argmax(x * w),
+    "masked": lambda x, w: np.where(np.arange(50) < w[0], x, -np.inf).argmax(-1),
+    "without NaN": lambda x, w: np.nanargmax(x, (1, 2)),
+    "moved along": lambda x, w: ew.take_along_axis(x * w, ew.argsort(x, 1), 1),
+}
+
+
+@pytest.mark.parametrize("name", VIEWS)
+@pytest.mark.share(4)
+def test_views_and_producers(name):
+    assert check_exactly(VIEWS[name], mixed((5, 18, 50), "float32"), mixed((50,), "float32"))
+
+
+def test_shapes_of_one_kind_share_their_code():
+    def kernel_for(shape):
+        (op,) = check_exactly(lambda x: (2 * x).argmax(-1), mixed(shape, "float32"))
+        return lower_kernel(op, {}).kernel.name
+
+    assert len({kernel_for(shape) for shape in [(3, 100), (7, 5, 1031), (2, 17)]}) == 1
