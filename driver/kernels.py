@@ -21,11 +21,14 @@ _tasks: dict[str, int] = {}
 def _imports() -> dict[str, int] | None:
     """The addresses of what kernels call, or None if there can be no kernels."""
     try:
-        from edgewise.lowering.native import dispatcher, entries
+        from edgewise.lowering.native import dispatcher, integer_sort
         from edgewise.runtime.native import compiler, loader, numpy_sorts
 
         loader.check_platform(host := compiler.host())
-        sorts = {name: numpy_sorts.sort_address(dtype) for dtype, name in entries.SORTS.items()}
+        sorts = {
+            name: numpy_sorts.sort_address(dtype)
+            for dtype, name in integer_sort.NUMPY_SORTS.items()
+        }
         found = loader.load(host, dispatcher.llvm_ir(host.architecture), {}, dispatcher.DISPATCH)
         loader.register(dispatcher.DISPATCH, found[dispatcher.DISPATCH])  # XLA may refuse it.
     except (ImportError, OSError, RuntimeError, ValueError) as error:

@@ -121,7 +121,9 @@ class Register:
         return self.like(convert(self.value, type), dtype)
 
     def bitcast(self, dtype: DType) -> Register:
-        return self.like(self.code.llvm.bitcast(self.value, type_of(dtype, self.width)), dtype)
+        width = self.width * self.dtype.itemsize // dtype.itemsize
+        value = self.code.llvm.bitcast(self.value, type_of(dtype, width))
+        return Register(self.code, value, dtype, width)
 
     def spread(self, width: int) -> Register:
         if self.width >= width:
@@ -131,10 +133,10 @@ class Register:
         everywhere = build.shuffle_vector(first, nothing, type_of(i32, width)(None))
         return Register(self.code, everywhere, self.dtype, width)
 
-    def lane(self, position: int) -> Register:
+    def lane(self, position: Operand) -> Register:
         if self.width == 1:
             return self
-        value = self.code.llvm.extract_element(self.value, type_of(i32)(position))
+        value = self.code.llvm.extract_element(self.value, self.code.alike(position)[0].value)
         return Register(self.code, value, self.dtype)
 
     def across(self, name: str) -> Register:
@@ -157,13 +159,11 @@ class Register:
             self.code.call("llvm.cttz.i64", type_of(i64), self.value, is_zero_undefined)
         )
 
-    def compressed(self, keep: Register) -> Register:
-        """The lanes to keep, moved to the front."""
-        if self.width == 1:
-            return self
-        type = self.value.type
-        name = f"llvm.experimental.vector.compress.{_suffix(type)}"
-        return self.like(self.code.call(name, type, self.value, keep.value, type(llvm.Undefined)))
+    def half(self, which: int) -> Register:
+        width = self.width // 2
+        lanes = type_of(i32, width)(list(range(which * width, which * width + width)))
+        value = self.code.llvm.shuffle_vector(self.value, self.value, lanes)
+        return Register(self.code, value, self.dtype, width)
 
 
 Operand = Register | int | float | np.ndarray | np.generic
@@ -238,6 +238,15 @@ class Code:
 
     def address_of(self, pointer: Any) -> Register:
         return Register(self, self.llvm.ptrtoint(pointer, type_of(i64)))
+
+    def table(self, name: str, content: bytes) -> Register:
+        module = self.function.module
+        if name not in module.globals:
+            type = llvm.ArrayType(llvm.IntType(8), len(content))
+            table = llvm.GlobalVariable(module, type, name)
+            table.initializer, table.linkage = type(bytearray(content)), "internal"
+            table.global_constant = True
+        return self.address_of(module.globals[name])
 
     def pointer(self, address: Register) -> Any:
         return self.llvm.inttoptr(address.value, POINTER)

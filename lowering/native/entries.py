@@ -7,7 +7,6 @@ then tie are sorted again by those.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from edgewise.ir import dtypes
@@ -18,6 +17,7 @@ from edgewise.ir.keys import Order, storage
 from edgewise.ir.strides import dense_strides
 from edgewise.lowering.native.builder import Register, Span, Variable
 from edgewise.lowering.native.elementwise import apply
+from edgewise.lowering.native.integer_sort import sort
 from edgewise.lowering.native.launch import Kernel
 from edgewise.lowering.native.nest import (
     Buffers,
@@ -30,9 +30,6 @@ from edgewise.lowering.native.nest import (
     split_last,
 )
 
-SORTS = {i32: "edgewise_numpy_sort_i32", i64: "edgewise_numpy_sort_i64"}
-"""The runtime gives these names to NumPy's functions."""
-
 
 def nest_along(op: Op, formula: Formula, buffers: Buffers) -> Nest:
     inputs = list(map(buffers.input, formula.leaves))
@@ -43,23 +40,19 @@ def nest_along(op: Op, formula: Formula, buffers: Buffers) -> Nest:
     return Nest(inputs, buffers.results, *split_last(others, inputs), along)
 
 
-def sort(items: Span, count: Register) -> None:
-    """Sorted input is common, and a look at other input ends at once."""
-    code = count.code
-    i = code.variable(1)
-    with code.while_(
-        lambda: _and_then(i.get() < count, lambda: items[i.get() - 1] <= items[i.get()])
-    ):
-        i.set(i.get() + 1)
-    with code.when(i.get() < count):
-        code.invoke(SORTS[items.dtype], items.address, count, 0)
+def _store_kept(address: Register, x: Register, mask: Register) -> None:
+    """Stores 64 bytes, with the lanes of the mask first.
 
-
-def _and_then(first: Register, second: Callable[[], Register]) -> Register:
-    both = first.code.variable(first)
-    with first.code.when(first):
-        both.set(second())
-    return both.get()
+    A table has the shuffle for each mask. LLVM's own `vector.compress` is fast only with AVX-512.
+    """
+    code, lanes, words = x.code, x.width // 2, x.dtype.itemsize // 4
+    orders = (sorted(range(8), key=lambda w: not m >> w // words & 1) for m in range(2**lanes))  # noqa: B023
+    table = code.table(f"kept_first_{x.dtype}", b"".join(map(bytes, orders)))
+    for which in (0, 1):
+        part, kept = x.half(which).bitcast(i32), mask >> which * lanes & 2**lanes - 1
+        order = code.load(table + kept * 8, dtypes.u8, 8).cast(i32)
+        code.store(address, code.vector([part.lane(order.lane(n)) for n in range(8)]))
+        address += kept.intrinsic("ctpop") * x.dtype.itemsize
 
 
 def position_bits(length: int) -> int:
@@ -114,17 +107,19 @@ class Ranked(Kernel):
         count: Variable,
         room: Register,
         bits: Register,
-    ) -> None:
+    ) -> Register:
         """Appends the entries of the elements with ranks from the first to the last, in order.
 
-        It keeps to its `room` even if another thread is changing the array.
+        It keeps to its `room` even if another thread is changing the array. It tells whether it
+        saw a key that is not its own rank.
         """
-        code = room.code
+        code, odd = room.code, room.code.variable(0)
         for i, width in code.sweep(*positions, self.width):
             x = line.element(i, width)
             rank = self.rank(x)
             if not self.is_packed:
                 entry = self.signed(apply(self.order.key, x))
+                odd.set(odd.get() | entry.differs(rank).mask())
             elif self.rank_type == i32:
                 entry = rank.cast(i64) << bits | code.iota(width) + i
             else:
@@ -143,31 +138,26 @@ class Ranked(Kernel):
                     spare = Span(code.on_stack(8), entry.dtype)
                     fits = used + width <= room
                     to = fits.select((entries + used).address, spare.address)
-                    code.store(to, entry.compressed(keep))
+                    _store_kept(to, entry, keep.mask())
                     with code.loop(0, fits.select(0, kept)) as j:
                         entries[used + j] = spare[j]
+        return odd.get().differs(0)
 
     def sort_packed(self, line: Line, entries: Span, count: Register, bits: Register) -> None:
         sort(entries, count)
         if self.rank_type == i32:
             return
-        code, start = count.code, count.code.variable(0)
+        code, first = count.code, count.code.variable(0)
         low = (code.constant(1) << bits) - 1
-        with code.while_(lambda: start.get() < count):
-            first, end = start.get(), code.variable(start.get() + 1)
-            high = entries[first] >> bits
-            with code.while_(
-                lambda: _and_then(
-                    end.get() < count, lambda: (entries[end.get()] >> bits).equals(high)
-                )
-            ):
-                end.set(end.get() + 1)
-            with code.when(end.get() - first > 1):
-                with code.loop(first, end.get()) as j:
-                    position = entries[j] & low
-                    entries[j] = (self.rank(line.element(position)) & low) << bits | position
-                sort(entries + first, end.get() - first)
-            start.set(end.get())
+        with code.loop(1, count + 1) as end:
+            is_tied = (entries[end.min(count - 1)] >> bits).equals(entries[end - 1] >> bits)
+            with code.when(~is_tied | end.equals(count)):
+                with code.when(end - first.get() > 1):
+                    with code.loop(first.get(), end) as j:
+                        position = entries[j] & low
+                        entries[j] = (self.rank(line.element(position)) & low) << bits | position
+                    sort(entries + first.get(), end - first.get())
+                first.set(end)
 
     def write_packed(
         self,
@@ -178,12 +168,12 @@ class Ranked(Kernel):
         count: Register,
         bits: Register,
     ) -> None:
+        """The indices come last, as they may take the entries' place."""
         code = tile.code
         low = (code.constant(1) << bits) - 1
-        if self.has_indices:
-            for j, width in code.sweep(0, count, self.width):
-                positions = entries.vector(j, width) & low
-                line.write(tile.results[-1], start + j, positions.cast(tile.results[-1].dtype))
         if self.has_values:
             with code.loop(0, count) as j:
                 line.write(tile.results[0], start + j, line.element(entries[j] & low))
+        if self.has_indices:
+            for j, width in code.sweep(0, count, self.width):
+                line.write(tile.results[-1], start + j, entries.vector(j, width) & low)

@@ -137,14 +137,12 @@ class Rows(_Extreme):
                 best.set(self.better(best.get(), here))
             keys, positions = best.get()
             top = keys.across("max")
-            positions = self.rank(keys).equals(self.rank(top)).select(positions + lanes, 2**31 - 1)
+            is_best = self.rank(keys).equals(self.rank(top))
+            positions = is_best.select(positions + lanes, 2**31 - 1)
             first = positions.across("min")
-            key = (
-                top
-                if self.merged
-                else positions.equals(first).select(keys, self.order.worst).across("max")
-            )
-            yield line, code.constant(0), tile.chunk, Best(key, first.cast(i64) + tile.start)
+            if not self.merged:
+                top = positions.equals(first).select(keys, self.order.worst).across("max")
+            yield line, code.constant(0), tile.chunk, Best(top, first.cast(i64) + tile.start)
 
 
 @dataclass(frozen=True)

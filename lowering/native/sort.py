@@ -18,14 +18,16 @@ from edgewise.ir.formulas import Formula
 from edgewise.ir.keys import Order
 from edgewise.lowering.native.builder import Register, Span
 from edgewise.lowering.native.elementwise import apply
-from edgewise.lowering.native.entries import Ranked, nest_along, position_bits, sort
+from edgewise.lowering.native.entries import Ranked, nest_along, position_bits
+from edgewise.lowering.native.integer_sort import sort
 from edgewise.lowering.native.launch import Launch, Task, launch, workers_for
-from edgewise.lowering.native.nest import TILE_BYTES, Buffers, Line, Reading, Tile
+from edgewise.lowering.native.nest import TILE_BYTES, Buffers, Line, Reading, Step, Tile
 
 COST = 64
 """Sorting an element takes about as long as reading so many bytes."""
 MOST_BUCKETS = 8
 """Each reads the whole row."""
+_TABLE_BYTES = 2 * 8 * MOST_BUCKETS
 SAMPLE = 1024
 SHORTEST_SPLIT = 8 * SAMPLE
 _SCATTER = 2654435761
@@ -40,6 +42,11 @@ class Sort(Ranked):
     def is_packed(self) -> bool:
         return self.has_indices
 
+    @property
+    def sorts_in_result(self) -> bool:
+        fits = self.reading.results[-1].itemsize == self.entry_type.itemsize
+        return fits and self.reading.result_step is Step.NEXT
+
     def build(self, task: Task) -> None:
         code, tile = task.code, task.tile(self.reading, details=2)
         bits, slot_bytes = tile.details
@@ -48,13 +55,16 @@ class Sort(Ranked):
             task.scratch
             + (task.number // tile.chunks if self.is_split else task.worker) * slot_bytes
         )
-        entries = Span(slot + 16 * MOST_BUCKETS, self.entry_type)
         for line in tile.each_line():
+            in_result = (tile.results[-1] + line.position).address
+            entries = Span(
+                in_result if self.sorts_in_result else slot + _TABLE_BYTES, self.entry_type
+            )
             low, high, start, stop = least, most, code.constant(0), tile.length
             if self.is_split:
                 low, high, start, stop = self._bucket(task, tile, line, Span(slot))
             count, own = code.variable(0), entries + start
-            self.collect(
+            has_odd_keys = self.collect(
                 line, (code.constant(0), tile.length), (low, high), own, count, stop - start, bits
             )
             if self.is_packed:
@@ -63,7 +73,8 @@ class Sort(Ranked):
                 continue
             sort(own, count.get())
             if self.order.dtype in dtypes.FLOAT:
-                self._restore_ties(tile, line, own, count.get())
+                with code.when(has_odd_keys):
+                    self._restore_ties(tile, line, own, count.get())
             for j, width in code.sweep(0, count.get(), self.width):
                 keys = self.unsigned(own.vector(j, width))
                 line.write(tile.results[0], start + j, apply(self.order.element, keys))
@@ -136,7 +147,9 @@ def plan(kernel_op: Op, buffers: Buffers) -> Launch:
         has_indices=body.results[-1] is not op.results[0],
         is_split=nest.chunks > 1,
     )
-    slot_bytes = 16 * MOST_BUCKETS + length * kernel.entry_type.itemsize
+    slot_bytes = _TABLE_BYTES + (
+        0 if kernel.sorts_in_result else length * kernel.entry_type.itemsize
+    )
     nest.details = position_bits(length), slot_bytes
     slots = nest.lines if kernel.is_split else min(workers, nest.tiles)
     tasks = nest.tiles, nest.tiles * kernel.is_split

@@ -15,7 +15,8 @@ from edgewise.ir.core import Op
 from edgewise.ir.formulas import Formula
 from edgewise.ir.keys import Order
 from edgewise.lowering.native.builder import Register, Span
-from edgewise.lowering.native.entries import Ranked, nest_along, position_bits, sort
+from edgewise.lowering.native.entries import Ranked, nest_along, position_bits
+from edgewise.lowering.native.integer_sort import sort
 from edgewise.lowering.native.launch import Launch, Task, launch, workers_for
 from edgewise.lowering.native.nest import TILE_BYTES, Buffers, Line, Reading, Tile
 from edgewise.lowering.native.sort import COST

@@ -158,7 +158,8 @@ def _is_better_unrolled(op: Op, term: Term, lent: Lent) -> bool:
         or math.prod(pick(op.operands[0].type.static_shape, op.axes)) > thresholds.FEW
     ):
         return False
-    return op.kind is ops.top_k or not any(read.source in lent for read in term.reads())
+    copied = [read.source for read in term.reads() if read.source in lent]
+    return op.kind is ops.top_k or all(x.dtype.itemsize < 4 for x in copied)
 
 
 def _is_across_memory(op: Op, term: Term, lent: Lent) -> bool:
