@@ -10,7 +10,7 @@ ONE_CORE_EACH := OMP_NUM_THREADS=1 XLA_FLAGS=--xla_cpu_parallel_codegen_split_co
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test test-all test-versions fuzz fuzz-readers test-planted test-gpu
-.PHONY: test-browser test-install test-load test-models test-tensorflow lint bench
+.PHONY: test-native test-browser test-install test-load test-models test-tensorflow lint bench
 
 install: $(UV)
 	$(UV) sync --quiet --inexact
@@ -48,6 +48,15 @@ test-jaxlib-%: $(UV)
 	"$(BIN)/python" -c "import jaxlib; print('jaxlib', jaxlib.__version__)"
 	PATH="$(BIN):$$PATH" lit $(LIT)
 	PATH="$(BIN):$$PATH" $(ONE_CORE_EACH) pytest $(PYTEST) --quick
+
+# Every case, on each level of x86's vector instructions that this processor has.
+SIMD ?= $(shell grep -ow 'sse2\|avx2\|avx512vl' /proc/cpuinfo 2>/dev/null | sort -u | sed s/vl//)
+
+test-native: install
+	for level in '' $(SIMD); do \
+		EDGEWISE_SIMD=$$level $(ONE_CORE_EACH) $(RUN) pytest $(PYTEST) test/native || exit; \
+	done
+	$(RUN) --group numba pytest --quiet test/beside_numba
 
 fuzz: install
 	PYTHONPATH=test $(RUN) python -m fuzz $(ARGS)

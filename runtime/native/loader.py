@@ -21,7 +21,7 @@ from llvmlite import binding as llvm
 from edgewise.runtime.disk_cache import DiskCache, key_for
 from edgewise.runtime.native.compiler import Processor
 
-LLVMLITE = "0.50."
+LLVMLITE = tuple(f"0.{minor}." for minor in range(45, 51))
 FFI_MAJOR, FFI_MINOR = 0, 3
 """Later minor versions only add to the interface."""
 
@@ -34,7 +34,7 @@ def check_platform(processor: Processor) -> None:
     if os.name != "posix" or processor.architecture not in ("x86_64", "aarch64"):
         raise RuntimeError(f"there are none for {processor.triple}")
     if not llvmlite.__version__.startswith(LLVMLITE):
-        raise RuntimeError(f"llvmlite is {llvmlite.__version__}, and not {LLVMLITE}x")
+        raise RuntimeError(f"llvmlite is {llvmlite.__version__}, which edgewise does not know")
     header = Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h").read_text("utf-8")
     major, minor = map(int, re.findall(r"#define XLA_FFI_API_M(?:AJ|IN)OR (\d+)", header))
     if major != FFI_MAJOR or minor < FFI_MINOR:

@@ -12,7 +12,7 @@ from oracles import assert_same
 import edgewise as ew
 from edgewise.driver import kernels
 from edgewise.driver.pipeline import Convention
-from edgewise.driver.targets import NATIVE, compile_for
+from edgewise.driver.targets import NATIVE, PORTABLE, compile_for
 from edgewise.ir import interpreter, ops
 from edgewise.ir.interpreter import interpret
 from edgewise.lowering.native import launch, lower_kernel
@@ -63,8 +63,11 @@ def run_kernel(op, arrays, at_end):
     return results
 
 
-def check(fn, *args, cores=3, donated=()):
-    """Holds each kernel to its region, and the program to its meaning. Gives the kernels' ops."""
+def check(fn, *args, cores=3, donated=(), decomposed=False):
+    """Holds each kernel to its region, and the program to its meaning. Gives the kernels' ops.
+
+    With `decomposed`, the meaning is what `portable` makes of it, for a named op rounds otherwise.
+    """
     traced, ran, evaluate = ew.trace(fn, *args)._function, [], interpreter.evaluate
 
     def checking(op, arrays, sizes):
@@ -81,10 +84,8 @@ def check(fn, *args, cores=3, donated=()):
         module = compile_for(traced, NATIVE, Convention(donated, offered=offered))
         with mock.patch.object(interpreter, "evaluate", checking):
             results = interpret(module.function, args)
-    return ran, results[: len(traced.results)], interpret(traced, args)
-
-
-def check_exactly(fn, *args, **options):
-    ran, results, expected = check(fn, *args, **options)
-    assert_same(results, expected)
+    if decomposed:
+        traced = compile_for(traced, PORTABLE, Convention(donated)).function
+    expected = interpret(traced, args)
+    assert_same(results[: len(expected)], expected)
     return ran

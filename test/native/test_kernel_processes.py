@@ -8,7 +8,7 @@ import textwrap
 
 import numpy as np
 import pytest
-from native.fenced import check_exactly
+from native.fenced import check
 
 import edgewise as ew
 from edgewise.lowering.native import dispatcher, lower_kernel
@@ -153,7 +153,7 @@ def test_every_family_compiles_for_aarch64():
         return x.argmax(1), x.max(0), ew.top_k(x, 2), ew.sort(x), table, 2 * x + 1
 
     x = np.float32(np.arange(2000).reshape(40, 50))
-    ran = check_exactly(program, x, np.int64([1, 1, 2, 0]))
+    ran = check(program, x, np.int64([1, 1, 2, 0]))
     assert {op.attrs["family"] for op in ran} == {"reduce", "top_k", "sort", "scatter", "map"}
     arm = Processor("aarch64-unknown-linux-gnu")
     assert "FPCR" in arm.assembly(dispatcher.llvm_ir(arm.architecture))

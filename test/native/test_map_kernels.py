@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import oracles
 import pytest
-from native.fenced import check, check_exactly, run_kernel
+from native.fenced import check, run_kernel
 
 import edgewise as ew
 from edgewise.ir import dtypes, ops
@@ -79,7 +79,7 @@ def test_several_results_in_place_at_every_length():
 
     for length in [*range(2, 68), 127, 128, 129, 1000]:
         x = normal(3, length)
-        (op,) = check_exactly(step, *x, donated=(0, 1))
+        (op,) = check(step, *x, donated=(0, 1))
         assert -1 not in op.attrs["in_place"] and len(op.attrs["in_place"]) == 2
 
 
@@ -88,7 +88,7 @@ def test_an_operand_that_is_read_elsewhere_is_not_overwritten():
         total = x + x[::-1] + y
         return total * 2, total * 3
 
-    (op,) = check_exactly(step, normal(20, 32), normal(20, 32), donated=(0, 1))
+    (op,) = check(step, normal(20, 32), normal(20, 32), donated=(0, 1))
     assert op.attrs["in_place"][0] == -1
 
 
@@ -116,24 +116,20 @@ def stepping(optimizer, params, gradients):
     return step, arrays
 
 
-def assert_close(results, expected):
-    """A step's rate may differ in its last bit from the reference's, which takes it in float64."""
-    for got, want in zip(results, expected, strict=True):
-        tolerance = 4 * float(dtypes.finfo(got.dtype).eps)
-        np.testing.assert_allclose(got.astype(float), want.astype(float), tolerance, tolerance)
-
-
 @pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "bfloat16"])
 @pytest.mark.parametrize("name", OPTIMIZERS)
 @pytest.mark.share(3)
 def test_tensors_share_one_pass(name, dtype):
     params = [normal(*shape, dtype=dtype) for shape in [(3,), (40, 30), (17,), (2, 3, 50)]]
     step, arrays = stepping(OPTIMIZERS[name], params, lambda *grads: list(grads))
-    (op,), *both = check(
-        step, *arrays, *(x[::-1].copy() for x in params), donated=range(len(arrays))
+    (op,) = check(
+        step,
+        *arrays,
+        *(x[::-1].copy() for x in params),
+        donated=range(len(arrays)),
+        decomposed=True,
     )
     assert op.attrs["pieces"] == 4 and -1 not in op.attrs["in_place"]
-    assert_close(*both)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
@@ -142,9 +138,10 @@ def test_tensors_share_one_pass(name, dtype):
 def test_sparse_rows_with_repeats(row, dtype):
     table, rows = normal(50, *row, dtype=dtype), np.int64([49, 0, 7, -1, 7, 7, *range(10, 30)])
     step, arrays = stepping(OPTIMIZERS["adamax"], [table], lambda *xs: [ew.IndexedSlices(*xs)])
-    ran, *both = check(step, *arrays, normal(len(rows), *row), rows, donated=range(len(arrays)))
+    ran = check(
+        step, *arrays, normal(len(rows), *row), rows, donated=range(len(arrays)), decomposed=True
+    )
     assert [op.attrs["family"] for op in ran] == ["sort", "scatter", "scatter"]
-    assert_close(*both)
 
 
 @pytest.mark.parametrize("index_dtype", ["int32", "int64"])
@@ -155,4 +152,4 @@ def test_rows_out_of_range_are_dropped(index_dtype):
       return %0
     }}""").compile()
     rows = np.array([8, 9, -1, 2**31 - 1, 0, 8], index_dtype)
-    assert check_exactly(lambda *xs: program(*xs), normal(9, 40), normal(6, 40), rows)
+    assert check(lambda *xs: program(*xs), normal(9, 40), normal(6, 40), rows)

@@ -4,7 +4,7 @@ import numpy as np
 import oracles
 import pytest
 from kernels_everywhere import TILE_BYTES
-from native.fenced import check_exactly
+from native.fenced import check
 
 import edgewise as ew
 from edgewise.ir import dtypes
@@ -69,7 +69,7 @@ def planted(length, dtype):
 def test_extremes(name, dtype, axis):
     for length in lengths(dtype):
         x = planted(length, dtype)
-        assert check_exactly(lambda x: EXTREMES[name](x, axis), x if axis else x.T.copy())
+        assert check(lambda x: EXTREMES[name](x, axis), x if axis else x.T.copy())
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "int64"])
@@ -78,7 +78,7 @@ def test_every_count_of_columns(dtype):
     for count in [*range(1, 68), 127, 128, 129, 255, 256, 257, 300]:
         for length in (3, 41):
             x = mixed((count, length), dtype).T.copy()
-            assert check_exactly(lambda x: ew.max_with_index(x, 0), x)
+            assert check(lambda x: ew.max_with_index(x, 0), x)
 
 
 @pytest.mark.parametrize("dtype", TYPES)
@@ -87,8 +87,8 @@ def test_every_count_of_columns(dtype):
 def test_sorts(name, dtype):
     for length in [*range(2, 68), 255, 1000]:
         for x in (mixed((1, length), dtype), mixed((9, length), dtype)):
-            assert check_exactly(lambda x: SORTS[name](x, 1), x)
-    assert check_exactly(lambda x: SORTS[name](x, 1), mixed((3, 70, 5), dtype))
+            assert check(lambda x: SORTS[name](x, 1), x)
+    assert check(lambda x: SORTS[name](x, 1), mixed((3, 70, 5), dtype))
 
 
 @pytest.mark.parametrize("dtype", TYPES)
@@ -98,13 +98,13 @@ def test_top_k(dtype, largest):
     for length in [*range(2, 68), 300, 1025, 5003]:
         for k in {1, 2, min(length, 7), length // 2, length}:
             for x in (planted(length, dtype)[::3].copy(), mixed((1, length), dtype)):
-                assert check_exactly(lambda x, k=k: ew.top_k(x, k, largest=largest), x)
+                assert check(lambda x, k=k: ew.top_k(x, k, largest=largest), x)
 
 
 @pytest.mark.parametrize("length", [0, 1])
 def test_axes_with_nothing_to_compare_need_no_kernel(length):
     x = mixed((40, length), "float32")
-    assert not check_exactly(lambda x: (ew.sort(x), ew.argsort(x), ew.top_k(x, length)), x)
+    assert not check(lambda x: (ew.sort(x), ew.argsort(x), ew.top_k(x, length)), x)
 
 
 def hostile(length):
@@ -137,12 +137,12 @@ def test_hostile_orders_on_any_number_of_cores(dtype, cores):
         return ew.sort(x), ew.argsort(x), ew.top_k(x, 100), ew.argmax(x)
 
     for x in hostile(20011):
-        assert len(check_exactly(all_three, x.astype(dtype), cores=cores)) == 4
+        assert len(check(all_three, x.astype(dtype), cores=cores)) == 4
 
 
 def test_64_bit_keys_that_differ_only_in_their_last_bits():
     x = 1 + np.random.default_rng(0).integers(0, 3000, (2, 2000)) * 2.0**-52
-    assert check_exactly(lambda x: (ew.argsort(x), ew.top_k(x, 30)), x)
+    assert check(lambda x: (ew.argsort(x), ew.top_k(x, 30)), x)
 
 
 def test_a_sort_keeps_each_nan_and_zero_in_its_place():
@@ -170,12 +170,12 @@ VIEWS = {
 @pytest.mark.parametrize("name", VIEWS)
 @pytest.mark.share(4)
 def test_views_and_producers(name):
-    assert check_exactly(VIEWS[name], mixed((5, 18, 50), "float32"), mixed((50,), "float32"))
+    assert check(VIEWS[name], mixed((5, 18, 50), "float32"), mixed((50,), "float32"))
 
 
 def test_shapes_of_one_kind_share_their_code():
     def kernel_for(shape):
-        (op,) = check_exactly(lambda x: (2 * x).argmax(-1), mixed(shape, "float32"))
+        (op,) = check(lambda x: (2 * x).argmax(-1), mixed(shape, "float32"))
         return lower_kernel(op, {}).kernel.name
 
     assert len({kernel_for(shape) for shape in [(3, 100), (7, 5, 1031), (2, 17)]}) == 1
