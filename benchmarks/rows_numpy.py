@@ -1,4 +1,4 @@
-"""Functions as NumPy's users write them: `ew.jit` on the unchanged code, NumPy's arrays in and out."""
+"""Functions as NumPy's users write them: `ew.jit` on the unchanged code, on NumPy's arrays."""
 
 from collections.abc import Callable, Iterator
 from typing import Any

@@ -1,4 +1,4 @@
-"""Joins the lowering of kernels to the runtime that loads them. LLVM is loaded at the first need."""
+"""Joins the lowering of kernels to the runtime that loads them. LLVM loads at first need."""
 
 from __future__ import annotations
 

@@ -141,12 +141,16 @@ def reduce_colours(picture, count, output, credit):
 def argmax_of_long_rows():
     heading(f"argmax of f32[128,131072] along its rows, median of {REPEATS}")
     logits = np.random.default_rng(0).standard_normal((128, 131072), np.float32)
-    ours, on_device = ew.jit(lambda x: np.argmax(x, axis=-1)), ew.asarray(logits)
+    ours = ew.jit(lambda x: np.argmax(x, axis=-1))
+    for call in re.findall(
+        r"stablehlo.custom_call @\w+", ew.trace(ours, logits).stablehlo("native")
+    ):
+        print(f"On a CPU, a kernel reads NumPy's array where it lies: {call}")
     peer, for_jax = jax.jit(lambda x: jnp.argmax(x, axis=-1)), jax.device_put(logits)
-    np.testing.assert_array_equal(ours(on_device), np.argmax(logits, axis=-1))
+    np.testing.assert_array_equal(ours(logits), np.argmax(logits, axis=-1))
     race(
         {
-            "edgewise": lambda: ours(on_device),
+            "edgewise": lambda: ours(logits),
             "jax.jit": lambda: peer(for_jax),
             "NumPy": lambda: np.argmax(logits, axis=-1),
         }

@@ -1,7 +1,7 @@
 """LLVM's instructions for our elementwise ops. Each gives the interpreter's bits."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import Builder
@@ -113,14 +113,15 @@ def _emit(op: Op, operands: Sequence[Register]) -> Register:
 
 
 def evaluate(
-    code: Code, formula: Formula, leaves: Sequence[Register], width: int
+    code: Code, formula: Formula, given: Mapping[Value, Register], width: int
 ) -> list[Register]:
-    values = {x: leaf.spread(width) for x, leaf in zip(formula.leaves, leaves, strict=True)}
+    """The leaves must be given. A constant that is not is compiled in."""
+    values = {x: register.spread(width) for x, register in given.items()}
     for op in formula.steps:
-        if op.kind is ops.constant:
-            values[op.result] = code.constant(op.attrs["value"], op.result.dtype, width)
-        else:
+        if op.operands:
             values[op.result] = _emit(op, [values[x] for x in op.operands])
+        elif op.result not in values:
+            values[op.result] = code.constant(op.attrs["value"], op.result.dtype, width)
     return [values[x] for x in formula.roots]
 
 
@@ -129,5 +130,4 @@ def apply(build: Callable[..., Value], *operands: Register) -> Register:
     with Builder() as builder:
         given = {builder.param(TensorType((), x.dtype)): x for x in operands}
         formula = Formula([build(*given)])
-    leaves = [given[x] for x in formula.leaves]
-    return evaluate(operands[0].code, formula, leaves, operands[0].width)[0]
+    return evaluate(operands[0].code, formula, given, operands[0].width)[0]

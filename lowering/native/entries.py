@@ -31,13 +31,14 @@ from edgewise.lowering.native.nest import (
 )
 
 
-def nest_along(op: Op, formula: Formula, buffers: Buffers) -> Nest:
+def nest_along(op: Op, buffers: Buffers) -> Nest:
+    formula = Formula(op.operands[:1])
     inputs = list(map(buffers.input, formula.leaves))
     shape, result = op.operands[0].type.static_shape, op.results[0].type.static_shape
     axes = axes_of(inputs, shape, dense_strides(result))
     along = axes.pop(op.attrs["axis"])
     others = merged(axes, main_input(inputs))
-    return Nest(inputs, buffers.results, *split_last(others, inputs), along)
+    return Nest(formula, inputs, buffers.results, *split_last(others, inputs), along)
 
 
 def _store_kept(address: Register, x: Register, mask: Register) -> None:
@@ -46,7 +47,7 @@ def _store_kept(address: Register, x: Register, mask: Register) -> None:
     A table has the shuffle for each mask. LLVM's own `vector.compress` is fast only with AVX-512.
     """
     code, lanes, words = x.code, x.width // 2, x.dtype.itemsize // 4
-    orders = (sorted(range(8), key=lambda w: not m >> w // words & 1) for m in range(2**lanes))  # noqa: B023
+    orders = (sorted(range(8), key=lambda w: not m >> w // words & 1) for m in range(2**lanes))
     table = code.table(f"kept_first_{x.dtype}", b"".join(map(bytes, orders)))
     for which in (0, 1):
         part, kept = x.half(which).bitcast(i32), mask >> which * lanes & 2**lanes - 1

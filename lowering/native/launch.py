@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import hashlib
 import itertools
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from os import cpu_count
 from typing import NamedTuple
 
 import numpy as np
@@ -80,9 +80,14 @@ class Launch(NamedTuple):
     scratch_bytes: int
 
 
+def cpu_count() -> int:
+    """Those that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def workers_for(cost: int) -> int:
     """`cost` is in bytes read, or in as many as take that long."""
-    return max(1, min(cpu_count() or 1, cost // (TILES_FOR_A_THREAD * TILE_BYTES)))
+    return max(1, min(cpu_count(), cost // (TILES_FOR_A_THREAD * TILE_BYTES)))
 
 
 def launch(

@@ -1,4 +1,4 @@
-"""Elementwise work with several results, in one pass: on whole arrays, or on some rows of tables."""
+"""Elementwise work with several results, in one pass: on whole arrays, or on rows of tables."""
 
 from __future__ import annotations
 
@@ -79,7 +79,7 @@ class Scatter(Kernel):
 
 @dataclass(frozen=True)
 class Accumulate(Kernel):
-    """Adds each row where its index says. Blocks share out the table's rows, and so keep the order."""
+    """Adds each row where its index says. Blocks share out the table, and so keep the order."""
 
     index_type: DType
 
@@ -96,7 +96,8 @@ class Accumulate(Kernel):
                     sums[i] = sums.vector(i, width) + line.element(i, width)
 
 
-def _bytes_each(formula: Formula, nest: Nest) -> int:
+def _bytes_each(nest: Nest) -> int:
+    formula = nest.formula
     read = (x for x, stride in zip(formula.leaves, nest.along.strides, strict=False) if stride)
     return sum(x.dtype.itemsize for x in (*read, *formula.roots))
 
@@ -109,12 +110,17 @@ def plan_map(op: Op, buffers: Buffers) -> Launch:
         inputs, shape = list(map(buffers.input, formula.leaves)), formula.roots[0].type.static_shape
         others, along = split_last(merged(axes_of(inputs, shape, dense_strides(shape)), -1), inputs)
         nest = Nest(
-            inputs, buffers.results[first : first + each], *split_last(others, inputs), along
+            formula,
+            inputs,
+            buffers.results[first : first + each],
+            *split_last(others, inputs),
+            along,
         )
-        nest.cut(TILE_BYTES // _bytes_each(formula, nest))
+        nest.cut(TILE_BYTES // _bytes_each(nest))
         nests.append(nest)
-        cost += math.prod(shape) * _bytes_each(formula, nest)
-    return launch(Map(Reading.of(formula, nests, formula.roots)), nests, cost)
+        cost += math.prod(shape) * _bytes_each(nest)
+    assert len({repr(nest.formula) for nest in nests}) == 1, "the pieces share their code"
+    return launch(Map(Reading.of(nests, formula.roots)), nests, cost)
 
 
 def plan_scatter(op: Op, buffers: Buffers) -> Launch:
@@ -131,11 +137,11 @@ def plan_scatter(op: Op, buffers: Buffers) -> Launch:
         inputs, updates.type.static_shape, dense_strides(table.type.static_shape)
     )
     outer, along = split_last(merged(others, -1), inputs)
-    nest = Nest(inputs, buffers.results, outer, rows, along)
-    nest.cut(TILE_BYTES // _SCATTERED // _bytes_each(formula, nest))
+    nest = Nest(formula, inputs, buffers.results, outer, rows, along)
+    nest.cut(TILE_BYTES // _SCATTERED // _bytes_each(nest))
     nest.details = buffers.input(indices).buffer, int(table.shape[0])
-    cost = int(updates.type.size) * _bytes_each(formula, nest) * _SCATTERED
-    reading = Reading.of(formula, [nest], body.results)
+    cost = int(updates.type.size) * _bytes_each(nest) * _SCATTERED
+    reading = Reading.of([nest], body.results)
     if scatters[0].attrs["combine"] == "add":
         nest.blocks = workers_for(cost)
         return launch(Accumulate(reading, indices.dtype), [nest], cost)

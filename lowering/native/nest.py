@@ -15,6 +15,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
+from edgewise.ir import ops
 from edgewise.ir.core import Op, Value
 from edgewise.ir.dtypes import DType
 from edgewise.ir.formulas import Formula
@@ -72,6 +75,7 @@ class Buffers:
 
 @dataclass
 class Nest:
+    formula: Formula
     inputs: Sequence[Input]
     results: Sequence[int]
     outer: Sequence[Axis]
@@ -98,6 +102,12 @@ class Nest:
 
     def words(self) -> Iterator[int]:
         yield from (self.blocks, self.chunks, len(self.outer), *self.details, *self.results)
+        for number in self.formula.numbers:
+            yield int(
+                np.frombuffer(
+                    np.asarray(ops.splat_value(number)).tobytes().ljust(8, b"\0"), np.int64
+                )[0]
+            )
         for x in self.inputs:
             yield from (x.buffer, x.is_lent, x.layout.offset)
         for axis in (self.along, self.rows, *reversed(self.outer)):
@@ -140,7 +150,8 @@ class Reading:
     result_step: Step
 
     @staticmethod
-    def of(formula: Formula, nests: Sequence[Nest], results: Iterable[Value]) -> Reading:
+    def of(nests: Sequence[Nest], results: Iterable[Value]) -> Reading:
+        formula = nests[0].formula
         sizes = [*(x.dtype.itemsize for x in formula.leaves), 1]
         strides = zip(*(nest.along.strides for nest in nests), strict=True)
         *steps, result_step = map(Step.of, strides, sizes)
@@ -162,6 +173,9 @@ class Tile:
 
         self.blocks, self.chunks, outer_rank, *self.details = read(3 + details)
         self.results = [Span(buffers[read(1)[0]], dtype) for dtype in reading.results]
+        self.numbers = {
+            x: code.load((nest + next(cursor)).address, x.dtype) for x in reading.formula.numbers
+        }
         starts = []
         for _ in reading.steps:
             buffer, is_lent, offset = read(3)
@@ -229,7 +243,8 @@ class Line:
             return code.vector([code.load(first + stride * n, x.dtype) for n in range(width)])
 
         leaves = map(load, formula.leaves, self._reading.steps, self._starts, self._tile.strides)
-        return evaluate(code, formula, list(leaves), width)
+        given = dict(zip(formula.leaves, leaves, strict=True))
+        return evaluate(code, formula, given | self._tile.numbers, width)
 
     def prefetch(self, i: Register, width: int, ahead: int = 4096) -> None:
         """Asks for what lies so many bytes beyond this vector, in each array that is contiguous."""

@@ -198,14 +198,16 @@ def plan(kernel_op: Op, buffers: Buffers) -> Launch:
     along = min(long_enough, key=lambda a: abs(a.strides[main]) or math.inf, default=reduced)
     count, cost = math.prod(shape) // reduced.size, math.prod(shape) * itemsize
     if along is reduced:
-        nest = Nest(inputs, buffers.results, *split_last(others, inputs), along)
+        nest = Nest(formula, inputs, buffers.results, *split_last(others, inputs), along)
         nest.cut(TILE_BYTES // itemsize)
         if abs(nest.rows.strides[main]) < abs(along.strides[main]):
             # The rows are interleaved, so they are read together, while the chunk is cached.
             nest.chunks, nest.blocks = max(1, along.size // 2**12), -(-nest.rows.size // width)
         parts, own_bytes = nest.chunks, 0
     else:
-        nest = Nest(inputs, buffers.results, [a for a in others if a is not along], reduced, along)
+        nest = Nest(
+            formula, inputs, buffers.results, [a for a in others if a is not along], reduced, along
+        )
         nest.chunks = max(1, along.size // COLUMNS_AT_ONCE)
         wanted = min(FEWEST_TILES // nest.tiles, cost // TILE_BYTES, reduced.size // FEWEST_ROWS)
         parts = nest.blocks = max(wanted, 1 + reduced.size // 2**30)
@@ -213,7 +215,7 @@ def plan(kernel_op: Op, buffers: Buffers) -> Launch:
     nest.details = count, parts
 
     kernel = (Rows if along is reduced else Columns)(
-        Reading.of(formula, [nest], op.results),
+        Reading.of([nest], op.results),
         order_of(op),
         has_value=op.kind not in (ops.argmax, ops.argmin),
         has_index=op.kind not in (ops.max_, ops.min_),

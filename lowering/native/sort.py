@@ -14,7 +14,6 @@ import numpy as np
 from edgewise.ir import dtypes
 from edgewise.ir.core import Op
 from edgewise.ir.dtypes import i64
-from edgewise.ir.formulas import Formula
 from edgewise.ir.keys import Order
 from edgewise.lowering.native.builder import Register, Span
 from edgewise.lowering.native.elementwise import apply
@@ -133,15 +132,15 @@ class Sort(Ranked):
 def plan(kernel_op: Op, buffers: Buffers) -> Launch:
     body = kernel_op.attrs["body"]
     op = body.ops[-1]
-    x, formula = op.operands[0], Formula(op.operands[:1])
-    nest = nest_along(op, formula, buffers)
+    x = op.operands[0]
+    nest = nest_along(op, buffers)
     length, cost = nest.along.size, int(x.type.size) * COST
     workers = workers_for(cost)
     nest.cut(TILE_BYTES // COST, keep_rows_whole=True)
     if nest.lines % workers and nest.lines < 2 * workers and length >= SHORTEST_SPLIT:
         nest.chunks = min(workers, MOST_BUCKETS)
     kernel = Sort(
-        Reading.of(formula, [nest], body.results),
+        Reading.of([nest], body.results),
         Order(x.dtype, largest=not op.attrs["descending"], nan_wins=False),
         has_values=op.results[0] in body.results,
         has_indices=body.results[-1] is not op.results[0],

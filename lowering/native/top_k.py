@@ -12,7 +12,6 @@ from dataclasses import dataclass
 
 from edgewise.ir import dtypes
 from edgewise.ir.core import Op
-from edgewise.ir.formulas import Formula
 from edgewise.ir.keys import Order
 from edgewise.lowering.native.builder import Register, Span
 from edgewise.lowering.native.entries import Ranked, nest_along, position_bits
@@ -75,8 +74,8 @@ class TopK(Ranked):
 def plan(kernel_op: Op, buffers: Buffers) -> Launch:
     body = kernel_op.attrs["body"]
     op = body.ops[-1]
-    (x,), k, formula = op.operands, op.attrs["k"], Formula(op.operands)
-    nest = nest_along(op, formula, buffers)
+    (x,), k = op.operands, op.attrs["k"]
+    nest = nest_along(op, buffers)
     length = nest.along.size
     # This makes sorting the groups' bests about as much work as reading k groups again.
     group = WIDTH * max(1, math.isqrt(length // k) // 4)
@@ -91,7 +90,7 @@ def plan(kernel_op: Op, buffers: Buffers) -> Launch:
     if nest.chunks > 1:
         nest.blocks = nest.rows.size
     kernel = TopK(
-        Reading.of(formula, [nest], body.results),
+        Reading.of([nest], body.results),
         Order(x.dtype, largest=not op.attrs["largest"], nan_wins=False),
         has_values=op.results[0] in body.results,
         has_indices=op.results[1] in body.results,

@@ -211,3 +211,19 @@ def test_a_kernel_in_text_is_only_its_region():
     x = X.ravel()[:5000]
     assert_same(program(x), x * x)
     assert_same(ew.grad(lambda x: program(x).sum())(x), x + x)
+
+
+def test_an_operand_that_xla_finds_to_be_the_overwritten_one_keeps_its_values():
+    def same(x):
+        return x[..., None].sum(-1)  # To XLA, this is x's own memory.
+
+    def dense(x):
+        total = x + same(x)[::-1]
+        return total, total * 2
+
+    def sparse(x):
+        return x.at[np.arange(600)[::-1]].add(same(x))
+
+    x = (X * 100).astype(np.int64)
+    assert_same(native(dense, donate_argnames="x")(ew.asarray(x)), dense(x))
+    assert_same(native(sparse, donate_argnames="x")(ew.asarray(x)), x + x[::-1])

@@ -121,7 +121,7 @@ def test_an_array_that_changes_meanwhile_gives_indices_in_range():
         while not is_done.is_set():
             np.negative(x, out=x), np.add(x, 1, out=x)
     threading.Thread(target=scramble, daemon=True).start()
-    jitted = ew.jit(lambda x: (x.argmax(), ew.top_k(x, 50), np.sort(x), np.argsort(x.astype(float))))
+    jitted = ew.jit(lambda x: (x.argmax(), ew.top_k(x, 50), np.sort(x), x.astype("f8").argsort()))
     assert all(0 <= jitted(x)[0] < x.size for _ in range(100))
     is_done.set()
     """)

@@ -83,6 +83,14 @@ def test_several_results_in_place_at_every_length():
         assert -1 not in op.attrs["in_place"] and len(op.attrs["in_place"]) == 2
 
 
+def test_pieces_that_share_a_kernel_keep_their_own_constants():
+    def scaled(*xs):
+        return [(y := x * (3 + x.size), y + 0.1) for x in xs]
+
+    (op,) = check(scaled, normal(20, dtype="float16"), normal(50, dtype="float16"))
+    assert op.attrs["pieces"] == 2
+
+
 def test_an_operand_that_is_read_elsewhere_is_not_overwritten():
     def step(x, y):
         total = x + x[::-1] + y
@@ -100,7 +108,7 @@ OPTIMIZERS = {
 
 
 def stepping(optimizer, params, gradients):
-    """A function of the parameters, the moments and the gradients, which it gives in a flat list."""
+    """A function of the parameters, the moments and the gradients, all in flat lists."""
     state = optimizer.init(params)
     fields = [name for name in state._fields[1:] if getattr(state, name) is not None]
     arrays = [*params, *(np.asarray(x) for name in fields for x in getattr(state, name))]

@@ -175,7 +175,7 @@ def test_views_and_producers(name):
 
 def test_shapes_of_one_kind_share_their_code():
     def kernel_for(shape):
-        (op,) = check(lambda x: (2 * x).argmax(-1), mixed(shape, "float32"))
+        (op,) = check(lambda x: (x / x.shape[-1]).argmax(-1), mixed(shape, "float32"))
         return lower_kernel(op, {}).kernel.name
 
     assert len({kernel_for(shape) for shape in [(3, 100), (7, 5, 1031), (2, 17)]}) == 1

@@ -1,4 +1,4 @@
-"""Kernels for the elementwise ops that end a function or a loop's body, as an optimizer's step does.
+"""Kernels for the elementwise ops that end a function or a loop, as in an optimizer's step.
 
 XLA makes a loop for each result, and so reads their common operands again and again.
 """

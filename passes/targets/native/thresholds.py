@@ -6,6 +6,6 @@ SMALLEST_SORTED = 512
 SMALLEST_MAPPED_ALONE = 2**18
 """For a map with one result, which only spares a copy of its argument."""
 FEW = 8
-"""Along so short an axis, XLA's unrolled code is faster, unless it needs a copy of wide elements."""
+"""Along so short an axis, XLA's unrolled code is faster, unless it must copy wide elements."""
 SHORTEST_RUN = 16
 """Where fewer elements than a vector's lie in a row, XLA does a map better."""
