@@ -117,7 +117,8 @@ def describe_argument(argument: Argument) -> str:
     if isinstance(argument, DeviceArray):
         return f"{argument._type} on {argument.device}"
     if isinstance(argument, np.ndarray):
-        return f"{type_of(argument)} from NumPy"
+        strides = None if argument.flags.c_contiguous else strides_of(argument)
+        return f"{type_of(argument)} from NumPy" + (f" with strides {strides}" if strides else "")
     return f"a Python {type(argument).__name__}"
 
 

@@ -69,7 +69,7 @@ class Runner:
 
     def shortcut(self, like: Sequence[Argument]) -> Callable[[Sequence[Any]], DeviceArray] | None:
         """A bare call, for one result and nothing to transfer, donate, recycle or check."""
-        executable, failures, *_, recycled = self.built
+        executable, failures, _, _, recycled = self.built
         is_placed = all(type(x) is DeviceArray and x._placement.device == self.device for x in like)
         if (
             failures

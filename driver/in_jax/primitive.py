@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -70,12 +71,16 @@ def _varying_alike(args: Sequence[Any]) -> Sequence[Any]:
     ]
 
 
+def _sharing_devices(axes: Any) -> int:
+    """How many devices JAX may partition our module over. In `shard_map`, some axes are manual."""
+    if not hasattr(axes, "manual_axes"):
+        return getattr(axes, "num_devices", 1)
+    return math.prod(n for name, n in axes.mesh.shape.items() if name not in axes.manual_axes)
+
+
 def _inline(context: Any, *args: Any, inlined: Inlined, target: Target) -> Sequence[Any]:
     outer = context.module_context
-    # Inside `shard_map` there is no count, and each device runs the whole of our module.
-    convention = Convention(
-        inlined=True, outer_devices=getattr(outer.axis_context, "num_devices", 1)
-    )
+    convention = Convention(inlined=True, outer_devices=_sharing_devices(outer.axis_context))
     # Kernels can neither leave the process nor be partitioned.
     if target.travels_as and (outer.lowering_parameters.for_export or convention.is_partitioned):
         target = targets.find_target(target.travels_as)

@@ -140,10 +140,10 @@ class Register:
         return Register(self.code, value, self.dtype)
 
     def across(self, name: str) -> Register:
-        """The integer lanes combined, by "max", "min" or "add"."""
+        """The integer lanes combined, by "max" or "min"."""
         if self.width == 1:
             return self
-        sign = "" if name == "add" else "s" if self.is_signed else "u"
+        sign = "s" if self.is_signed else "u"
         name = f"llvm.vector.reduce.{sign}{name}.{_suffix(self.value.type)}"
         value = self.code.call(name, type_of(self.dtype), self.value)
         return Register(self.code, value, self.dtype)
@@ -152,12 +152,6 @@ class Register:
         """An i64 with a bit for each lane that is true."""
         bits = self.code.llvm.bitcast(self.value, llvm.IntType(self.width))
         return Register(self.code, self.code.llvm.zext(bits, type_of(i64)))
-
-    def trailing_zeros(self) -> Register:
-        is_zero_undefined = type_of(bool_)(0)
-        return self.like(
-            self.code.call("llvm.cttz.i64", type_of(i64), self.value, is_zero_undefined)
-        )
 
     def half(self, which: int) -> Register:
         width = self.width // 2

@@ -36,6 +36,9 @@ from edgewise.lowering.native.nest import (
 COLUMNS_AT_ONCE = 2048
 _ROOM = 2 * COLUMNS_AT_ONCE + CHUNK_MULTIPLE
 """The most that a chunk can have."""
+_PARTIAL_BYTES = 16
+_OWN_BYTES = _ROOM * 12
+"""Scratch space: a position and a key for each part's results, and for each thread's columns."""
 FEWEST_TILES = 16
 """With fewer, columns are cut into parts too, each of at least FEWEST_ROWS."""
 FEWEST_ROWS = 256
@@ -152,7 +155,8 @@ class Columns(_Extreme):
     def search(self, task: Task, tile: Tile) -> Iterator[tuple[Line, Register, Register, Best]]:
         code, width, dtype = task.code, self.width, storage(self.order.dtype)
         count, parts = tile.details
-        own = task.scratch + (parts > 1).select(parts * count * 16, 0) + task.worker * _ROOM * 12
+        own = task.scratch + (parts > 1).select(parts * count * _PARTIAL_BYTES, 0)
+        own += task.worker * _OWN_BYTES
         positions, keys = Span(own, i32), Span(own + _ROOM * 4, dtype)
         worst = code.constant(self.order.worst, dtype, width)
         # The best so far stays in registers for so many rows, while the next as many are fetched.
@@ -211,7 +215,7 @@ def plan(kernel_op: Op, buffers: Buffers) -> Launch:
         nest.chunks = max(1, along.size // COLUMNS_AT_ONCE)
         wanted = min(FEWEST_TILES // nest.tiles, cost // TILE_BYTES, reduced.size // FEWEST_ROWS)
         parts = nest.blocks = max(wanted, 1 + reduced.size // 2**30)
-        own_bytes = workers_for(cost) * _ROOM * 12
+        own_bytes = workers_for(cost) * _OWN_BYTES
     nest.details = count, parts
 
     kernel = (Rows if along is reduced else Columns)(
@@ -222,5 +226,5 @@ def plan(kernel_op: Op, buffers: Buffers) -> Launch:
         merged=op.attrs.get("merged", True),
         width=width if long_enough else 1,
     )
-    partial_bytes = parts * count * 16 if parts > 1 else 0
+    partial_bytes = parts * count * _PARTIAL_BYTES if parts > 1 else 0
     return launch(kernel, [nest], cost, partial_bytes + own_bytes, (nest.tiles, parts > 1))

@@ -80,7 +80,8 @@ def plan(kernel_op: Op, buffers: Buffers) -> Launch:
     # This makes sorting the groups' bests about as much work as reading k groups again.
     group = WIDTH * max(1, math.isqrt(length // k) // 4)
     groups = length // group if length // group >= k else 0
-    room = min(length, (k + 2) * group) if groups else length
+    # Under k ties and the group that makes them k; k - 1 groups that beat the bound; and the rest.
+    room = min(length, k + (k + 1) * group) if groups else length
     row_cost = length * x.dtype.itemsize + (groups + k if groups else length) * COST
     cost = nest.lines * row_cost
     workers = workers_for(cost)

@@ -127,6 +127,22 @@ def test_subnormal_numbers_count_in_a_kernel():
     assert native(lambda x: (x * x).max())(x) == (x * x).max() > 0
 
 
+def test_a_value_that_xla_needs_too_has_one_maximum():
+    def with_itself(x):
+        y = np.sqrt(x * x)
+        return y.max() == y[y.argmax()], (y == y.max()).any()
+
+    assert all(native(with_itself)(np.full(5000, 1e-20, np.float32)))
+
+
+def test_a_branch_and_a_sum_of_rows_read_fortran_order_where_it_lies(no_copies):
+    x, rows = np.asfortranarray(X), np.arange(600) % 7
+    assert native(lambda x, n: ew.cond(n > 0, x.argmax, x.argmin))(x, 1) == X.argmax()
+    expected = np.zeros((7, 1000), np.float32)
+    np.add.at(expected, rows, X)
+    assert_same(native(lambda x: ew.zeros((7, 1000), "float32").at[rows].add(x))(x), expected)
+
+
 def test_in_loops_branches_and_vmap(no_copies):
     def best(x, shift):
         return (x * shift).argmax(1)

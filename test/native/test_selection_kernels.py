@@ -1,5 +1,7 @@
 """Each selecting kernel against its region, at every length around its vectors and its tiles."""
 
+import itertools
+
 import numpy as np
 import oracles
 import pytest
@@ -138,6 +140,20 @@ def test_hostile_orders_on_any_number_of_cores(dtype, cores):
 
     for x in hostile(20011):
         assert len(check(all_three, x.astype(dtype), cores=cores)) == 4
+
+
+@pytest.mark.parametrize(("length", "k"), [(4000, 100), (20000, 500), (4015, 30)])
+def test_as_many_candidates_as_a_top_k_can_have(length, k):
+    """Ties with the bound come first, and then all but k groups of better elements."""
+    for groups, start in itertools.product([k - 2, k - 1, k], [16 * k - 1, 16 * k]):
+        x = np.zeros(length, np.float32)
+        x[start : start + 16 * groups], x[-15:-1] = np.arange(1, 16 * groups + 1), 1e6
+        assert check(lambda x: ew.top_k(x, k), x)
+
+
+def test_a_stencil_does_not_multiply_the_reads():
+    (op,) = check(lambda x: np.abs(np.diff(x, n=24)).argmax(), mixed((300,), "float64"))
+    assert len(op.attrs["body"].ops) < 100
 
 
 def test_64_bit_keys_that_differ_only_in_their_last_bits():

@@ -14,7 +14,7 @@ from edgewise.runtime import memory
 pytestmark = pytest.mark.share(8)
 
 N = memory.SMALLEST_KEPT // 4
-plus = ew.jit(lambda x, n: x + n, backend="xla", device="cpu")
+plus = ew.jit(lambda x, n: x + n, target="cpu", device="cpu")  # A kernel would need no staging.
 
 
 @pytest.fixture(autouse=True)

@@ -207,3 +207,15 @@ def test_a_device_other_than_the_first():
     y = ew.asarray([1, 5, 2], device="cpu:2").argmax()
     assert (y.device, y.item()) == ("cpu:2", 1)
     assert y._buffer.devices() == {DEVICES[2]}
+
+
+@pytest.mark.parametrize("manual", [{"a"}, {"a", "b"}])
+def test_to_jax_has_kernels_only_where_jax_does_not_partition_it(manual):
+    x, rows = hard_rows(), jax.P(tuple(sorted(manual)))
+    best = ew.to_jax(lambda x: x.argmax(1))
+    mapped = jax.jit(
+        jax.shard_map(best, mesh=GRID, in_specs=rows, out_specs=rows, axis_names=manual)
+    )
+    placed = jax.device_put(x, on(GRID, ("a", "b")))
+    assert ("custom_call @edgewise_" in mapped.lower(placed).as_text()) == (len(manual) == 2)
+    np.testing.assert_array_equal(mapped(placed), x.argmax(1))

@@ -1,10 +1,12 @@
 """Finds the NumPy arguments that only kernels read. Those are passed by address, and not copied."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from edgewise.ir import ops
 from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.strides import Strides, is_view, place_of
+from edgewise.passes.flow import CONTROL
+from edgewise.passes.targets.native.regions import passed_on
 
 
 def lendable(function: Function, offered: Mapping[int, Strides]) -> dict[int, Strides]:
@@ -18,22 +20,22 @@ def lendable(function: Function, offered: Mapping[int, Strides]) -> dict[int, St
 def _refused(function: Function, lent: Mapping[Value, Strides]) -> set[Value]:
     refused = set(function.results)
     for op in function.ops if lent else ():
-        operands = op.operands[op.kind is ops.cond :]
-        if op.kind not in (ops.kernel, ops.cond, ops.while_) or op.attrs.get("family") == "scatter":
-            refused.update(op.operands)
-            continue
-        refused.update(operands[: len(op.results)] if op.kind is ops.while_ else ())
+        passed = passed_on(op) if op.kind in (ops.kernel, *CONTROL) else {}
+        refused.update(op.operands[: len(op.operands) - len(passed)])
         for region in op.regions.values():
-            outer = dict(zip(region.params, operands, strict=True))
-            inner = {x: lent[given] for x, given in outer.items() if given in lent}
-            found = _copied(op, inner) if op.kind is ops.kernel else _refused(region, inner)
-            refused.update(outer[x] for x in found if x in inner)
+            outer = {region.params[i]: x for i, x in passed.items() if x in lent}
+            inner = {x: lent[given] for x, given in outer.items()}
+            found = _needed_plain(op, inner) if op.kind is ops.kernel else _refused(region, inner)
+            refused.update(outer[x] for x in found if x in outer)
     return refused
 
 
-def _copied(kernel: Op, lent: Mapping[Value, Strides]) -> set[Value]:
-    """The parameters that the kernel overwrites, or that a reshape of it could not view."""
+def _needed_plain(kernel: Op, lent: Mapping[Value, Strides]) -> Iterator[Value]:
+    """The parameters that it overwrites, takes its indices from, or could not view in a shape."""
     body = kernel.attrs["body"]
-    places = (place_of(op.result, lent) for op in body.ops if lent and is_view(op))
-    overwritten = {body.params[i] for i in kernel.attrs["in_place"] if i >= 0}
-    return overwritten | {source for source, layout in places if layout is None}
+    yield from (body.params[i] for i in kernel.attrs["in_place"] if i >= 0)
+    for op in body.ops if lent else ():
+        if op.kind is ops.scatter:
+            yield op.operands[2]
+        elif is_view(op) and (place := place_of(op.result, lent))[1] is None:
+            yield place[0]

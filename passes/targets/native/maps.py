@@ -168,17 +168,13 @@ def _sparse(function: Function, graph: Graph) -> Iterator[tuple[set[Op], Build]]
         if op.kind is ops.scatter and op.attrs == {"axes": (0,), "combine": "set", "unique": True}:
             table, _, targets = op.operands
             is_plain = table.type.is_static and targets.type.is_static and targets.rank == 1
-            if (
-                is_plain
-                and graph.users[op.result] == {None}
-                and table.dtype in dtypes.ORDERED
-                and table.type.size
-            ):
+            is_plain = is_plain and 0 not in (*table.shape, *targets.shape)
+            if is_plain and graph.users[op.result] == {None} and table.dtype in dtypes.ORDERED:
                 by_targets[targets, table.shape].append(op)
     for (targets, _), scatters in by_targets.items():
         tables, updates = ([op.operands[i] for op in scatters] for i in (0, 1))
         roots = list(map(_stored, updates))
-        taken = graph.producers([*scatters, *(x.op for x in updates if x.op)], roots)
+        taken = graph.producers([*scatters, *(x.op for x in updates if x.op)], roots, MOST_OPS)
         piece = Piece.of(Formula(roots, lambda op: op in taken and op.kind.elementwise))  # noqa: B023
         gathers = {
             x: gather

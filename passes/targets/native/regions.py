@@ -15,8 +15,6 @@ from edgewise.ir.strides import Strided, Strides, is_view
 from edgewise.passes.flow import CONTROL
 from edgewise.passes.rewriter import RuleSet, record, remove_dead_code
 
-MOST_PRODUCERS = 64
-
 _EXACT = {
     *(ops.neg, ops.abs_, ops.sign, ops.add, ops.sub, ops.mul, ops.div, ops.sqrt),
     *(ops.floor, ops.ceil, ops.round_, ops.maximum, ops.minimum, ops.clip, ops.relu, ops.relu6),
@@ -26,7 +24,7 @@ _EXACT = {
 
 
 def is_exact(op: Op) -> bool:
-    """Whether a kernel gives the bits that any backend would, so that both may compute it."""
+    """Whether its result is defined to the bit, so that a kernel may take it over."""
     if op.kind not in _EXACT or not op.result.type.is_static:
         return False
     source, dtype = op.operands[0].dtype, op.result.dtype
@@ -35,6 +33,26 @@ def is_exact(op: Op) -> bool:
     if op.kind is ops.convert and dtype in dtypes.HALF:  # By way of float32, some round twice.
         return source == dtypes.f32 or source.itemsize <= 2
     return op.kind is not ops.div or dtype in dtypes.FLOAT
+
+
+def _may_be_repeated(op: Op) -> bool:
+    """Whether a kernel may compute a value that XLA computes too.
+
+    They must agree, so it cannot be one that XLA may flush. And it must read only one array.
+    """
+    arrays = {x for x in op.operands if not x.made_by(ops.constant, ops.broadcast)}
+    only_moves_bits = is_view(op) or op.kind in (ops.neg, ops.abs_, ops.bitcast)
+    is_never_flushed = only_moves_bits or all(x.dtype not in dtypes.FLOAT for x in op.operands)
+    return len(arrays) <= 1 and is_never_flushed
+
+
+def passed_on(op: Op) -> dict[int, Value]:
+    """The operands that an op's regions get unchanged throughout, by their position there."""
+    if op.kind is ops.scan:
+        changing = op.attrs["carried"] + op.attrs["scanned"]
+    else:
+        changing = len(op.results) if op.kind is ops.while_ else 0
+    return dict(list(enumerate(op.operands[op.kind is ops.cond :]))[changing:])
 
 
 class Graph:
@@ -52,21 +70,18 @@ class Graph:
     def last(self, among: Iterable[Op]) -> Op:
         return max(among, key=self._position.__getitem__)
 
-    def producers(self, consumers: Iterable[Op], values: Iterable[Value]) -> set[Op]:
-        """The elementwise ops and views that a kernel for these consumers takes in.
-
-        One that others need too is computed twice, if that reads no more arrays than it saves.
-        """
+    def producers(self, consumers: Iterable[Op], values: Iterable[Value], most: int) -> set[Op]:
+        """The nearest elementwise ops and views that a kernel for these consumers can take in."""
         owners: set[Op | None] = set(consumers)
         taken: set[Op] = set()
         waiting = {x.op for x in values if x.op}
-        while waiting and len(taken) < MOST_PRODUCERS:
+        while waiting and len(taken) < most:
             waiting.remove(op := self.last(waiting))
             if not is_exact(op) and not (is_view(op) and op.operands[0].type.is_static):
                 continue
             if self.users[op.result] <= owners:
                 owners.add(op)
-            elif len({x for x in op.operands if not x.made_by(ops.constant, ops.broadcast)}) > 1:
+            elif not _may_be_repeated(op):
                 continue
             taken.add(op)
             if op.kind is not ops.broadcast:  # What it repeats is better computed once.

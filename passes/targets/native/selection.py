@@ -4,72 +4,20 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 
 from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import copy_op
 from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.keys import EXTREMES, LARGEST, from_bits, to_bits
 from edgewise.ir.ops.rules import other_axes, pick
-from edgewise.ir.strides import Strided, Strides, is_view
+from edgewise.ir.strides import Strides
 from edgewise.passes.targets.native import thresholds
-from edgewise.passes.targets.native.regions import Build, Graph, Lent, Read, kernel, reformed
+from edgewise.passes.targets.native.regions import Build, Graph, Lent, kernel, passed_on, reformed
+from edgewise.passes.targets.native.terms import Term, term_for
 
 LONGEST_SORTED = 2**31
 """An entry has room for a position below this."""
-
-
-@dataclass(frozen=True, eq=False)
-class Term:
-    """An op on terms, or else a read. Views are moved past the ops, down to the reads."""
-
-    op: Op | None
-    operands: Sequence[Term] = ()
-    read: Read | None = None
-
-    def reads(self) -> list[Read]:
-        terms, seen = [self], {self}
-        for term in terms:
-            terms += (fresh := [x for x in dict.fromkeys(term.operands) if x not in seen])
-            seen.update(fresh)
-        return [term.read for term in terms if term.read]
-
-
-def _term(root: Value, taken: Container[Op]) -> Term:
-    @functools.cache
-    def find(x: Value, views: tuple[Op, ...]) -> Term | None:
-        if ops.splat_value(x) is not None:
-            return Term(x.op)
-        if x.op and x.op in taken and x.op.kind is not ops.broadcast:
-            if is_view(x.op):
-                if found := find(x.op.operands[0], (x.op, *views)):
-                    return found
-            elif all(operands := [find(y, views) for y in x.op.operands]):
-                return Term(x.op, list(filter(None, operands)))
-        read = Read.of(x, views)
-        return Term(None, read=read) if any(read.layouts({})) else None
-
-    found = find(root, ())
-    assert found
-    return found
-
-
-def _built(root: Term, shape: tuple[int, ...], new: Mapping[Value, Value]) -> Value:
-    @functools.cache
-    def build(term: Term) -> Value:
-        if term.read:
-            return ops.reshaped(term.read.build(new), shape)
-        assert term.op
-        if term.op.kind is ops.constant:
-            return ops.splat(term.op.attrs["value"], term.op.result.type.with_shape(shape))
-        return copy_op(term.op, list(map(build, term.operands)))[0]
-
-    return build(root)
-
-
-def _layouts(term: Term, lent: Lent) -> Iterator[Strided]:
-    return (layout for read in term.reads() for layout in read.layouts(lent))
 
 
 def _with_one_axis(op: Op) -> tuple[int, ...] | None:
@@ -100,7 +48,7 @@ def _reduce(
     op: Op, term: Term, shape: tuple[int, ...], new: dict[Value, Value]
 ) -> Iterable[tuple[Value, Value]]:
     attrs = {**op.attrs, "axes": op.axes[:1]}
-    found = kernel(lambda: op.kind.many(_built(term, shape, new), **attrs), family="reduce")
+    found = kernel(lambda: op.kind.many(term.build(shape, new), **attrs), family="reduce")
     return [(old, ops.reshaped(x, old.shape)) for old, x in zip(op.results, found, strict=True)]
 
 
@@ -108,7 +56,7 @@ def _top_k(
     op: Op, term: Term, used: Sequence[Value], new: dict[Value, Value]
 ) -> Iterable[tuple[Value, Value]]:
     def body() -> list[Value]:
-        found = copy_op(op, [_built(term, op.operands[0].type.static_shape, new)])
+        found = copy_op(op, [term.build(op.operands[0].type.static_shape, new)])
         return [found[op.results.index(x)] for x in used]
 
     return zip(used, kernel(body, family="top_k"), strict=True)
@@ -118,18 +66,19 @@ def _sort(
     op: Op, term: Term, used: Sequence[Value], new: dict[Value, Value]
 ) -> Iterable[tuple[Value, Value]]:
     """The other operands follow the keys by their positions."""
-    has_keys, axis = op.results[0] in used, op.attrs["axis"]
+    keys_result, axis = op.results[0], op.attrs["axis"]
 
     def body() -> Sequence[Value]:
-        keys = _built(term, op.operands[0].type.static_shape, new)
-        if len(used) == has_keys:
+        keys = term.build(op.operands[0].type.static_shape, new)
+        if list(used) == [keys_result]:
             return ops.sort.many(keys, **op.attrs)
         positions = ops.iota(axis=axis, shape=keys.shape, dtype=dtypes.i64)
-        return ops.sort.many(keys, positions, **op.attrs)[not has_keys :]
+        both = ops.sort.many(keys, positions, **op.attrs)
+        return both if keys_result in used else both[1:]
 
     def moved(result: Value) -> Value:
         x = new[op.operands[op.results.index(result)]]
-        if result is op.results[0]:
+        if result is keys_result:
             return found[0]
         if (iota := x.made_by(ops.iota)) and iota.attrs["axis"] == axis:
             return ops.cast(found[-1], x.dtype)
@@ -153,10 +102,8 @@ def _is_large(op: Op) -> bool:
 
 
 def _is_better_unrolled(op: Op, term: Term, lent: Lent) -> bool:
-    if (
-        op.kind is ops.sort
-        or math.prod(pick(op.operands[0].type.static_shape, op.axes)) > thresholds.FEW
-    ):
+    length = math.prod(pick(op.operands[0].type.static_shape, op.axes))
+    if op.kind is ops.sort or length > thresholds.FEW:
         return False
     copied = [read.source for read in term.reads() if read.source in lent]
     return op.kind is ops.top_k or all(x.dtype.itemsize < 4 for x in copied)
@@ -170,29 +117,29 @@ def _is_across_memory(op: Op, term: Term, lent: Lent) -> bool:
     return math.prod(nearer) >= 16 and shape[op.axes[0]] >= 8 * op.attrs["k"]
 
 
-def form_selections(function: Function, lent: Mapping[int, Strides]) -> Function:
-    """Needs a canonical function. `lent` has the strides of the arguments that are NumPy's."""
-    candidates = list(filter(_is_large, function.ops))
-    graph, strides = candidates and Graph(function), {function.params[i]: lent[i] for i in lent}
+def form_selections(function: Function, offered: Mapping[int, Strides]) -> Function:
+    """Needs a canonical function. `offered` has the strides of the arguments that are NumPy's."""
+    graph, lent = Graph(function), {function.params[i]: offered[i] for i in offered}
     builds: list[tuple[Op, Build]] = []
     splits: list[tuple[Op, Build]] = []
-    for op in candidates:
-        assert graph
-        term = _term(op.operands[0], graph.producers([op], op.operands[:1]))
-        used = [x for x in op.results if graph.users[x]]
-        if not term.reads() or not used or _is_better_unrolled(op, term, strides):
+    for op in filter(_is_large, function.ops):
+        term, used = term_for(op, graph), [x for x in op.results if graph.users[x]]
+        if not term.reads() or not used or _is_better_unrolled(op, term, lent):
             continue
         if op.kind is ops.sort:
             builds.append((op, functools.partial(_sort, op, term, used)))
         elif op.kind is ops.top_k:
-            if not _is_across_memory(op, term, strides):
+            if not _is_across_memory(op, term, lent):
                 builds.append((op, functools.partial(_top_k, op, term, used)))
-        elif (shape := _with_one_axis(op)) and all(
-            x.reshaped(shape) for x in _layouts(term, strides)
-        ):
+        elif (shape := _with_one_axis(op)) and all(x.reshaped(shape) for x in term.layouts(lent)):
             builds.append((op, functools.partial(_reduce, op, term, shape)))
         else:
             splits.append((op, functools.partial(_in_two_steps, op)))
     if splits:
-        return form_selections(reformed(function, lambda op, name: op.attrs[name], splits), lent)
-    return reformed(function, lambda op, name: form_selections(op.attrs[name], {}), builds)
+        return form_selections(reformed(function, lambda op, name: op.attrs[name], splits), offered)
+
+    def in_region(op: Op, name: str) -> Function:
+        passed = {i: lent[x] for i, x in passed_on(op).items() if x in lent}
+        return form_selections(op.attrs[name], passed)
+
+    return reformed(function, in_region, builds)

@@ -39,11 +39,12 @@ def test_64_bits_inside_and_jaxs_types_outside(x64):
     assert ew.to_jax(np.negative)(np.array([1 + 1e-12])).item() == (-1 - 1e-12 if x64 else -1)
 
 
-def test_it_is_inlined_with_the_cpu_schedule():
+def test_it_is_inlined_with_a_kernel_and_exported_with_the_cpu_schedule():
     x = np.random.default_rng(0).normal(size=(4, 20000)).astype(f32)
     x[1, 17000] = nan
-    traced = jax.jit(lambda x: argmax(x) + 1).trace(x)
-    text = traced.lower(lowering_platforms=("cpu",)).as_text()
+    jitted = jax.jit(lambda x: argmax(x) + 1)
+    traced, text = jitted.trace(x), jax.export.export(jitted, platforms=["cpu"])(x).mlir_module()
+    assert "custom_call @edgewise_" in traced.lower(lowering_platforms=("cpu",)).as_text()
     ours = ew.trace(lambda x: np.argmax(x, axis=-1), x)
     counts = [x.count("stablehlo.slice") for x in (text, ours.stablehlo("cpu"), ours.stablehlo())]
     assert counts[0] == counts[1] > counts[2]
