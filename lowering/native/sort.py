@@ -50,10 +50,8 @@ class Sort(Ranked):
         code, tile = task.code, task.tile(self.reading, details=2)
         bits, slot_bytes = tile.details
         least, most = (code.constant(x, self.rank_type) for x in dtypes.limits(self.rank_type))
-        slot = (
-            task.scratch
-            + (task.number // tile.chunks if self.is_split else task.worker) * slot_bytes
-        )
+        owner = task.number // tile.chunks if self.is_split else task.worker
+        slot = task.scratch + owner * slot_bytes
         for line in tile.each_line():
             in_result = (tile.results[-1] + line.position).address
             entries = Span(
@@ -87,9 +85,8 @@ class Sort(Ranked):
             with code.when(tile.chunk > 0):
                 sample = Span(code.on_stack(SAMPLE), self.rank_type)
                 with code.loop(0, SAMPLE) as i:
-                    sample[i] = self.rank(
-                        line.element((i * _SCATTER & 2**32 - 1) * tile.length >> 32)
-                    )
+                    position = (i * _SCATTER & 2**32 - 1) * tile.length >> 32
+                    sample[i] = self.rank(line.element(position))
                 sort(sample, code.constant(SAMPLE))
                 chosen = sample[tile.chunk * SAMPLE // tile.chunks].max(least + 1)
                 for i, width in code.sweep(0, tile.length, 16):
@@ -104,12 +101,7 @@ class Sort(Ranked):
         after = (tile.chunk + 1) % tile.chunks
         high = after.equals(0).select(most, floors[after] - 1)
         stop = after.equals(0).select(tile.length, starts[after].max(start.get()))
-        return [
-            floors[tile.chunk].cast(self.rank_type),
-            high.cast(self.rank_type),
-            start.get(),
-            stop,
-        ]
+        return [*(x.cast(self.rank_type) for x in (floors[tile.chunk], high)), start.get(), stop]
 
     def _restore_ties(self, tile: Tile, line: Line, keys: Span, count: Register) -> None:
         """Keys tell the zeros apart, and the NaNs. Where they differ, they are collected again."""

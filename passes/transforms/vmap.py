@@ -220,7 +220,7 @@ def _conv(batch: Batch, op: Op, x: Value, kernel: Value) -> Any:
     return ops.reshape(y, shape=(batch.size, count, *rest))
 
 
-@rule(ops.adamax)
+@rule(ops.adamax, ops.kernel)
 def _expanded(batch: Batch, op: Op, *operands: Value) -> Values:
     def expand(*values: Value) -> Values:
         assert op.kind.expansion_rule is not None

@@ -227,6 +227,7 @@ def test_a_kernel_in_text_is_only_its_region():
     x = X.ravel()[:5000]
     assert_same(program(x), x * x)
     assert_same(ew.grad(lambda x: program(x).sum())(x), x + x)
+    assert_same(ew.vmap(program)(np.stack([x, -x])), np.stack([x * x] * 2))
 
 
 def test_an_operand_that_xla_finds_to_be_the_overwritten_one_keeps_its_values():

@@ -182,9 +182,8 @@ def _sparse(function: Function, graph: Graph) -> Iterator[tuple[set[Op], Build]]
             if (gather := x.made_by(ops.gather)) and gather.axes == (0,)
             if gather.operands[0] in tables and _is_among(targets, gather.operands[1])
         }
-        is_apart = len(set(tables)) == len(tables) and not any(
-            x.source in tables for x in piece.reads
-        )
+        others = {targets, *(read.source for read in piece.reads)}
+        is_apart = len(set(tables) - others) == len(tables)
         if gathers and is_apart and int(roots[0].type.size) >= thresholds.SMALL:
             yield set(scatters), functools.partial(_scatter, scatters, piece, gathers)
 

@@ -15,7 +15,7 @@ def add_rows(op: Op) -> Replacement:
     if (op.attrs["combine"], op.axes) != ("add", (0,)):
         return None
     table, updates, indices = op.operands
-    if not (table.type.is_static and updates.type.is_static) or table is updates:
+    if not (table.type.is_static and updates.type.is_static) or table in (updates, indices):
         return None
     count, size = int(indices.type.size), int(updates.type.size)
     if size < max(thresholds.SMALL, count * thresholds.SHORTEST_RUN) or not table.type.size:
