@@ -41,6 +41,7 @@ from edgewise.passes.targets.xla.assumed_signs import assumed_signs
 from edgewise.passes.targets.xla.bool_clamp import bool_clamp
 from edgewise.passes.targets.xla.keep_digits import keep_digits
 from edgewise.passes.targets.xla.long_products import long_products
+from edgewise.passes.targets.xla.partitioned_gathers import partitioned_gathers
 from edgewise.passes.targets.xla.skipped_padding import skipped_padding
 from edgewise.passes.transforms.check_numerics import check_numerics
 from edgewise.passes.transforms.prints import drop_prints, has_prints
@@ -124,6 +125,9 @@ def _for_xla(scheduling: Pass, on_cpu: bool = False, fusing: Sequence[Pass] = ()
         *CANONICAL,
         scheduling,
         rewrite("xla-long-products", long_products),
+        rewrite(
+            "xla-partitioned-gathers", partitioned_gathers, lambda m: m.convention.outer_devices > 1
+        ),
         *_legalize({"keep-digits": keep_digits}, _XLA_AND_IREE | _XLA, fusing),
         pipeline.as_written(on_cpu),
         Pass("spare-buffers", pipeline.add_spares),
