@@ -94,6 +94,7 @@ def test_an_interrupted_call_keeps_its_array_until_it_has_ended():
     """Freed, so large an array is unmapped, and a kernel that still read it would crash."""
     run("""
     import gc, signal
+    gc.disable()  # Python would drop an interrupt that came in a collection's callback.
     def interrupt(*_):
         raise KeyboardInterrupt
     signal.signal(signal.SIGALRM, interrupt)
@@ -120,10 +121,11 @@ def test_an_array_that_changes_meanwhile_gives_indices_in_range():
     def scramble():
         while not is_done.is_set():
             np.negative(x, out=x), np.add(x, 1, out=x)
-    threading.Thread(target=scramble, daemon=True).start()
+    (scrambler := threading.Thread(target=scramble, daemon=True)).start()
     jitted = ew.jit(lambda x: (x.argmax(), ew.top_k(x, 50), np.sort(x), x.astype("f8").argsort()))
     assert all(0 <= jitted(x)[0] < x.size for _ in range(100))
     is_done.set()
+    scrambler.join()
     """)
 
 
