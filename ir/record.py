@@ -38,6 +38,7 @@ class OpDef:
         self.attribute_types = {p.name: p.annotation for p in attributes}
         self.attribute_names = list(self.attribute_types)
         self.region_names = [p.name for p in attributes if p.annotation is Function]
+        self.has_open_regions = bool(self.region_names) and Trait.OPAQUE not in traits
         self.defaults = {p.name: p.default for p in attributes if p.default is not p.empty}
         OPS[name] = self
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from edgewise.ir import dtypes
 from edgewise.ir.builder import Builder, current, inline
-from edgewise.ir.core import OPS, Function, Op, Trait, Value
+from edgewise.ir.core import OPS, Function, Op, Value
 from edgewise.ir.dtypes import DType
 from edgewise.ir.location import Location
 from edgewise.ir.record import OpDef
@@ -141,7 +141,7 @@ class _Rewriter(Builder):
     def emit(
         self, kind: OpDef, operands: Sequence[Value], attrs: Mapping[str, Any]
     ) -> tuple[Value, ...]:
-        if kind.region_names and not self._in_rule and Trait.OPAQUE not in kind.traits:
+        if kind.has_open_regions and not self._in_rule:
             regions = {name: _rewrite(attrs[name], self._rules, self) for name in kind.region_names}
             attrs = {**attrs, **regions}
         return super().emit(kind, operands, attrs)

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 from llvmlite import ir as llvm
 
-from edgewise.lowering.native.builder import Code, Register, Span
+from edgewise.lowering.native.builder import Code, Span
 from edgewise.lowering.native.nest import TILE_BYTES, Nest, Reading, Tile
 
 WORKERS, GRAIN, TASKS = 0, 1, 2
@@ -41,8 +41,8 @@ class Task:
         self._plan = Span(self.buffers[0])
         self.scratch = self.buffers[self._plan[_SCRATCH]]
 
-    def tile(self, reading: Reading, details: int = 0, number: Register | None = None) -> Tile:
-        number, nests = number or self.number, self._plan + _NESTS
+    def tile(self, reading: Reading, details: int = 0) -> Tile:
+        number, nests = self.number, self._plan + _NESTS
         later = self.code.first_where(1, self._plan[_NEST_COUNT], lambda i: nests[i * 2] > number)
         first_tile, place = nests[later * 2 - 2], nests[later * 2 - 1]
         return Tile(self.buffers, self._plan + place, number - first_tile, reading, details)

@@ -116,12 +116,10 @@ class _Extreme(Kernel):
     def search(self, task: Task, tile: Tile) -> Iterator[tuple[Line, Register, Register, Best]]:
         """Gives, inside its loops, a place in the results, the tile's part, and the best there."""
 
-    def vectors(
-        self, code: Code, start: Register, stop: Register, end: Register
-    ) -> Iterator[Register]:
-        """A loop over vectors. The last moves back to fit before `end`: a repeat does no harm."""
+    def vectors(self, code: Code, start: Register, stop: Register) -> Iterator[Register]:
+        """A loop over vectors. The last moves back to fit before `stop`: a repeat does no harm."""
         with code.loop(start, stop, self.width) as i:
-            yield i.min(end - self.width)
+            yield i.min(stop - self.width)
 
 
 @dataclass(frozen=True)
@@ -134,7 +132,7 @@ class Rows(_Extreme):
         for line in tile.each_line():
             best = _Kept(Best(self.key(line.element(tile.start, width)), lanes * 0))
             line.prefetch(tile.start, width)
-            for i in self.vectors(code, tile.start + width, tile.stop, tile.stop):
+            for i in self.vectors(code, tile.start + width, tile.stop):
                 line.prefetch(i, width)
                 here = Best(self.key(line.element(i, width)), (i - tile.start).cast(i32))
                 best.set(self.better(best.get(), here))
@@ -164,7 +162,7 @@ class Columns(_Extreme):
         with code.loop(tile.first_row, tile.end_row, at_once) as first:
             rows = [(first + n).min(tile.end_row - 1) for n in range(2 * at_once)]
             lines, slot = list(map(tile.line, rows)), code.variable(0)
-            for i in self.vectors(code, tile.start, tile.stop, tile.stop):
+            for i in self.vectors(code, tile.start, tile.stop):
                 kept, at = _Kept(Best(worst, code.constant(0, i32, width))), slot.get()
                 with code.when(first > tile.first_row):
                     kept.set(Best(keys.vector(at, width), positions.vector(at, width)))

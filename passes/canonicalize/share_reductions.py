@@ -7,7 +7,7 @@ from typing import Any
 
 from edgewise.ir import ops
 from edgewise.ir.builder import copy_op
-from edgewise.ir.core import Function, Op, Trait, Value
+from edgewise.ir.core import Function, Op, Value
 from edgewise.passes.rewriter import rebuild, record
 
 _PAIRS = {
@@ -37,7 +37,7 @@ def share_reductions(function: Function) -> Function:
     shared: dict[tuple[Any, ...], Sequence[Value]] = {}
 
     def build(op: Op, operands: Sequence[Value]) -> Sequence[Value]:
-        if op.kind.region_names and Trait.OPAQUE not in op.kind.traits:
+        if op.kind.has_open_regions:
             regions = {name: share_reductions(region) for name, region in op.regions.items()}
             return op.kind.many(*operands, **{**op.attrs, **regions})
         if op.kind not in _PAIRS or key(op) not in wanted:

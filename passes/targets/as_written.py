@@ -73,7 +73,7 @@ def _guard(
         if (kept := _beside_zero(op)) is not None:
             return [ops.select(ops.eq(operands[kept], 0), 0, operands[kept])]
         leaves = Use.NONE if op.kind is ops.reduce else _ANY
-        entered = op.regions.items() if _has_open_regions(op) else ()
+        entered = op.regions.items() if op.kind.has_open_regions else ()
         regions = {name: _guard(x, builder, leaves, on_cpu) for name, x in entered}
         types = [x.type for x in op.results]  # Known, and slow to infer again.
         copy = Op(op.kind, operands, {**op.attrs, **regions}, types, op.location, builder.scope)
@@ -92,12 +92,8 @@ def _guard(
         return builder.finish(inline(function, args, build), function.name)
 
 
-def _has_open_regions(op: Op) -> bool:
-    return bool(op.kind.region_names) and Trait.OPAQUE not in op.kind.traits
-
-
 def _is_rebuilt(op: Op) -> bool:
-    return _has_open_regions(op) or _beside_zero(op) is not None
+    return op.kind.has_open_regions or _beside_zero(op) is not None
 
 
 def _beside_zero(op: Op) -> int | None:
@@ -160,7 +156,7 @@ def _use(op: Op, i: int, later: Use, varying: set[Value]) -> Use:
         return later | Use.SUMMED
     if kind is ops.scatter:
         return later | (Use.SUMMED if op.attrs["combine"] == "add" else Use.NONE)
-    if _has_open_regions(op):
+    if kind.has_open_regions:
         return _ANY
     if kind is ops.mul and op.operands[0] is op.operands[1]:
         return Use.SQUARED
