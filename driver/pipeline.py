@@ -26,8 +26,9 @@ from edgewise.passes.targets.as_written import keep_as_written
 from edgewise.passes.targets.cpu import schedule_cpu
 from edgewise.passes.targets.cpu.tiling import tiling
 from edgewise.passes.targets.native.lending import lendable
+from edgewise.passes.targets.native.lookups import form_gathers
 from edgewise.passes.targets.native.maps import form_maps
-from edgewise.passes.targets.native.selection import form_selections
+from edgewise.passes.targets.native.schedule import form_kernels
 from edgewise.passes.targets.native.sums import form_sums
 from edgewise.passes.transforms.sharding.layouts import Layout, propagate, whole
 from edgewise.passes.transforms.sharding.selection import select_per_shard
@@ -150,13 +151,14 @@ def _if_usable(formed: Function, plain: Function) -> Function:
 def schedule_native(function: Function, offered: Mapping[int, Strides]) -> Function:
     """A product is tiled first, so that a kernel selects from each tile."""
     function = tiling(function)
-    return schedule_cpu(_if_usable(form_selections(function, offered), function))
+    return schedule_cpu(_if_usable(form_kernels(function, offered), function))
 
 
 def add_map_kernels(module: Module) -> None:
     """After the status, whose selects keep a donated array whole and so belong in its update."""
-    formed = form_maps(form_sums(module.function), module.convention.offered, module.aliases)
-    module.function = _if_usable(formed, module.function)
+    offered = module.convention.offered
+    formed = form_maps(form_sums(module.function), offered, module.aliases)
+    module.function = _if_usable(form_gathers(formed, offered), module.function)
 
 
 def lend_arguments(module: Module) -> None:

@@ -16,6 +16,7 @@ from edgewise.passes.legalize.guard_empty_axes import guard_empty_axes
 from edgewise.passes.legalize.harden import harden
 from edgewise.passes.legalize.long_sums import long_sums
 from edgewise.passes.legalize.plain_types import with_plain_types
+from edgewise.passes.legalize.segments import expand_segments
 from edgewise.passes.rewriter import RuleSet
 from edgewise.passes.targets.cpu import schedule_cpu
 from edgewise.passes.targets.cpu.bfloat16_as_bits import take_bfloat16_as_bits
@@ -96,6 +97,7 @@ def _legalize(
 ) -> list[Pass]:
     """Schedules come before, as they must know an argmax. Nothing may simplify `workarounds`."""
     return [
+        rewrite("expand-segments", expand_segments),
         rewrite("long-sums", long_sums),
         rewrite("decompose", decompose),
         Pass("thread-status", pipeline.add_status),

@@ -27,6 +27,14 @@ def from_bits(bits: Value, dtype: DType) -> Value:
     return (ops.cast if dtype == dtypes.bool_ else ops.reinterpret)(bits, dtype)
 
 
+def moved_along(x: Value, positions: Value, axis: int) -> Value:
+    """`take_along` for positions in range. Floats move as bits, which keeps subnormals."""
+    if (iota := x.made_by(ops.iota)) and iota.attrs["axis"] == axis:
+        return ops.cast(positions, x.dtype)
+    bits = to_bits(x) if x.dtype in dtypes.FLOAT else x
+    return from_bits(ops.take_along(bits, positions, axis), x.dtype)
+
+
 @dataclass(frozen=True)
 class Order:
     """An order on one element type, in which a better element has a larger key."""

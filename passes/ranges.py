@@ -118,6 +118,7 @@ _rule(ops.abs_)(lambda op, x: Range(0, x.magnitude))
 _rule(ops.sign, ops.tanh)(lambda op, x: Range(-1, 1) if op.result.dtype in dtypes.ORDERED else _ALL)
 _rule(ops.floor, ops.ceil, ops.round_)(lambda op, x: Range(x.low - 1, x.high + 1))
 _rule(ops.iota)(lambda op: Range(0, max(op.result.shape[op.attrs["axis"]] - 1, 0)))
+_rule(ops.search)(lambda op, *_: Range(0, op.operands[0].shape[0]))
 _rule(ops.dim)(lambda op: Range(op.attrs["size"], op.attrs["size"]))
 
 
@@ -172,6 +173,11 @@ def _(op: Op, x: Range, count: Range) -> Range:
 def _(op: Op, x: Range) -> Sequence[Range]:
     position = Range(0, max(_count(op.operands[0], op.axes) - 1, 0))
     return [x] if op.kind in (ops.max_, ops.min_) else [x, position][-len(op.results) :]
+
+
+@_rule(ops.kth)
+def _(op: Op, x: Range, _: Range) -> Sequence[Range]:
+    return [x | ZERO, Range(0, max(_count(op.operands[0], op.axes) - 1, 0))]
 
 
 @_rule(ops.sum_, ops.cumsum, ops.dot)

@@ -332,4 +332,4 @@ def _can_raise(op: Op) -> bool:
 
 
 _EXACT = {ops.select, ops.clip, ops.relu, ops.maximum, ops.minimum, ops.neg, ops.abs_, ops.sort}
-_EXACT |= {ops.gather, ops.concat, ops.pad}
+_EXACT |= {ops.kth, ops.gather, ops.concat, ops.pad}

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,14 @@ from edgewise.frontend.core.operands import (
     common_dtype,
     floating,
     operand,
+    promote_types,
     value,
 )
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy import reductions
 from edgewise.frontend.numpy.common import array, concrete_if_known, constant, require, with_rank
 from edgewise.frontend.numpy.cumulative import diff
+from edgewise.frontend.numpy.elementwise.arithmetic import floor
 from edgewise.frontend.numpy.elementwise.logic import isfinite, where
 from edgewise.frontend.numpy.grids import linspace
 from edgewise.frontend.numpy.joining import unstack
@@ -34,6 +37,9 @@ from edgewise.ir.dims import Dim
 from edgewise.ir.errors import ShapeError, TraceError
 from edgewise.ir.ops.reduction import accumulator
 from edgewise.ir.ops.rules import check_dtype, check_same_shape
+
+_MOST_EVEN_BINS = 2**20
+"""With more, float32 could miss by two."""
 
 
 def _tally(index: Array, weights: ArrayLike, size: Dim) -> Array:
@@ -49,15 +55,18 @@ def _tally(index: Array, weights: ArrayLike, size: Dim) -> Array:
 def _bincount(x: ArrayLike, weights: ArrayLike, length: Any) -> Array:
     index = value(with_rank(x, "its operand", 1))
     check_dtype("bincount", index.type, dtypes.BOOL | dtypes.INTEGER)
+    least, most = map(int, dtypes.limits(index.dtype))
     index = ops.cast(index, dtypes.i64)
-    ops.check.many(
-        ops.in_range([index], (length,)),
-        index,
-        ops.size_like(length, index.type),
-        error="BoundsError",
-        message="bincount cannot count {0} in {1} bins",
-        hint="values may not be negative, and in a compiled function minlength must cover them all",
-    )
+    if least < 0 or not dims.at_least(length, most + 1):
+        ops.check.many(
+            ops.in_range([index], (length,)),
+            index,
+            ops.size_like(length, index.type),
+            error="BoundsError",
+            message="bincount cannot count {0} in {1} bins",
+            hint="values may not be negative, "
+            "and in a compiled function minlength must cover them all",
+        )
     return _tally(Tracer(index), None if weights is None else array(weights, dtypes.f64), length)
 
 
@@ -111,9 +120,8 @@ def _edges(x: Array, bins: Any, limits: Any) -> Any:
     return linspace(low - margin, high + margin, count + 1)
 
 
-def _edges_like(x: Array, bins: Any, limits: Any) -> Array:
-    """`_edges`, with those that are evenly spaced rounded to a type that x shares."""
-    edges = _edges(x, bins, limits)
+def _rounded(edges: Any, x: Array, bins: Any, limits: Any) -> Array:
+    """Edges that are evenly spaced are rounded to a type that x shares."""
     if value(bins).rank:
         return edges
     ends = () if limits is None else limits
@@ -123,11 +131,38 @@ def _edges_like(x: Array, bins: Any, limits: Any) -> Array:
     return array(edges)
 
 
-def _counts(columns: Sequence[Array], edges: Sequence[Array], weights: Any, density: Any) -> Array:
+def _searched_bin(x: Array, edges: Array) -> Array:
+    return searchsorted(edges[1:-1], x, "right")
+
+
+def _even_bin(x: Array, edges: Array, exact: Any) -> Array:
+    """As in NumPy, arithmetic finds the bin or its neighbour, and the edges there decide.
+
+    They are computed as `linspace` computed the `exact` ones, and so need no lookup.
+    """
+    count, wide = edges.size - 1, promote_types(edges.dtype, exact.dtype)
+    low, step = exact[0], (exact[-1] - exact[0]) / count
+
+    def edge(place: Array) -> Array:
+        return array(place * step + low, edges.dtype)
+
+    guess = array(floor((array(x, wide) - low) / step), exact.dtype)
+    guess = where(guess < count, guess, count - 1)
+    is_higher = (x >= edge(guess + 1)) & (guess < count - 1)
+    return array(guess, dtypes.i32) - (x < edge(guess)) + is_higher
+
+
+def _counts(
+    columns: Sequence[Array],
+    edges: Sequence[Array],
+    weights: Any,
+    density: Any,
+    find_bin: Callable[[Array, Array], Array] = _searched_bin,
+) -> Array:
     flat, inside, shape = array(0), array(True), tuple(line.size - 1 for line in edges)
     for x, line, size in zip(columns, edges, shape, strict=True):
         check_same_shape(caller(), columns[0]._type, x._type)
-        flat = flat * size + searchsorted(line[1:-1], x, "right")
+        flat = flat * size + find_bin(x, line)
         inside = inside & (x >= line[0]) & (x <= line[-1])
     index, size = where(inside, flat, -1), dims.product(shape)
     if weights is None:
@@ -147,7 +182,7 @@ def _counts(columns: Sequence[Array], edges: Sequence[Array], weights: Any, dens
 @Declared(lambda result: result.arguments["bins"])
 def histogram_bin_edges(a: ArrayLike, bins: Any = 10, range: Any = None) -> Array:
     """The edges that `histogram` uses."""
-    return _edges_like(array(a), bins, range)
+    return _rounded(_edges(array(a), bins, range), array(a), bins, range)
 
 
 @array_function
@@ -156,8 +191,13 @@ def histogram(
     a: ArrayLike, bins: Any = 10, range: Any = None, density: Any = None, weights: ArrayLike = None
 ) -> tuple[Array, Array]:
     """The count in each bin, and the edges. Only the last bin includes its upper edge."""
-    edges = _edges_like(array(a), bins, range)
-    return _counts([ravel(a)], [edges], None if weights is None else ravel(weights), density), edges
+    exact = _edges(array(a), bins, range)
+    edges = _rounded(exact, array(a), bins, range)
+    is_even = not value(bins).rank and edges.size <= _MOST_EVEN_BINS
+    is_even = is_even and dtypes.HALF.isdisjoint([exact.dtype, edges.dtype])
+    find_bin = functools.partial(_even_bin, exact=exact) if is_even else _searched_bin
+    amounts = None if weights is None else ravel(weights)
+    return _counts([ravel(a)], [edges], amounts, density, find_bin), edges
 
 
 @array_function

@@ -1,4 +1,4 @@
-"""Medians and quantiles, from a sort."""
+"""Medians and quantiles."""
 
 from __future__ import annotations
 
@@ -8,16 +8,32 @@ import numpy as np
 
 from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import array_function, named
-from edgewise.frontend.core.operands import Axis, as_axes, common_dtype, floating, operand, value
+from edgewise.frontend.core.operands import (
+    Axis,
+    as_axes,
+    caller,
+    common_dtype,
+    floating,
+    operand,
+    value,
+)
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy import reductions
 from edgewise.frontend.numpy.common import array, concrete_if_known, require
 from edgewise.frontend.numpy.elementwise.arithmetic import ceil, floor, round
 from edgewise.frontend.numpy.elementwise.clipping import clip
 from edgewise.frontend.numpy.elementwise.logic import isfinite, isinf, isnan, where
+from edgewise.frontend.numpy.layout import concat
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.dtypes import DType
-from edgewise.ir.ops.rules import check_choice, check_not_empty, normalized, other_axes, pick
+from edgewise.ir.ops.rules import (
+    check_choice,
+    check_dtype,
+    check_not_empty,
+    normalized,
+    other_axes,
+    pick,
+)
 
 _PLOTTING_POSITIONS = {
     "interpolated_inverted_cdf": (0, 1),
@@ -48,45 +64,60 @@ _METHODS = ["linear", "midpoint", "averaged_inverted_cdf", *_PLOTTING_POSITIONS,
 
 
 class _Samples(NamedTuple):
-    """Sorted slices along the last axis, and for each how many elements count."""
+    """Slices along the first axis, and how many of their least elements count."""
 
-    rows: Tracer
+    columns: Tracer
     size: Array
+    """It has the other axes, with a size of 1 where all slices are alike."""
+    skips_nan: bool
     kept_shape: dims.Shape
 
-    def at(self, position: Array) -> Array:
-        """`position` has the quantiles' axes, then those of `size`."""
-        index = value(clip(array(position, dtypes.i64), 0, self.size - 1))
-        kept = range(index.rank - self.size.ndim, index.rank)
-        own = [ops.iota(axis=axis, shape=index.shape, dtype=dtypes.i64) for axis in kept]
-        return Tracer(ops.gather(value(self.rows), *own, index, axes=tuple(range(self.rows.ndim))))
+    def at(self, *positions: Array) -> list[Array]:
+        """The sorted elements at each, and then all that was looked up, for `finish`.
 
-    def _last(self) -> Array:
-        """A NaN sorts even after what was left out."""
-        whole = Tracer(value(self.rows.shape[-1], dtypes.i64, self.size.shape))
-        return self._replace(size=whole).at(whole - 1)
+        A position has the quantiles' axes, then those of `size`.
+        """
+        x, leading = value(self.columns), positions[0].shape[: -self.size.ndim or None]
+        count, others = dims.product(leading), x.shape[1:]
+        places = [
+            clip(array(position, dtypes.i64), 0, self.size - 1).reshape(count, *self.size.shape)
+            for position in positions
+        ]
+        if self._may_hold_nan:  # It sorts even after what was left out.
+            places.append(Tracer(value(x.shape[0] - 1, dtypes.i64, (1, *self.size.shape))))
+        joined = concat(places)
+        spread = value(joined, dtypes.i64, (joined.shape[0], *others))
+        found = ops.kth.many(x, spread, axis=0)[0]
+        parts = [ops.slice_axis(found, 0, i * count, count) for i in range(len(positions))]
+        return [*(Tracer(part).reshape(*leading, *others) for part in parts), Tracer(found)]
 
-    def finish(self, found: Array, dtype: DType, keepdims: bool) -> Array:
-        found = array(found, dtype)
+    @property
+    def _may_hold_nan(self) -> bool:
+        return self.columns.dtype in dtypes.FLOAT and not self.skips_nan
+
+    def finish(self, result: Array, found: Array, dtype: DType, keepdims: bool) -> Array:
+        result = array(result, dtype)
         if dtype in dtypes.FLOAT:
-            found = where((self.size == 0) | isnan(self._last()), np.nan, found)
-        leading = found.shape[: found.ndim - self.size.ndim]
-        return found.reshape(leading + self.kept_shape) if keepdims else found
+            is_spoiled = isnan(found[-1]) if self._may_hold_nan else False
+            result = where((self.size == 0) | is_spoiled, np.nan, result)
+        leading = result.shape[: result.ndim - self.size.ndim]
+        return result.reshape(leading + self.kept_shape) if keepdims else result
 
 
 def _samples(a: ArrayLike, axis: Axis, skips_nan: bool, kept: ArrayLike) -> _Samples:
     v = value(a)
     axes = normalized(as_axes(v, axis), v.rank)
     others, size = other_axes(axes, v.rank), dims.product(pick(v.shape, axes))
-    if skips_nan:
+    check_dtype(caller(), v.type, dtypes.ORDERED)
+    if kept is not None:  # What is left out must sort last, as NaN does anyway.
+        v = reductions.masked(v, kept, dtypes.limits(v.dtype)[1])
+    if skips_nan and v.dtype in dtypes.FLOAT:
         kept = ~isnan(a) if kept is None else ~isnan(a) & kept
     count = reductions.count_of(a, axis, False, kept)
-    if kept is not None and v.dtype in dtypes.ORDERED:  # What is left out must sort last.
-        v = reductions.masked(v, kept, dtypes.limits(v.dtype)[1])
-    flat = ops.reshaped(ops.transposed(v, others + axes), (*pick(v.shape, others), size))
-    rows = Tracer(ops.sort(flat, axis=flat.rank - 1))
+    count = value(count, dtypes.i64, (1,) * len(others) if kept is None else pick(v.shape, others))
+    columns = ops.reshaped(ops.transposed(v, axes + others), (size, *pick(v.shape, others)))
     kept_shape = tuple(1 if i in axes else n for i, n in enumerate(v.shape))
-    return _Samples(rows, Tracer(value(count, dtypes.i64, rows.shape[:-1])), kept_shape)
+    return _Samples(Tracer(columns), Tracer(count), skips_nan, kept_shape)
 
 
 def _position(size: Array, q: Array, method: str) -> Array:
@@ -140,18 +171,19 @@ def quantile_of(
     require(in_range, "BoundsError", f"{name} has a q out of range", f"use 0 to {whole}")
     if method == "linear" and whole == 1 and value(q).dtype not in dtypes.INEXACT:
         method = "lower"
-    if not skips_nan or (method in _ELEMENT_AT and samples.rows.dtype not in dtypes.FLOAT):
+    if not skips_nan or (method in _ELEMENT_AT and samples.columns.dtype not in dtypes.FLOAT):
         check_not_empty(name, value(a).type, as_axes(value(a), axis), "middle")
     share = array(q, dtypes.f32 if value(q).dtype == dtypes.bf16 else None) / whole
     position = _position(samples.size, share[(...,) + (None,) * samples.size.ndim], method)
     below = array(floor(position), dtypes.i64)
     if method in _ELEMENT_AT:
-        return samples.finish(samples.at(below), samples.rows.dtype, keepdims)
-    dtype = floating(common_dtype([samples.rows, operand(q) / 1]))
-    own = dtypes.widened(floating(samples.rows.dtype))
-    low, high = (array(samples.at(below + step), own) for step in (0, 1))
-    found = _interpolated(low, high, _upper_weight(position, method), dtypes.widened(dtype))
-    return samples.finish(found, dtype, keepdims)
+        element, found = samples.at(below)
+        return samples.finish(element, found, element.dtype, keepdims)
+    dtype = floating(common_dtype([samples.columns, operand(q) / 1]))
+    own = dtypes.widened(floating(samples.columns.dtype))
+    low, high, found = (array(x, own) for x in samples.at(below, below + 1))
+    result = _interpolated(low, high, _upper_weight(position, method), dtypes.widened(dtype))
+    return samples.finish(result, found, dtype, keepdims)
 
 
 def _quantiles(name: str, whole: int) -> Any:
@@ -175,10 +207,10 @@ def median_of(
 ) -> Array:
     """`median` or `nanmedian`, over the elements that a mask has `kept`."""
     samples = _samples(a, axis, name.startswith("nan"), kept)
-    dtype, n = floating(samples.rows.dtype), samples.size
-    low, high = (array(samples.at(i // 2), dtypes.widened(dtype)) for i in (n - 1, n))
+    dtype, n = floating(samples.columns.dtype), samples.size
+    low, high, found = (array(x, dtypes.widened(dtype)) for x in samples.at((n - 1) // 2, n // 2))
     mean = where(isfinite(low + high), (low + high) * 0.5, low * 0.5 + high * 0.5)
-    return samples.finish(where(n % 2 == 1, low, mean), dtype, keepdims)
+    return samples.finish(where(n % 2 == 1, low, mean), found, dtype, keepdims)
 
 
 @array_function

@@ -33,12 +33,7 @@ from edgewise.ir.errors import ShapeError
 from edgewise.ir.ops.rules import check_choice, check_dtype
 
 _FEW = 16
-"""Up to this many entries, comparing with all of them beats a search."""
-
-
-def _below(a: Value, b: Value) -> Value:
-    """`a < b` in the order of `sort`, where NaN is last."""
-    return (a < b) | (ops.is_nan(b) & ~ops.is_nan(a))
+"""Up to this many members, comparing with all of them beats a search."""
 
 
 @array_function
@@ -70,27 +65,7 @@ def _keys(x: ArrayLike, entries: Array) -> Array:
 
 
 def _search(table: Value, keys: Value, side: str) -> Array:
-    size = table.shape[0]
-
-    def is_passed(entry: Value, key: Value) -> Value:
-        return _below(entry, key) if side == "left" else ~_below(key, entry)
-
-    if dims.at_least(_FEW, size):
-        shape = (size, *keys.shape)
-        passed = is_passed(ops.spread(table, shape, [0]), ops.unreduce(keys, shape, [0]))
-        return reductions.sum(Tracer(passed), 0)
-
-    def halve(width: Value, low: Value) -> list[Value]:
-        """The answer is at least `low`, and below `low + width`."""
-        half = width >> 1
-        middle = low + ops.spread(half, low.shape)
-        passed = is_passed(picked(table, Tracer(middle - 1)), keys)
-        return [width - half, ops.select(passed, middle, low)]
-
-    start = [value(size + 1), value(0, dtypes.i64, keys.shape)]
-    found = ops.build_while(lambda width, _: width > 1, halve, start)[1]
-    # The clip changes nothing, but shows `to_jax` that the result fits 32 bits.
-    return Tracer(ops.clip(found, start[1], ops.size_like(size, found.type)))
+    return Tracer(ops.search(table, keys, side=side))
 
 
 @array_function
@@ -168,14 +143,14 @@ def _check_kth(a: ArrayLike, kth: ArrayLike, axis: int | None) -> None:
 
 @array_function
 def partition(a: ArrayLike, kth: Any, axis: int | None = -1) -> Array:
-    """A full `sort`, which is one of the orders that NumPy's `partition` may give."""
+    """`sort`, one of the orders that NumPy's `partition` may give. Only what is used is sorted."""
     _check_kth(a, kth, axis)
     return sort(a, axis)
 
 
 @array_function
 def argpartition(a: ArrayLike, kth: Any, axis: int | None = -1) -> Array:
-    """A full `argsort`. See `partition`."""
+    """`argsort`. See `partition`."""
     _check_kth(a, kth, axis)
     return argsort(a, axis)
 

@@ -13,18 +13,18 @@ from edgewise.frontend.core.operands import Axis, as_axes, as_axis, caller, redu
 from edgewise.frontend.core.table import table
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy import reductions
-from edgewise.frontend.numpy.common import array, concrete_if_known, positions, require, with_rank
-from edgewise.frontend.numpy.cumulative import cumprod, cumsum
+from edgewise.frontend.numpy.common import array, concrete_if_known, require, with_rank
+from edgewise.frontend.numpy.cumulative import cumprod, cumsum, diff
 from edgewise.frontend.numpy.elementwise import logic
 from edgewise.frontend.numpy.elementwise.floats import widening
 from edgewise.frontend.numpy.indexing.reading import take
 from edgewise.frontend.numpy.layout import concat, moveaxis
-from edgewise.frontend.numpy.searching import searchsorted
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.ir.dtypes import DType
 from edgewise.ir.errors import DTypeError, ShapeError
 from edgewise.ir.ops.rules import check_not_empty
+from edgewise.ir.segments import by_segments
 
 _REDUCTIONS: dict[str, Any] = {
     "add": reductions.sum,
@@ -32,8 +32,6 @@ _REDUCTIONS: dict[str, Any] = {
     "maximum": reductions.max,
     "minimum": reductions.min,
 }
-
-_BLOCK = 64
 
 _UNSIGNING = ("hypot", "gcd")
 """Their identity is not neutral, for it drops the sign."""
@@ -71,27 +69,6 @@ def _in_order(x: Value, axis: int, combine: Callable[[Value, Value], Value]) -> 
     first, rest = value(take(rows, 0, 0, mode="fill")), value(rows[1:])  # There may be no row.
     steps = ops.build_scan(lambda a, b: [combine(a, b)] * 2, [first], [rest], rest.shape[0])
     return concat([rows[:1], Tracer(steps[1])])
-
-
-def _add_runs(totals: Value, rows: Value, index: Value) -> Value:
-    """Adds each row to the total that it names, where equal indices stand together.
-
-    A block that lies within one run enters as one term, so that the error is a pairwise sum's.
-    """
-    length = rows.shape[0]
-    if not isinstance(length, int) or length <= _BLOCK:
-        return ops.scatter(totals, rows, index, axes=(0,), combine="add")
-    count = length // _BLOCK
-    blocks, owners = (
-        ops.reshaped(ops.slice_axis(x, 0, 0, count * _BLOCK), (count, _BLOCK, *x.shape[1:]))
-        for x in (rows, index)
-    )
-    first, last = (value(Tracer(owners)[:, end]) for end in (0, -1))
-    is_whole = ops.eq(first, last) & (first >= 0)
-    in_block = ops.reshaped(ops.spread(is_whole, owners.shape, [0]), [count * _BLOCK])
-    in_block = ops.pad(in_block, value(False), start=(0,), shape=(length,))
-    totals = ops.scatter(totals, rows, ops.select(in_block, -1, index), axes=(0,), combine="add")
-    return _add_runs(totals, ops.sum_(blocks, axes=(1,)), ops.select(is_whole, first, -1))
 
 
 def _methods(name: str) -> list[Callable[..., Array]]:
@@ -146,16 +123,12 @@ def _methods(name: str) -> list[Callable[..., Array]]:
         starts, held = with_rank(indices, "indices", 1), concrete_if_known(indices)
         in_order = (held[1:] >= held[:-1]).all() & (held >= 0).all()
         require(in_order, "BoundsError", f"{caller()} has falling or negative indices", "sort them")
-        firsts, at = take(rows, starts, 0), positions(rows.shape[0])
-        segment = searchsorted(starts, at, "right") - 1
-        is_first = take(starts, segment, mode="fill") == at
-        index, how = value(logic.where(is_first, -1, segment)), name[:3]
-        if name == "add" and rows.dtype in dtypes.INEXACT:
-            totals, terms = (value(x, dtypes.widened(rows.dtype)) for x in (firsts, rows))
-            joined = ops.cast(_add_runs(totals, terms, index), rows.dtype)
-        else:
-            joined = ops.scatter(value(firsts), value(rows), index, axes=(0,), combine=how)
-        return moveaxis(Tracer(joined), 0, axis)
+        firsts, starts = take(rows, starts, 0), array(starts, dtypes.i64)
+        how = "max" if name == "add" and rows.dtype == dtypes.bool_ else name[:3]
+        joined = Tracer(by_segments(value(rows), value(starts), how))
+        is_empty = diff(starts, append=rows.shape[0]) == 0  # NumPy gives the element there.
+        found = logic.where(is_empty[(...,) + (None,) * (rows.ndim - 1)], firsts, joined)
+        return moveaxis(found, 0, axis)
 
     if name == "ldexp":  # Its operands are of two kinds, so nothing can be fed back.
         return [outer]

@@ -25,7 +25,8 @@ from edgewise.ir.ops.layout import (
 )
 from edgewise.ir.ops.optimizer import adamax
 from edgewise.ir.ops.ordering import (
-    argmax, argmin, argsort, flat_positions, max_with_index, min_with_index, sort, top_k,
+    argmax, argmin, argsort, flat_positions, kth, max_with_index, min_with_index, search, sort,
+    top_k,
 )
 from edgewise.ir.ops.reduction import all_, dot, fold, max_, min_, reduce, sum_
 from edgewise.ir.ops.sharding import per_shard

@@ -132,6 +132,12 @@ def _inline_body(*values: Value, body: Function, **_: Any) -> list[Value]:
     return builder.inline(body, values)
 
 
+_FAMILIES = [
+    *("reduce", "top_k", "sort", "kth", "network", "sum", "scan", "segments"),
+    *("search", "gather", "map", "scatter", "tally"),
+]
+
+
 @define("kernel", Trait.OPAQUE)
 def kernel(
     *operands: TensorType, family: str, pieces: int = 1, in_place: Axes = (), body: Function
@@ -142,7 +148,7 @@ def kernel(
     their shapes and operands. `in_place` has for each result the operand that it may overwrite,
     or -1.
     """
-    check_choice("kernel", "family", family, ["reduce", "top_k", "sort", "map", "scatter"])
+    check_choice("kernel", "family", family, _FAMILIES)
     check_same_types("kernel's body", operands, body.param_types)
     return body.result_types
 

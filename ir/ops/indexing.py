@@ -178,3 +178,8 @@ def put_along(x: Value, index: Value, updates: Value, axis: int) -> Value:
     """The opposite of `take_along`, for an index that repeats no position."""
     indices = _along(index, axis)
     return scatter(x, updates, *indices.values(), axes=tuple(indices), unique=True)
+
+
+def add_along(x: Value, index: Value, updates: Value, axis: int) -> Value:
+    indices = _along(index, axis)
+    return scatter(x, updates, *indices.values(), axes=tuple(indices), combine="add")

@@ -5,21 +5,23 @@ from typing import Any
 import numpy as np
 
 from edgewise.ir import dims, dtypes
-from edgewise.ir.constraints import require_at_least
+from edgewise.ir.constraints import require_at_least, require_same_shape
 from edgewise.ir.core import Op, Trait, Value
 from edgewise.ir.dims import Dim, Shape
 from edgewise.ir.dtypes import DType
 from edgewise.ir.errors import DTypeError, ShapeError
 from edgewise.ir.ops.creation import iota, zeros_like
 from edgewise.ir.ops.elementwise import cast, eq, select
-from edgewise.ir.ops.indexing import put_along
+from edgewise.ir.ops.indexing import add_along, put_along
 from edgewise.ir.ops.layout import reshaped, spread, unreduce
 from edgewise.ir.ops.reduction import extreme, flatten_to_last, share_among_ties
 from edgewise.ir.ops.rules import (
     Axes,
     check_axes,
+    check_choice,
     check_dtype,
     check_not_empty,
+    check_same_dtype,
     check_same_shape,
     normalized,
     pick,
@@ -181,3 +183,66 @@ def _(x: np.ndarray, *, k: int, axis: int, largest: bool) -> Any:
 @top_k.derivative
 def _(op: Op, i: int, g: Value, _: None) -> Value:
     return put_along(zeros_like(op.operands[0]), op.results[1], g, op.attrs["axis"])
+
+
+@define("kth", Trait.ALONG_AXES)
+def kth(x: TensorType, places: TensorType, *, axis: int) -> list[TensorType]:
+    """The elements that the ascending `sort` puts at `places` along `axis`, and their positions.
+
+    A place out of range is moved to the nearest end. An empty axis gives zeros.
+    """
+
+    def complaint() -> ShapeError:
+        return ShapeError(
+            f"kth cannot look up {places} along axis {axis} of {x}",
+            "all other axes must have the same sizes",
+        )
+
+    check_dtype("kth", x, dtypes.ORDERED)
+    check_dtype("kth's places", places, {dtypes.i64})
+    check_axes("kth", x, (axis,))
+    if places.rank != x.rank:
+        raise complaint()
+    require_same_shape(without(x.shape, [axis]), without(places.shape, [axis]), complaint)
+    return [places.with_dtype(x.dtype), places]
+
+
+@kth.reference
+def _(x: np.ndarray, places: np.ndarray, *, axis: int) -> Any:
+    if not x.size:
+        return [np.zeros(places.shape, x.dtype), np.zeros_like(places)]
+    places = places.clip(0, x.shape[axis] - 1)
+    order = np.take_along_axis(_stable_order(x, axis, False), places, axis).astype(np.int64)
+    return [np.take_along_axis(x, order, axis), order]
+
+
+@kth.derivative
+def _(op: Op, i: int, g: Value, _: None) -> Value:
+    return add_along(zeros_like(op.operands[0]), op.results[1], g, op.attrs["axis"])
+
+
+@define("search")
+def search(table: TensorType, keys: TensorType, *, side: str = "left") -> TensorType:
+    """How many entries `sort` would put before each key; from the "right", its equals too.
+
+    The table is a vector in ascending order. In any other, the result is some place within it.
+    """
+    check_dtype("search", table, dtypes.ORDERED)
+    check_same_dtype("search", table, keys)
+    check_choice("search", "side", side, ["left", "right"])
+    if table.rank != 1:
+        raise ShapeError(f"search cannot look in {table}", "give a vector")
+    return keys.with_dtype(dtypes.i64)
+
+
+@search.reference
+def _(table: np.ndarray, keys: np.ndarray, *, side: str) -> Any:
+    """NumPy's own search depends on the key before, where the table is out of order."""
+    table, keys = (x.astype(dtypes.widened(x.dtype)) for x in (table, keys))
+    low, span = np.zeros(keys.shape, np.int64), len(table) + 1
+    while half := span // 2:
+        entries = table[low + half - 1]
+        a, b = (entries, keys) if side == "left" else (keys, entries)
+        is_below = (a < b) | ((b != b) & (a == a))
+        low, span = low + half * (is_below == (side == "left")), span - half
+    return low

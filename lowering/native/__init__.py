@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from edgewise.ir.core import Op
 from edgewise.ir.strides import Strides
-from edgewise.lowering.native import maps, reduce, sort, top_k
+from edgewise.lowering.native import kth, lookups, maps, network, reduce, sort, sums, tally, top_k
 from edgewise.lowering.native.launch import Launch
 from edgewise.lowering.native.nest import Buffers
 
@@ -12,6 +12,14 @@ _FAMILIES = {
     "reduce": reduce.plan,
     "top_k": top_k.plan,
     "sort": sort.plan,
+    "kth": kth.plan,
+    "network": network.plan,
+    "sum": sums.plan_sum,
+    "scan": sums.plan_scan,
+    "segments": sums.plan_segments,
+    "tally": tally.plan,
+    "search": lookups.plan_search,
+    "gather": lookups.plan_gather,
     "map": maps.plan_map,
     "scatter": maps.plan_scatter,
 }

@@ -109,9 +109,7 @@ class Register:
         if dtype == bool_:
             return self.differs(0)
         if self.is_float and dtype in dtypes.INTEGER:
-            name = f"llvm.fpto{'s' if dtype in dtypes.SIGNED else 'u'}i.sat.{_suffix(type)}"
-            name += f".{_suffix(self.value.type)}"
-            return self.like(self.code.call(name, type, self.value), dtype)
+            return self._saturated(dtype)
         if self.is_float:
             convert = build.fpext if is_wider else build.fptrunc
         elif dtype in dtypes.FLOAT:
@@ -119,6 +117,16 @@ class Register:
         else:
             convert = (build.sext if self.is_signed else build.zext) if is_wider else build.trunc
         return self.like(convert(self.value, type), dtype)
+
+    def _saturated(self, dtype: DType) -> Register:
+        """LLVM's own saturating conversion takes one lane at a time."""
+        (low, high), code = dtypes.limits(dtype), self.code
+        wide = i32 if dtype.itemsize < 4 else dtype
+        convert = code.llvm.fptosi if wide in dtypes.SIGNED else code.llvm.fptoui
+        inside = self.like(convert(self.value, type_of(wide, self.width)), wide)
+        otherwise = (self > 0).select(high, (self < 0).select(low, code.constant(0, wide)))
+        is_inside = (self > float(low)) & (self < float(high + 1))
+        return is_inside.select(inside, otherwise).cast(dtype)
 
     def bitcast(self, dtype: DType) -> Register:
         width = self.width * self.dtype.itemsize // dtype.itemsize
@@ -154,10 +162,15 @@ class Register:
         return Register(self.code, self.code.llvm.zext(bits, type_of(i64)))
 
     def half(self, which: int) -> Register:
-        width = self.width // 2
-        lanes = type_of(i32, width)(list(range(which * width, which * width + width)))
-        value = self.code.llvm.shuffle_vector(self.value, self.value, lanes)
-        return Register(self.code, value, self.dtype, width)
+        return self._shuffled(range(which * self.width // 2, (which + 1) * self.width // 2))
+
+    def reversed(self) -> Register:
+        return self._shuffled(range(self.width)[::-1]) if self.width > 1 else self
+
+    def _shuffled(self, lanes: range) -> Register:
+        order = type_of(i32, len(lanes))(list(lanes))
+        value = self.code.llvm.shuffle_vector(self.value, self.value, order)
+        return Register(self.code, value, self.dtype, len(lanes))
 
 
 Operand = Register | int | float | np.ndarray | np.generic

@@ -66,7 +66,7 @@ _HALF_AS_BITS = 0x3F000000
 """0.5, whose last place is float16's smallest step."""
 
 
-def _widened(x: Register) -> Register:
+def widened(x: Register) -> Register:
     if x.dtype not in dtypes.HALF:
         return x
     bits = x.bitcast(u16).cast(u32)
@@ -84,7 +84,7 @@ def _without_low_bits(bits: Register, count: int) -> Register:
     return (bits + ((bits >> count) & 1) + (2 ** (count - 1) - 1)) >> count
 
 
-def _converted(x: Register, dtype: DType) -> Register:
+def converted(x: Register, dtype: DType) -> Register:
     if dtype not in dtypes.HALF:
         return x.cast(dtype)
     x = x.cast(f32)
@@ -108,8 +108,8 @@ def _emit(op: Op, operands: Sequence[Register]) -> Register:
         return first.bitcast(dtype)
     if op.kind.expansion_rule:
         return apply(op.kind.expansion_rule, *operands)
-    wide = list(map(_widened, operands))
-    return _converted(wide[0] if op.kind is ops.convert else _INSTRUCTIONS[op.kind](*wide), dtype)
+    wide = list(map(widened, operands))
+    return converted(wide[0] if op.kind is ops.convert else _INSTRUCTIONS[op.kind](*wide), dtype)
 
 
 def evaluate(

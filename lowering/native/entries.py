@@ -1,4 +1,4 @@
-"""What sort and top_k share: a row's elements as integers that NumPy's vectorized sort can take.
+"""What sort, top_k and kth share: a row's elements as integers for NumPy's vectorized sort.
 
 That sort is not stable. So where positions are wanted, an *entry* has the element's rank above its
 position, and no two are equal. A 64-bit rank gives up its low bits for that, and the entries that
@@ -12,36 +12,21 @@ from dataclasses import dataclass
 from edgewise.ir import dtypes
 from edgewise.ir.core import Op
 from edgewise.ir.dtypes import DType, bool_, i32, i64
-from edgewise.ir.formulas import Formula
 from edgewise.ir.keys import Order, storage
-from edgewise.ir.strides import dense_strides
 from edgewise.lowering.native.builder import Register, Span, Variable
 from edgewise.lowering.native.elementwise import apply
 from edgewise.lowering.native.integer_sort import sort
 from edgewise.lowering.native.launch import Kernel
-from edgewise.lowering.native.nest import (
-    Buffers,
-    Line,
-    Nest,
-    Tile,
-    axes_of,
-    main_input,
-    merged,
-    split_last,
-)
+from edgewise.lowering.native.nest import Line, Tile
 
 
-def nest_along(op: Op, buffers: Buffers) -> Nest:
-    formula = Formula(op.operands[:1])
-    inputs = list(map(buffers.input, formula.leaves))
-    shape, result = op.operands[0].type.static_shape, op.results[0].type.static_shape
-    axes = axes_of(inputs, shape, dense_strides(result))
-    along = axes.pop(op.attrs["axis"])
-    others = merged(axes, main_input(inputs))
-    return Nest(formula, inputs, buffers.results, *split_last(others, inputs), along)
+def order_for(op: Op) -> Order:
+    """That in which what a sort, a top_k or a kth puts first has the least key."""
+    is_descending = op.attrs.get("descending") or op.attrs.get("largest")
+    return Order(op.operands[0].dtype, largest=not is_descending, nan_wins=False)
 
 
-def _store_kept(address: Register, x: Register, mask: Register) -> None:
+def store_kept(address: Register, x: Register, mask: Register) -> None:
     """Stores 64 bytes, with the lanes of the mask first.
 
     A table has the shuffle for each mask. LLVM's own `vector.compress` is fast only with AVX-512.
@@ -139,7 +124,7 @@ class Ranked(Kernel):
                     spare = Span(code.on_stack(8), entry.dtype)
                     fits = used + width <= room
                     to = fits.select((entries + used).address, spare.address)
-                    _store_kept(to, entry, keep.mask())
+                    store_kept(to, entry, keep.mask())
                     with code.loop(0, fits.select(0, kept)) as j:
                         entries[used + j] = spare[j]
         return odd.get().differs(0)

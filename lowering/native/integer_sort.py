@@ -9,6 +9,11 @@ NUMPY_SORTS = {i32: "edgewise_numpy_sort_i32", i64: "edgewise_numpy_sort_i64"}
 WIDTH = 16
 
 
+def spread_evenly(i: Register, length: Register) -> Register:
+    """The i-th position of a sample. The golden ratio lines up with no period in the data."""
+    return (i * 2654435761 & 2**32 - 1) * length >> 32
+
+
 def sort(items: Span, count: Register) -> None:
     module, name = count.code.function.module, f"sort_{items.dtype}"
     if name not in module.globals:

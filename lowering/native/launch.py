@@ -24,7 +24,7 @@ from edgewise.lowering.native.nest import TILE_BYTES, Nest, Reading, Tile
 WORKERS, GRAIN, TASKS = 0, 1, 2
 """Places in a plan: the most threads, the tasks that one takes at once, and each phase's count."""
 PHASES = 2
-_SCRATCH, _NEST_COUNT, _NESTS = 4, 5, 6
+_SCRATCH, _TABLE, _NEST_COUNT, _NESTS = 4, 5, 6, 7
 
 DISPATCH = "edgewise_dispatch"
 TILES_FOR_A_THREAD = 2
@@ -40,6 +40,7 @@ class Task:
         self.buffers = Span(buffers)
         self._plan = Span(self.buffers[0])
         self.scratch = self.buffers[self._plan[_SCRATCH]]
+        self.table = self._plan + self._plan[_TABLE]
 
     def tile(self, reading: Reading, details: int = 0) -> Tile:
         number, nests = self.number, self._plan + _NESTS
@@ -96,13 +97,14 @@ def launch(
     cost: int,
     scratch_bytes: int = 0,
     tasks: tuple[int, int] | None = None,
+    table: Sequence[int] = (),
 ) -> Launch:
-    """By default there is one phase, with a task for each tile."""
+    """By default there is one phase, with a task for each tile. The `table` is the family's own."""
     described = [list(nest.words()) for nest in nests]
     *first_tiles, tiles = itertools.accumulate((nest.tiles for nest in nests), initial=0)
-    places = itertools.accumulate(map(len, described), initial=_NESTS + 2 * len(nests))
+    *places, end = itertools.accumulate(map(len, described), initial=_NESTS + 2 * len(nests))
     last_buffer = max(nests[-1].results) + bool(scratch_bytes)
     header = workers_for(cost), max(1, tiles * TILE_BYTES // cost), *(tasks or (tiles, 0))
-    table = itertools.chain(*zip(first_tiles, places, strict=False))
-    words = [*header, last_buffer, len(nests), *table, *itertools.chain(*described)]
+    index = itertools.chain(*zip(first_tiles, places, strict=True))
+    words = [*header, last_buffer, end, len(nests), *index, *itertools.chain(*described), *table]
     return Launch(kernel, np.array(words, np.int64), scratch_bytes)

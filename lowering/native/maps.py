@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from edgewise.ir import ops
@@ -33,7 +33,7 @@ _MOST_PREFETCHED = 512
 """The processor follows a longer row by itself."""
 
 
-def _map_line(tile: Tile, line: Line) -> None:
+def map_line(tile: Tile, line: Line) -> None:
     """All is read before anything is written, so a result may take an operand's place."""
     for i, width in tile.code.sweep(tile.start, tile.stop, WIDTH):
         for target, x in zip(tile.results, line.evaluate(i, width), strict=True):
@@ -45,7 +45,7 @@ class Map(Kernel):
     def build(self, task: Task) -> None:
         tile = task.tile(self.reading)
         for line in tile.each_line():
-            _map_line(tile, line)
+            map_line(tile, line)
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Scatter(Kernel):
                         code.prefetch(address)
             index = indices[row].cast(i64)
             with code.when((index >= 0) & (index < height)):
-                _map_line(tile, Line(tile, starts(row)))
+                map_line(tile, Line(tile, starts(row)))
 
 
 @dataclass(frozen=True)
@@ -102,23 +102,21 @@ def _bytes_each(nest: Nest) -> int:
     return sum(x.dtype.itemsize for x in (*read, *formula.roots))
 
 
+def map_nest(formula: Formula, buffers: Buffers, results: Sequence[int]) -> Nest:
+    inputs, shape = list(map(buffers.input, formula.leaves)), formula.roots[0].type.static_shape
+    others, along = split_last(merged(axes_of(inputs, shape, dense_strides(shape)), -1), inputs)
+    return Nest(formula, inputs, results, *split_last(others, inputs), along)
+
+
 def plan_map(op: Op, buffers: Buffers) -> Launch:
     body, pieces = op.attrs["body"], op.attrs["pieces"]
     each, nests, cost = len(body.results) // pieces, [], 0
     for first in range(0, len(body.results), each):
         formula = Formula(body.results[first : first + each])
-        inputs, shape = list(map(buffers.input, formula.leaves)), formula.roots[0].type.static_shape
-        others, along = split_last(merged(axes_of(inputs, shape, dense_strides(shape)), -1), inputs)
-        nest = Nest(
-            formula,
-            inputs,
-            buffers.results[first : first + each],
-            *split_last(others, inputs),
-            along,
-        )
+        nest = map_nest(formula, buffers, buffers.results[first : first + each])
         nest.cut(TILE_BYTES // _bytes_each(nest))
         nests.append(nest)
-        cost += math.prod(shape) * _bytes_each(nest)
+        cost += int(formula.roots[0].type.size) * _bytes_each(nest)
     assert len({repr(nest.formula) for nest in nests}) == 1, "the pieces share their code"
     return launch(Map(Reading.of(nests, formula.roots)), nests, cost)
 

@@ -37,12 +37,14 @@ class Step(enum.Enum):
 
     NONE = enum.auto()
     NEXT = enum.auto()
+    BACK = enum.auto()
     ANY = enum.auto()
 
     @staticmethod
     def of(strides: Iterable[int], itemsize: int) -> Step:
-        found = set(strides)
-        return Step.NONE if found == {0} else Step.NEXT if found == {itemsize} else Step.ANY
+        first, *others = set(strides)
+        known = {0: Step.NONE, itemsize: Step.NEXT, -itemsize: Step.BACK}
+        return Step.ANY if others else known.get(first, Step.ANY)
 
 
 class Axis(NamedTuple):
@@ -231,12 +233,14 @@ class Line:
         }
 
     def evaluate(self, i: Register, width: int = 1) -> list[Register]:
-        """The formula's values from position i on."""
+        """The formula's values from position i on. LLVM drops the loads of those not used."""
         code, formula = self._tile.code, self._reading.formula
 
         def load(x: Value, step: Step, start: Register, stride: Register) -> Register:
             if step is Step.NEXT:
                 return Span(start, x.dtype).vector(i, width)
+            if step is Step.BACK:
+                return Span(start, x.dtype).vector(-i - (width - 1), width).reversed()
             if step is Step.NONE:
                 return self._repeated[x]
             first = start + i * stride
@@ -251,10 +255,9 @@ class Line:
         for x, step, start in zip(
             self._reading.formula.leaves, self._reading.steps, self._starts, strict=True
         ):
-            for offset in range(
-                0, width * x.dtype.itemsize if step is Step.NEXT else 0, CACHE_LINE
-            ):
-                self._tile.code.prefetch(start + i * x.dtype.itemsize + (ahead + offset))
+            if sign := {Step.NEXT: 1, Step.BACK: -1}.get(step):
+                for offset in range(ahead, ahead + width * x.dtype.itemsize, CACHE_LINE):
+                    self._tile.code.prefetch(start + (i * x.dtype.itemsize + offset) * sign)
 
     def element(self, i: Register, width: int = 1) -> Register:
         return self.evaluate(i, width)[0]

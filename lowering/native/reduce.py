@@ -34,10 +34,10 @@ from edgewise.lowering.native.nest import (
 )
 
 COLUMNS_AT_ONCE = 2048
-_ROOM = 2 * COLUMNS_AT_ONCE + CHUNK_MULTIPLE
+ROOM = 2 * COLUMNS_AT_ONCE + CHUNK_MULTIPLE
 """The most that a chunk can have."""
 _PARTIAL_BYTES = 16
-_OWN_BYTES = _ROOM * 12
+_OWN_BYTES = ROOM * 12
 """Scratch space: a position and a key for each part's results, and for each thread's columns."""
 FEWEST_TILES = 16
 """With fewer, columns are cut into parts too, each of at least FEWEST_ROWS."""
@@ -155,7 +155,7 @@ class Columns(_Extreme):
         count, parts = tile.details
         own = task.scratch + (parts > 1).select(parts * count * _PARTIAL_BYTES, 0)
         own += task.worker * _OWN_BYTES
-        positions, keys = Span(own, i32), Span(own + _ROOM * 4, dtype)
+        positions, keys = Span(own, i32), Span(own + ROOM * 4, dtype)
         worst = code.constant(self.order.worst, dtype, width)
         # The best so far stays in registers for so many rows, while the next as many are fetched.
         at_once = 2 if Step.ANY in self.reading.steps else 4
@@ -182,10 +182,12 @@ class Columns(_Extreme):
                 slot.set(at + width)
 
 
-def plan(kernel_op: Op, buffers: Buffers) -> Launch:
-    """Vectors go along the axis with the shortest steps in memory, of those that fill one."""
-    body = kernel_op.attrs["body"]
-    op = body.ops[-1]
+def reduction_nest(op: Op, buffers: Buffers, width: int) -> tuple[Nest, bool, int]:
+    """Also whether the vectors go across the reduced axis, and the cost.
+
+    They go along the axis with the shortest steps in memory, of those that fill one. The details
+    are the number of results, and that of the parts into which the axis is cut.
+    """
     (x,), (axis,) = op.operands, op.axes
     formula, shape = Formula([x]), x.type.static_shape
     inputs = list(map(buffers.input, formula.leaves))
@@ -195,7 +197,6 @@ def plan(kernel_op: Op, buffers: Buffers) -> Launch:
     reduced = axes.pop(axis)
     others = merged(axes, main)
 
-    width = 32 if max(itemsize, x.dtype.itemsize) <= 2 else 16
     long_enough = [a for a in (reduced, *others) if a.size >= width]
     along = min(long_enough, key=lambda a: abs(a.strides[main]) or math.inf, default=reduced)
     count, cost = math.prod(shape) // reduced.size, math.prod(shape) * itemsize
@@ -205,24 +206,32 @@ def plan(kernel_op: Op, buffers: Buffers) -> Launch:
         if abs(nest.rows.strides[main]) < abs(along.strides[main]):
             # The rows are interleaved, so they are read together, while the chunk is cached.
             nest.chunks, nest.blocks = max(1, along.size // 2**12), -(-nest.rows.size // width)
-        parts, own_bytes = nest.chunks, 0
+        nest.details = count, nest.chunks
     else:
         nest = Nest(
             formula, inputs, buffers.results, [a for a in others if a is not along], reduced, along
         )
         nest.chunks = max(1, along.size // COLUMNS_AT_ONCE)
         wanted = min(FEWEST_TILES // nest.tiles, cost // TILE_BYTES, reduced.size // FEWEST_ROWS)
-        parts = nest.blocks = max(wanted, 1 + reduced.size // 2**30)
-        own_bytes = workers_for(cost) * _OWN_BYTES
-    nest.details = count, parts
+        nest.blocks = max(wanted, 1 + reduced.size // 2**30)
+        nest.details = count, nest.blocks
+    return nest, along is not reduced, cost
 
-    kernel = (Rows if along is reduced else Columns)(
+
+def plan(kernel_op: Op, buffers: Buffers) -> Launch:
+    op = kernel_op.attrs["body"].ops[-1]
+    values = (*op.operands, *Formula(op.operands).leaves)
+    width = 32 if max(x.dtype.itemsize for x in values) <= 2 else 16
+    nest, is_across, cost = reduction_nest(op, buffers, width)
+    kernel = (Columns if is_across else Rows)(
         Reading.of([nest], op.results),
         order_of(op),
         has_value=op.kind not in (ops.argmax, ops.argmin),
         has_index=op.kind not in (ops.max_, ops.min_),
         merged=op.attrs.get("merged", True),
-        width=width if long_enough else 1,
+        width=width if nest.along.size >= width else 1,
     )
+    count, parts = nest.details
     partial_bytes = parts * count * _PARTIAL_BYTES if parts > 1 else 0
+    own_bytes = workers_for(cost) * _OWN_BYTES * is_across
     return launch(kernel, [nest], cost, partial_bytes + own_bytes, (nest.tiles, parts > 1))

@@ -14,12 +14,12 @@ import numpy as np
 from edgewise.ir import dtypes
 from edgewise.ir.core import Op
 from edgewise.ir.dtypes import i64
-from edgewise.ir.keys import Order
 from edgewise.lowering.native.builder import Register, Span
 from edgewise.lowering.native.elementwise import apply
-from edgewise.lowering.native.entries import Ranked, nest_along, position_bits
-from edgewise.lowering.native.integer_sort import sort
+from edgewise.lowering.native.entries import Ranked, order_for, position_bits
+from edgewise.lowering.native.integer_sort import sort, spread_evenly
 from edgewise.lowering.native.launch import Launch, Task, launch, workers_for
+from edgewise.lowering.native.lines import Lines
 from edgewise.lowering.native.nest import TILE_BYTES, Buffers, Line, Reading, Step, Tile
 
 COST = 64
@@ -29,8 +29,6 @@ MOST_BUCKETS = 8
 _TABLE_BYTES = 2 * 8 * MOST_BUCKETS
 SAMPLE = 1024
 SHORTEST_SPLIT = 8 * SAMPLE
-_SCATTER = 2654435761
-"""A multiplier that spreads the sample, so that no period in the data lines up with it."""
 
 
 @dataclass(frozen=True)
@@ -85,8 +83,7 @@ class Sort(Ranked):
             with code.when(tile.chunk > 0):
                 sample = Span(code.on_stack(SAMPLE), self.rank_type)
                 with code.loop(0, SAMPLE) as i:
-                    position = (i * _SCATTER & 2**32 - 1) * tile.length >> 32
-                    sample[i] = self.rank(line.element(position))
+                    sample[i] = self.rank(line.element(spread_evenly(i, tile.length)))
                 sort(sample, code.constant(SAMPLE))
                 chosen = sample[tile.chunk * SAMPLE // tile.chunks].max(least + 1)
                 for i, width in code.sweep(0, tile.length, 16):
@@ -125,7 +122,7 @@ def plan(kernel_op: Op, buffers: Buffers) -> Launch:
     body = kernel_op.attrs["body"]
     op = body.ops[-1]
     x = op.operands[0]
-    nest = nest_along(op, buffers)
+    nest = Lines.of(op, [x], buffers).along()
     length, cost = nest.along.size, int(x.type.size) * COST
     workers = workers_for(cost)
     nest.cut(TILE_BYTES // COST, keep_rows_whole=True)
@@ -133,7 +130,7 @@ def plan(kernel_op: Op, buffers: Buffers) -> Launch:
         nest.chunks = min(workers, MOST_BUCKETS)
     kernel = Sort(
         Reading.of([nest], body.results),
-        Order(x.dtype, largest=not op.attrs["descending"], nan_wins=False),
+        order_for(op),
         has_values=op.results[0] in body.results,
         has_indices=body.results[-1] is not op.results[0],
         is_split=nest.chunks > 1,

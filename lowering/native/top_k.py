@@ -2,7 +2,7 @@
 
 The pass notes the best rank of each *group* of neighbours. The k-th best of those is met by at
 least k elements, and beaten in fewer than k groups. Where rows are too few to go round, the pass
-is a phase of its own.
+is a phase of its own. Where there would be fewer than k groups, quickselect finds the bound.
 """
 
 from __future__ import annotations
@@ -12,12 +12,14 @@ from dataclasses import dataclass
 
 from edgewise.ir import dtypes
 from edgewise.ir.core import Op
-from edgewise.ir.keys import Order
+from edgewise.lowering.native import quickselect
 from edgewise.lowering.native.builder import Register, Span
-from edgewise.lowering.native.entries import Ranked, nest_along, position_bits
+from edgewise.lowering.native.entries import Ranked, order_for, position_bits
 from edgewise.lowering.native.integer_sort import sort
 from edgewise.lowering.native.launch import Launch, Task, launch, workers_for
+from edgewise.lowering.native.lines import Lines
 from edgewise.lowering.native.nest import TILE_BYTES, Buffers, Line, Reading, Tile
+from edgewise.lowering.native.quickselect import Quickselect
 from edgewise.lowering.native.sort import COST
 
 WIDTH = 16
@@ -25,9 +27,11 @@ WIDTH = 16
 
 @dataclass(frozen=True)
 class TopK(Ranked):
+    selects_bound: bool
+
     def build(self, task: Task) -> None:
-        code, tile = task.code, task.tile(self.reading, details=6)
-        bits, k, group, groups, room, slot_bytes = tile.details
+        code, tile = task.code, task.tile(self.reading, details=7)
+        bits, k, group, groups, room, slot_bytes, _ = tile.details
         is_split = tile.chunks > 1
         slot = is_split.select(task.number // tile.chunks, task.worker)
         entries = Span(task.scratch + slot * slot_bytes)
@@ -58,6 +62,9 @@ class TopK(Ranked):
         """Any k elements give a bound. In a sorted row, those at one end give the best there is."""
         code, (_, k, _, groups, *_) = tile.code, tile.details
         bound = code.variable(code.constant(dtypes.limits(self.rank_type)[1], self.rank_type))
+        if self.selects_bound:
+            held = Quickselect(bests, tile.length, tile.details[-1])
+            return held.at(lambda i, width: self.rank(line.element(i, width)), k - 1)
         with code.when(groups > 0):
             sort(bests, groups)
             bound.set(bests[k - 1])
@@ -75,7 +82,7 @@ def plan(kernel_op: Op, buffers: Buffers) -> Launch:
     body = kernel_op.attrs["body"]
     op = body.ops[-1]
     (x,), k = op.operands, op.attrs["k"]
-    nest = nest_along(op, buffers)
+    nest = Lines.of(op, [x], buffers).along()
     length = nest.along.size
     # This makes sorting the groups' bests about as much work as reading k groups again.
     group = WIDTH * max(1, math.isqrt(length // k) // 4)
@@ -92,12 +99,14 @@ def plan(kernel_op: Op, buffers: Buffers) -> Launch:
         nest.blocks = nest.rows.size
     kernel = TopK(
         Reading.of([nest], body.results),
-        Order(x.dtype, largest=not op.attrs["largest"], nan_wins=False),
+        order_for(op),
         has_values=op.results[0] in body.results,
         has_indices=op.results[1] in body.results,
+        selects_bound=not groups and length >= max(2 * k, 2 * quickselect.FEW),
     )
     slot_bytes = 8 * (room + 2 * groups + 1)
-    nest.details = position_bits(length), k, group, groups, room, slot_bytes
+    slot_bytes += kernel.selects_bound * quickselect.scratch_bytes(length, kernel.rank_type)
+    nest.details = position_bits(length), k, group, groups, room, slot_bytes, quickselect.FEW
     slots = nest.lines if nest.chunks > 1 else min(workers, nest.tiles)
     tasks = nest.tiles, nest.tiles * (nest.chunks > 1)
     return launch(kernel, [nest], cost, slots * slot_bytes, tasks)

@@ -1,6 +1,7 @@
 """Brings a function to its simplest form."""
 
 from edgewise.ir.core import Function
+from edgewise.passes.canonicalize.narrow_sorts import narrow_sorts
 from edgewise.passes.canonicalize.share_reductions import count_pairable, share_reductions
 from edgewise.passes.canonicalize.simplify import simplify
 
@@ -10,6 +11,8 @@ def canonicalize(function: Function) -> Function:
     # sweep reaches their fixed point. Sharing a reduction can make common code, and that more to
     # share; each round that changes anything leaves fewer reductions.
     function = simplify(function)
+    while (narrowed := narrow_sorts(function)) is not function:  # Each leaves fewer sorts.
+        function = simplify(narrowed)
     while count_pairable(shared := share_reductions(function)) < count_pairable(function):
         function = simplify(shared)
     return function

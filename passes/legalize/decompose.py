@@ -11,7 +11,9 @@ from edgewise.ir.keys import Order, from_bits, index_dtype_for, order_of, to_bit
 from edgewise.ir.ops.rules import Axes, pick
 from edgewise.ir.types import TensorType
 from edgewise.passes.legalize.convolution import conv_at_named_sizes, conv_of_nothing, widen_conv
+from edgewise.passes.legalize.kth import expand_kth
 from edgewise.passes.rewriter import Replacement, RuleSet
+from edgewise.passes.search import by_halving
 
 decompose = RuleSet()
 
@@ -24,6 +26,7 @@ def expand(op: Op) -> Replacement:
 
 for _rule in (conv_of_nothing, widen_conv, conv_at_named_sizes):
     decompose.rule(ops.conv)(_rule)
+decompose.rule(ops.kth)(expand_kth)
 
 
 @decompose.rule(ops.stop_gradient, ops.with_slope, ops.shortcut)
@@ -90,6 +93,11 @@ def top_k_by_sort(op: Op) -> Replacement:
     _, keys, positions = ops.sort.many(~order_of(op).rank(keys), keys, positions, axis=axis)
     keys, positions = (ops.slice_axis(part, axis, 0, k) for part in (keys, positions))
     return [order_of(op).element(keys), ops.cast(positions, dtypes.i64)]
+
+
+@decompose.rule(ops.search)
+def search_by_halving(op: Op) -> Replacement:
+    return by_halving(*op.operands, op.attrs["side"])
 
 
 def apply_elementwise(scalar_function: Function, arrays: Sequence[Value]) -> list[Value]:

@@ -9,7 +9,7 @@ from edgewise.ir.record import with_trait
 from edgewise.passes.flow import CONTROL, Flow
 
 _PASS_ON = frozenset(
-    {*with_trait(Trait.MOVES), *with_trait(Trait.SELECTS), ops.pad, ops.concat, ops.sort}
+    {*with_trait(Trait.MOVES), *with_trait(Trait.SELECTS), ops.pad, ops.concat, ops.sort, ops.kth}
     | {ops.select, ops.maximum, ops.minimum, ops.relu, ops.reduce, ops.gather, ops.scatter}
     | {ops.barrier, ops.stop_gradient, ops.with_slope}
 )

@@ -49,7 +49,7 @@ def only_selected(function: Function, tables: Collection[int]) -> set[int]:
         elif op.kind.traits & (Trait.ELEMENTWISE | Trait.MOVES):
             sources[op.result] = found
         else:
-            is_selection = Trait.SELECTS in op.kind.traits or op.kind is ops.sort
+            is_selection = Trait.SELECTS in op.kind.traits or op.kind in (ops.sort, ops.kth)
             (selected if is_selection else others).update(found)
     return selected.difference(others, *(sources[x] for x in function.results))
 

@@ -19,6 +19,7 @@ from edgewise.ir.errors import TraceError
 from edgewise.ir.ops.rules import Axes
 from edgewise.ir.record import OpDef
 from edgewise.passes.flow import CONTROL, Flow
+from edgewise.passes.search import by_halving
 
 Values = Sequence[Value]
 
@@ -192,6 +193,13 @@ def _scatter(batch: Batch, op: Op, *operands: Value) -> Value:
         return ops.scatter(x, ops.moved(updates, 0, indices[0].rank), *indices, **attrs)
     attrs["axes"] = (0, *attrs["axes"])
     return ops.scatter(x, updates, *_by_lane(batch.all_of(indices, op.operands[2:])), **attrs)
+
+
+@rule(ops.search)
+def _search(batch: Batch, op: Op, table: Value, keys: Value) -> Value:
+    if table.rank == 1:
+        return ops.search(table, keys, **op.attrs)
+    return by_halving(table, batch.each(keys, op.operands[1]), **op.attrs)
 
 
 @rule(ops.reduce)

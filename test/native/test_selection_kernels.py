@@ -3,16 +3,16 @@
 import itertools
 
 import numpy as np
-import oracles
 import pytest
 from kernels_everywhere import TILE_BYTES
 from native.fenced import check
+from native.inputs import TYPES, hostile, mixed, planted
 
 import edgewise as ew
-from edgewise.ir import dtypes
-from edgewise.lowering.native import lower_kernel, sort
-
-TYPES = sorted(dtype.name for dtype in dtypes.ORDERED)
+from edgewise.frontend.core.operands import value
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.ir import dtypes, ops
+from edgewise.lowering.native import lower_kernel, network
 
 EXTREMES = {
     "argmax": ew.argmax,
@@ -35,33 +35,6 @@ def lengths(dtype):
     """All up to past two vectors, and those around one, two and three tiles."""
     tile = TILE_BYTES // dtypes.as_dtype(dtype).itemsize
     return [*range(2, 68), *(n * tile + step for n in (1, 2, 3) for step in (-1, 0, 1, 37))]
-
-
-def contests(dtype):
-    """Pairs of a background and what stands out in it."""
-    if dtype not in dtypes.FLOAT:
-        low, high = dtypes.limits(dtype)
-        return [(low, high), (high, low)]
-    tiny = dtypes.finfo(dtype).smallest_subnormal
-    return [(np.inf, np.nan), (-np.inf, -np.nan), (-0.0, 0.0), (0.0, -0.0), (0, tiny), (0, -tiny)]
-
-
-def mixed(shape, dtype):
-    """Many ties, and every edge of the type."""
-    rng, dtype = np.random.default_rng(shape), dtypes.as_dtype(dtype)
-    plain = rng.integers(0, 2 if dtype == np.bool_ else 40, shape).astype(dtype)
-    edges = rng.choice(oracles.edge_values(dtype, True), shape)
-    return np.where(rng.random(shape) < rng.random((*shape[:-1], 1)) ** 4, edges, plain)
-
-
-def planted(length, dtype):
-    """A row for each position of each winner, which is repeated last; and some mixed rows."""
-    dtype, rows = dtypes.as_dtype(dtype), [mixed((17, length), dtype)]
-    places = np.arange(length) if length < 300 else np.r_[:length:61, 63:length:64, 0:length:64]
-    for background, winner in contests(dtype):
-        rows.append(np.full((len(places), length), background, dtype))
-        rows[-1][np.arange(len(places)), places] = rows[-1][::2, -1] = winner
-    return np.concatenate(rows)
 
 
 @pytest.mark.parametrize("dtype", TYPES)
@@ -88,7 +61,7 @@ def test_every_count_of_columns(dtype):
 @pytest.mark.share(5)
 def test_sorts(name, dtype):
     for length in [*range(2, 68), 255, 1000]:
-        for x in (mixed((1, length), dtype), mixed((9, length), dtype)):
+        for x in (mixed((rows, length), dtype) for rows in (1, 3, 19)):
             assert check(lambda x: SORTS[name](x, 1), x)
     assert check(lambda x: SORTS[name](x, 1), mixed((3, 70, 5), dtype))
 
@@ -103,43 +76,65 @@ def test_top_k(dtype, largest):
                 assert check(lambda x, k=k: ew.top_k(x, k, largest=largest), x)
 
 
+def kth(x, places, axis):
+    return [Tracer(y) for y in ops.kth.many(value(x), value(places), axis=axis)]
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("results", [slice(0, 1), slice(1, 2), slice(0, 2)], ids=str)
+@pytest.mark.share(4)
+def test_kth(dtype, results):
+    rng = np.random.default_rng(0)
+    for length in [*range(2, 68), 300, 1025, 5003]:
+        for rows, count in [(1, 1), (1, 7), (3, 4), (19, 3), (2, 40)]:
+            x, places = mixed((rows, length), dtype), rng.integers(-1, length + 2, (rows, count))
+            assert check(lambda *xs: kth(*xs, 1)[results], x, places)
+            assert check(lambda *xs: kth(*xs, 0)[results], x.T.copy(), places.T.copy())
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.share(2)
+def test_ranks_and_extremes_of_sliding_windows(dtype):
+    x = mixed((3, 400), dtype)
+    for width, axis in itertools.product([2, 5, 24, 25, 31, 32, 33, 250], [0, 1]):
+
+        def of_windows(x, width=width, axis=axis):
+            windows = np.lib.stride_tricks.sliding_window_view(x, width, axis)
+            return np.sort(windows)[..., [0, width // 2, -1]][..., :2], windows.argmax(-1)
+
+        assert check(of_windows, x if axis else x.T.copy())
+
+
+def test_a_network_sorts_every_input():
+    """It is enough that it sorts zeros and ones."""
+    for length in range(2, network.LONGEST + 1):
+        rows = np.random.default_rng(0).random((length, 4000)) < np.linspace(0, 1, 4000)
+        if length <= 14:
+            rows = np.arange(2**length) >> np.arange(length)[:, None] & 1 == 1
+        expected = np.sort(rows, 0)
+        for i, j in network.comparators(length):
+            rows[i], rows[j] = rows[i] & rows[j], rows[i] | rows[j]
+        assert (rows == expected).all()
+
+
 @pytest.mark.parametrize("length", [0, 1])
 def test_axes_with_nothing_to_compare_need_no_kernel(length):
     x = mixed((40, length), "float32")
     assert not check(lambda x: (ew.sort(x), ew.argsort(x), ew.top_k(x, length)), x)
 
 
-def hostile(length):
-    """Orders that are bad for a pivot, for a bound from the ends, or for the sample."""
-    ramp = np.arange(length)
-    sampled = np.zeros(length, int)
-    sampled[(np.arange(sort.SAMPLE) * sort._SCATTER % 2**32) * length >> 32] = 1
-    organ_pipe, median_of_three = (
-        np.minimum(ramp, length - ramp),
-        np.where(ramp % 2, ramp // 2, ramp),
-    )
-    ends_swapped = np.roll(ramp, length // 2)
-    return [
-        ramp,
-        -ramp,
-        0 * ramp,
-        ramp % 7,
-        organ_pipe,
-        median_of_three,
-        ends_swapped,
-        ramp * (1 - sampled),
-    ]
-
-
 @pytest.mark.parametrize("dtype", ["float32", "int64"])
 @pytest.mark.parametrize("cores", [1, 2, 7, 64])
 @pytest.mark.share(2)
 def test_hostile_orders_on_any_number_of_cores(dtype, cores):
-    def all_three(x):
-        return ew.sort(x), ew.argsort(x), ew.top_k(x, 100), ew.argmax(x)
+    def quickly(x):
+        return np.quantile(x, [0.001, 0.5, 0.9], method="lower"), ew.top_k(x, 4000)
+
+    def selections(x):
+        return ew.sort(x), ew.argsort(x), ew.top_k(x, 100), ew.argmax(x), *quickly(x)
 
     for x in hostile(20011):
-        assert len(check(all_three, x.astype(dtype), cores=cores)) == 4
+        assert len(check(selections, x.astype(dtype), cores=cores)) == 6
 
 
 @pytest.mark.parametrize(("length", "k"), [(4000, 100), (20000, 500), (4015, 30)])

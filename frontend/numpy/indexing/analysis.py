@@ -31,6 +31,8 @@ def known_range(x: Value, depth: int = _SEARCH_DEPTH) -> tuple[Dim, Dim] | None:
         return known_range(op.operands[op.results.index(x)], depth - 1)
     if op.kind is ops.iota:
         found = 0, x.shape[op.attrs["axis"]] - 1
+    elif op.kind is ops.search:
+        found = 0, op.operands[0].shape[0]
     elif op.kind is ops.dim:
         found = op.attrs["size"], op.attrs["size"]
     elif op.kind is ops.convert:

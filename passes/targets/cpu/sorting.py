@@ -5,8 +5,9 @@ import math
 
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Op, Value
-from edgewise.ir.keys import Order, from_bits, index_dtype_for, to_bits
+from edgewise.ir.keys import Order, index_dtype_for, moved_along
 from edgewise.ir.types import TensorType
+from edgewise.passes.legalize.kth import expand_kth
 from edgewise.passes.rewriter import Replacement, RuleSet
 from edgewise.passes.targets.cpu.axis_view import AxisView, stored
 from edgewise.passes.targets.cpu.selection import SMALL
@@ -18,6 +19,7 @@ SMALLEST_BLOCK = 4
 LARGEST_BLOCK = 256
 
 sorting = RuleSet()
+sorting.rule(ops.kth)(expand_kth)  # The sort that it may build is then scheduled too.
 
 _LOW_HALF = 2**32 - 1
 
@@ -159,12 +161,4 @@ def sort_one_integer_array(op: Op) -> Replacement:
         return None
     ranks = Order(keys.dtype).rank_of(keys)
     order = ops.cast(_sorted_positions(~ranks if descending else ranks, axis), dtypes.i32)
-
-    def moved(x: Value) -> Value:
-        if (iota := x.made_by(ops.iota)) and iota.attrs["axis"] == axis:
-            return ops.cast(order, x.dtype)
-        return from_bits(
-            ops.take_along(to_bits(x) if x.dtype in dtypes.FLOAT else x, order, axis), x.dtype
-        )
-
-    return [moved(x) for x in op.operands]
+    return [moved_along(x, order, axis) for x in op.operands]

@@ -31,11 +31,13 @@ def _refused(function: Function, lent: Mapping[Value, Strides]) -> set[Value]:
 
 
 def _needed_plain(kernel: Op, lent: Mapping[Value, Strides]) -> Iterator[Value]:
-    """The parameters that it overwrites, takes its indices from, or could not view in a shape."""
+    """The parameters that it overwrites, takes as a plain table, or could not view in a shape."""
     body = kernel.attrs["body"]
     yield from (body.params[i] for i in kernel.attrs["in_place"] if i >= 0)
     for op in body.ops if lent else ():
         if op.kind is ops.scatter:
-            yield op.operands[2]
+            yield op.operands[2 if kernel.attrs["family"] == "scatter" else 0]
+        elif op.kind in (ops.search, ops.gather):
+            yield from op.operands[:1] if op.kind is ops.search else op.operands[1:]
         elif is_view(op) and (place := place_of(op.result, lent))[1] is None:
             yield place[0]

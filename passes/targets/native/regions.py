@@ -42,8 +42,9 @@ def _may_be_repeated(op: Op) -> bool:
     """
     arrays = {x for x in op.operands if not x.made_by(ops.constant, ops.broadcast)}
     only_moves_bits = is_view(op) or op.kind in (ops.neg, ops.abs_, ops.bitcast)
-    is_never_flushed = only_moves_bits or all(x.dtype not in dtypes.FLOAT for x in op.operands)
-    return len(arrays) <= 1 and is_never_flushed
+    tests_for_nan = op.kind in (ops.eq, ops.ne) and op.operands[0] is op.operands[1]
+    has_no_floats = all(x.dtype not in dtypes.FLOAT for x in op.operands)
+    return len(arrays) <= 1 and (only_moves_bits or tests_for_nan or has_no_floats)
 
 
 def passed_on(op: Op) -> dict[int, Value]:

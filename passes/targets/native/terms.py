@@ -1,4 +1,4 @@
-"""What feeds a selection, as the kernel will compute it: with views moved down to the reads."""
+"""What feeds a kernel's main op, as the kernel computes it: with views moved down to the reads."""
 
 from __future__ import annotations
 
@@ -35,6 +35,15 @@ class Term:
     def layouts(self, lent: Lent) -> Iterator[Strided]:
         return (layout for read in self.reads() for layout in read.layouts(lent))
 
+    def largest(self, lent: Lent) -> Strided:
+        """Where the read with the most elements lies."""
+        return max((next(read.layouts(lent)) for read in self.reads()), key=lambda x: x.extent)
+
+    def is_lent(self, lent: Lent) -> bool:
+        """Whether a kernel would spare the copy of an argument that is not merely broadcast."""
+        layouts = [next(read.layouts(lent)) for read in self.reads() if read.source in lent]
+        return any(x.extent == self.largest(lent).extent for x in layouts)
+
     def build(self, shape: tuple[int, ...], new: Mapping[Value, Value]) -> Value:
         @functools.cache
         def built(term: Term) -> Value:
@@ -48,13 +57,14 @@ class Term:
         return built(self)
 
 
-def term_for(op: Op, graph: Graph) -> Term:
-    """For its first operand. An op under several views is repeated, so fewer may have to do."""
+def terms_for(op: Op, operands: Sequence[Value], graph: Graph) -> list[Term]:
+    """An op under several views is repeated, so fewer may have to do."""
     most = MOST_PRODUCERS
     while True:
-        term = _term(op.operands[0], graph.producers([op], op.operands[:1], most))
-        if term and len(term.reads()) <= MOST_READS:
-            return term
+        taken = graph.producers([op], operands, most)
+        terms = list(filter(None, (_term(x, taken) for x in operands)))
+        if len(terms) == len(operands) and len(Term(None, terms).reads()) <= MOST_READS:
+            return terms
         most //= 2
 
 

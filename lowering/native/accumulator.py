@@ -1,0 +1,96 @@
+"""How many elements are added, or joined by min or max.
+
+Floats are added in float64, and ordered by their keys.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from edgewise.ir import dtypes
+from edgewise.ir.dtypes import DType, f64
+from edgewise.ir.keys import Order, storage
+from edgewise.lowering.native.builder import Code, Register
+from edgewise.lowering.native.elementwise import apply, converted, widened
+
+WIDTH = 16
+_BLOCK = 32 * WIDTH
+
+
+@dataclass(frozen=True)
+class Accumulator:
+    combine: str
+    dtype: DType
+
+    @property
+    def _order(self) -> Order:
+        return Order(self.dtype, largest=self.combine == "max")
+
+    @property
+    def type(self) -> DType:
+        """In which the totals are held."""
+        if self.combine != "add":
+            return storage(self.dtype)
+        return f64 if self.dtype in dtypes.FLOAT else self.dtype
+
+    def nothing(self, code: Code, width: int = 1) -> Register:
+        """It changes no total, not even -0."""
+        return code.constant(-0.0 if self.combine == "add" else self._order.worst, self.type, width)
+
+    def enter(self, x: Register) -> Register:
+        return widened(x).cast(self.type) if self.combine == "add" else apply(self._order.key, x)
+
+    def join(self, total: Register, term: Register) -> Register:
+        if self.combine == "set":
+            return term
+        return total + term if self.combine == "add" else total.max(term)
+
+    def leave(self, total: Register) -> Register:
+        return (
+            converted(total, self.dtype)
+            if self.combine == "add"
+            else apply(self._order.element, total)
+        )
+
+    def across(self, totals: Register) -> Register:
+        while totals.width > 2:
+            totals = self.join(totals.half(0), totals.half(1))
+        return self.join(totals.lane(0), totals.lane(1))
+
+    def total(
+        self, term: Callable[[Register, int], Register], start: Register, stop: Register
+    ) -> Register:
+        """Of terms that have entered."""
+        code, rest = start.code, stop - (stop - start) % WIDTH
+        total = code.variable(self.nothing(code))
+        with code.when(rest > start):
+            in_blocks = self.combine == "add" and self.dtype == f64
+            lanes = (
+                self._in_blocks(term, start, rest) if in_blocks else self._lanes(term, start, rest)
+            )
+            total.set(self.across(lanes))
+        with code.loop(rest, stop) as i:
+            total.set(self.join(total.get(), term(i, 1)))
+        return total.get()
+
+    def _lanes(
+        self, term: Callable[[Register, int], Register], start: Register, stop: Register
+    ) -> Register:
+        totals = start.code.variable(self.nothing(start.code, WIDTH))
+        with start.code.loop(start, stop, WIDTH) as i:
+            totals.set(self.join(totals.get(), term(i, WIDTH)))
+        return totals.get()
+
+    def _in_blocks(
+        self, term: Callable[[Register, int], Register], start: Register, stop: Register
+    ) -> Register:
+        """No type is wider, so what is lost in adding each block is kept, by Knuth's two-sum."""
+        code = start.code
+        totals, lost = (code.variable(self.nothing(code, WIDTH)) for _ in range(2))
+        with code.loop(start, stop, _BLOCK) as first:
+            a, b = totals.get(), self._lanes(term, first, (first + _BLOCK).min(stop))
+            totals.set(both := a + b)
+            lost.set(lost.get() + ((a - (both - (both - a))) + (b - (both - a))))
+        is_kept = (lost.get() > 0) | (lost.get() < 0)  # Beside an infinity it is NaN.
+        return is_kept.select(totals.get() + lost.get(), totals.get())

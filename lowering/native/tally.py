@@ -1,0 +1,74 @@
+"""A scatter of single elements, as in a histogram.
+
+Each part of the updates goes into tables of its own, and the second phase joins those. How many
+there are depends on the sizes alone, and so a sum does not depend on the threads.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from edgewise.ir.core import Op
+from edgewise.ir.dtypes import i64, u64
+from edgewise.lowering.native.accumulator import WIDTH, Accumulator
+from edgewise.lowering.native.builder import Register, Span
+from edgewise.lowering.native.launch import Kernel, Launch, Task, launch
+from edgewise.lowering.native.lines import Lines
+from edgewise.lowering.native.nest import TILE_BYTES, Buffers, Reading
+
+COST = 16
+"""An update takes about as long as reading so many bytes."""
+MOST_PARTS = 32
+UPDATES_PER_BIN = 8
+"""With fewer in a part, its table would cost more than they do."""
+SMALL_TABLE = 1024
+COPIES = 4
+"""Neighbouring updates go to several copies of a small table, so that none waits for the last."""
+
+
+@dataclass(frozen=True)
+class Tally(Kernel):
+    accumulator: Accumulator
+
+    def build(self, task: Task) -> None:
+        code, tile, add = task.code, task.tile(self.reading, details=3), self.accumulator
+        before, size, copies = tile.details
+        old, stride = Span(task.buffers[before], add.dtype), size + 1  # One more, for the dropped.
+        tables = Span(task.scratch, add.type)
+        with code.when(task.phase.equals(1)):
+            for i, width in code.sweep(*tile.part_of(size), WIDTH):
+                total = code.variable(add.enter(old.vector(i, width)))
+                with code.loop(0, tile.chunks * copies) as table:
+                    total.set(add.join(total.get(), tables.vector(table * stride + i, width)))
+                tile.results[0][i] = add.leave(total.get())
+            code.leave()
+        own = tables + tile.chunk * copies * stride
+        is_set = add.combine == "set"
+        for i, width in code.sweep(0, size if is_set else copies * stride, WIDTH):
+            own[i] = add.enter(old.vector(i, width)) if is_set else add.nothing(code, width)
+        line, copy = tile.line(tile.first_row), (code.iota(WIDTH) & copies - 1) * stride
+        for i, width in code.sweep(tile.start, tile.stop, WIDTH):
+            line.prefetch(i, width)
+            updates, index = line.evaluate(i, width)
+            index = index.cast(i64).bitcast(u64).min(size.bitcast(u64)).bitcast(i64)
+            self._update(own, index + copy if width > 1 else index, add.enter(updates))
+
+    def _update(self, table: Span, index: Register, terms: Register) -> None:
+        for lane in range(index.width):
+            at = index.lane(lane)
+            table[at] = self.accumulator.join(table[at], terms.lane(lane))
+
+
+def plan(kernel_op: Op, buffers: Buffers) -> Launch:
+    op = kernel_op.attrs["body"].ops[-1]
+    table, *operands = op.operands
+    nest, size = Lines.of(op, operands, buffers).along(), int(table.type.size)
+    add, copies = Accumulator(op.attrs["combine"], table.dtype), 1
+    if add.combine != "set":  # Of those the last wins, so they go in turn.
+        shortest = max(UPDATES_PER_BIN * size, TILE_BYTES // COST)
+        nest.chunks = max(1, min(MOST_PARTS, nest.along.size // shortest))
+        copies = COPIES if size <= SMALL_TABLE else 1
+    nest.details = buffers.input(table).buffer, size, copies
+    scratch_bytes = nest.chunks * copies * (size + 1) * add.type.itemsize
+    kernel = Tally(Reading.of([nest], op.results), add)
+    return launch(kernel, [nest], nest.along.size * COST, scratch_bytes, (nest.tiles, nest.tiles))
