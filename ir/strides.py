@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from edgewise.ir import dtypes
 from edgewise.ir.core import Op, Trait, Value
-from edgewise.ir.ops import broadcast, reshape, reverse, transpose
+from edgewise.ir.ops import broadcast, reshape, reverse, transpose, windows
 from edgewise.ir.ops.layout import steps
 from edgewise.ir.ops.rules import normalized, pick
 from edgewise.ir.types import TensorType
@@ -52,6 +52,8 @@ class Strided(NamedTuple):
         if op.kind is broadcast:
             placed = dict(zip(op.attrs["axes"], strides, strict=True))
             return Strided(shape, tuple(placed.get(axis, 0) for axis in range(len(shape))), offset)
+        if op.kind is windows:
+            return Strided(shape, (*strides, strides[op.attrs["axis"]]), offset)
         if op.kind is reverse:
             axes = normalized(op.axes, len(shape))
             start = [size - 1 if axis in axes else 0 for axis, size in enumerate(shape)]

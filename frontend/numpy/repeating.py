@@ -154,6 +154,5 @@ def sliding_window_view(x: ArrayLike, window_shape: Known, axis: Axis = None) ->
         raise complaint()
     for a, width in zip(axes, widths, strict=True):
         require_at_least(v.shape[a], width, complaint)
-        index = positions(v.shape[a] - width + 1)[:, None] + positions(width)
-        v = value(moveaxis(Tracer(picked(v, index, a)), a + 1, -1))
+        v = ops.windows(v, axis=a, width=width)
     return Tracer(v)

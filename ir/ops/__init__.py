@@ -21,7 +21,7 @@ from edgewise.ir.ops.indexing import (
 )
 from edgewise.ir.ops.layout import (
     barrier, broadcast, concat, moved, pad, reshape, reshaped, reverse, size_like, slice_,
-    slice_axis, spread, transpose, transposed, unreduce,
+    slice_axis, spread, transpose, transposed, unreduce, windows,
 )
 from edgewise.ir.ops.optimizer import adamax
 from edgewise.ir.ops.ordering import (

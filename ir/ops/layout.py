@@ -4,13 +4,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from edgewise.ir import dims, dtypes
 from edgewise.ir.constraints import require_at_least, require_equal, require_same_shape
 from edgewise.ir.core import OPS, Op, Trait, Value
 from edgewise.ir.dims import Dim, Shape
 from edgewise.ir.errors import ShapeError
-from edgewise.ir.ops.creation import dim, splat_value
+from edgewise.ir.ops.creation import dim, iota, splat_value, zeros_like
 from edgewise.ir.ops.elementwise import cast
 from edgewise.ir.ops.rules import (
     Axes,
@@ -145,6 +146,44 @@ slice_.reference(lambda x, *, start, step, shape: x[_window(shape, start, step)]
 def _(op: Op, i: int, g: Value) -> Value:
     zero = splat(0, g.type.with_shape(()))
     return pad(g, zero, **{**op.attrs, "shape": op.operands[0].shape})
+
+
+@define("windows", Trait.MOVES)
+def windows(x: TensorType, *, axis: int, width: Dim) -> TensorType:
+    """Every run of `width` elements along `axis`, each in a new last axis."""
+    check_plain_axes("windows", x, (axis,))
+
+    def complaint() -> ShapeError:
+        return ShapeError(
+            f"windows cannot fit a width of {width} in axis {axis} of {x}",
+            "give a width from 0 to the size of that axis",
+        )
+
+    require_at_least(width, 0, complaint)
+    require_at_least(x.shape[axis], width, complaint)
+    shape = (*replaced(x.shape, axis, x.shape[axis] - width + 1), width)
+    return x.with_shape(within_limits("windows", shape))
+
+
+windows.reference(lambda x, *, axis, width: sliding_window_view(x, width, axis))
+
+
+@windows.derivative
+def _(op: Op, i: int, g: Value) -> Value:
+    """The positions are windows too, so that what tiles windows also tiles their gradient."""
+    (x,), axis = op.operands, op.attrs["axis"]
+    positions = iota(axis=0, shape=(x.shape[axis],), dtype=dtypes.i64)
+    index = windows(positions, axis=0, width=op.attrs["width"])
+    updates = transposed(g, (axis, x.rank, *other_axes([axis], x.rank)))
+    return OPS["scatter"](zeros_like(x), updates, index, axes=(axis,), combine="add")
+
+
+@windows.expansion
+def _(x: Value, *, axis: int, width: Dim) -> Value:
+    shape = (x.shape[axis] - width + 1, width)
+    start, offset = (iota(axis=a, shape=shape, dtype=dtypes.i64) for a in (0, 1))
+    taken = OPS["gather"](x, start + offset, axes=(axis,))
+    return transposed(taken, inverse((axis, x.rank, *other_axes([axis], x.rank))))
 
 
 @define("pad")

@@ -112,7 +112,7 @@ def rule_for(kind: OpDef) -> Rule:
     return RULES.get(kind, _along_axes) if by_trait else RULES[kind]
 
 
-@rule(ops.barrier)
+@rule(ops.barrier, ops.windows)
 def _along_axes(batch: Batch, op: Op, *operands: Value) -> Values:
     """For ops that treat alike all the axes that they are not told about."""
     return op.kind.many(*batch.all_of(operands, op.operands), **_with_shifted_axes(op))

@@ -50,6 +50,7 @@ CASES = {
     "complex": complex_parts,
     "convert": lambda x, y: x.astype("complex128") * y * 1j,
     "layout": lambda x, y: (x.T.reshape(-1)[::-2] ** 2, ew.concat([x, y[:1]]) * y[0]),
+    "windows": lambda x, y: np.lib.stride_tricks.sliding_window_view(x * y, (2, 3)) ** 2,
     "pad": built(
         lambda x, y: [ops.pad(x * x, ops.sum_(y, axes=(0, 1)), start=(1, 0), shape=(5, 6))]
     ),

@@ -65,6 +65,8 @@ def _from_first(op: Op, result: Value, first: Layout) -> Layout | None:
     if op.kind is ops.broadcast:
         placed = dict(zip(attrs["axes"], first, strict=True))
         return tuple(placed.get(axis, ()) for axis in range(result.rank))
+    if op.kind is ops.windows:
+        return (*replaced(first, attrs["axis"], ()), ())
     if op.kind is ops.reshape:
         # A sharding stays on the axis that starts after the same number of elements.
         def starts(value: Value) -> list[int]:
