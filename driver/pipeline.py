@@ -21,6 +21,7 @@ from edgewise.passes.canonicalize import canonicalize
 from edgewise.passes.canonicalize.simplify import simplify
 from edgewise.passes.legalize.donation import add_spare_buffers, keep_on_failure, pair_donations
 from edgewise.passes.legalize.thread_status import Failure, thread_status
+from edgewise.passes.legalize.windows.tiling import tile_windows
 from edgewise.passes.rewriter import RuleSet
 from edgewise.passes.targets.as_written import keep_as_written
 from edgewise.passes.targets.cpu import schedule_cpu
@@ -149,8 +150,8 @@ def _if_usable(formed: Function, plain: Function) -> Function:
 
 
 def schedule_native(function: Function, offered: Mapping[int, Strides]) -> Function:
-    """A product is tiled first, so that a kernel selects from each tile."""
-    function = tiling(function)
+    """Products and what is made of windows are tiled first, so that a kernel takes each tile."""
+    function = tiling(tile_windows(function, spares_views=True))
     return schedule_cpu(_if_usable(form_kernels(function, offered), function))
 
 

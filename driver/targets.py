@@ -17,6 +17,9 @@ from edgewise.passes.legalize.harden import harden
 from edgewise.passes.legalize.long_sums import long_sums
 from edgewise.passes.legalize.plain_types import with_plain_types
 from edgewise.passes.legalize.segments import expand_segments
+from edgewise.passes.legalize.windows.products import window_products
+from edgewise.passes.legalize.windows.reductions import window_reductions
+from edgewise.passes.legalize.windows.tiling import tile_windows
 from edgewise.passes.rewriter import RuleSet
 from edgewise.passes.targets.cpu import schedule_cpu
 from edgewise.passes.targets.cpu.bfloat16_as_bits import take_bfloat16_as_bits
@@ -88,6 +91,12 @@ CANONICAL = [
     rewrite("bfloat16-as-bits", take_bfloat16_as_bits, lambda m: m.convention.bfloat16_as_bits),
     Pass("canonicalize", pipeline.canonicalize_module),
 ]
+_SLIDE = [
+    rewrite("window-reductions", window_reductions),
+    rewrite("window-products", window_products, lambda m: not m.convention.is_partitioned),
+]
+# XLA would run a loop over tiles whole on each device of a mesh.
+_TILE_WINDOWS = rewrite("tile-windows", tile_windows, lambda m: not m.convention.is_partitioned)
 _SIMPLIFY = Pass("simplify", pipeline.simplify_module)
 _PLAIN_TYPES = rewrite("plain-types", with_plain_types, lambda m: m.convention.plain_types)
 
@@ -125,7 +134,9 @@ _XLA = {
 def _for_xla(scheduling: Pass, on_cpu: bool = False, fusing: Sequence[Pass] = ()) -> list[Pass]:
     return [
         *CANONICAL,
+        *_SLIDE,
         scheduling,
+        _TILE_WINDOWS,
         rewrite("xla-long-products", long_products),
         rewrite(
             "xla-partitioned-gathers", partitioned_gathers, lambda m: m.convention.outer_devices > 1
@@ -165,6 +176,8 @@ IREE = Target(
     "iree",
     [
         *CANONICAL,
+        *_SLIDE,
+        _TILE_WINDOWS,
         *_legalize({}, _XLA_AND_IREE),
         pipeline.as_written(),
         _PLAIN_TYPES,

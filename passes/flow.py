@@ -53,3 +53,23 @@ class Flow(NamedTuple):
             if state == params[:carried]:
                 return params, state + after[carried:]
             params = state + params[carried:]
+
+
+def with_captures(
+    op: Op, operands: Sequence[Value], run: Callable[[str, Sequence[Value]], list[Value]]
+) -> Sequence[Value]:
+    """Builds a branch or a loop anew, so that its regions can use values from around it."""
+    if op.kind is ops.cond:
+        pred, *args = operands
+        return ops.build_cond(pred, lambda: run("if_true", args), lambda: run("if_false", args))
+    if op.kind is ops.while_:
+        state, fixed = ops.split(operands, len(op.results))
+        return ops.build_while(
+            lambda *xs: run("test", [*xs, *fixed])[0],
+            lambda *xs: run("body", [*xs, *fixed]),
+            state,
+            op.attrs["limit"],
+        )
+    state, arrays, fixed = ops.split(operands, op.attrs["carried"], op.attrs["scanned"])
+    length, reverse = op.attrs["length"], op.attrs["reverse"]
+    return ops.build_scan(lambda *xs: run("body", [*xs, *fixed]), state, arrays, length, reverse)

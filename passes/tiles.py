@@ -2,9 +2,10 @@
 
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
+from edgewise.ir.dims import Dim
 
 
-def starts(count: int, height: int) -> Value:
+def starts(count: Dim, height: int) -> Value:
     return ops.iota(axis=0, shape=(count,), dtype=dtypes.i64) * height
 
 

@@ -8,10 +8,9 @@ from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import array_function
 from edgewise.frontend.core.operands import as_size, caller, promote_types, value
 from edgewise.frontend.core.tracer import Tracer
-from edgewise.frontend.numpy.common import array, positions, with_rank
+from edgewise.frontend.numpy.common import array, positions, unless_extreme, with_rank
 from edgewise.frontend.numpy.cumulative import cumprod
-from edgewise.frontend.numpy.elementwise.logic import where
-from edgewise.frontend.numpy.indexing.reading import picked
+from edgewise.frontend.numpy.elementwise.logic import isfinite, where
 from edgewise.frontend.numpy.layout import flip
 from edgewise.frontend.numpy.reductions import sum
 from edgewise.ir import dims, dtypes, ops
@@ -47,12 +46,29 @@ def _convolved(a: ArrayLike, v: ArrayLike, mode: str, *, correlating: bool) -> A
         """Outside the signal there is no term at all, so an infinite tap does no harm there."""
         return where((source >= 0) & (source < n), samples * taps, False)
 
-    if not isinstance(m, int) or m > _UNROLLED:
-        source = positions(length)[:, None] + first - positions(m)
-        terms = product(Tracer(picked(value(signal), source)), kernel, source)
-        return array(sum(terms, 1, dtype=signal.dtype), dtype)
     zero, total = value(0, signal.dtype), None
     padded = ops.pad(value(signal), zero, start=(m - 1,), shape=(n + 2 * (m - 1),))
+    if not isinstance(m, int) or m > _UNROLLED:
+        is_inside = mode == "valid" and dims.at_least(n, m)
+        reach = value(signal) if is_inside else ops.slice_axis(padded, 0, first, length + m - 1)
+        taps = flip(kernel)
+
+        def term_by_term() -> list[Value]:
+            source = (positions(length) + first - (m - 1))[:, None] + positions(m)
+            terms = product(Tracer(ops.windows(reach, axis=0, width=m)), taps, source)
+            return [value(sum(terms, 1, dtype=signal.dtype))]
+
+        def as_product() -> list[Value]:
+            windows = ops.windows(reach, axis=0, width=m)
+            return [ops.dot(windows, value(taps), left=(1,), right=(0,))]
+
+        if dtype == dtypes.bool_:
+            (found,) = term_by_term()
+        elif is_inside or dtype in dtypes.INTEGER:
+            (found,) = as_product()
+        else:
+            (found,) = unless_extreme(value(isfinite(taps)), as_product, term_by_term)
+        return array(Tracer(found), dtype)
     for tap in range(m):
         samples = Tracer(ops.slice_axis(padded, 0, first + m - 1 - tap, length))
         term = product(samples, kernel[tap], positions(length) + (first - tap))

@@ -8,7 +8,7 @@ import numpy as np
 from edgewise.ir import ops
 from edgewise.ir.builder import Builder, copy_op, inline
 from edgewise.ir.core import Function, Op, Value
-from edgewise.passes.flow import CONTROL
+from edgewise.passes.flow import CONTROL, with_captures
 
 
 class Outline(NamedTuple):
@@ -65,23 +65,3 @@ def lift_constants(
             return with_captures(op, operands, lambda name, xs: inline(op.attrs[name], xs, build))
 
         return builder.finish(inline(function, args, build), function.name)
-
-
-def with_captures(
-    op: Op, operands: Sequence[Value], run: Callable[[str, Sequence[Value]], list[Value]]
-) -> Sequence[Value]:
-    """Builds a branch or a loop anew, so that its regions can use values from around it."""
-    if op.kind is ops.cond:
-        pred, *args = operands
-        return ops.build_cond(pred, lambda: run("if_true", args), lambda: run("if_false", args))
-    if op.kind is ops.while_:
-        state, fixed = ops.split(operands, len(op.results))
-        return ops.build_while(
-            lambda *xs: run("test", [*xs, *fixed])[0],
-            lambda *xs: run("body", [*xs, *fixed]),
-            state,
-            op.attrs["limit"],
-        )
-    state, arrays, fixed = ops.split(operands, op.attrs["carried"], op.attrs["scanned"])
-    length, reverse = op.attrs["length"], op.attrs["reverse"]
-    return ops.build_scan(lambda *xs: run("body", [*xs, *fixed]), state, arrays, length, reverse)

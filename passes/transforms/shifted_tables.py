@@ -12,9 +12,8 @@ from edgewise.ir.builder import copy_op, inline
 from edgewise.ir.core import Function, Op, Trait, Value
 from edgewise.ir.ops.rules import normalized, other_axes, replaced
 from edgewise.passes import tiles
-from edgewise.passes.flow import CONTROL
+from edgewise.passes.flow import CONTROL, with_captures
 from edgewise.passes.rewriter import rebuild, remove_dead_code
-from edgewise.passes.transforms.lift_constants import with_captures
 
 TILE_BYTES = 2**20
 FEWEST_TILES = 8

@@ -16,9 +16,8 @@ from edgewise.ir.builder import copy_op, current, inline
 from edgewise.ir.calls import Call, is_call
 from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.ops.rules import pick
-from edgewise.passes.flow import CONTROL
+from edgewise.passes.flow import CONTROL, with_captures
 from edgewise.passes.rewriter import rebuild
-from edgewise.passes.transforms.lift_constants import with_captures
 from edgewise.passes.transforms.precompute.constants import Constants
 from edgewise.passes.transforms.precompute.pruning import prune
 from edgewise.passes.transforms.precompute.storage import choose_stored
