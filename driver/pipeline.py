@@ -151,7 +151,7 @@ def _if_usable(formed: Function, plain: Function) -> Function:
 
 def schedule_native(function: Function, offered: Mapping[int, Strides]) -> Function:
     """Products and what is made of windows are tiled first, so that a kernel takes each tile."""
-    function = tiling(tile_windows(function, spares_views=True))
+    function = tiling(bool(offered))(tile_windows(function, spares_views=True))
     return schedule_cpu(_if_usable(form_kernels(function, offered), function))
 
 

@@ -36,7 +36,8 @@ class Accumulator:
 
     def nothing(self, code: Code, width: int = 1) -> Register:
         """It changes no total, not even -0."""
-        return code.constant(-0.0 if self.combine == "add" else self._order.worst, self.type, width)
+        number = -0.0 if self.combine == "add" else dtypes.limits(self.dtype)[self.combine == "min"]
+        return self.enter(code.constant(number, self.dtype, width))
 
     def enter(self, x: Register) -> Register:
         return widened(x).cast(self.type) if self.combine == "add" else apply(self._order.key, x)

@@ -17,8 +17,9 @@ import numpy as np
 from edgewise.ir import ops
 from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.keys import moved_along
-from edgewise.ir.ops.rules import other_axes, pick, replaced
+from edgewise.ir.ops.rules import replaced
 from edgewise.passes import parts
+from edgewise.passes.canonicalize.found_values import axis_taken_along
 from edgewise.passes.parts import Lookup, Part
 from edgewise.passes.rewriter import rebuild, record, remove_dead_code
 
@@ -49,23 +50,11 @@ def _cuts(op: Op) -> Iterator[Cut]:
         (axis,), index = op.axes, op.operands[1]
         part = Part(x, axis, Lookup(index, int(index.type.size)))
         yield Cut(part, lambda y: ops.reshaped(ops.moved(y, axis, 0), op.result.shape))
-    elif len(op.axes) == x.rank:
-        for axis, index in enumerate(op.operands[1:]):
-            others = other_axes([axis], x.rank)
-            own = others if index.rank == x.rank else range(len(others))
-            is_along = index.rank >= len(others) and pick(index.shape, own) == pick(x.shape, others)
-            counters = map(_counts_along, pick(op.operands[1:], others), own)
-            if is_along and index.rank <= x.rank and all(counters):
-                count = int(index.shape[axis]) if index.rank == x.rank else 1
-                part = Part(x, axis, Lookup(index, count, is_shared=False))
-                yield Cut(part, lambda y: ops.reshaped(y, op.result.shape))
-
-
-def _counts_along(index: Value, axis: int) -> bool:
-    if iota := index.made_by(ops.iota):
-        return iota.attrs["axis"] == axis
-    held = ops.constant_value(index)
-    return held is not None and np.array_equal(held, np.indices(index.type.static_shape)[axis])
+    elif (axis := axis_taken_along(op)) is not None:
+        index = op.operands[1 + axis]
+        count = int(index.shape[axis]) if index.rank == x.rank else 1
+        part = Part(x, axis, Lookup(index, count, is_shared=False))
+        yield Cut(part, lambda y: ops.reshaped(y, op.result.shape))
 
 
 class Demand:

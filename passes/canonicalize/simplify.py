@@ -16,11 +16,13 @@ from edgewise.ir.interpreter import evaluate
 from edgewise.ir.ops.layout import span, steps
 from edgewise.ir.ops.rules import normalized, pick
 from edgewise.ir.record import with_trait
+from edgewise.passes.canonicalize.found_values import reuse_found_values
 from edgewise.passes.rewriter import Replacement, RuleSet
 
 MAX_FOLDED_ELEMENTS = 4096
 
 simplify = RuleSet()
+simplify.rule(ops.gather)(reuse_found_values)
 
 
 @simplify.rule(*with_trait(Trait.ALONG_AXES))

@@ -5,7 +5,13 @@ from edgewise.passes.legalize.segments import expand_segments
 from edgewise.passes.legalize.windows.tiling import tile_windows
 from edgewise.passes.targets.cpu import running, selection, sorting, tiling
 
-SCHEDULES = [tiling.tiling, expand_segments, sorting.sorting, selection.selection, running.running]
+SCHEDULES = [
+    tiling.tiling(),
+    expand_segments,
+    sorting.sorting,
+    selection.selection,
+    running.running,
+]
 
 THRESHOLDS = tuple(sorted({selection.SHORT, selection.LONG, selection.VERY_LONG, selection.SMALL}))
 """Axis lengths around which the choice of schedule changes."""
