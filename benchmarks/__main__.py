@@ -35,7 +35,7 @@ def main() -> None:
     named = sorted(set(ROWS) - set(numbered))
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
-        description="Times edgewise beside jax.jit, NumPy, optax and, if it is installed, PyTorch.",
+        description="Times edgewise beside jax.jit, NumPy and optax, and any PyTorch and FAISS.",
         epilog='example: make bench ARGS="1 2 sweep --device cpu"',
     )
     parser.add_argument(
@@ -57,23 +57,29 @@ def main() -> None:
         raise SystemExit(f"{error.message}\nhint: {error.hint}") from None
 
     packages = ["edgewise", "jaxlib", "numpy", "optax", *(["torch"] if bench.torch else [])]
+    versions = {name: importlib.metadata.version(name) for name in packages}
+    if bench.faiss:
+        versions["faiss"] = bench.faiss.__version__  # Its distributions have several names.
+    peers = [peer for peer in report.PEERS if peer != "faiss" or bench.faiss]
     bandwidth = read_bandwidth() if options.device.startswith("cpu") else None
     results: list[dict[str, object]] = []
     run = {
         "machine": machine(options.device),
-        "versions": {name: importlib.metadata.version(name) for name in packages},
+        "versions": versions,
         "read_bytes_per_second": bandwidth,
         "samples": options.samples,
         "results": results,
     }
-    print(f"{run['machine']}; {run['versions']}\n\n{report.HEADER}")
+    print(f"{run['machine']}; {versions}\n\n{report.header(peers)}")
     options.output.parent.mkdir(parents=True, exist_ok=True)
     for name in tqdm(rows, unit="row", leave=False, disable=None):
         for trial in ROWS[name](bench):
             results.append({"row": name, **measure(trial, options.samples, bandwidth)})
-            tqdm.write(report.line(results[-1]))
+            tqdm.write(report.line(results[-1], peers))
             options.output.with_suffix(".json").write_text(json.dumps(run, indent=1))
     report.chart(run, options.output.with_suffix(".png"))
+    for mean in report.means(results):
+        print(f"\n{mean}")
     print(f"\nBold ratios miss their aim. Wrote {options.output}.json and {options.output}.png")
 
 

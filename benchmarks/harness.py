@@ -19,6 +19,11 @@ LEVEL = 0.9
 """The aim against the `cpu` target, where a row has no other."""
 NEAR_FLOOR = 1.25
 """A row that takes at most so many times what moving its bytes takes has met its aims."""
+PATIENCE = 1.0
+"""The seconds of samples after which a peer that is far behind gets no more turns."""
+
+Check = Callable[[str, Any], None]
+"""Given a contender's name and its first result, raises AssertionError if that is wrong."""
 
 
 @dataclass
@@ -28,8 +33,7 @@ class Trial:
     label: str
     contenders: dict[str, Callable[[], Any]]
     """By name; "edgewise" must be among them."""
-    check: Callable[[str, Any], None]
-    """Given a contender's name and its first result, raises AssertionError if that is wrong."""
+    check: Check
     targets: dict[str, float] = field(default_factory=dict)
     """How many times faster than each peer edgewise aims to be."""
     traffic: int = 0
@@ -40,6 +44,10 @@ class Trial:
     """Calls in each sample, for work too short to time alone."""
     most_samples: int = 1000
     """For work that takes many seconds."""
+
+
+def _if_installed(name: str) -> Any:
+    return importlib.import_module(name) if importlib.util.find_spec(name) else None
 
 
 class Bench:
@@ -55,11 +63,10 @@ class Bench:
         kind, _, number = device.partition(":")
         ew.asarray(0, device=device)
         self._jax_device = jax.devices(kind)[int(number or 0)]
-        self.torch: Any = None
-        if importlib.util.find_spec("torch"):
-            self.torch = importlib.import_module("torch")
-            if kind == "gpu" and not self.torch.cuda.is_available():
-                self.torch = None
+        self.torch = _if_installed("torch")
+        if self.torch and kind == "gpu" and not self.torch.cuda.is_available():
+            self.torch = None
+        self.faiss = _if_installed("faiss") if kind == "cpu" else None
 
     def normal(self, *shape: int, dtype: Any = np.float32) -> np.ndarray:
         return self.rng.standard_normal(shape, np.float32).astype(dtype, copy=False)
@@ -115,6 +122,11 @@ def jax_temporaries(jitted: Any, *args: Any) -> int:
     return int(jitted.lower(*args).compile().memory_analysis().temp_size_in_bytes)
 
 
+def _is_far_behind(times: list[float], ours: list[float], aim: float) -> bool:
+    """Whether more samples would take long, and could not decide if the aim is met."""
+    return sum(times) > PATIENCE and min(times) > 2 * max(aim, 1) * statistics.median(ours)
+
+
 def measure(trial: Trial, samples: int, bandwidth: float | None) -> dict[str, Any]:
     first_call, times = {}, {name: [] for name in trial.contenders}  # type: ignore[var-annotated]
     for name, run in trial.contenders.items():
@@ -124,6 +136,7 @@ def measure(trial: Trial, samples: int, bandwidth: float | None) -> dict[str, An
         trial.check(name, result)
         del result
         wait(run())
+    targets = {"cpu": LEVEL, **trial.targets}
     order, shuffle = list(trial.contenders.items()), random.Random(0).shuffle
     for _ in range(min(samples, trial.most_samples)):
         shuffle(order)  # Each finds the caches as the one before has left them.
@@ -134,18 +147,23 @@ def measure(trial: Trial, samples: int, bandwidth: float | None) -> dict[str, An
             for _ in range(trial.calls):
                 wait(run())
             times[name].append((time.perf_counter() - start) / trial.calls)
-            if name in ("numpy", "torch"):
+            if name in ("numpy", "torch", "faiss"):
                 time.sleep(0.02)  # Their worker threads spin for a while, and would slow the next.
+        order = [
+            (name, run)
+            for name, run in order
+            if not _is_far_behind(times[name], times["edgewise"], targets.get(name, 1))
+        ]
     seconds = {name: statistics.median(values) for name, values in times.items()}
     ratios = {name: t / seconds["edgewise"] for name, t in seconds.items() if name != "edgewise"}
     floor = trial.traffic / bandwidth if bandwidth else 0
-    targets = {"cpu": LEVEL, **trial.targets}
     missed = [name for name, aim in targets.items() if ratios.get(name, aim) < aim]
     if seconds["edgewise"] <= NEAR_FLOOR * floor:
         missed = [name for name in missed if name == "cpu"]
     return {
         "label": trial.label,
         "seconds": seconds,
+        "samples": {name: len(values) for name, values in times.items()},
         "ratios": ratios,
         "targets": targets,
         "missed": missed,

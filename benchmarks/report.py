@@ -1,16 +1,26 @@
 """A run's results as a Markdown table and as a chart."""
 
+import statistics
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
 
-PEERS = {"cpu": "the cpu target", "jax": "JAX", "numpy": "NumPy", "torch": "PyTorch"}
-HEADER = (
-    "| row | work | ms | vs `cpu` | vs JAX | vs NumPy | vs PyTorch "
-    "| temporaries, MB (JAX's) | of floor | first call, s (JAX's) |\n"
-    "|---|---|--:|--:|--:|--:|--:|--:|--:|--:|"
-)
+PEERS = {"cpu": "`cpu`", "jax": "JAX", "numpy": "NumPy", "torch": "PyTorch", "faiss": "FAISS"}
+MEANS = {"rows 19 to 33": list(map(str, range(19, 34))), "the row `everyday`": ["everyday"]}
+"""The groups of rows whose ratios against NumPy are summed up in one figure."""
+
+
+def header(peers: list[str]) -> str:
+    figures = [
+        "ms",
+        *(f"vs {PEERS[peer]}" for peer in peers),
+        "temporaries, MB (JAX's)",
+        "of floor",
+        "first call, s (JAX's)",
+    ]
+    return f"| row | work | {' | '.join(figures)} |\n|---|---|{'--:|' * len(figures)}"
 
 
 def _figure(number: float) -> str:
@@ -26,9 +36,9 @@ def _beside_jax(figures: dict[str, float], unit: float, digits: int) -> str:
     return f"{shown[0]} ({shown[1]})" if len(shown) == 2 else "".join(shown)
 
 
-def line(result: dict[str, Any]) -> str:
+def line(result: dict[str, Any], peers: list[str]) -> str:
     seconds, ratios = result["seconds"]["edgewise"], []
-    for peer in PEERS:
+    for peer in peers:
         ratio = f"{_figure(result['ratios'][peer])}x" if peer in result["ratios"] else ""
         aim = result["targets"].get(peer)
         ratios.append(f"**{ratio}** (aim {aim:.3g})" if peer in result["missed"] else ratio)
@@ -45,13 +55,23 @@ def line(result: dict[str, Any]) -> str:
     return f"| {' | '.join(cells)} |"
 
 
+def means(results: list[dict[str, Any]]) -> Iterator[str]:
+    """A line for each group of rows that has run in full."""
+    for group, rows in MEANS.items():
+        if {result["row"] for result in results}.issuperset(rows):
+            ratios = [result["ratios"]["numpy"] for result in results if result["row"] in rows]
+            mean = _figure(statistics.geometric_mean(ratios))
+            yield f"The geometric mean of the {len(ratios)} trials of {group} is {mean}x NumPy."
+
+
 def chart(run: dict[str, Any], path: Path) -> None:
     results = run["results"]
     figure, axes = plt.subplots(figsize=(10, 1.4 + 0.3 * len(results)), layout="constrained")
-    for (peer, name), marker in zip(PEERS.items(), "+osD", strict=True):
+    for (peer, name), marker in zip(PEERS.items(), "+osD^", strict=True):
         points = [(r["ratios"][peer], y) for y, r in enumerate(results) if peer in r["ratios"]]
         if points:
-            axes.scatter(*zip(*points, strict=True), label=name, marker=marker, zorder=3)
+            label = "the cpu target" if peer == "cpu" else name
+            axes.scatter(*zip(*points, strict=True), label=label, marker=marker, zorder=3)
     axes.axvline(1, color="black", linewidth=1)
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter(lambda ratio, _: f"{ratio:g}x")

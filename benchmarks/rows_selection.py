@@ -11,15 +11,15 @@ import ml_dtypes
 import numpy as np
 
 import edgewise as ew
-from benchmarks.harness import Bench, Trial, jax_temporaries, our_temporaries, row, to_numpy
+from benchmarks.checks import equals
+from benchmarks.harness import Bench, Check, Trial, jax_temporaries, our_temporaries, row, to_numpy
 
 N = 2**24
 
 
 def describe(x: np.ndarray) -> str:
-    return (
-        f"{x.dtype.name.replace('float', 'f').replace('int', 'i')}[{','.join(map(str, x.shape))}]"
-    )
+    dtype = x.dtype.name.replace("float", "f").replace("uint", "u").replace("int", "i")
+    return f"{dtype}[{','.join(map(str, x.shape))}]"
 
 
 def pure_trial(
@@ -27,7 +27,7 @@ def pure_trial(
     label: str,
     arrays: list[np.ndarray],
     functions: dict[str, Callable[..., Any] | None],
-    check: Callable[[str, Any], None],
+    check: Check,
     targets: dict[str, float],
     written: int = 0,
 ) -> Trial:
@@ -51,10 +51,6 @@ def pure_trial(
 
     traffic = written + sum(x.nbytes for x in arrays)
     return Trial(label, contenders, check, targets, traffic, temporaries)
-
-
-def equals(expected: np.ndarray) -> Callable[[str, Any], None]:
-    return lambda name, result: np.testing.assert_array_equal(to_numpy(result), expected, name)
 
 
 def _widened(x: np.ndarray) -> np.ndarray:
