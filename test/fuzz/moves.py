@@ -103,6 +103,17 @@ def adamax(w):
 # Ordering and reductions
 
 
+def _lanes(w, among=ORDERED):
+    """A value and an axis of it. Half are new, since few of the old ones have a long axis."""
+    if w.chance():
+        x = w.pick(among, rank=1)
+        return x, w.axis(x)
+    shape = w.random.choices([1, 2, 3, 17], k=w.choice([0, 1, 1, 2]))
+    axis = w.choice([len(shape), w.random.randint(0, len(shape))])
+    shape.insert(axis, w.choice([2, 5, 9, 16, 33, 64, 100, 257, 1000, 4099]))
+    return w.argument(shape, w.dtype(among)), axis
+
+
 @move(10)
 def select(w):
     x, chosen = w.pick(ORDERED), [ew.argmax, ew.argmin, ew.max, ew.min]
@@ -158,10 +169,10 @@ def total(w):
     return w.choice([ew.sum, ew.sum, ew.mean, ew.all, ew.any])(x, w.axes(x), keepdims=w.chance())
 
 
-@move(1)
+@move(2)
 def cumsum(w):
-    x = w.pick(rank=1)
-    return np.cumsum(x, w.axis(x))
+    x, axis = _lanes(w, DTYPES)
+    return np.cumsum(ew.flip(x, axis) if w.chance(0.2) else x, axis)
 
 
 @move(2)
@@ -185,6 +196,16 @@ def matmul(w):
 
 
 @move(1)
+def matrix_times_vector(w):
+    """Either may come first, and the matrix may be stored transposed, or in a narrower type."""
+    dtype, rows, length = w.dtype(), w.choice([1, 3, 8, 67]), w.choice([1, 5, 16, 100, 515])
+    stored = w.choice([dtype, dtype, dtypes.i8, dtypes.f16]) if dtype in FLOATS else dtype
+    a = w.argument((rows, length), stored) if w.chance() else w.argument((length, rows), stored).T
+    a, v = a.astype(dtype), w.argument((length,), dtype)
+    return w.choice([lambda: a @ v, lambda: v @ a.T, lambda: a @ v[:, None]])()
+
+
+@move(1)
 def conv(w):
     x = w.pick(FLOATS, rank=2)
     x = x if x.ndim > 2 else x[..., None]
@@ -194,6 +215,155 @@ def conv(w):
     options = {"stride": w.choice([1, 2]), "dilation": w.choice([1, 2])}
     slide = w.choice([ew.nn.conv, ew.nn.conv_transpose])
     return slide({"weight": weight}, x, padding=w.choice([0, 1, "same"]), **options)
+
+
+# Sorts that are partly used
+
+
+def _along(x, axis, item):
+    return x[(slice(None),) * axis + (item,)]
+
+
+def _part(w, x, axis):
+    """Some positions along the axis: from an end or the middle, one of them, or a gather."""
+    n = w.concrete(x.shape)[axis]
+    w.require(n)
+    k, at = w.choice([0, 1, 1, 2, 3, 5, FEW, FEW + 1, n // 2, n - 1]), w.random.randrange(n)
+    step = w.choice([1, 1, 1, 2, 3])
+    ranks = [0, -1, min(k, n - 1), -min(k + 1, n), n // 2, (n - 1) // 2, at]
+    per_lane = (*x.shape[:axis], w.choice([1, 2]), *x.shape[axis + 1 :])
+    slices = [
+        slice(None, k, step),
+        slice(-k, None, step),
+        slice(None, -k - 1, -step),
+        slice(k, None, -step),
+        slice(1, k + 1, step),
+        slice(at, at + k, step),
+        slice(None, None, n // 3 + 1),
+    ]
+    return w.choice(
+        [
+            *[lambda: _along(x, axis, w.choice(slices))] * 6,
+            *[lambda: _along(x, axis, w.choice(ranks))] * 2,
+            lambda: _along(x, axis, np.array(w.random.choices(ranks, k=w.choice([1, 2, 4])))),
+            lambda: _along(x, axis, w.indices(w.choice([(), (3,)]), n, w.chance(0.1))),
+            lambda: ew.take_along_axis(x, w.indices(per_lane, n, 0), axis),
+        ]
+    )()
+
+
+def _negated(x):
+    return ~x if x.dtype.kind == "b" else -x
+
+
+def _disguised(w, x, axis):
+    """x after a step that may stand between a sort and its use, and where the axis is then."""
+    order, other = w.random.sample(range(x.ndim), x.ndim), w.axis(x) % x.ndim
+    elementwise = [
+        _negated,
+        _negated,
+        lambda x: x * 2 + 1,
+        lambda x: x.astype(w.dtype(ORDERED)),
+        lambda x: ew.maximum(x, w.like(x)),
+        lambda x: ew.where(w.like(x, dtypes.bool_), x, ew.flip(x, axis)),
+    ]
+    return w.choice(
+        [
+            *[lambda: (w.choice(elementwise)(x), axis)] * 3,
+            *[lambda: (ew.flip(x, axis), axis)] * 2,
+            lambda: (ew.flip(x, other), axis),
+            lambda: (ew.transpose(x, order), order.index(axis)),
+            lambda: (ew.expand_dims(x, other), axis + (other <= axis)),
+            lambda: (ew.broadcast_to(x, (2, *x.shape)), axis + 1),
+            lambda: (x.reshape(-1, *x.shape[axis:]), 1),
+            lambda: (x.reshape(*x.shape[:axis], -1), axis),  # This one mixes the lanes.
+            lambda: (_along(x, other, w.choice([slice(1, None), slice(None, -1)])), axis),
+        ]
+    )()
+
+
+def _use(w, x, axis):
+    for _ in range(w.choice([0, 0, 1, 1, 2, 3])):
+        x, axis = _disguised(w, x, axis)
+    return _part(w, x, axis)
+
+
+@move(10)
+def partly_used_sort(w):
+    x, axis = _lanes(w)
+    axis %= x.ndim
+    keys, options = _negated(x) if w.chance(0.3) else x, {"descending": w.chance()}
+    sort, argsort = ew.sort, ew.argsort
+    if w.chance(0.2):
+        sort, argsort, options = np.partition, np.argpartition, {"kth": w.choice([0, 1, -1])}
+    values, order = (f(keys, axis=axis, **options) for f in (sort, argsort))
+    carried = ew.take_along_axis(w.choice([x, x, w.like(x)]), order, axis)
+    sources = w.choice([[values], [values], [order], [order], [carried], [values, order, carried]])
+    parts = [_use(w, w.choice(sources), axis) for _ in range(w.choice([1, 1, 1, 2, 3]))]
+    if w.chance(0.15):
+        some = _part(w, order, axis)
+        some = some if some.ndim == x.ndim else ew.expand_dims(some, axis)
+        parts.append(ew.take_along_axis(x, some, axis))
+    return [*parts, w.choice(sources)] if w.chance(0.15) else parts
+
+
+@move(3)
+def quantiles(w):
+    x, axis = _lanes(w, INTEGERS + FLOATS)
+    if w.chance(0.2):
+        width = w.choice([2, 3, 8, 25])
+        x, axis = np.lib.stride_tricks.sliding_window_view(x, width, axis), -1
+        if w.chance(0.3):
+            return w.choice([np.max, np.min])(x, axis)
+    options = {"axis": w.choice([axis, axis, axis, None, w.axes(x)]), "keepdims": w.chance(0.2)}
+    if w.chance(0.4):
+        return w.choice([np.median, np.nanmedian])(x, **options)
+    q = np.array(w.choice([0.0, 1.0, 0.5, w.random.random(), [0.01, 0.99], [0.75, 0.25, 0.5]]))
+    q = w.argument(q.shape, q.dtype, q) if w.chance(0.4) else q
+    method = w.choice(["linear", "linear", "lower", "higher", "nearest", "midpoint"])
+    return w.choice([np.quantile, np.nanquantile])(x, q, method=method, **options)
+
+
+# Searching and counting
+
+
+@move(2)
+def searchsorted(w):
+    x, length = w.pick(ORDERED), w.choice([0, 1, 2, 7, 64, 1000])
+    entries = w.data((length,), x.dtype)
+    entries = w.argument((length,), x.dtype, entries) if w.chance(0.7) else entries
+    return ew.searchsorted(ew.sort(entries), x, side=w.choice(["left", "right"]))
+
+
+@move(3)
+def scatter_single_elements(w):
+    count, bins = w.choice([0, 1, 7, 100, 5000]), w.choice([1, 3, 16, 256, 1000])
+    at = w.indices((count,), bins, overshoot=w.chance(0.2))
+    if w.chance(0.3):
+        at = (at % min(bins, 100)).astype(w.dtype(INTEGERS)) if w.chance(0.9) else at
+        weights = w.argument((count,), w.dtype(ORDERED)) if w.chance() else None
+        return np.bincount(at, weights, minlength=bins)
+    dtype = w.dtype()
+    x = w.argument((bins,), dtype) if w.chance() else ew.zeros(bins, dtype=dtype)
+    update = getattr(x.at[at], w.choice(["set", "add", "add", "min", "max"]))
+    return update(w.argument(w.choice([(count,), ()]), dtype), mode=w.choice(["raise", "drop"]))
+
+
+@move(1)
+def histogram(w):
+    x = w.pick(INTEGERS + FLOATS)
+    bins, ends = w.choice([1, 3, 8, 100]), w.choice([(-4, 4), (0, 1), (-0.3, 70)])
+    return np.histogram(x, bins, ends, weights=w.like(x) if w.chance(0.3) else None)
+
+
+@move(1)
+def reduceat(w):
+    x, axis = _lanes(w)
+    n = w.concrete(x.shape)[axis]
+    w.require(n)
+    starts = np.sort(w.random.choices(range(n), k=w.choice([1, 3, n // 2 + 1])))
+    starts = w.argument(starts.shape, starts.dtype, starts) if w.chance() else starts
+    return w.choice([np.maximum, np.minimum, np.add]).reduceat(x, starts, axis)
 
 
 # Layout and indexing
