@@ -87,7 +87,7 @@ def test_what_is_computed(name):
 @pytest.mark.share(16)
 def test_the_part_is_the_stable_sorts(jit, name, dtype):
     fn, (x, k) = CASES[name][0], data(dtype)
-    x = np.where(abs(x) < 1e-30, x * 0, x)  # The cases compare and gather outside the sort.
+    x[(x != 0) & (abs(x) < 1e-30)] = 0  # Some cases compare outside the sort, where XLA flushes.
     oracles.assert_same(jit(fn)(x, k), fn(x, k))
 
 
