@@ -36,8 +36,9 @@ from .frontend.numpy.cumulative import (
     cumulative_sum as cumulative_sum, diff as diff,
 )
 from .frontend.numpy.data_dependent import (
-    nonzero as nonzero, unique_all as unique_all, unique_counts as unique_counts,
-    unique_inverse as unique_inverse, unique_values as unique_values,
+    flatnonzero as flatnonzero, nonzero as nonzero, unique_all as unique_all,
+    unique_counts as unique_counts, unique_inverse as unique_inverse,
+    unique_values as unique_values,
 )
 from .frontend.numpy.elementwise.arithmetic import (
     abs as abs, add as add, atan2 as atan2, ceil as ceil, conj as conj, cos as cos,

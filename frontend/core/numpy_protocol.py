@@ -29,15 +29,24 @@ _HARMLESS: dict[str, list[Any]] = {
 """Values that change no result: they describe memory, or allow a shortcut."""
 
 _BY_MASK = "keep the shape: compute with the mask itself, as in where(mask, x, fill)"
-_BY_INDEX = f"{_BY_MASK}; argsort(~mask)[:k] gives the first k indices"
+_BY_INDEX = f"{_BY_MASK}; argsort(~mask)[:k] has the first k indices too"
 _BY_SORTING = (
     "keep the shape: with s = sort(x), s[1:] != s[:-1] marks each new value; "
     "bincount(x, minlength=n) counts small integers"
 )
 _STATIC_FORMS = {
-    **dict.fromkeys(["nonzero", "flatnonzero", "argwhere"], _BY_INDEX),
-    **dict.fromkeys(["unique", "union1d"], _BY_SORTING),
-    **{f"unique_{part}": _BY_SORTING for part in ("all", "counts", "inverse", "values")},
+    **{
+        name: f"edgewise.{sized}(x, size=k) gives the first k, padded; or {otherwise}"
+        for name, sized, otherwise in [
+            ("nonzero", "nonzero", _BY_INDEX),
+            ("argwhere", "nonzero", _BY_INDEX),
+            ("flatnonzero", "flatnonzero", _BY_INDEX),
+            ("unique", "unique_values", _BY_SORTING),
+            ("unique_values", "unique_values", _BY_SORTING),
+            ("unique_counts", "unique_counts", _BY_SORTING),
+        ]
+    },
+    **dict.fromkeys(["unique_all", "unique_inverse", "union1d"], _BY_SORTING),
     **dict.fromkeys(
         ["intersect1d", "setdiff1d", "setxor1d"], "keep the shape: isin(x, y) is a mask"
     ),
