@@ -82,15 +82,19 @@ def step(
     last: int,
     key: ew.Array,
     temperature: float,
-    top_k: int,
+    top_k: int | None,
+    top_p: float | None = None,
+    min_p: float | None = None,
 ) -> tuple[ew.Array, Cache]:
     """The next token, as an array of one. Positions are traced, so one program serves them all."""
     logits, cache = next_logits(params, cache, tokens, start, last)
     if top_k == 1:
         return ew.argmax(logits, keepdims=True), cache
-    best, candidates = ew.top_k(logits, top_k)
-    choice = ew.random.categorical(ew.random.fold_in(key, start + last), best / temperature)
-    return candidates[choice][None], cache
+    key = ew.random.fold_in(key, start + last)
+    token = ew.random.categorical(
+        key, logits, temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p
+    )
+    return token[None], cache
 
 
 def generate(
@@ -99,19 +103,25 @@ def generate(
     prompt: Sequence[int],
     count: int,
     *,
-    top_k: int = 1,
     temperature: float = 1.0,
+    top_k: int | None = None,
+    top_p: float | None = None,
+    min_p: float | None = None,
     seed: int = 0,
 ) -> Iterator[int]:
-    """`count` tokens, each drawn from the `top_k` likeliest."""
+    """`count` tokens, each drawn from those that pass the filters. Without one, it is greedy."""
     limit, vocabulary = (len(params[name]["weight"]) for name in ("positions", "tokens"))
     if not prompt or count < 0 or len(prompt) + count > limit:
         raise Unusable(
             f"cannot add {count} tokens to a prompt of {len(prompt)}: "
             f"the prompt needs at least one, and the model takes {limit} in all"
         )
-    if not (1 <= top_k <= vocabulary and temperature > 0):
-        raise Unusable(f"top-k must be from 1 to {vocabulary}, and the temperature above 0")
+    if top_k is not None and not 1 <= top_k <= vocabulary:
+        raise Unusable(f"top-k must be from 1 to {vocabulary}")
+    if not temperature >= 0:
+        raise Unusable("the temperature must be 0 or more")
+    if top_k is None and top_p is None and min_p is None:
+        top_k = 1
 
     def padded(length: int) -> int:
         return min(length + -length % BUCKET, limit)
@@ -119,9 +129,9 @@ def generate(
     cache, key = empty_cache(params, heads, padded(len(prompt) + count)), ew.random.key(seed)
     # The padding's entries in the cache are overwritten before any token sees them.
     tokens = np.pad(np.array(prompt, np.int64), (0, padded(len(prompt)) - len(prompt)))
-    start, last = 0, len(prompt) - 1
+    start, last, settings = 0, len(prompt) - 1, (float(temperature), top_k, top_p, min_p)
     for _ in range(count):
-        tokens, cache = step(params, cache, tokens, start, last, key, float(temperature), top_k)
+        tokens, cache = step(params, cache, tokens, start, last, key, *settings)
         start, last = start + last + 1, 0
         yield tokens.item()
 
@@ -139,7 +149,9 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("prompt", nargs="?", default="A compiler is a program that")
     parser.add_argument("--weights", default=WEIGHTS, help="a name on Hugging Face, or a folder")
     parser.add_argument("--tokens", type=int, default=32, help="how many to add, at most")
-    parser.add_argument("--top-k", type=int, default=1, help="1, the default, is greedy")
+    parser.add_argument("--top-k", type=int, help="sample from so many; greedy without a filter")
+    parser.add_argument("--top-p", type=float, help="sample from this share of the probability")
+    parser.add_argument("--min-p", type=float, help="sample down to this share of the best's odds")
     parser.add_argument("--temperature", type=float, default=1.0)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args(argv)
@@ -147,7 +159,7 @@ def main(argv: list[str] | None = None) -> None:
     config, tokenizer = checkpoints.config(args.weights), read_tokenizer(args.weights)
     params = from_checkpoint(checkpoints.tensors(args.weights))
     prompt = tokenizer.encode(args.prompt).ids
-    options = {"top_k": args.top_k, "temperature": args.temperature, "seed": args.seed}
+    options = {x: getattr(args, x) for x in ("temperature", "top_k", "top_p", "min_p", "seed")}
     # One character can take several tokens, so the stream holds back what is incomplete.
     stream, pending = DecodeStream(skip_special_tokens=True), args.prompt
     for token in generate(params, config["n_head"], prompt, args.tokens, **options):

@@ -19,34 +19,34 @@ from edgewise.frontend.core.operands import (
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy.elementwise.floats import is_finite
 from edgewise.frontend.numpy.indexing.reading import take
-from edgewise.frontend.numpy.ordering import argmax, argsort
+from edgewise.frontend.numpy.ordering import argsort
 from edgewise.ir import dtypes, ops
-from edgewise.ir.constraints import require_at_least
 from edgewise.ir.core import Value
 from edgewise.ir.dims import Shape, Symbolic
 from edgewise.ir.dtypes import DType, as_dtype, f32, f64, i64, u64
-from edgewise.ir.errors import BoundsError, DTypeError, ShapeError
+from edgewise.ir.errors import BoundsError, DTypeError
 from edgewise.ir.ops.rules import check_dtype
 from edgewise.ir.types import TensorType
-from edgewise.random._fractions import exponential, fraction, rounded_down, top_bits, words
+from edgewise.random._fractions import (
+    exponential,
+    fraction,
+    long_word,
+    rounded_down,
+    top_bits,
+    words,
+)
 from edgewise.random._keys import halves, positions, threefry
-
-
-def _draw(key: ArrayLike, counter: Value) -> Value:
-    """64 random bits for each counter."""
-    high, low = (ops.cast(word, u64) for word in threefry(key, counter))
-    return ops.shift_left(high, 32) | low
 
 
 def _draw_twice(key: ArrayLike, shape: Shape) -> tuple[Value, Value]:
     counter = positions(shape)
-    return _draw(key, counter), _draw(key, counter | 2**63)
+    return long_word(key, counter), long_word(key, counter | 2**63)
 
 
 def _uniform(key: ArrayLike, shape: Shape, dtype: DType) -> Value:
     """Multiples of 2**-53 in [0, 1), as f64, for a result of this type."""
     if dtype == f64:
-        return top_bits(_draw(key, positions(shape)), 53, f64)
+        return top_bits(long_word(key, positions(shape)), 53, f64)
     return fraction(*words(key, shape))
 
 
@@ -64,7 +64,7 @@ def bits(key: ArrayLike, shape: Any = (), dtype: Any = "uint32") -> Array:
     """Unsigned integers in which every bit is random."""
     type = _result(shape, dtype, dtypes.UNSIGNED)
     if type.dtype == u64:
-        return Tracer(_draw(key, positions(type.shape)))
+        return Tracer(long_word(key, positions(type.shape)))
     return Tracer(ops.cast(words(key, type.shape)[0], type.dtype))
 
 
@@ -161,46 +161,3 @@ def permutation(key: ArrayLike, x: Any, axis: int = 0) -> Array:
     if not isinstance(x, int | Symbolic) and (array := value(x)).rank:
         return take(Tracer(array), permutation(key, array.shape[as_axis(array, axis)]), axis)
     return argsort(bits(key, (as_size(x, "x"),), u64))
-
-
-def _gumbel(key: ArrayLike, shape: Shape, dtype: DType) -> Value:
-    """-log(-log(u)) for a u that keeps clear of 0 and 1, so that it is finite."""
-    if dtype == f64:
-        return -ops.log(-ops.log(top_bits(_draw(key, positions(shape)), 52, f64) + 2.0**-53))
-    high, low = words(key, shape)
-    # Fused into an argmax, XLA runs the generator three times.
-    return ops.barrier(-ops.log(exponential(~high, ~low)))
-
-
-@traceable
-def categorical(key: ArrayLike, logits: ArrayLike, axis: int = -1) -> Array:
-    """An index along `axis`, drawn with the probabilities `softmax(logits)`.
-
-    A logit of -inf is never drawn, and those of +inf share all draws. A row with NaN, or with no
-    finite logit, is a NumericsError; under `to_jax` it gives -1.
-    """
-    scores = value(logits)
-    check_dtype("categorical", scores.type, dtypes.FLOAT)
-    require_at_least(
-        scores.shape[as_axis(scores, axis)],
-        1,
-        lambda: ShapeError(
-            f"categorical cannot draw along the empty axis {axis} of {scores.type}",
-            "give at least one logit",
-        ),
-    )
-    scores = ops.cast(scores, dtypes.widened(scores.dtype))
-    top = Tracer(scores).max(axis, keepdims=True)
-    ok = value(Tracer(is_finite(scores)).any(axis) & (top == top).squeeze(axis))
-    ops.check.many(
-        ok,
-        error="NumericsError",
-        message="categorical cannot draw from a row of logits that has NaN, or none that is finite",
-        hint="leave at least one token unmasked; check_numerics=True finds where a NaN starts",
-        marked=True,
-    )
-    # Beside a large common offset, the noise would be rounded away.
-    offset = value(top, scores.dtype, scores.shape)
-    scores = ops.select(ops.eq(scores, offset), 0, scores - offset)
-    drawn = argmax(Tracer(scores + _gumbel(key, scores.shape, scores.dtype)), axis)
-    return Tracer(ops.select(ok, value(drawn), -1))

@@ -6,7 +6,7 @@ from edgewise.frontend.core.array import ArrayLike
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.ir.dims import Shape
-from edgewise.ir.dtypes import DType, f32, f64, i32, i64
+from edgewise.ir.dtypes import DType, f32, f64, i32, i64, u64
 from edgewise.random._keys import positions, threefry
 
 
@@ -14,6 +14,12 @@ def words(key: ArrayLike, shape: Shape) -> tuple[Value, Value]:
     """The high and the low word of a random fraction. The high one is what `bits` gives."""
     a, b = threefry(key, positions(shape))
     return a ^ b, b
+
+
+def long_word(key: ArrayLike, counter: Value) -> Value:
+    """64 random bits for each counter."""
+    high, low = (ops.cast(word, u64) for word in threefry(key, counter))
+    return ops.shift_left(high, 32) | low
 
 
 def top_bits(word: Value, count: int, dtype: DType) -> Value:
@@ -38,6 +44,15 @@ def exponential(high: Value, low: Value) -> Value:
     )
     series = x * (1 + x * (1 / 2 + x * (1 / 3)))
     return ops.select(x < 2.0**-7, series, -ops.log(rest))
+
+
+def gumbel(key: ArrayLike, shape: Shape, dtype: DType) -> Value:
+    """-log(-log(u)) for a u that keeps clear of 0 and 1, so that it is finite."""
+    if dtype == f64:
+        return -ops.log(-ops.log(top_bits(long_word(key, positions(shape)), 52, f64) + 2.0**-53))
+    high, low = words(key, shape)
+    # Fused into an argmax, XLA runs the generator three times.
+    return ops.barrier(-ops.log(exponential(~high, ~low)))
 
 
 def rounded_down(x: Value, dtype: DType) -> Value:

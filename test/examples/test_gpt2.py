@@ -66,15 +66,26 @@ def test_sampling_keeps_to_the_likeliest_and_follows_the_seed(params):
     drawn = first_tokens(2)
     assert set(drawn) == set(np.argsort(RECORDED["gpt2/logits"])[-3:])
     assert first_tokens(2) == drawn
-    assert set(first_tokens(1e-4)) == {GREEDY[0]}
+    assert set(first_tokens(1e-4)) == set(first_tokens(0)) == {GREEDY[0]}
+
+
+def test_top_p_keeps_to_the_nucleus(params):
+    logits = RECORDED["gpt2/logits"]
+    odds = np.sort(np.exp(logits) / np.exp(logits).sum())
+    top_p = float(odds[-1] + odds[-2] / 2)
+    drawn = {
+        next(gpt2.generate(params, HEADS, TINY_PROMPT, 1, top_p=top_p, seed=seed))
+        for seed in range(40)
+    }
+    assert drawn == set(np.argsort(logits)[-2:])
 
 
 @pytest.mark.parametrize(
     ("prompt", "count", "options"),
-    [([], 1, {}), ([1], 24, {}), ([1], 1, {"top_k": 51}), ([1], 1, {"temperature": 0})],
+    [([], 1, {}), ([1], 24, {}), ([1], 1, {"top_k": 51}), ([1], 1, {"temperature": -1})],
 )
 def test_refusals(params, prompt, count, options):
-    with pytest.raises(checkpoints.Unusable, match=r"24 in all|from 1 to 50"):
+    with pytest.raises(checkpoints.Unusable, match=r"24 in all|from 1 to 50|0 or more"):
         next(gpt2.generate(params, HEADS, prompt, count, **options))
 
 
