@@ -153,12 +153,12 @@ def _along_other_axes(op: Op, part: Part) -> Split | None:
     return None if axis in op.axes else _alike(op, [Part(x, axis, part.places)])
 
 
-def _cumsum(op: Op, part: Part) -> Split | None:
-    """A running sum needs all that comes before."""
+def _running(op: Op, part: Part) -> Split | None:
+    """A running total needs all that comes before."""
     if op.attrs["axis"] != part.axis or not isinstance(places := part.places, range):
         return _along_other_axes(op, part)
     before = Part(op.operands[0], part.axis, range(max(places[0], places[-1]) + 1))
-    return Split([before], lambda x: in_range(ops.cumsum(x, **op.attrs), part.axis, places))
+    return Split([before], lambda x: in_range(op.kind(x, **op.attrs), part.axis, places))
 
 
 _RULES = {
@@ -169,7 +169,8 @@ _RULES = {
     ops.slice_: _slice,
     ops.gather: _gather,
     ops.dot: _dot,
-    ops.cumsum: _cumsum,
+    ops.cumsum: _running,
+    ops.running: _running,
 }
 
 

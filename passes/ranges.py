@@ -110,6 +110,7 @@ _MONOTONIC: Mapping[OpDef, Callable[..., Any]] = {
 }
 _rule(*_MONOTONIC)(lambda op, *xs: _corners(_MONOTONIC[op.kind], *xs))
 _rule(*with_trait(Trait.MOVES), ops.stop_gradient, ops.with_slope)(lambda op, x, *_: x)
+_rule(ops.running)(lambda op, x: _ALL if op.attrs["combine"] == "mul" else x)
 _rule(ops.barrier, ops.sort)(lambda op, *xs: xs)
 _rule(ops.concat, ops.pad)(lambda op, *xs: functools.reduce(operator.or_, xs))
 _rule(ops.gather)(lambda op, x, *_: x | ZERO)

@@ -40,7 +40,7 @@ def cumsum(x: ArrayLike, /, axis: int | None = None, dtype: Any = None) -> Array
     """The running sum along an axis, or of the flattened array."""
     v, axis = _summands(x, axis, dtype)
     if v.dtype == dtypes.bool_:
-        return Tracer(ops.prefixes(v, axis, ops.or_, False))
+        return Tracer(ops.running(v, axis=axis, combine="max"))
     return Tracer(ops.cumsum(v, axis=axis))
 
 

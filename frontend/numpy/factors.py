@@ -16,6 +16,7 @@ from edgewise.frontend.numpy.elementwise.floats import times_power_of_two
 from edgewise.frontend.numpy.slopes import sloped_reduction
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Value
+from edgewise.ir.keys import to_bits
 from edgewise.ir.ops.rules import Axes, normalized, other_axes, pick, replaced, without
 
 _FRACTION = 20
@@ -25,6 +26,14 @@ _FRACTION = 20
 def _binary_logs(x: Value) -> Value:
     size = ops.abs_(ops.stop_gradient(x))
     return ops.log(ops.select((size > 0) & (size < np.inf), size, 1)) * (1 / math.log(2))
+
+
+def _outer_logs(x: Value) -> Value:
+    """No nearer to 0 than `_binary_logs`, and far cheaper: a float's bits are nearly its log."""
+    size = ops.abs_(ops.stop_gradient(x))
+    size = ops.select((size > 0) & (size < np.inf), size, 1)
+    bits, one = (to_bits(y) for y in (size, ops.splat(1, size.type)))
+    return ops.cast(bits - one, size.dtype) * (2.0 ** -dtypes.finfo(size.dtype).nmant / math.log(2))
 
 
 def _reach(x: Value) -> int:
@@ -46,7 +55,7 @@ def running_exponents(x: Value, axis: int) -> tuple[Value, Value]:
 
 def _product_before(x: Value) -> Value:
     one = ops.splat(1, x.type.with_shape(replaced(x.shape, 0, 1)))
-    running = ops.prefixes(ops.concat(one, x, axis=0), 0, ops.mul, 1)
+    running = ops.running(ops.concat(one, x, axis=0), axis=0, combine="mul")
     return ops.slice_axis(running, 0, 0, x.shape[0])
 
 
@@ -55,7 +64,7 @@ def _guarded(
 ) -> Value:
     if x.dtype not in dtypes.INEXACT or dims.at_least(2, dims.product(pick(x.shape, axes))):
         return plain(x)
-    logs = _binary_logs(x)
+    logs = _outer_logs(x)
     net, travel = ops.sum_(logs, axes=axes), ops.sum_(ops.abs_(logs), axes=axes)
     # If no factor is above 1, no partial product is smaller than the result.
     is_moderate = (travel < _reach(x)) | (travel + net < 1)
@@ -82,7 +91,7 @@ def product(x: Value, axes: Axes, plain: Callable[[Value], Value]) -> Value:
 
 def running_product(x: Value, axis: int) -> Value:
     def plain(x: Value) -> Value:
-        return ops.prefixes(x, axis, ops.and_ if x.dtype == dtypes.bool_ else ops.mul, 1)
+        return ops.running(x, axis=axis, combine="min" if x.dtype == dtypes.bool_ else "mul")
 
     def balanced() -> Value:
         before, after = running_exponents(x, axis)

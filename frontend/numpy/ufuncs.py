@@ -33,6 +33,8 @@ _REDUCTIONS: dict[str, Any] = {
     "minimum": reductions.min,
 }
 
+_RUNNING = {"maximum": "max", "logical_or": "max", "minimum": "min", "logical_and": "min"}
+
 _UNSIGNING = ("hypot", "gcd")
 """Their identity is not neutral, for it drops the sign."""
 
@@ -109,6 +111,8 @@ def _methods(name: str) -> list[Callable[..., Array]]:
         axis, identity = as_axis(v, axis), _identity(name, v.dtype)
         if name in ("add", "multiply"):
             return (cumsum if name == "add" else cumprod)(x, axis, dtype)
+        if name in _RUNNING and v.dtype in dtypes.ORDERED:
+            return Tracer(ops.running(v, axis=axis, combine=_RUNNING[name]))
         if identity is None or name in _UNSIGNING:
             return moveaxis(_in_order(v, axis, combine), 0, axis)
         return Tracer(widening(lambda wide: ops.prefixes(wide, axis, combine, identity))(v))

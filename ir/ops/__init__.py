@@ -9,7 +9,7 @@ from edgewise.ir.ops.convolution import conv, conv_transposed
 from edgewise.ir.ops.creation import (
     constant, constant_value, dim, iota, literal, splat_value, zeros_like,
 )
-from edgewise.ir.ops.cumulative import cumsum, prefixes
+from edgewise.ir.ops.cumulative import cumsum, prefixes, running
 from edgewise.ir.ops.elementwise import (
     abs_, add, and_, atan2, bitcast, cast, ceil, complex_, convert, cos, div, eq, exp, expm1, floor,
     ge, gt, imag, is_nan, le, log, log1p, lt, maximum, minimum, mul, multiply_add, ne, neg, not_,

@@ -1,4 +1,4 @@
-"""Running totals. The sum is an op; other running combinations are built with `prefixes`."""
+"""Running totals. The common ones are ops; others are built with `prefixes`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,11 +9,11 @@ from edgewise.ir import dtypes
 from edgewise.ir.core import Op, Trait, Value
 from edgewise.ir.ops.control import build_while
 from edgewise.ir.ops.creation import iota
-from edgewise.ir.ops.elementwise import cast, select
+from edgewise.ir.ops.elementwise import cast, maximum, minimum, mul, select
 from edgewise.ir.ops.indexing import take_along
 from edgewise.ir.ops.layout import pad, reshaped, reverse, size_like, slice_axis, spread, unreduce
 from edgewise.ir.ops.reduction import accumulator
-from edgewise.ir.ops.rules import check_dtype, check_plain_axes, replaced, without
+from edgewise.ir.ops.rules import check_choice, check_dtype, check_plain_axes, replaced, without
 from edgewise.ir.record import define, splat
 from edgewise.ir.types import TensorType
 
@@ -47,6 +47,35 @@ def _(x: Value, *, axis: int) -> Value:
     nothing = -0.0 if x.dtype in dtypes.FLOAT else 0
     wide = cast(x, dtypes.widened(x.dtype))
     return cast(prefixes(wide, axis, lambda a, b: a + b, nothing), x.dtype)
+
+
+_RUNNING = {"mul": mul, "max": maximum, "min": minimum}
+
+
+@define("running", Trait.ALONG_AXES)
+def running(x: TensorType, *, axis: int, combine: str) -> TensorType:
+    """Each element joined with all before it along `axis`, by "mul", "max" or "min"."""
+    check_choice("running", "combine", combine, list(_RUNNING))
+    check_dtype(f"running {combine}", x, dtypes.NUMBER if combine == "mul" else dtypes.ORDERED)
+    check_plain_axes("running", x, (axis,))
+    return x
+
+
+@running.reference
+def _(x: np.ndarray, *, axis: int, combine: str) -> Any:
+    if combine == "mul":
+        return np.cumprod(x, axis, dtypes.widened(x.dtype)).astype(x.dtype)
+    rows, step = np.moveaxis(x, axis, 0).copy(), 1
+    while step < len(rows):  # NumPy's own may give either zero.
+        rows[step:], step = _RUNNING[combine].reference_rule(rows[:-step], rows[step:]), 2 * step
+    return np.moveaxis(rows, 0, axis)
+
+
+@running.expansion
+def _(x: Value, *, axis: int, combine: str) -> Value:
+    nothing = 1 if combine == "mul" else dtypes.limits(x.dtype)[combine == "min"]
+    wide = cast(x, dtypes.widened(x.dtype))
+    return cast(prefixes(wide, axis, _RUNNING[combine], nothing), x.dtype)
 
 
 def prefixes(x: Value, axis: int, combine: Combine, identity: Any) -> Value:

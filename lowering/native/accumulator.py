@@ -1,10 +1,11 @@
-"""How many elements are added, or joined by min or max.
+"""How many elements are added, multiplied, or joined by min or max.
 
-Floats are added in float64, and ordered by their keys.
+Floats are added in float64, and ordered by keys, of which the best is the largest.
 """
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -16,6 +17,13 @@ from edgewise.lowering.native.elementwise import apply, converted, widened
 
 WIDTH = 16
 _BLOCK = 32 * WIDTH
+_JOINS: dict[str, Callable[[Register, Register], Register]] = {
+    "add": operator.add,
+    "mul": operator.mul,
+    "max": Register.max,
+    "min": Register.max,
+    "set": lambda total, term: term,
+}
 
 
 @dataclass(frozen=True)
@@ -24,35 +32,32 @@ class Accumulator:
     dtype: DType
 
     @property
-    def _order(self) -> Order:
-        return Order(self.dtype, largest=self.combine == "max")
+    def _order(self) -> Order | None:
+        is_arithmetic = self.combine in ("add", "mul")
+        return None if is_arithmetic else Order(self.dtype, largest=self.combine == "max")
 
     @property
     def type(self) -> DType:
         """In which the totals are held."""
-        if self.combine != "add":
+        if self._order:
             return storage(self.dtype)
-        return f64 if self.dtype in dtypes.FLOAT else self.dtype
+        is_wide = self.combine == "add" and self.dtype in dtypes.FLOAT
+        return f64 if is_wide else dtypes.widened(self.dtype)
 
     def nothing(self, code: Code, width: int = 1) -> Register:
         """It changes no total, not even -0."""
-        number = -0.0 if self.combine == "add" else dtypes.limits(self.dtype)[self.combine == "min"]
+        end = dtypes.limits(self.dtype)[self.combine == "min"]
+        number = {"add": -0.0, "mul": 1}.get(self.combine, end)
         return self.enter(code.constant(number, self.dtype, width))
 
     def enter(self, x: Register) -> Register:
-        return widened(x).cast(self.type) if self.combine == "add" else apply(self._order.key, x)
+        return apply(self._order.key, x) if self._order else widened(x).cast(self.type)
 
     def join(self, total: Register, term: Register) -> Register:
-        if self.combine == "set":
-            return term
-        return total + term if self.combine == "add" else total.max(term)
+        return _JOINS[self.combine](total, term)
 
     def leave(self, total: Register) -> Register:
-        return (
-            converted(total, self.dtype)
-            if self.combine == "add"
-            else apply(self._order.element, total)
-        )
+        return apply(self._order.element, total) if self._order else converted(total, self.dtype)
 
     def across(self, totals: Register) -> Register:
         while totals.width > 2:

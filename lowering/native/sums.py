@@ -1,4 +1,4 @@
-"""Sums along an axis, running sums, and the totals of a row's segments."""
+"""Sums along an axis, running totals, and the totals of a row's segments."""
 
 from __future__ import annotations
 
@@ -84,8 +84,8 @@ class Sum(_Adding):
 
 
 @dataclass(frozen=True)
-class RunningSum(_Adding):
-    """It adds in turn, so a sum of terms >= 0 never falls."""
+class Scan(_Adding):
+    """It takes the elements in turn, so a sum of terms >= 0 never falls."""
 
     is_across: bool
 
@@ -141,8 +141,10 @@ def plan_scan(kernel_op: Op, buffers: Buffers) -> Launch:
     else:
         nest = lines.along()
         nest.cut(TILE_BYTES // each, keep_rows_whole=True)
-    kernel = RunningSum(
-        Reading.of([nest], op.results), Accumulator("add", op.result.dtype), is_across
+    kernel = Scan(
+        Reading.of([nest], op.results),
+        Accumulator(op.attrs.get("combine", "add"), op.result.dtype),
+        is_across,
     )
     return launch(kernel, [nest], int(op.result.type.size) * each)
 

@@ -85,7 +85,7 @@ def _merged(op: Op) -> list[Value]:
     places = _ordinals(keys)
     keys, order = ops.sort.many(keys, places, axis=0)
     is_new = ops.ne(keys, ops.gather(keys, places - 1, axes=(0,)))
-    starts = ops.prefixes(ops.select(is_new, places, 0), 0, ops.maximum, 0)
+    starts = ops.running(ops.select(is_new, places, 0), axis=0, combine="max")
     first = ops.put_along(places, order, ops.gather(order, starts, axes=(0,)), 0)
 
     rows = ops.reshaped(updates, (index.type.size, *updates.shape[index.rank :]))

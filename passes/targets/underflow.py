@@ -27,7 +27,7 @@ _KEEP_ELEMENTS = {
     *(ops.stop_gradient, ops.with_slope),
 }
 _JOIN = {ops.add, ops.sub, ops.maximum, ops.minimum, ops.clip, ops.scatter}
-_REDUCE = {ops.sum_, ops.cumsum, ops.max_, ops.min_}
+_REDUCE = {ops.sum_, ops.cumsum, ops.running, ops.max_, ops.min_}
 
 _MODERATE = 2.0**-16
 """Nothing subnormal shows beside a number of this size, or when divided by one."""
@@ -136,6 +136,8 @@ def _passed_on(op: Op, faint: dict[Value, Faint]) -> Faint | None:
     if found.stage is Stage.CONSTANT and op.kind in _JOIN:  # It is there for when the rest is 0.
         return found
     floats = (x for x in op.operands if x.dtype in _FLUSHED)
+    if op.attrs.get("combine") == "mul":
+        return None
     if op.kind in _REDUCE or (op.kind in _JOIN and all(x in faint or _is_small(x) for x in floats)):
         return found._replace(stage=max(found.stage, Stage.SUM))
     return None

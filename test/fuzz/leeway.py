@@ -76,6 +76,10 @@ class _Careless:
         results = _evaluate(op, arrays, sizes)
         if adds_up(op):
             return [self._careless_sum(op, arrays, sizes, *results)]
+        if op.attrs.get("combine") == "mul" and results[0].dtype in dtypes.INEXACT:
+            (x,), axis = results, op.attrs["axis"]
+            wild = np.logical_or.accumulate(_is_wild(arrays[0]) | _is_wild(x), axis)
+            return [self._blurred(x, _sizes(x), 4 + x.shape[axis], wild)]
         if kind is ops.adamax or (kind.elementwise and kind not in _EXACT):
             return [
                 self._careless(op, arrays, results, x) if x.dtype in dtypes.INEXACT else x

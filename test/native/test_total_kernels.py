@@ -40,6 +40,16 @@ def test_sums(name, family, dtype):
         assert families(ran) == {family}
 
 
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("ufunc", [np.multiply, np.maximum, np.minimum])
+@pytest.mark.share(4)
+def test_running_totals(ufunc, dtype):
+    for length, rows, axis in itertools.product([3, 16, 35, 300], [1, 3, 37], [0, 1]):
+        x = mixed((rows, length) if axis else (length, rows), dtype)
+        x = np.sign(whole(x.shape, dtype) * 1).astype(dtype) if ufunc is np.multiply else x
+        assert "scan" in families(check(lambda x, axis=axis: ufunc.accumulate(x, axis), x))
+
+
 def test_sums_of_zeros_and_of_what_is_not_finite():
     x = np.ones((5, 2000))
     x[0], x[1, 700], x[2, [3, 1999]], x[3, 0] = -0.0, np.inf, [np.inf, -np.inf], np.nan

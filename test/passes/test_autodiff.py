@@ -61,7 +61,8 @@ CASES = {
         ew.nn.conv({"weight": y.reshape(2, 2, 3)}, x.reshape(2, 3, 2), padding=1) ** 2
     ),
     "selection": lambda x, y: (ew.max_with_index(x * y, 0), ew.min_with_index(x * y)),
-    "ordering": lambda x, y: (ew.sort(x * y, axis=0), ew.top_k(x * y, 2)),
+    "ordering": lambda x, y: (ew.sort(x * y, axis=0), ew.top_k(x * y, 2), np.median(x * y, 1)),
+    "running": lambda x, y: (np.cumprod(x * y, 1), np.maximum.accumulate(x * y, 1)),
     "gather": lambda x, y: (x[ROWS] ** 2, x[ROWS, ROWS] * y[0], ew.take(x, ROWS, axis=1) ** 2),
     "scatter": lambda x, y: [
         getattr(x.at[ROWS], how)(y.T[:, :1]) ** 2 for how in ("set", "add", "min", "max")

@@ -1,4 +1,4 @@
-"""Kernels for sums, running sums, segments, and scatters of single elements."""
+"""Kernels for sums, running totals, segments, and scatters of single elements."""
 
 from __future__ import annotations
 
@@ -32,14 +32,14 @@ def sum_along(site: Site) -> Replace | None:
     return reduction(site, "sum") if pays else None
 
 
-@totals.rule(ops.cumsum)
-def running_sum(site: Site) -> Replace | None:
+@totals.rule(ops.cumsum, ops.running)
+def running_total(site: Site) -> Replace | None:
     op, (x,) = site.op, site.op.operands
-    if x.dtype not in REAL or x.type.size < thresholds.SMALL or not site.term.reads():
+    if x.dtype not in dtypes.ORDERED or x.type.size < thresholds.SMALL or not site.term.reads():
         return None
 
     def body(new: New) -> tuple[Value, ...]:
-        return ops.cumsum.many(site.term.build(x.type.static_shape, new), **op.attrs)
+        return op.kind.many(site.term.build(x.type.static_shape, new), **op.attrs)
 
     is_long = length_of(op) >= thresholds.SHORTEST_RUN
     return (lambda new: kernel(lambda: body(new), family="scan")) if is_long else None

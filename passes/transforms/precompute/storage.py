@@ -12,7 +12,9 @@ from edgewise.ir import ops
 from edgewise.ir.core import Op, Trait, Value
 from edgewise.passes.transforms.precompute.constants import Constants, maker
 
-_REARRANGE = frozenset({ops.pad, ops.concat, ops.gather, ops.scatter, ops.cumsum, ops.barrier})
+_REARRANGE = frozenset(
+    {ops.pad, ops.concat, ops.gather, ops.scatter, ops.cumsum, ops.running, ops.barrier}
+)
 
 
 def choose_stored(constants: Constants) -> set[Value]:
