@@ -17,6 +17,7 @@ from edgewise.passes.legalize.harden import harden
 from edgewise.passes.legalize.long_sums import long_sums
 from edgewise.passes.legalize.plain_types import with_plain_types
 from edgewise.passes.legalize.segments import expand_segments
+from edgewise.passes.legalize.windows import has_windows
 from edgewise.passes.legalize.windows.products import window_products
 from edgewise.passes.legalize.windows.reductions import window_reductions
 from edgewise.passes.legalize.windows.tiling import tile_windows
@@ -92,11 +93,14 @@ CANONICAL = [
     Pass("canonicalize", pipeline.canonicalize_module),
 ]
 _SLIDE = [
-    rewrite("window-reductions", window_reductions),
-    rewrite("window-products", window_products, lambda m: not m.convention.is_partitioned),
+    rewrite("window-reductions", window_reductions, lambda m: has_windows(m.function)),
+    rewrite(
+        "window-products",
+        window_products,
+        lambda m: has_windows(m.function) and not m.convention.is_partitioned,
+    ),
 ]
-# XLA would run a loop over tiles whole on each device of a mesh.
-_TILE_WINDOWS = rewrite("tile-windows", tile_windows, lambda m: not m.convention.is_partitioned)
+_TILE_WINDOWS = rewrite("tile-windows", tile_windows)
 _SIMPLIFY = Pass("simplify", pipeline.simplify_module)
 _PLAIN_TYPES = rewrite("plain-types", with_plain_types, lambda m: m.convention.plain_types)
 

@@ -14,8 +14,6 @@ from edgewise.ir.ops.rules import normalized, other_axes, replaced
 Origins = Sequence[int | None]
 
 _DEEPEST = 100
-_MOST_MERGED = 2**23
-"""The bytes in a row of a reshape's operand, whose rows are computed whole."""
 
 
 class Run(NamedTuple):
@@ -64,15 +62,15 @@ def _of_reshape(op: Op, axis: int) -> Origins | None:
     (x,), shape = op.operands, op.result.shape
     for origin, size in enumerate(x.shape):
         if size != 1 and dims.product(x.shape[:origin]) == dims.product(shape[:axis]):
-            if size == shape[axis]:
-                return [origin]
             is_merged = x.type.is_static and size and shape[axis] % size == 0
-            return [origin] if is_merged and x.type.nbytes <= _MOST_MERGED * size else None
+            return [origin] if is_merged or size == shape[axis] else None
     return None
 
 
-def _merged(op: Op, axis: int) -> int:
-    """How many positions of a reshape's axis come from each position of its origin."""
+def merged(op: Op, axis: int) -> int:
+    """How many positions along an axis an op computes together. A reshape may take many."""
+    if op.kind is not ops.reshape:
+        return 1
     (origin,) = _of_reshape(op, axis) or ()
     assert origin is not None
     before, after = op.operands[0].shape[origin], op.result.shape[axis]
@@ -88,11 +86,11 @@ def _of_dot(op: Op, axis: int) -> Origins:
     ][axis]
 
 
-def _of_gather(op: Op, axis: int) -> Origins:
+def _of_gather(op: Op, axis: int) -> Origins | None:
     """As in `take_along_axis`, an index may say that each position reads only its own."""
     table, *indices = op.operands
     if axis >= indices[0].rank:
-        return [other_axes(op.axes, table.rank)[axis - indices[0].rank], *[None] * len(indices)]
+        return None
     own = (
         read
         for read, index in zip(op.axes, indices, strict=True)
@@ -147,7 +145,7 @@ class Parts:
             attrs["width"] = run.span if is_within else attrs["width"]
             view = ops.windows(*operands(Run(run.start, run.span + overlap)), **attrs)
             return [_stepped(view, axis, run)]
-        if kind is ops.reshape and (each := _merged(op, axis)) > 1:
+        if (each := merged(op, axis)) > 1:
             first, count = run.start / each, (run.span + each - 2) // each + 1
             attrs["shape"] = replaced(shape, axis, count * each)
             rows = ops.reshape(*operands(Run(first, count)), **attrs)

@@ -22,7 +22,8 @@ from edgewise.ir.record import OpDef
 from edgewise.ir.strides import is_view, place_of
 from edgewise.passes import tiles
 from edgewise.passes.flow import CONTROL, with_captures
-from edgewise.passes.legalize.windows.parts import Origins, Parts, Run, origins
+from edgewise.passes.legalize.windows import has_windows
+from edgewise.passes.legalize.windows.parts import Origins, Parts, Run, merged, origins
 from edgewise.passes.rewriter import rebuild, record, remove_dead_code
 
 Values = Sequence[Value]
@@ -79,8 +80,8 @@ class _Tiler:
         """Each value's op. Its operands are as they were before a region captured them."""
         self._sources: dict[Value, int] = {}
         """For a value that is made from windows of a smaller array, that array's size."""
-        self._vast: dict[Value, list[int]] = {}
-        """For a vast value, the axes along which it can be computed in tiles."""
+        self._vast: dict[Value, dict[int, int]] = {}
+        """For a vast value, the axes along which it can be tiled, and the least height for each."""
 
     def build(self, op: Op, operands: Values) -> Values:
         if op.kind in CONTROL:
@@ -116,24 +117,28 @@ class _Tiler:
         is_large = not x.type.is_static or _elements(x) >= LARGE
         return is_large and _elements(x) > MOST_REPEATS * max(sources)
 
-    def _allows(self, op: Op, axes: Origins | None) -> bool:
-        """Whether each vast operand can be had in tiles along its one of these axes."""
-        pairs = zip(op.operands, axes or (), strict=False)
-        return axes is not None and all(a in self._vast[x] for x, a in pairs if x in self._vast)
+    def _least_height(self, op: Op, axes: Origins | None) -> int:
+        """For tiles of the vast operands, each along its one of these axes. 0 if there are none."""
+        if axes is None:
+            return 0
+        pairs = zip(op.operands, axes, strict=True)
+        heights = [0 if a is None else self._vast[x].get(a, 0) for x, a in pairs if x in self._vast]
+        return max(heights, default=1) if all(heights) else 0
 
-    def _tileable(self, op: Op) -> list[int]:
-        return [a for a in range(op.results[0].rank) if self._allows(op, origins(op, a))]
+    def _tileable(self, op: Op) -> dict[int, int]:
+        heights = {a: self._least_height(op, origins(op, a)) for a in range(op.results[0].rank)}
+        return {a: height * merged(op, a) for a, height in heights.items() if height}
 
     def _loop(
-        self, op: Op, total: Dim, state: Values, body: Callable[..., Values]
+        self, op: Op, total: Dim, least: int, state: Values, body: Callable[..., Values]
     ) -> Values | None:
-        """Runs `body(parts, run, *state)` for runs that cover so many of an op's positions."""
+        """Runs `body(parts, run, *state)` for runs that cover `total` of an op's positions."""
         vast = [x for x in op.operands if x in self._vast]
         source = max(self._sources[x] for x in vast)
-        height = max(1, _assumed(total) * TILE // max(TILE, *map(_elements, vast)))
-        count = (total + height - 1) // height
+        height = max(least, _assumed(total) * TILE // max(TILE, *map(_elements, vast)))
         if isinstance(total, int) and total <= height:
             return None
+        count = (total + height - 1) // height
 
         def maker(x: Value) -> Op | None:
             found = self._makers.get(x)
@@ -160,7 +165,10 @@ class _Tiler:
             whole = ops.reshape(stack, shape=replaced(shape, axis, size))
             return ops.slice_axis(whole, axis, 0, shape[axis])
 
-        stacks = self._loop(op, shape[axis], [], lambda parts, run: parts.results(op, axis, run))
+        def tile(parts: Parts, run: Run) -> Values:
+            return parts.results(op, axis, run)
+
+        stacks = self._loop(op, shape[axis], axes[axis], [], tile)
         return stacks and list(map(joined, stacks))
 
     def _in_two_steps(self, op: Op) -> Values | None:
@@ -181,7 +189,7 @@ class _Tiler:
 
     def _accumulated(self, op: Op) -> Values | None:
         """Each tile adds its terms to a wide total. Positions beyond the end add nothing."""
-        choices = [axes for axes in _summed_axes(op) if self._allows(op, axes)]
+        choices = [axes for axes in _summed_axes(op) if self._least_height(op, axes)]
         if not choices:
             return None
 
@@ -195,21 +203,20 @@ class _Tiler:
             def part(x: Value, axis: int, beyond: int) -> Value:
                 x = parts.of(x, axis, run)
                 positions = run.positions(x.shape, axis)
-                return ops.select(
-                    positions < ops.size_like(length(axes), positions.type), x, beyond
-                )
+                is_inside = positions < ops.size_like(length(axes), positions.type)
+                return ops.select(is_inside, x, beyond)
 
             pairs = [(x, a) for x, a in zip(op.operands, axes, strict=True) if a is not None]
             if is_dot:
                 factors = (ops.cast(part(x, a, 0), dtypes.widened(x.dtype)) for x, a in pairs)
                 return [total + ops.cast(ops.dot(*factors, **op.attrs), wide)]
             updates = ops.cast(parts.of(*pairs[0], run), wide)
-            return [
-                ops.scatter(total, updates, *(part(x, a, -1) for x, a in pairs[1:]), **op.attrs)
-            ]
+            indices = (part(x, a, -1) for x, a in pairs[1:])
+            return [ops.scatter(total, updates, *indices, **op.attrs)]
 
         start = ops.zeros_like(op.result) if is_dot else op.operands[0]
-        totals = self._loop(op, length(axes), [ops.cast(start, wide)], add_tile)
+        least = self._least_height(op, axes)
+        totals = self._loop(op, length(axes), least, [ops.cast(start, wide)], add_tile)
         return totals and [ops.cast(totals[0], op.result.dtype)]
 
 
@@ -229,7 +236,7 @@ def tile_windows(function: Function, spares_views: bool = False) -> Function:
 
     A tile that is still vast is tiled in the next round, along another axis.
     """
-    while any(op.kind is ops.windows for op in function.walk()):
+    while has_windows(function):
         tiler = _Tiler(function, spares_views)
         tiled = rebuild(function, tiler.build)
         if not tiler.changed:

@@ -11,8 +11,8 @@ from edgewise.passes.rewriter import Replacement, RuleSet
 partitioned_gathers = RuleSet()
 
 
-@partitioned_gathers.rule(ops.gather, on=dtypes.FLOAT)
+@partitioned_gathers.rule(ops.gather, ops.windows, on=dtypes.FLOAT)
 def gather_bits(op: Op) -> Replacement:
-    """A gather computes nothing."""
+    """A gather computes nothing, and windows become one."""
     x, *indices = op.operands
-    return from_bits(ops.gather(to_bits(x), *indices, **op.attrs), x.dtype)
+    return from_bits(op.kind(to_bits(x), *indices, **op.attrs), x.dtype)
