@@ -9,7 +9,7 @@ FEW = 16
 """The steps through so small a table are written out, and fuse with their neighbours."""
 
 
-def by_halving(table: Value, keys: Value, side: str) -> Value:
+def by_halving(table: Value, keys: Value, *, side: str) -> Value:
     """The table may have a first axis more, which it then shares with the keys."""
     order, size = Order(table.dtype), table.shape[-1]
     entries, keys = order.rank_of(table), order.rank_of(keys)

@@ -18,9 +18,17 @@ from edgewise.ir import ops
 from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.keys import moved_along
 from edgewise.ir.ops.rules import replaced
-from edgewise.passes import parts
 from edgewise.passes.canonicalize.found_values import axis_taken_along
-from edgewise.passes.parts import Lookup, Part
+from edgewise.passes.parts.places import (
+    Lookup,
+    Part,
+    Resolve,
+    Split,
+    in_range,
+    index_of,
+    split,
+    taken,
+)
 from edgewise.passes.rewriter import rebuild, record, remove_dead_code
 
 SMALL_SHARE = 4
@@ -50,10 +58,10 @@ def _cuts(op: Op) -> Iterator[Cut]:
         (axis,), index = op.axes, op.operands[1]
         part = Part(x, axis, Lookup(index, int(index.type.size)))
         yield Cut(part, lambda y: ops.reshaped(ops.moved(y, axis, 0), op.result.shape))
-    elif (axis := axis_taken_along(op)) is not None:
-        index = op.operands[1 + axis]
-        count = int(index.shape[axis]) if index.rank == x.rank else 1
-        part = Part(x, axis, Lookup(index, count, is_shared=False))
+    elif (along := axis_taken_along(op)) is not None:
+        index = op.operands[1 + along]
+        count = int(index.shape[along]) if index.rank == x.rank else 1
+        part = Part(x, along, Lookup(index, count, is_shared=False))
         yield Cut(part, lambda y: ops.reshaped(y, op.result.shape))
 
 
@@ -84,7 +92,7 @@ class Demand:
     @property
     def is_small(self) -> bool:
         passes = sum(map(bool, (*self.ends.values(), self.singles))) + len(self.lookups)
-        places = len(self.singles) + sum(lookup.count for lookup in self.lookups)
+        places = len(self.singles) + sum(lookup.size for lookup in self.lookups)
         return passes <= MOST_PASSES and places <= min(FEW_PLACES, self.length - 1)
 
 
@@ -112,12 +120,12 @@ class _Narrowing:
     def _reaches_sort(self, part: Part) -> bool:
         if self._is_sorted(part):
             return True
-        found = parts.split(part) if part.whole in self._distance else None
+        found = split(part) if part.whole in self._distance else None
         return bool(found and any(isinstance(x, Part) and self._reaches(x) for x in found.operands))
 
-    def _split(self, part: Part) -> parts.Split | None:
+    def _split(self, part: Part) -> Split | None:
         is_made_up = part.whole.made_by(ops.constant, ops.iota, ops.broadcast)
-        return parts.split(part) if is_made_up or self._reaches(part) else None
+        return split(part) if is_made_up or self._reaches(part) else None
 
     def _note(self, op: Op) -> None:
         is_cut = op.kind in (ops.slice_, ops.gather) and op.operands[0] in self._distance
@@ -148,9 +156,7 @@ class _Narrowing:
     def built(self, part: Part | Value, new: dict[Value | Part, Value]) -> Value:
         def resolve(lookup: Lookup) -> Value:
             assert isinstance(part, Part)
-            return ops.reshaped(
-                new[lookup.index], [lookup.count] if lookup.is_shared else part.shape
-            )
+            return ops.reshaped(new[lookup.at], [lookup.size] if lookup.is_shared else part.shape)
 
         if part not in new:
             assert isinstance(part, Part)
@@ -160,12 +166,12 @@ class _Narrowing:
             elif found := self._split(part):
                 new[part] = found.build(*(self.built(x, new) for x in found.operands))
             else:
-                new[part] = parts.taken(part, new[part.whole], resolve)
+                new[part] = taken(part, new[part.whole], resolve)
         return new[part]
 
 
 def _selected(
-    sort: Op, demand: Demand, part: Part, keys: Value, x: Value, resolve: parts.Resolve
+    sort: Op, demand: Demand, part: Part, keys: Value, x: Value, resolve: Resolve
 ) -> Value:
     """That part of x, sorted by the keys. Simplifying makes one of the selections that repeat.
 
@@ -182,7 +188,7 @@ def _selected(
         return ops.kth.many(operand, ops.spread(index, shape, [axis]), axis=axis)
 
     if isinstance(wanted.places, Lookup):
-        found = at(parts.index_of(wanted, resolve))
+        found = at(index_of(wanted, resolve))
     elif is_tail is None:
         singles = sorted(last - n if backward else n for n in demand.singles)
         slots = list(map(singles.index, wanted.places))
@@ -192,7 +198,7 @@ def _selected(
         ]
     else:
         attrs = {"k": demand.ends[is_tail], "axis": axis, "largest": descending != is_tail}
-        found = [parts.in_range(y, axis, wanted.places) for y in ops.top_k.many(operand, **attrs)]
+        found = [in_range(y, axis, wanted.places) for y in ops.top_k.many(operand, **attrs)]
     record("sort_to_kth" if is_tail is None else "sort_to_top_k", sort.location)
     return (
         found[0] if x is keys else moved_along(x, last - found[1] if backward else found[1], axis)

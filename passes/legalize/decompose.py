@@ -97,7 +97,7 @@ def top_k_by_sort(op: Op) -> Replacement:
 
 @decompose.rule(ops.search)
 def search_by_halving(op: Op) -> Replacement:
-    return by_halving(*op.operands, op.attrs["side"])
+    return by_halving(*op.operands, **op.attrs)
 
 
 def apply_elementwise(scalar_function: Function, arrays: Sequence[Value]) -> list[Value]:

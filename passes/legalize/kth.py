@@ -51,10 +51,10 @@ def _by_bisection(x: Value, places: Value) -> list[Value]:
         passed = test(each, *(ops.unreduce(bound, shape, [x.rank]) for bound in bounds))
         return ops.sum_(ops.cast(passed, dtypes.i32), axes=(x.rank,))
 
-    ends = [
+    low, high = [
         ops.unreduce(f(ranks, axes=(last,)), places.shape, [last]) for f in (ops.min_, ops.max_)
     ]
-    rank = _least(*ends, lambda guess: count(ops.le, guess) > places)
+    rank = _least(low, high, lambda guess: count(ops.le, guess) > places)
 
     def positions() -> Value:
         def comes_by(each: Value, rank: Value, end: Value) -> Value:

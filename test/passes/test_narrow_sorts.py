@@ -1,4 +1,4 @@
-"""A sort that is partly used becomes a selection, and gives exactly that part of the stable sort."""
+"""A partly used sort becomes a selection, which gives exactly that part of the stable sort."""
 
 import numpy as np
 import oracles

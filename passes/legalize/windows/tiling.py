@@ -23,7 +23,8 @@ from edgewise.ir.strides import is_view, place_of
 from edgewise.passes import tiles
 from edgewise.passes.flow import CONTROL, with_captures
 from edgewise.passes.legalize.windows import has_windows
-from edgewise.passes.legalize.windows.parts import Origins, Parts, Run, merged, origins
+from edgewise.passes.parts.origins import Origins, merged, origins
+from edgewise.passes.parts.runs import Parts, Run
 from edgewise.passes.rewriter import rebuild, record, remove_dead_code
 
 Values = Sequence[Value]

@@ -16,7 +16,8 @@ from edgewise.ir.ops.rules import other_axes, replaced
 from edgewise.ir.record import with_trait
 from edgewise.ir.strides import is_view, place_of
 from edgewise.passes import tiles
-from edgewise.passes.legalize.windows.parts import Parts, Run, origins
+from edgewise.passes.parts.origins import origins
+from edgewise.passes.parts.runs import Parts, Run
 from edgewise.passes.rewriter import Replacement, RuleSet, has_one_use
 
 LARGE_BYTES = 8 * 2**20
