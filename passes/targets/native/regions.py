@@ -85,7 +85,7 @@ class Graph:
             elif not _may_be_repeated(op):
                 continue
             taken.add(op)
-            if op.kind is not ops.broadcast:  # What it repeats is better computed once.
+            if op.kind not in (ops.broadcast, ops.windows):  # What it repeats is computed once.
                 waiting.update(x.op for x in op.operands if x.op)
         return taken
 
