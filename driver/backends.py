@@ -1,6 +1,7 @@
 """The backends, and the way from a traced function to each one's executable."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 from edgewise.driver.compile_log import stage
 from edgewise.driver.pipeline import Convention
 from edgewise.driver.targets import INTERPRETER, IREE, Target, compile_for, fastest, find_target
-from edgewise.ir.core import Function
+from edgewise.ir.core import Function, Value
 from edgewise.ir.errors import BackendError
 from edgewise.ir.strides import Strides
 from edgewise.ir.types import TensorType
@@ -54,17 +55,27 @@ def _build_xla(
     def recycles(type: TensorType) -> bool:
         return device.kind == "cpu" and memory.SMALLEST_KEPT <= type.nbytes <= memory.results.limit
 
-    as_bits = device.kind == "cpu" and xla.WIDENS_BFLOAT16 and not donated
-    convention = Convention(donated, bfloat16_as_bits=as_bits, recycles=recycles, offered=offered)
+    as_bits = device.kind == "cpu" and xla.WIDENS_BFLOAT16
+    convention = Convention(donated, device.kind, as_bits, recycles=recycles, offered=offered)
     module = compile_for(function, target or fastest("xla", device.kind), convention)
     bytecode, results = module.bytecode(), module.function.result_types
     with stage("XLA"):
         loaded = xla.compile_module(bytecode, device, xla.survives_wide_vectors(module.function))
     params = function.param_types
     executable = xla.XlaExecutable(loaded, device, params, results, module.aliases, module.lent)
+    if retyped := {r: params[p] for p, r in module.aliases.items() if results[r] != params[p]}:
+        executable.retype_results([*retyped], _identity(tuple(retyped.values()), device))
     return Built(
         executable, module.failures, module.aliases, module.lent, [*module.spares.values()]
     )
+
+
+@functools.lru_cache(maxsize=256)
+def _identity(types: tuple[TensorType, ...], device: Device) -> Executable:
+    """Gives back its arguments' own memory."""
+    params = tuple(Value(type, None) for type in types)
+    function = Function("identity", params, (), params)
+    return _build_xla(function, None, device, range(len(types)), {}).executable
 
 
 def _build_iree(function: Function, target: Target | None, *_: Any) -> Built:

@@ -31,6 +31,7 @@ from edgewise.passes.targets.native.lookups import form_gathers
 from edgewise.passes.targets.native.maps import form_maps
 from edgewise.passes.targets.native.schedule import form_kernels
 from edgewise.passes.targets.native.sums import form_sums
+from edgewise.passes.targets.xla.widened_bfloat16 import update_as_bits
 from edgewise.passes.transforms.sharding.layouts import Layout, propagate, whole
 from edgewise.passes.transforms.sharding.selection import select_per_shard
 
@@ -46,7 +47,10 @@ class Convention(NamedTuple):
     """How a module will be called. By default, just as its function is."""
 
     donated: Collection[int] = ()
+    device_kind: str | None = None
+    """That of the one device which will run it, if this process does."""
     bfloat16_as_bits: bool = False
+    """Whether a bfloat16 argument may be taken, and a donated one given back, as int16."""
     plain_types: bool = False
     recycles: Callable[[TensorType], bool] = lambda type: False
     """Whether a result of this type is written into a spare buffer."""
@@ -191,6 +195,11 @@ def add_status(module: Module) -> None:
         module.layouts = [*module.layouts, ((),)]  # Every device gets it, so every process raises.
     if module.failures and module.aliases:
         module.function = keep_on_failure(module.function, module.aliases)
+
+
+def update_bfloat16_as_bits(module: Module) -> None:
+    pairs = module.aliases if module.convention.bfloat16_as_bits else {}
+    module.function = update_as_bits(module.function, pairs)
 
 
 def add_spares(module: Module) -> None:

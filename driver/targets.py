@@ -44,7 +44,10 @@ from edgewise.passes.targets.subnormal_angles import subnormal_angles
 from edgewise.passes.targets.underflow import keep_underflow_gradual
 from edgewise.passes.targets.xla.assumed_signs import assumed_signs
 from edgewise.passes.targets.xla.bool_clamp import bool_clamp
+from edgewise.passes.targets.xla.few_updates import few_updates
 from edgewise.passes.targets.xla.keep_digits import keep_digits
+from edgewise.passes.targets.xla.late_reads import read_before_writing
+from edgewise.passes.targets.xla.long_chains import store_long_chains
 from edgewise.passes.targets.xla.long_products import long_products
 from edgewise.passes.targets.xla.partitioned_gathers import partitioned_gathers
 from edgewise.passes.targets.xla.skipped_padding import skipped_padding
@@ -89,7 +92,11 @@ CANONICAL = [
     rewrite("open-kernels", open_kernels),
     rewrite("gradual-underflow", keep_underflow_gradual),
     rewrite("drop-shortcuts", drop_shortcuts, lambda m: m.convention.is_partitioned),
-    rewrite("bfloat16-as-bits", take_bfloat16_as_bits, lambda m: m.convention.bfloat16_as_bits),
+    rewrite(
+        "bfloat16-as-bits",
+        take_bfloat16_as_bits,
+        lambda m: m.convention.bfloat16_as_bits and not m.convention.donated,
+    ),
     Pass("canonicalize", pipeline.canonicalize_module),
 ]
 _SLIDE = [
@@ -135,7 +142,16 @@ _XLA = {
 }
 
 
-def _for_xla(scheduling: Pass, on_cpu: bool = False, fusing: Sequence[Pass] = ()) -> list[Pass]:
+def _for_xla(
+    scheduling: Pass, on_cpu: bool = False, fusing: Sequence[Pass] = (), usual_device: str = "cpu"
+) -> list[Pass]:
+    def may_run_on_cpu(module: Module) -> bool:
+        return (module.convention.device_kind or usual_device) == "cpu"
+
+    def may_widen_bfloat16(module: Module) -> bool:
+        how = module.convention
+        return how.bfloat16_as_bits if how.device_kind else usual_device == "cpu"
+
     return [
         *CANONICAL,
         *_SLIDE,
@@ -145,8 +161,12 @@ def _for_xla(scheduling: Pass, on_cpu: bool = False, fusing: Sequence[Pass] = ()
         rewrite(
             "xla-partitioned-gathers", partitioned_gathers, lambda m: m.convention.outer_devices > 1
         ),
+        rewrite("xla-few-updates", few_updates),
         *_legalize({"keep-digits": keep_digits}, _XLA_AND_IREE | _XLA, fusing),
         pipeline.as_written(on_cpu),
+        rewrite("xla-long-chains", store_long_chains, may_run_on_cpu),
+        rewrite("xla-late-reads", read_before_writing, may_run_on_cpu),
+        Pass("xla-widened-bfloat16", pipeline.update_bfloat16_as_bits, may_widen_bfloat16),
         Pass("spare-buffers", pipeline.add_spares),
     ]
 
@@ -175,7 +195,9 @@ NATIVE = Target(
     "cpu",
     travels_as=CPU.name,
 )
-GPU = Target("gpu", _for_xla(_as_it_is("schedule-gpu")), "xla", ["cpu", "gpu"], "gpu")
+GPU = Target(
+    "gpu", _for_xla(_as_it_is("schedule-gpu"), usual_device="gpu"), "xla", ["cpu", "gpu"], "gpu"
+)
 IREE = Target(
     "iree",
     [

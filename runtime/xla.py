@@ -22,7 +22,7 @@ from edgewise.ir.types import TensorType
 from edgewise.runtime import devices, memory
 from edgewise.runtime.devices import Device
 from edgewise.runtime.disk_cache import DiskCache, key_for
-from edgewise.runtime.executable import Buffer
+from edgewise.runtime.executable import Buffer, Executable
 from edgewise.runtime.jaxlib_private import DeviceList, array_maker, batched_device_put
 from edgewise.runtime.native.lending import Address
 
@@ -169,6 +169,18 @@ class XlaExecutable:
             device.kind == "cpu" and type.nbytes >= memory.SMALLEST_KEPT and i not in donated
             for i, type in enumerate(params)
         ]
+
+    def retype_results(self, positions: Sequence[int], identity: Executable) -> None:
+        """Passes these results through `identity`, which takes over their memory as its types."""
+        execute = self.execute
+
+        def execute_and_retype(buffers: Sequence[Buffer]) -> list[Buffer]:
+            results: list[Buffer] = execute(buffers)
+            for r, x in zip(positions, identity.run([results[r] for r in positions]), strict=True):
+                results[r] = x
+            return results
+
+        self.execute = execute_and_retype
 
     def run(self, buffers: Sequence[Buffer]) -> list[Buffer]:
         try:

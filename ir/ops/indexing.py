@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from edgewise.ir import dims, dtypes
-from edgewise.ir.core import Op, Value
+from edgewise.ir.core import OPS, Op, Value
 from edgewise.ir.dims import Shape
 from edgewise.ir.errors import ShapeError
 from edgewise.ir.ops.creation import iota, zeros_like
-from edgewise.ir.ops.elementwise import add, cast, eq, maximum, minimum, select
+from edgewise.ir.ops.elementwise import add, cast, eq, maximum, minimum, ne, select
 from edgewise.ir.ops.layout import reshaped, size_like, spread
 from edgewise.ir.ops.rules import (
     Axes,
@@ -152,10 +152,37 @@ def in_range(indices: Sequence[Value], sizes: Shape) -> Value:
     return inside
 
 
+def flat_position(indices: Sequence[Value], sizes: Shape) -> Value:
+    """One number for the position that each index names, and -1 for those out of range."""
+    flat = splat(0, indices[0].type.with_dtype(dtypes.i64))
+    for index, size in zip(indices, sizes, strict=True):
+        flat = flat * size_like(size, flat.type) + cast(index, dtypes.i64)
+    return select(in_range(indices, sizes), flat, -1)
+
+
+def ordinals(index: Value) -> Value:
+    return reshaped(iota(axis=0, shape=(index.type.size,), dtype=dtypes.i64), index.shape)
+
+
+def sorted_positions(indices: Sequence[Value], sizes: Shape) -> tuple[Value, ...]:
+    """The flat positions in ascending order, and the ordinal of each. Repeats keep their order."""
+    keys = reshaped(flat_position(indices, sizes), [indices[0].type.size])
+    return OPS["sort"].many(keys, ordinals(keys), axis=0)
+
+
+SORTING_COST = 64
+"""To sort an index takes about as long as to write so many elements."""
+
+
 def is_last(indices: Sequence[Value], sizes: Shape) -> Value:
     """Where an index is in range, and no later one names the same position."""
-    shape, axes = indices[0].shape, tuple(range(len(indices)))
-    ordinal = reshaped(iota(axis=0, shape=(dims.product(shape),), dtype=dtypes.i64), shape)
+    if dims.at_least(dims.product(sizes), SORTING_COST * indices[0].type.size + 1):
+        keys, order = sorted_positions(indices, sizes)
+        following = ordinals(keys) + 1
+        is_end = eq(following, size_like(keys.shape[0], keys.type))
+        ends_run = (is_end | ne(keys, gather(keys, following, axes=(0,)))) & (keys >= 0)
+        return reshaped(put_along(zeros_like(ends_run), order, ends_run, 0), indices[0].shape)
+    ordinal, axes = ordinals(indices[0]), tuple(range(len(indices)))
     nobody = splat(-1, ordinal.type.with_shape(sizes))
     latest = scatter(nobody, ordinal, *indices, axes=axes, combine="max")
     return eq(gather(latest, *indices, axes=axes), ordinal) & in_range(indices, sizes)

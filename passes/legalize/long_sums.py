@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Op, Value
-from edgewise.ir.ops.indexing import IN_TURN
+from edgewise.ir.ops.indexing import IN_TURN, flat_position, ordinals, sorted_positions
 from edgewise.ir.ops.reduction import accumulator
 from edgewise.ir.ops.rules import pick
 from edgewise.ir.types import TensorType
@@ -54,7 +54,8 @@ def _if_crowded(op: Op, careful: Branch, plain: Branch) -> Sequence[Value]:
     is_static = x.type.is_static and updates.type.is_static
     if not is_static or not dims.at_least(updates.type.size, _WIDE_ROW * index.type.size):
         return careful()
-    flat, size = _flat_position(op), min(int(_positions(op)), int(index.type.size))
+    flat = flat_position(op.operands[2:], pick(x.shape, op.attrs["axes"]))
+    size = min(int(_positions(op)), int(index.type.size))
     counts, ones = ops.splat(0, TensorType((size,), dtypes.i64)), ops.splat(1, flat.type)
     counts = ops.scatter(counts, ones, ops.rem(flat, size), axes=(0,), combine="add")
     return ops.build_cond(ops.all_(counts <= IN_TURN), plain, careful)
@@ -64,35 +65,25 @@ def _positions(op: Op) -> dims.Dim:
     return dims.product(pick(op.result.shape, op.attrs["axes"]))
 
 
-def _flat_position(op: Op) -> Value:
-    """One number for the position of each update, and -1 for those out of range."""
-    x, _, *indices = op.operands
-    sizes = pick(x.shape, op.attrs["axes"])
-    flat = ops.splat(0, indices[0].type.with_dtype(dtypes.i64))
-    for index, size in zip(indices, sizes, strict=True):
-        flat = flat * ops.size_like(size, flat.type) + ops.cast(index, dtypes.i64)
-    return ops.select(ops.in_range(indices, sizes), flat, -1)
-
-
-def _ordinals(index: Value) -> Value:
-    return ops.reshaped(ops.iota(axis=0, shape=(index.type.size,), dtype=dtypes.i64), index.shape)
+def first_alike(scatter: Op) -> Value:
+    """For each update, in one row, the ordinal of the first that goes to the same position."""
+    x, _, *indices = scatter.operands
+    keys, order = sorted_positions(indices, pick(x.shape, scatter.attrs["axes"]))
+    places = ordinals(keys)
+    is_new = ops.ne(keys, ops.gather(keys, places - 1, axes=(0,)))
+    starts = ops.prefixes(ops.select(is_new, places, 0), 0, ops.maximum, 0)
+    return ops.put_along(places, order, ops.gather(order, starts, axes=(0,)), 0)
 
 
 def _merged(op: Op) -> list[Value]:
     """New updates and a new first index: the first update to a position stands for all of them."""
     x, updates, index, *_ = op.operands
-    keys = ops.reshaped(_flat_position(op), [index.type.size])
-    places = _ordinals(keys)
-    keys, order = ops.sort.many(keys, places, axis=0)
-    is_new = ops.ne(keys, ops.gather(keys, places - 1, axes=(0,)))
-    starts = ops.running(ops.select(is_new, places, 0), axis=0, combine="max")
-    first = ops.put_along(places, order, ops.gather(order, starts, axes=(0,)), 0)
-
+    first = first_alike(op)
     rows = ops.reshaped(updates, (index.type.size, *updates.shape[index.rank :]))
     rows = ops.cast(rows, accumulator(x.dtype))
     totals = ops.scatter(ops.splat(_nothing(x), rows.type), rows, first, axes=(0,), combine="add")
     totals = ops.reshaped(ops.cast(totals, dtypes.widened(x.dtype)), updates.shape)
-    is_first = ops.reshaped(ops.eq(first, places), index.shape)
+    is_first = ops.reshaped(ops.eq(first, ordinals(first)), index.shape)
     return [totals, ops.select(is_first, ops.cast(index, dtypes.i64), -1)]
 
 
@@ -113,7 +104,7 @@ def _into_copies(op: Op) -> Value | None:
     axis, copies = op.attrs["axes"][0], count // run + 1
     first, *others = (ops.cast(index, dtypes.i64) for index in indices)
     before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    first = ops.select(ops.in_range([first], (size,)), _ordinals(first) / run * size + first, -1)
+    first = ops.select(ops.in_range([first], (size,)), ordinals(first) / run * size + first, -1)
     tables = ops.splat(_nothing(x), x.type.with_shape((*before, copies * size, *after)))
     tables = ops.scatter(tables, updates, first, *others, **op.attrs)
     tables = ops.reshaped(tables, (*before, copies, size, *after))
