@@ -158,10 +158,10 @@ def _for_xla(
         scheduling,
         _TILE_WINDOWS,
         rewrite("xla-long-products", long_products),
+        rewrite("xla-few-updates", few_updates),
         rewrite(
             "xla-partitioned-gathers", partitioned_gathers, lambda m: m.convention.outer_devices > 1
         ),
-        rewrite("xla-few-updates", few_updates),
         *_legalize({"keep-digits": keep_digits}, _XLA_AND_IREE | _XLA, fusing),
         pipeline.as_written(on_cpu),
         rewrite("xla-long-chains", store_long_chains, may_run_on_cpu),

@@ -34,7 +34,7 @@ def pair_donations(function: Function, donated: Collection[int]) -> dict[int, in
 
 def _updated(value: Value) -> Value:
     """The value that this one is a new version of."""
-    while op := value.made_by(ops.scatter, ops.adamax):
+    while op := value.made_by(ops.scatter, ops.reshape, ops.adamax):
         value = op.operands[op.results.index(value)]
     return value
 
@@ -56,7 +56,10 @@ def keep_on_failure(function: Function, pairs: Mapping[int, int]) -> Function:
     late = dict.fromkeys(function.ops)
     for op in early:
         del late[op]
-    chains = {r: _scatters(function.results[r], function.params[p]) for p, r in pairs.items()}
+    chains = {
+        r: [op for op in _writes(function.results[r], function.params[p]) if op.kind is ops.scatter]
+        for p, r in pairs.items()
+    }
     in_place = {r for r, chain in chains.items() if chain and all(op in late for op in chain)}
     guarded = {op for r in in_place for op in chains[r]}
     # A select, too, serves all readers. Otherwise they would need the old array after its update.
@@ -91,13 +94,13 @@ def keep_on_failure(function: Function, pairs: Mapping[int, int]) -> Function:
         return remove_dead_code(builder.finish(results, function.name))
 
 
-def _scatters(new: Value, old: Value) -> list[Op]:
-    """The scatters that turn `old` into `new`, in order. Empty, if other ops take part."""
-    scatters: list[Op] = []
-    while op := new.made_by(ops.scatter):
-        scatters.insert(0, op)
+def _writes(new: Value, old: Value) -> list[Op]:
+    """The ops that turn `old` into `new`, in order, if all are scatters and reshapes."""
+    writes: list[Op] = []
+    while op := new.made_by(ops.scatter, ops.reshape):
+        writes.insert(0, op)
         new = op.operands[0]
-    return scatters if new is old else []
+    return writes if new is old else []
 
 
 def _dropping(passed: Value, scatter: Op, operands: Sequence[Value]) -> Value:
@@ -108,8 +111,11 @@ def _dropping(passed: Value, scatter: Op, operands: Sequence[Value]) -> Value:
 
 
 def _only_if(passed: Value, new: Value, old: Value) -> Value:
-    if new is not old and not _scatters(new, old):
+    if new is not old and not _writes(new, old):
         return ops.select(ops.spread(passed, new.shape), new, old)
-    for op in _scatters(new, old):
-        old = _dropping(passed, op, [old, *op.operands[1:]])
+    for op in _writes(new, old):
+        if op.kind is ops.reshape:
+            old = ops.reshape(old, **op.attrs)
+        else:
+            old = _dropping(passed, op, [old, *op.operands[1:]])
     return old

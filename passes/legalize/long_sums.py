@@ -71,7 +71,7 @@ def first_alike(scatter: Op) -> Value:
     keys, order = sorted_positions(indices, pick(x.shape, scatter.attrs["axes"]))
     places = ordinals(keys)
     is_new = ops.ne(keys, ops.gather(keys, places - 1, axes=(0,)))
-    starts = ops.prefixes(ops.select(is_new, places, 0), 0, ops.maximum, 0)
+    starts = ops.running(ops.select(is_new, places, 0), axis=0, combine="max")
     return ops.put_along(places, order, ops.gather(order, starts, axes=(0,)), 0)
 
 

@@ -57,7 +57,9 @@ def read_before_writing(function: Function, parent: Builder | None = None) -> Fu
 
     with Builder(parent) as builder:
         reordered = dataclasses.replace(function, ops=tuple(order))
-        return builder.finish(inline(reordered, builder.params_like(function), build), function.name)
+        return builder.finish(
+            inline(reordered, builder.params_like(function), build), function.name
+        )
 
 
 def _reads_of_overwritten(function: Function) -> dict[Op, list[Op]]:
@@ -116,6 +118,8 @@ def _after(reads: Sequence[Value], index: Value) -> Value:
 
     def never() -> list[Value]:
         are_zero = (ops.all_(ops.eq(x, ops.zeros_like(x))) for x in reads)
-        return [ops.spread(ops.cast(functools.reduce(ops.and_, are_zero), index.dtype), index.shape)]
+        return [
+            ops.spread(ops.cast(functools.reduce(ops.and_, are_zero), index.dtype), index.shape)
+        ]
 
     return ops.build_cond(ops.barrier(ops.splat(True, PREDICATE)), lambda: [index], never)[0]

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from edgewise.ir import dims, ops
+from edgewise.ir import dims
 from edgewise.ir.builder import Builder, copy_op, inline
 from edgewise.ir.core import Function, Op, Trait, Value
 from edgewise.passes.targets.cpu.axis_view import stored
@@ -74,6 +74,8 @@ def _storable(function: Function) -> set[Value]:
     for op in function.ops:
         if not _is_fused(op):
             backed.update(op.results if op.operands else ())
-        elif any(x in backed and dims.at_least(x.type.size, op.result.type.size) for x in op.operands):
+        elif any(
+            x in backed and dims.at_least(x.type.size, op.result.type.size) for x in op.operands
+        ):
             backed.add(op.result)
     return {x for x in backed if x.op and x.op.kind.elementwise and x.type.size != 1}

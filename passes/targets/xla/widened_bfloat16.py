@@ -37,7 +37,9 @@ def _written(function: Function) -> set[Value]:
         elif op.kind in (ops.while_, ops.cond):
             for region in op.regions.values():
                 inside = _written(region)
-                found.update(x for x, y in zip(op.results, region.results, strict=False) if y in inside)
+                found.update(
+                    x for x, y in zip(op.results, region.results, strict=False) if y in inside
+                )
     return found
 
 
@@ -57,7 +59,11 @@ def _on_bits(
 
 def _held_as_bits(x: Value) -> Value | None:
     op = x.made_by(ops.bitcast)
-    return op.operands[0] if op and (op.operands[0].dtype, x.dtype) == (dtypes.i16, dtypes.bf16) else None
+    return (
+        op.operands[0]
+        if op and (op.operands[0].dtype, x.dtype) == (dtypes.i16, dtypes.bf16)
+        else None
+    )
 
 
 def _as_bits(values: Sequence[Value], chosen: Collection[int]) -> list[Value]:
@@ -79,6 +85,9 @@ def _build(written: set[Value], op: Op, operands: Sequence[Value]) -> Sequence[V
         attrs["body"] = _on_bits(attrs["body"], taken, given, current())
     elif op.kind is ops.cond:
         taken = held
+        for branch in op.regions.values():
+            passed = {branch.params[i - 1] for i in held}
+            given |= {i for i, x in enumerate(branch.results) if x in passed}
         for name, branch in op.regions.items():
             attrs[name] = _on_bits(branch, {i - 1 for i in taken}, given, current())
     elif _sets_bfloat16(op):
