@@ -145,8 +145,10 @@ _XLA = {
 def _for_xla(
     scheduling: Pass, on_cpu: bool = False, fusing: Sequence[Pass] = (), usual_device: str = "cpu"
 ) -> list[Pass]:
-    def may_run_on_cpu(module: Module) -> bool:
-        return (module.convention.device_kind or usual_device) == "cpu"
+    def is_for_one_cpu(module: Module) -> bool:
+        """Values are stored by a branch, for which XLA's partitioner would gather the shards."""
+        how = module.convention
+        return (how.device_kind or usual_device) == "cpu" and not how.is_partitioned
 
     def may_widen_bfloat16(module: Module) -> bool:
         how = module.convention
@@ -164,8 +166,8 @@ def _for_xla(
         ),
         *_legalize({"keep-digits": keep_digits}, _XLA_AND_IREE | _XLA, fusing),
         pipeline.as_written(on_cpu),
-        rewrite("xla-long-chains", store_long_chains, may_run_on_cpu),
-        rewrite("xla-late-reads", read_before_writing, may_run_on_cpu),
+        rewrite("xla-long-chains", store_long_chains, is_for_one_cpu),
+        rewrite("xla-late-reads", read_before_writing, is_for_one_cpu),
         Pass("xla-widened-bfloat16", pipeline.update_bfloat16_as_bits, may_widen_bfloat16),
         Pass("spare-buffers", pipeline.add_spares),
     ]

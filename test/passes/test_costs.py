@@ -219,11 +219,11 @@ def chain(step, length):
 def test_the_code_of_a_chain_is_linear_in_its_length(name):
     step, shape = STEPS[name]
     x, sizes = numbers(shape, np.float32), []
-    for length in (8, 32):
+    for length in (13, 52):
         jitted = on_cpu(chain(step, length))
         assert_same_bits(jitted(x), chain(step, length)(x))
         sizes.append(executable_of(jitted).hlo().count(" multiply("))
-    assert 0 < sizes[1] <= 4 * sizes[0]
+    assert 0 < sizes[1] <= 4.5 * sizes[0]
 
 
 def test_a_chain_in_a_loop_is_stored_too(on_target):
@@ -237,9 +237,19 @@ def test_a_short_chain_stays_fused():
     assert "stablehlo.if" not in program.stablehlo("cpu")
 
 
+def test_the_gradient_of_a_layer_stays_fused():
+    def loss(x):
+        normal = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-5)
+        return (ew.nn.softmax(normal) ** 2).sum()
+
+    program = ew.trace(ew.grad(loss), numbers((8, 100), np.float32))
+    branches = [program.stablehlo(target).count("stablehlo.if") for target in ("portable", "gpu")]
+    assert branches[0] == branches[1]
+
+
 def test_a_chain_of_broadcasts_is_not_stored():
     def centred(a, b):
-        return chain(lambda x: x - x.sum(), 8)(a[:, None] * b).sum()
+        return chain(lambda x: x - x.sum(), 20)(a[:, None] * b).sum()
 
     a = numbers(500, np.float32)
     assert "stablehlo.if" not in ew.trace(centred, a, a).stablehlo("cpu")

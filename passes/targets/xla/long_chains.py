@@ -2,20 +2,22 @@
 
 In a chain such as `x = x + np.roll(x, 1)` or `x = x - x.mean()`, each step has a loop of its own,
 which so computes all the steps before it again. Code and work grow with the square of the length.
-Storing the value after each step makes them linear.
+Storing the value on the way makes them linear.
 """
 
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from edgewise.ir import dims
+from edgewise.ir import dims, ops
 from edgewise.ir.builder import Builder, copy_op, inline
 from edgewise.ir.core import Function, Op, Trait, Value
 from edgewise.passes.targets.cpu.axis_view import stored
 
-MOST_STEPS = 4
-"""A chain's last steps, and so all of a short one, stay fused: storing costs passes over memory."""
+MOST_STEPS = 12
+"""So many stay fused, as a layer and its gradient do: to store a value costs passes over memory."""
+_JOINING_STEP = 3
+"""A step counts as so many where it feeds a concatenation or a pad, whose loops are slow."""
 
 
 class Readers(NamedTuple):
@@ -56,7 +58,8 @@ def _links_to_store(function: Function) -> set[Op]:
             readers = _joined(uses.pop(op.result, []))
             if readers.steps > MOST_STEPS and len(readers.loops) > 1 and op.result in storable:
                 links.add(op)
-                readers = Readers(frozenset([op]), readers.steps)
+                # A long stencil is fastest with every step stored, so there the count goes on.
+                readers = Readers(frozenset([op]), readers.steps if _joins(readers.loops) else 0)
         for x in op.operands:
             uses[x].append(readers)
     return links
@@ -64,8 +67,14 @@ def _links_to_store(function: Function) -> set[Op]:
 
 def _joined(uses: Sequence[Readers]) -> Readers:
     loops = frozenset[Op | Value]().union(*(use.loops for use in uses))
-    is_fork = all(use.loops != loops for use in uses)
-    return Readers(loops, max((use.steps for use in uses), default=0) + is_fork)
+    longest = max(uses, key=lambda use: use.steps, default=Readers())
+    if any(use.loops == loops for use in uses):
+        return Readers(loops, longest.steps)
+    return Readers(loops, longest.steps + (_JOINING_STEP if _joins(loops - longest.loops) else 1))
+
+
+def _joins(loops: frozenset[Op | Value]) -> bool:
+    return any(isinstance(x, Op) and x.kind in (ops.concat, ops.pad) for x in loops)
 
 
 def _storable(function: Function) -> set[Value]:
