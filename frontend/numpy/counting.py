@@ -35,6 +35,7 @@ from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.context import context
 from edgewise.ir.dims import Dim
 from edgewise.ir.errors import ShapeError, TraceError
+from edgewise.ir.keys import to_bits
 from edgewise.ir.ops.reduction import accumulator
 from edgewise.ir.ops.rules import check_dtype, check_same_shape
 
@@ -147,9 +148,13 @@ def _even_bin(x: Array, edges: Array, exact: Any) -> Array:
         return array(place * step + low, edges.dtype)
 
     guess = array(floor((array(x, wide) - low) / step), exact.dtype)
-    guess = where(guess < count, guess, count - 1)
-    is_higher = (x >= edge(guess + 1)) & (guess < count - 1)
-    return array(guess, dtypes.i32) - (x < edge(guess)) + is_higher
+    last = count - 1
+    guess = where(guess < last, guess, last)
+    higher = where(guess < last, guess + 1, last)
+    found = where(x < edge(guess), guess - 1, where(x >= edge(higher), higher, guess))
+    # Beside this power of two, a whole number is the last bits. A cast would test for its range.
+    power = array(2.0 ** dtypes.finfo(exact.dtype).nmant, exact.dtype)
+    return Tracer(to_bits(value(found + power))) - Tracer(to_bits(value(power)))
 
 
 def _counts(

@@ -42,8 +42,7 @@ class Kth(Ranked):
         for line in tile.each_line():
 
             def read(i: Register, width: int, line: Line = line) -> Register:
-                if width > 1:
-                    line.prefetch(i, width)
+                line.prefetch(i, width)
                 return self.rank(line.element(i, width))
 
             if self.is_sliding:

@@ -36,6 +36,7 @@ _MOST_PREFETCHED = 512
 def map_line(tile: Tile, line: Line) -> None:
     """All is read before anything is written, so a result may take an operand's place."""
     for i, width in tile.code.sweep(tile.start, tile.stop, WIDTH):
+        line.prefetch(i, width)
         for target, x in zip(tile.results, line.evaluate(i, width), strict=True):
             line.write(target, i, x)
 

@@ -150,6 +150,8 @@ class Reading:
     steps: tuple[Step, ...]
     results: tuple[DType, ...]
     result_step: Step
+    streamed: tuple[bool, ...]
+    """The leaves that are not far smaller than the largest, and so stay in no cache."""
 
     @staticmethod
     def of(nests: Sequence[Nest], results: Iterable[Value]) -> Reading:
@@ -157,7 +159,11 @@ class Reading:
         sizes = [*(x.dtype.itemsize for x in formula.leaves), 1]
         strides = zip(*(nest.along.strides for nest in nests), strict=True)
         *steps, result_step = map(Step.of, strides, sizes)
-        return Reading(formula, tuple(steps), tuple(x.dtype for x in results), result_step)
+        extents = [x.layout.extent for x in nests[0].inputs]
+        streamed = tuple(2 * extent > max(extents) for extent in extents)
+        return Reading(
+            formula, tuple(steps), tuple(x.dtype for x in results), result_step, streamed
+        )
 
 
 class Tile:
@@ -251,10 +257,10 @@ class Line:
         return evaluate(code, formula, given | self._tile.numbers, width)
 
     def prefetch(self, i: Register, width: int, ahead: int = 4096) -> None:
-        """Asks for what lies so many bytes beyond this vector, in each array that is contiguous."""
-        for x, step, start in zip(
-            self._reading.formula.leaves, self._reading.steps, self._starts, strict=True
-        ):
+        """Asks for what lies so many bytes beyond this vector, in each large, contiguous array."""
+        reading = self._reading
+        leaves = zip(reading.formula.leaves, reading.steps, self._starts, strict=True)
+        for x, step, start in itertools.compress(leaves, reading.streamed if width > 1 else ()):
             if sign := {Step.NEXT: 1, Step.BACK: -1}.get(step):
                 for offset in range(ahead, ahead + width * x.dtype.itemsize, CACHE_LINE):
                     self._tile.code.prefetch(start + (i * x.dtype.itemsize + offset) * sign)

@@ -24,8 +24,7 @@ class _Adding(Kernel):
 
     def total(self, line: Line, start: Register, stop: Register) -> Register:
         def term(i: Register, width: int) -> Register:
-            if width > 1:
-                line.prefetch(i, width)
+            line.prefetch(i, width)
             return self.accumulator.enter(line.element(i, width))
 
         return self.accumulator.total(term, start, stop)
@@ -75,8 +74,7 @@ class Sum(_Adding):
             for i, width in code.sweep(tile.start, tile.stop, WIDTH):
                 total = totals.vector(i, width)
                 for line, ahead in zip(lines, later, strict=True):
-                    if width > 1:
-                        ahead.prefetch(i, width, ahead=0)
+                    ahead.prefetch(i, width, ahead=0)
                     total += self.accumulator.enter(line.element(i, width))
                 totals[i] = total
         for i, width in code.sweep(tile.start, tile.stop, WIDTH):

@@ -91,15 +91,20 @@ def _suits_network(site: Site) -> bool:
     )
 
 
+def _is_better_by_blocks(site: Site) -> bool:
+    """XLA reads long columns side by side, where a kernel would go down each. It sorts slowly."""
+    op = site.op
+    is_few = op.attrs["k"] <= thresholds.FEW and op.operands[0].dtype.itemsize <= 4
+    return is_few and length_of(op) >= 256 and lies_across(site.term.largest(site.lent), op.axes[0])
+
+
 @selections.rule(ops.top_k, ops.kth)
 def some_places(site: Site) -> Replace | None:
     op = site.op
     if not _pays_as_sort(site):
         return None
     family = "network" if _suits_network(site) else op.kind.name
-    # XLA reads long columns side by side, where a kernel would go down each.
-    is_long = family == "top_k" and length_of(op) >= 8 * op.attrs["k"]
-    if is_long and lies_across(site.term.largest(site.lent), op.attrs["axis"]):
+    if family == "top_k" and _is_better_by_blocks(site):
         return None
     terms = list(zip(site.terms(*op.operands), op.operands, strict=True))
 
