@@ -114,8 +114,11 @@ def to_numpy(result: Any) -> Any:
 
 def our_temporaries(jitted: Any) -> int:
     """The most that any executable of an `ew.jit` function needs."""
-    executables = [runner.built.executable for runner in jitted._executables.runners()]
-    return max(x.loaded.get_compiled_memory_stats().temp_size_in_bytes for x in executables)
+    return max(
+        runner.built.executable.loaded.get_compiled_memory_stats().temp_size_in_bytes
+        + sum(type.nbytes for type in runner.built.workspaces)
+        for runner in jitted._executables.runners()
+    )
 
 
 def jax_temporaries(jitted: Any, *args: Any) -> int:

@@ -27,6 +27,7 @@ class Built(NamedTuple):
     lent: Collection[int] = ()
     recycled: Sequence[int] = ()
     """The results that are written into spare buffers. `Module` tells of the other fields."""
+    workspaces: Sequence[TensorType] = ()
 
 
 class Backend(NamedTuple):
@@ -65,8 +66,9 @@ def _build_xla(
     executable = xla.XlaExecutable(loaded, device, params, results, module.aliases, module.lent)
     if retyped := {r: params[p] for p, r in module.aliases.items() if results[r] != params[p]}:
         executable.retype_results([*retyped], _identity(tuple(retyped.values()), device))
+    recycled = [r for r in module.spares.values() if r < len(function.results)]
     return Built(
-        executable, module.failures, module.aliases, module.lent, [*module.spares.values()]
+        executable, module.failures, module.aliases, module.lent, recycled, module.workspaces
     )
 
 

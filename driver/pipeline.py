@@ -7,7 +7,7 @@ import io
 import itertools
 import operator
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from edgewise.driver import kernels
@@ -31,6 +31,7 @@ from edgewise.passes.targets.native.lookups import form_gathers
 from edgewise.passes.targets.native.maps import form_maps
 from edgewise.passes.targets.native.schedule import form_kernels
 from edgewise.passes.targets.native.sums import form_sums
+from edgewise.passes.targets.native.workspaces import workspaces
 from edgewise.passes.targets.xla.widened_bfloat16 import update_as_bits
 from edgewise.passes.transforms.sharding.layouts import Layout, propagate, whole
 from edgewise.passes.transforms.sharding.selection import select_per_shard
@@ -82,6 +83,8 @@ class Module:
     """The result that takes over each donated parameter's memory."""
     spares: Mapping[int, int] = field(default_factory=dict)
     """The same for the spare buffers, which follow the arguments."""
+    workspaces: Sequence[TensorType] = ()
+    """Results that only keep memory warm. They follow the function's own."""
     lent: Mapping[int, Strides] = field(default_factory=dict)
     """Those of the offered arguments that are passed by address."""
     layouts: Sequence[Layout] = ()
@@ -200,6 +203,14 @@ def add_status(module: Module) -> None:
 def update_bfloat16_as_bits(module: Module) -> None:
     pairs = module.aliases if module.convention.bfloat16_as_bits else {}
     module.function = update_as_bits(module.function, pairs)
+
+
+def add_workspaces(module: Module) -> None:
+    function = module.function
+    if found := workspaces(function, module.convention.recycles):
+        own, status = ops.split(function.results, len(function.results) - bool(module.failures))
+        module.function = replace(function, results=(*own, *found, *status))
+        module.workspaces = [x.type for x in found]
 
 
 def add_spares(module: Module) -> None:

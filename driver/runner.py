@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from edgewise.driver.arguments import Argument
-from edgewise.driver.array import SHARED, DeviceArray, _xla, placement
+from edgewise.driver.array import SHARED, DeviceArray, Placement, _xla, placement
 from edgewise.driver.backends import Built
 from edgewise.frontend.core.host import host_array
 from edgewise.ir.types import TensorType
@@ -36,10 +36,11 @@ class Runner:
         self._names = names
         self._results = [placement(type, device) for type in result_types]
         self._donated = sorted(donated)
+        self._workspaces = [placement(type, device) for type in built.workspaces]
 
     def __call__(self, arguments: Sequence[Argument]) -> list[DeviceArray]:
-        executable, failures, aliases, _, recycled = self.built
-        device = self.device
+        built, device = self.built, self.device
+        failures, aliases, recycled = built.failures, built.aliases, built.recycled
         buffers = [
             x._buffer
             if type(x) is DeviceArray and x._placement.device == device and x._buffer is not None
@@ -47,10 +48,14 @@ class Runner:
             for i, x in enumerate(arguments)
         ]
         given_up = self._give_up(arguments, buffers) if self._donated else {}
-        if recycled:
-            buffers += map(self._spare_buffer, recycled)
-        outputs = executable.run(buffers)
+        if recycled or self._workspaces:
+            buffers += map(
+                _spare_buffer, [*(self._results[r] for r in recycled), *self._workspaces]
+            )
+        outputs = built.executable.run(buffers)
         results = list(map(DeviceArray, outputs, self._results))
+        for position, where in enumerate(self._workspaces, len(results)):
+            memory.results.give(where, where.type.nbytes, outputs[position])
         for r in recycled:
             where = self._results[r]
             results[r]._lease = memory.Lease(where, where.type.nbytes, outputs[r])
@@ -69,15 +74,10 @@ class Runner:
 
     def shortcut(self, like: Sequence[Argument]) -> Callable[[Sequence[Any]], DeviceArray] | None:
         """A bare call, for one result and nothing to transfer, donate, recycle or check."""
-        executable, failures, _, _, recycled = self.built
+        built, executable = self.built, self.built.executable
         is_placed = all(type(x) is DeviceArray and x._placement.device == self.device for x in like)
-        if (
-            failures
-            or recycled
-            or self._donated
-            or not is_placed
-            or not hasattr(executable, "execute")
-        ):
+        has_more = built.failures or built.recycled or built.workspaces or self._donated
+        if has_more or not is_placed or not hasattr(executable, "execute"):
             return None
         execute, (where,) = executable.execute, self._results
 
@@ -116,6 +116,6 @@ class Runner:
             donors[p] = x
         return donors
 
-    def _spare_buffer(self, result: int) -> Buffer:
-        where = self._results[result]
-        return _xla().spare_buffer(where, where.type, where.device)
+
+def _spare_buffer(where: Placement) -> Buffer:
+    return _xla().spare_buffer(where, where.type, where.device)

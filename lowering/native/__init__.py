@@ -19,6 +19,7 @@ _FAMILIES = {
     "segments": sums.plan_segments,
     "tally": tally.plan,
     "search": lookups.plan_search,
+    "take": lookups.plan_take,
     "gather": lookups.plan_gather,
     "map": maps.plan_map,
     "scatter": maps.plan_scatter,

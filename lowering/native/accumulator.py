@@ -22,7 +22,6 @@ _JOINS: dict[str, Callable[[Register, Register], Register]] = {
     "mul": operator.mul,
     "max": Register.max,
     "min": Register.max,
-    "set": lambda total, term: term,
 }
 
 

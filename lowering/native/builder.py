@@ -82,9 +82,13 @@ class Register:
     def __invert__(self) -> Register:
         return self ^ ~np.zeros((), self.dtype)
 
-    def select(self, if_true: Operand, if_false: Operand) -> Register:
+    def select(self, if_true: Operand, if_false: Operand, is_random: bool = False) -> Register:
+        """Unless told that it `is_random`, LLVM may make a branch of it."""
         a, b = (x.spread(self.width) for x in self.code.alike(if_true, if_false))
-        return a.like(self.code.llvm.select(self.value, a.value, b.value))
+        chosen = self.code.llvm.select(self.value, a.value, b.value)
+        if is_random:
+            chosen.set_metadata("unpredictable", self.code.function.module.add_metadata([]))
+        return a.like(chosen)
 
     def intrinsic(self, name: str, *others: Operand) -> Register:
         """One whose operands and result have the same type."""

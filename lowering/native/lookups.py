@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 
 from edgewise.ir.core import Op
 from edgewise.ir.dtypes import DType, i64
 from edgewise.ir.formulas import Formula
-from edgewise.ir.keys import Order
 from edgewise.ir.ops.rules import pick, without
 from edgewise.ir.strides import Strided, dense_strides
 from edgewise.lowering.native.builder import Span
-from edgewise.lowering.native.elementwise import apply
 from edgewise.lowering.native.launch import Kernel, Launch, Task, launch
 from edgewise.lowering.native.maps import WIDTH, map_line, map_nest
 from edgewise.lowering.native.nest import (
@@ -26,8 +25,9 @@ from edgewise.lowering.native.nest import (
     split_last,
 )
 
+SEARCHES_AT_ONCE = 8
 _STEP_COST = 16
-"""A step of a search takes about as long as reading so many bytes."""
+"""A lookup, or a step of a search, takes about as long as reading so many bytes."""
 
 
 @dataclass(frozen=True)
@@ -48,28 +48,70 @@ class Gather(Kernel):
 
 
 @dataclass(frozen=True)
-class Search(Kernel):
-    """The lanes take their steps together, so that their loads overlap and none branches."""
+class Take(Kernel):
+    """A gather of single elements. The formula gives its indices."""
 
-    order: Order
+    def build(self, task: Task) -> None:
+        code, (dtype,) = task.code, self.reading.results
+        tile = task.tile(self.reading, details=3 + 2 * len(self.reading.formula.roots))
+        table, sizes, strides = (
+            tile.address(*tile.details[:3]),
+            tile.details[3::2],
+            tile.details[4::2],
+        )
+        for line in tile.each_line():
+            for i, width in code.sweep(tile.start, tile.stop, WIDTH):
+                line.prefetch(i, width)
+                addresses = table
+                for index, size, stride in zip(
+                    line.evaluate(i, width), sizes, strides, strict=True
+                ):
+                    addresses += index.cast(i64).max(0).min(size - 1) * stride
+                found = [code.load(addresses.lane(n), dtype) for n in range(width)]
+                line.write(tile.results[0], i, code.vector(found))
+
+
+@dataclass(frozen=True)
+class Search(Kernel):
+    """Of integers. Several take their steps together, so that their loads overlap."""
+
     side: str
 
     def build(self, task: Task) -> None:
         code, tile = task.code, task.tile(self.reading, details=2)
-        table, size = Span(task.buffers[tile.details[0]], self.order.dtype), tile.details[1]
+        table = Span(task.buffers[tile.details[0]], self.reading.formula.roots[0].dtype)
         for line in tile.each_line():
-            for i, width in code.sweep(tile.start, tile.stop, WIDTH):
-                keys = apply(self.order.rank_of, line.element(i, width))
-                low, span = code.variable(code.constant(0, i64, width)), code.variable(size + 1)
+            for i, width in code.sweep(tile.start, tile.stop, SEARCHES_AT_ONCE):
+                keys, span = line.element(i, width), code.variable(tile.details[1] + 1)
+                lanes = [(keys.lane(n), code.variable(0)) for n in range(width)]
                 with code.while_(lambda: span.get() > 1):  # noqa: B023
                     half = span.get() >> 1
-                    later = table + (half - 1)
-                    entries = code.vector([later[low.get().lane(n)] for n in range(width)])
-                    ranks = apply(self.order.rank_of, entries)
-                    is_passed = ranks < keys if self.side == "left" else ranks <= keys
-                    low.set(is_passed.select(low.get() + half, low.get()))
+                    for key, low in lanes:
+                        entry = (table + (half - 1))[low.get()]
+                        is_passed = entry < key if self.side == "left" else entry <= key
+                        low.set(is_passed.select(low.get() + half, low.get(), is_random=True))
                     span.set(span.get() - half)
-                line.write(tile.results[0], i, low.get())
+                for n, (_, low) in enumerate(lanes):
+                    line.write(tile.results[0], i + n, low.get())
+
+
+def plan_take(kernel_op: Op, buffers: Buffers) -> Launch:
+    op = kernel_op.attrs["body"].ops[-1]
+    table, nest = (
+        buffers.input(op.operands[0]),
+        map_nest(Formula(op.operands[1:]), buffers, buffers.results),
+    )
+    sizes, strides, offset = table.layout
+    nest.cut(TILE_BYTES // _STEP_COST)
+    nest.details = (
+        table.buffer,
+        table.is_lent,
+        offset,
+        *itertools.chain(*zip(sizes, strides, strict=True)),
+    )
+    return launch(
+        Take(Reading.of([nest], op.results)), [nest], int(op.result.type.size) * _STEP_COST
+    )
 
 
 def plan_gather(kernel_op: Op, buffers: Buffers) -> Launch:
@@ -101,5 +143,5 @@ def plan_search(kernel_op: Op, buffers: Buffers) -> Launch:
     each = _STEP_COST * size.bit_length()
     nest.cut(max(TILE_BYTES // each, 1))
     nest.details = buffers.input(table).buffer, size
-    kernel = Search(Reading.of([nest], op.results), Order(table.dtype), op.attrs["side"])
+    kernel = Search(Reading.of([nest], op.results), op.attrs["side"])
     return launch(kernel, [nest], int(keys.type.size) * each)

@@ -173,7 +173,7 @@ class Tile:
         self, buffers: Span, nest: Span, number: Register, reading: Reading, details: int = 0
     ) -> None:
         self.code: Code = number.code
-        self.reading = reading
+        self.reading, self._buffers = reading, buffers
         code, cursor = self.code, itertools.count()
 
         def read(count: int) -> list[Register]:
@@ -184,11 +184,7 @@ class Tile:
         self.numbers = {
             x: code.load((nest + next(cursor)).address, x.dtype) for x in reading.formula.numbers
         }
-        starts = []
-        for _ in reading.steps:
-            buffer, is_lent, offset = read(3)
-            holder = is_lent.differs(0).select(buffers[buffer], (buffers + buffer).address)
-            starts.append(code.variable(code.load(holder) + offset))
+        starts = [code.variable(self.address(*read(3))) for _ in reading.steps]
         starts.append(code.variable(0))
         self.length, *self.strides = read(1 + len(starts))
         self.rows, *self._row_strides = read(1 + len(starts))
@@ -206,6 +202,11 @@ class Tile:
             self.rows * block // self.blocks for block in (self.block, self.block + 1)
         )
         self.start, self.stop = self.part_of(self.length)
+
+    def address(self, buffer: Register, is_lent: Register, offset: Register) -> Register:
+        """Where an input begins."""
+        holder = is_lent.differs(0).select(self._buffers[buffer], (self._buffers + buffer).address)
+        return self.code.load(holder) + offset
 
     def part_of(
         self, length: Register, multiple: int = CHUNK_MULTIPLE

@@ -43,9 +43,8 @@ class Tally(Kernel):
                 tile.results[0][i] = add.leave(total.get())
             code.leave()
         own = tables + tile.chunk * copies * stride
-        is_set = add.combine == "set"
-        for i, width in code.sweep(0, size if is_set else copies * stride, WIDTH):
-            own[i] = add.enter(old.vector(i, width)) if is_set else add.nothing(code, width)
+        for i, width in code.sweep(0, copies * stride, WIDTH):
+            own[i] = add.nothing(code, width)
         line, copy = tile.line(tile.first_row), (code.iota(WIDTH) & copies - 1) * stride
         for i, width in code.sweep(tile.start, tile.stop, WIDTH):
             line.prefetch(i, width)
@@ -59,16 +58,38 @@ class Tally(Kernel):
             table[at] = self.accumulator.join(table[at], terms.lane(lane))
 
 
+@dataclass(frozen=True)
+class Put(Kernel):
+    """One task sets them in turn, so the last wins."""
+
+    def build(self, task: Task) -> None:
+        code, tile = task.code, task.tile(self.reading, details=2)
+        (result,), size, nowhere = tile.results, tile.details[1], code.on_stack(1)
+        old, line = Span(task.buffers[tile.details[0]], result.dtype), tile.line(tile.first_row)
+        for i, width in code.sweep(0, size, WIDTH):
+            result[i] = old.vector(i, width)
+        for i, width in code.sweep(tile.start, tile.stop, WIDTH):
+            line.prefetch(i, width)
+            updates, index = line.evaluate(i, width)
+            is_inside = index.cast(i64).bitcast(u64) < size.bitcast(u64)
+            addresses = is_inside.select((result + index.cast(i64)).address, nowhere)
+            for lane in range(width):
+                code.store(addresses.lane(lane), updates.lane(lane))
+
+
 def plan(kernel_op: Op, buffers: Buffers) -> Launch:
     op = kernel_op.attrs["body"].ops[-1]
     table, *operands = op.operands
     nest, size = Lines.of(op, operands, buffers).along(), int(table.type.size)
-    add, copies = Accumulator(op.attrs["combine"], table.dtype), 1
-    if add.combine != "set":  # Of those the last wins, so they go in turn.
-        shortest = max(UPDATES_PER_BIN * size, TILE_BYTES // COST)
-        nest.chunks = max(1, min(MOST_PARTS, nest.along.size // shortest))
-        copies = COPIES if size <= SMALL_TABLE else 1
-    nest.details = buffers.input(table).buffer, size, copies
+    reading, cost = Reading.of([nest], op.results), nest.along.size * COST
+    nest.details = buffers.input(table).buffer, size
+    if op.attrs["combine"] == "set":
+        return launch(Put(reading), [nest], cost)
+    add, shortest = (
+        Accumulator(op.attrs["combine"], table.dtype),
+        max(UPDATES_PER_BIN * size, TILE_BYTES // COST),
+    )
+    nest.chunks = max(1, min(MOST_PARTS, nest.along.size // shortest))
+    nest.details += (copies := COPIES if size <= SMALL_TABLE else 1,)
     scratch_bytes = nest.chunks * copies * (size + 1) * add.type.itemsize
-    kernel = Tally(Reading.of([nest], op.results), add)
-    return launch(kernel, [nest], nest.along.size * COST, scratch_bytes, (nest.tiles, nest.tiles))
+    return launch(Tally(reading, add), [nest], cost, scratch_bytes, (nest.tiles, nest.tiles))

@@ -31,7 +31,7 @@ from edgewise.passes.parts.places import (
 )
 from edgewise.passes.rewriter import rebuild, record, remove_dead_code
 
-SMALL_SHARE = 4
+NEAR_SHARE, FAR_SHARE = 4, 16
 """An end is worth finding alone if the axis is so many times as long."""
 FEW_PLACES = 16
 NEAR_END = 64
@@ -86,8 +86,9 @@ class Demand:
         """Whether they come from the tail or from the head, or None for neither."""
         is_tail = self._reach(places, True) < self._reach(places, False)
         reach = self._reach(places, is_tail)
-        is_near = reach <= NEAR_END or len(places) > FEW_PLACES
-        return is_tail if is_near and reach * SMALL_SHARE <= self.length else None
+        if reach <= NEAR_END:
+            return is_tail if reach * NEAR_SHARE <= self.length else None
+        return is_tail if len(places) > FEW_PLACES and reach * FAR_SHARE <= self.length else None
 
     @property
     def is_small(self) -> bool:

@@ -117,7 +117,7 @@ def test_searches(side, dtype):
         table, keys = mixed((size,), dtype), mixed((2, count), dtype)
         for entries in (table, np.asarray(ew.sort(table))):
             ran = check(lambda *xs: np.searchsorted(*xs, side), entries, keys)
-            assert families(ran) == {"search"}
+            assert "search" in families(ran)
 
 
 GATHERS = {
@@ -136,7 +136,8 @@ GATHERS = {
 @pytest.mark.share(4)
 def test_gathers_from_an_argument(name, dtype):
     index = np.random.default_rng(0).integers(5, size=(3, 11))
-    assert "gather" in families(check(GATHERS[name], mixed((5, 6, 150), dtype), index))
+    ran = check(GATHERS[name], mixed((5, 6, 150), dtype), index)
+    assert ("take" if name == "elements" else "gather") in families(ran)
 
 
 @pytest.mark.parametrize("dtype", [name for name in TYPES if "int" in name])

@@ -37,7 +37,9 @@ def _needed_plain(kernel: Op, lent: Mapping[Value, Strides]) -> Iterator[Value]:
     for op in body.ops if lent else ():
         if op.kind is ops.scatter:
             yield op.operands[2 if kernel.attrs["family"] == "scatter" else 0]
-        elif op.kind in (ops.search, ops.gather):
-            yield from op.operands[:1] if op.kind is ops.search else op.operands[1:]
+        elif op.kind is ops.search:
+            yield op.operands[0]
+        elif op.kind is ops.gather and kernel.attrs["family"] != "take":
+            yield from op.operands[1:]
         elif is_view(op) and (place := place_of(op.result, lent))[1] is None:
             yield place[0]

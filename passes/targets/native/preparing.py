@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import copy_op
 from edgewise.ir.core import Value
-from edgewise.ir.keys import EXTREMES, LARGEST, moved_along
+from edgewise.ir.keys import EXTREMES, LARGEST, Order, moved_along
 from edgewise.ir.ops.rules import Axes, other_axes, pick
 from edgewise.passes.targets.native import thresholds
+from edgewise.passes.targets.native.lookups import pays_as_search
 from edgewise.passes.targets.native.selection import (
     LONGEST_NETWORK,
     length_of,
@@ -110,6 +111,14 @@ def scatter_into_vector(site: Site) -> Replace | None:
         return [ops.reshaped(found, table.shape)]
 
     return replace
+
+
+@prepare.rule(ops.search)
+def search_ranks(site: Site) -> Replace | None:
+    op, order = site.op, Order(site.op.operands[0].dtype)
+    if order.dtype in dtypes.INTEGER or not pays_as_search(op):
+        return None
+    return lambda new: [ops.search(*(order.rank_of(new[x]) for x in op.operands), **op.attrs)]
 
 
 def _reads_argument(site: Site) -> bool:

@@ -1,0 +1,39 @@
+"""Finds the large arrays that pass between kernels and XLA.
+
+XLA takes fresh pages for its temporaries at each call, which can cost more than the kernel. As
+further results, they are written into spare buffers, which are warm.
+"""
+
+import itertools
+from collections.abc import Callable
+
+from edgewise.ir import ops
+from edgewise.ir.core import Function, Value
+from edgewise.ir.types import TensorType
+
+MOST_BYTES = 2**27
+"""They share no memory with each other, as XLA's temporaries would."""
+
+
+def _stored(x: Value) -> Value:
+    while op := x.made_by(ops.reshape, ops.bitcast, ops.barrier):
+        x = op.operands[op.results.index(x)]
+    return x
+
+
+def workspaces(function: Function, is_recycled: Callable[[TensorType], bool]) -> list[Value]:
+    """Not one that is returned already, or that is changed in place: it would be copied."""
+    found, copied = [], list(function.results)
+    for op in function.ops:
+        if op.kind is ops.kernel and not op.attrs["in_place"]:
+            found += (*op.operands, *op.results)
+        elif op.kind in (ops.kernel, ops.scatter, ops.while_, ops.cond):
+            copied += op.operands if op.kind is not ops.scatter else op.operands[:1]
+    left_out = set(map(_stored, copied))
+    chosen = [
+        x
+        for x in dict.fromkeys(map(_stored, found))
+        if x.op and x.op.kind is not ops.constant and x not in left_out and is_recycled(x.type)
+    ]
+    totals = itertools.accumulate(x.type.nbytes for x in chosen)
+    return [x for x, total in zip(chosen, totals, strict=True) if total <= MOST_BYTES]
