@@ -82,7 +82,7 @@ class Register:
     def __invert__(self) -> Register:
         return self ^ ~np.zeros((), self.dtype)
 
-    def select(self, if_true: Operand, if_false: Operand, is_random: bool = False) -> Register:
+    def select(self, if_true: Operand, if_false: Operand, *, is_random: bool = False) -> Register:
         """Unless told that it `is_random`, LLVM may make a branch of it."""
         a, b = (x.spread(self.width) for x in self.code.alike(if_true, if_false))
         chosen = self.code.llvm.select(self.value, a.value, b.value)

@@ -244,3 +244,32 @@ def test_an_operand_that_xla_finds_to_be_the_overwritten_one_keeps_its_values():
     x = (X * 100).astype(np.int64)
     assert_same(native(dense, donate_argnames="x")(ew.asarray(x)), dense(x))
     assert_same(native(sparse, donate_argnames="x")(ew.asarray(x)), x + x[::-1])
+
+
+READ_IN_PLACE = {
+    "median": lambda x: np.median(x),
+    "medians": lambda x: (np.median(x[:7], 0), np.nanmedian(x, 0)),
+    "best, and their values": lambda x: np.take_along_axis(x, np.argsort(x)[:, -9:], 1),
+    "counts": lambda x: ((x > 1).sum(1), np.isnan(x).any(), np.cumsum(x > 0, 0)),
+    "running maximum": lambda x: np.maximum.accumulate(x, 1),
+    "search": lambda x: np.digitize(x, [-1, 0, 2]),
+    "rows and elements": lambda x: (x[np.arange(0, 300, 7) ** 2 % 300], x[x.argmax(0), 0]),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("name", READ_IN_PLACE)
+@pytest.mark.share(7)
+def test_ranks_totals_and_lookups_read_any_layout(name, layout, request):
+    x, fn = LAYOUTS[layout](X), READ_IN_PLACE[name]
+    if name != "median":  # Flattening may need a copy.
+        request.getfixturevalue("no_copies")
+    assert_same(native(fn)(x), fn(x))
+
+
+def test_what_passes_between_kernels_lies_in_reused_memory():
+    trimmed = native(lambda x: np.sort(x, axis=None)[1000:-1000].max())
+    memory.results.empty()
+    for x in (X, X + 1, X):
+        assert trimmed(x) == np.sort(x, axis=None)[-1001]
+        assert memory.results.held == X.nbytes

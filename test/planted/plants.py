@@ -92,15 +92,26 @@ def ragged_block_is_skipped():
 @plant("passes/test_schedule.py::test_a_product_is_tiled")
 def last_tile_is_short():
     def tile_product(op):
-        results = tiling.tile_product(op)
+        results = tiling.in_tiles(op, is_staged=False)
         return results and list(map(without_last_row, results))
 
     def without_last_row(x):
         rows = ops.iota(axis=0, shape=x.shape, dtype=dtypes.i64)
         return ops.select(rows < x.shape[0] - 1, x, 0)
 
-    for rules in tiling.tiling.by_root.values():
+    for rules in tiling.tiling().by_root.values():
         rules.insert(0, tile_product)
+
+
+@plant("passes/test_narrow_sorts.py::test_the_part_is_the_stable_sorts[xla-reversed-float32]")
+def reversed_sort_keeps_first_tie():
+    def the_wrong_way(op):
+        sort = op.operands[0].made_by(ops.sort)
+        if sort:
+            flipped = ops.sort.many(*sort.operands, **{**sort.attrs, "descending": True})
+            return flipped[sort.results.index(op.operands[0])]
+
+    add_rule(ops.reverse, the_wrong_way)
 
 
 @plant("native/test_selection_kernels.py::test_extremes[1-argmax-float32]")

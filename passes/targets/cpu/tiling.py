@@ -50,7 +50,7 @@ def _factor(x: Value, axis: int, depth: int = _SEARCH_DEPTH) -> Value | None:
     return next(filter(None, (_factor(*source, depth - 1) for source in set(sources))), None)
 
 
-def tile_product(op: Op, is_staged: bool) -> Replacement:
+def in_tiles(op: Op, is_staged: bool) -> Replacement:
     """A factor that would be staged or converted counts as the product does."""
     (x,) = op.operands
     if not x.type.is_static or not op.results[0].type.is_static or not op.results[0].type.size:
@@ -129,7 +129,9 @@ def _merged(op: Op, axis: int, count: int, height: int) -> list[Value]:
 def tiling(is_staged: bool = False) -> RuleSet:
     """With `is_staged`, kernels can take the tiles from arguments that would be copied whole."""
     rules = RuleSet()
-    rules.rule(*with_trait(Trait.SELECTS))(
-        functools.wraps(tile_product)(lambda op: tile_product(op, is_staged))
-    )
+
+    @rules.rule(*with_trait(Trait.SELECTS))
+    def tile_product(op: Op) -> Replacement:
+        return in_tiles(op, is_staged)
+
     return rules

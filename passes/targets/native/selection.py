@@ -33,7 +33,7 @@ def length_of(op: Op) -> int:
 def lies_across(layout: Strided, axis: int) -> bool:
     """Whether a vector's worth of other elements lie between neighbours along the axis."""
     shape, strides, _ = layout
-    nearer = [n for n, s in zip(shape, strides, strict=True) if abs(s) < abs(strides[axis])]
+    nearer = [n for n, s in zip(shape, strides, strict=True) if 0 < abs(s) < abs(strides[axis])]
     return math.prod(nearer) >= 16
 
 

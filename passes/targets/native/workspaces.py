@@ -23,7 +23,7 @@ def _stored(x: Value) -> Value:
 
 def workspaces(function: Function, is_recycled: Callable[[TensorType], bool]) -> list[Value]:
     """Not one that is returned already, or that is changed in place: it would be copied."""
-    found, copied = [], list(function.results)
+    found, copied = list[Value](), list(function.results)
     for op in function.ops:
         if op.kind is ops.kernel and not op.attrs["in_place"]:
             found += (*op.operands, *op.results)
