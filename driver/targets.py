@@ -169,7 +169,7 @@ def _for_xla(
         rewrite("xla-long-chains", store_long_chains, is_for_one_cpu),
         rewrite("xla-late-reads", read_before_writing, is_for_one_cpu),
         Pass("xla-widened-bfloat16", pipeline.update_bfloat16_as_bits, may_widen_bfloat16),
-        *([Pass("workspaces", pipeline.add_workspaces)] if fusing else []),
+        Pass("workspaces", pipeline.add_workspaces),
         Pass("spare-buffers", pipeline.add_spares),
     ]
 

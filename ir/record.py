@@ -61,6 +61,11 @@ class OpDef:
         self.expansion_rule = rule
         return rule
 
+    def expanded(self, operands: Sequence[Value], attrs: Mapping[str, Any]) -> Sequence[Value]:
+        assert self.expansion_rule is not None
+        built = self.expansion_rule(*operands, **attrs)
+        return [built] if isinstance(built, Value) else built
+
     def infer(self, types: Sequence[TensorType], attrs: Mapping[str, Any]) -> list[TensorType]:
         inferred = self.type_rule(*types, **attrs)
         return [inferred] if isinstance(inferred, TensorType) else inferred

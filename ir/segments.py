@@ -1,17 +1,8 @@
 """A scatter whose updates stand together by their index, as those of `reduceat` do."""
 
-import numpy as np
-
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Op, Value
-from edgewise.ir.dtypes import DType
-
-
-def _nothing(combine: str, dtype: DType) -> np.ndarray:
-    """It changes no total, not even -0."""
-    if combine == "add" or dtype in dtypes.COMPLEX:
-        return np.asarray(-np.zeros((), dtype))
-    return np.array(dtypes.limits(dtype)[combine == "min"], dtype)
+from edgewise.ir.ops.indexing import neutral
 
 
 def by_segments(rows: Value, starts: Value, combine: str) -> Value:
@@ -19,7 +10,7 @@ def by_segments(rows: Value, starts: Value, combine: str) -> Value:
     positions = ops.iota(axis=0, shape=rows.shape[:1], dtype=dtypes.i64)
     index = ops.search(starts, positions, side="right") - 1
     result = rows.type.with_shape((*starts.shape, *rows.shape[1:]))
-    totals = ops.splat(_nothing(combine, rows.dtype), result)
+    totals = ops.splat(neutral(combine, rows.dtype), result)
     return ops.scatter(totals, rows, index, axes=(0,), combine=combine)
 
 
@@ -31,6 +22,6 @@ def starts_of(scatter: Op) -> Value | None:
     if not found or found.attrs["side"] != "right":
         return None
     (starts, positions), number = found.operands, ops.splat_value(table)
-    is_empty = number is not None and number.tobytes() == _nothing(combine, table.dtype).tobytes()
+    is_empty = number is not None and number.tobytes() == neutral(combine, table.dtype).tobytes()
     counts = positions.rank == 1 and positions.dtype == dtypes.i64 and positions.made_by(ops.iota)
     return starts if is_empty and counts and starts.shape == table.shape[:1] else None

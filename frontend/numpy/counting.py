@@ -136,6 +136,13 @@ def _searched_bin(x: Array, edges: Array) -> Array:
     return searchsorted(edges[1:-1], x, "right")
 
 
+def _suits_arithmetic(exact: Any, edges: Array) -> bool:
+    if edges.size > _MOST_EVEN_BINS or not dtypes.HALF.isdisjoint([exact.dtype, edges.dtype]):
+        return False
+    limits = dtypes.finfo(edges.dtype)  # XLA may flush the differences within too fine a bin.
+    return isinstance(exact, Tracer) or exact[1] - exact[0] > limits.smallest_normal / limits.eps
+
+
 def _even_bin(x: Array, edges: Array, exact: Any) -> Array:
     """As in NumPy, arithmetic finds the bin or its neighbour, and the edges there decide.
 
@@ -198,8 +205,7 @@ def histogram(
     """The count in each bin, and the edges. Only the last bin includes its upper edge."""
     exact = _edges(array(a), bins, range)
     edges = _rounded(exact, array(a), bins, range)
-    is_even = not value(bins).rank and edges.size <= _MOST_EVEN_BINS
-    is_even = is_even and dtypes.HALF.isdisjoint([exact.dtype, edges.dtype])
+    is_even = not value(bins).rank and _suits_arithmetic(exact, edges)
     find_bin = functools.partial(_even_bin, exact=exact) if is_even else _searched_bin
     amounts = None if weights is None else ravel(weights)
     return _counts([ravel(a)], [edges], amounts, density, find_bin), edges

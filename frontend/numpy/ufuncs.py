@@ -23,6 +23,7 @@ from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.ir.dtypes import DType
 from edgewise.ir.errors import DTypeError, ShapeError
+from edgewise.ir.ops.indexing import neutral
 from edgewise.ir.ops.rules import check_not_empty
 from edgewise.ir.segments import by_segments
 
@@ -131,8 +132,10 @@ def _methods(name: str) -> list[Callable[..., Array]]:
         how = "max" if name == "add" and rows.dtype == dtypes.bool_ else name[:3]
         joined = Tracer(by_segments(value(rows), value(starts), how))
         is_empty = diff(starts, append=rows.shape[0]) == 0  # NumPy gives the element there.
-        found = logic.where(is_empty[(...,) + (None,) * (rows.ndim - 1)], firsts, joined)
-        return moveaxis(found, 0, axis)
+        is_first = is_empty[(...,) + (None,) * (rows.ndim - 1)]
+        if how != "add":  # The infinity that it starts from would share the gradient.
+            is_first = is_first | (joined == neutral(how, rows.dtype))
+        return moveaxis(logic.where(is_first, firsts, joined), 0, axis)
 
     if name == "ldexp":  # Its operands are of two kinds, so nothing can be fed back.
         return [outer]

@@ -10,7 +10,7 @@ from edgewise.ir.core import Op, Trait, Value
 from edgewise.ir.ops.control import build_while
 from edgewise.ir.ops.creation import iota
 from edgewise.ir.ops.elementwise import cast, maximum, minimum, mul, select
-from edgewise.ir.ops.indexing import take_along
+from edgewise.ir.ops.indexing import neutral, take_along
 from edgewise.ir.ops.layout import pad, reshaped, reverse, size_like, slice_axis, spread, unreduce
 from edgewise.ir.ops.reduction import accumulator
 from edgewise.ir.ops.rules import check_choice, check_dtype, check_plain_axes, replaced, without
@@ -73,9 +73,8 @@ def _(x: np.ndarray, *, axis: int, combine: str) -> Any:
 
 @running.expansion
 def _(x: Value, *, axis: int, combine: str) -> Value:
-    nothing = 1 if combine == "mul" else dtypes.limits(x.dtype)[combine == "min"]
     wide = cast(x, dtypes.widened(x.dtype))
-    return cast(prefixes(wide, axis, _RUNNING[combine], nothing), x.dtype)
+    return cast(prefixes(wide, axis, _RUNNING[combine], neutral(combine, wide.dtype)), x.dtype)
 
 
 def prefixes(x: Value, axis: int, combine: Combine, identity: Any) -> Value:

@@ -28,6 +28,13 @@ from edgewise.ir.types import TensorType
 COMBINERS = {"set": None, "add": add, "min": minimum, "max": maximum}
 
 
+def neutral(combine: str, dtype: dtypes.DType) -> np.ndarray:
+    """What "add", "mul", "min" or "max" may start from. It changes no result, not even -0."""
+    if combine in ("min", "max") and dtype in dtypes.ORDERED:
+        return np.array(dtypes.limits(dtype)[combine == "min"], dtype)
+    return np.ones((), dtype) if combine == "mul" else np.asarray(-np.zeros((), dtype))
+
+
 def _indexed(name: str, x: TensorType, indices: Sequence[TensorType], axes: Axes) -> TensorType:
     check_plain_axes(name, x, axes)
     if not axes or list(axes) != sorted(axes):

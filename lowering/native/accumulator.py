@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from edgewise.ir import dtypes
 from edgewise.ir.dtypes import DType, f64
 from edgewise.ir.keys import Order, storage
+from edgewise.ir.ops.indexing import neutral
 from edgewise.lowering.native.builder import Code, Register
 from edgewise.lowering.native.elementwise import apply, converted, widened
 
@@ -44,10 +45,7 @@ class Accumulator:
         return f64 if is_wide else dtypes.widened(self.dtype)
 
     def nothing(self, code: Code, width: int = 1) -> Register:
-        """It changes no total, not even -0."""
-        end = dtypes.limits(self.dtype)[self.combine == "min"]
-        number = {"add": -0.0, "mul": 1}.get(self.combine, end)
-        return self.enter(code.constant(number, self.dtype, width))
+        return self.enter(code.constant(neutral(self.combine, self.dtype), self.dtype, width))
 
     def enter(self, x: Register) -> Register:
         return apply(self._order.key, x) if self._order else widened(x).cast(self.type)

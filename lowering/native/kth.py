@@ -39,9 +39,10 @@ class Kth(Ranked):
         places, last = Span(task.scratch + task.worker * slot_bytes), tile.length - 1
         held = Quickselect(Span((places + count).address, self.rank_type), tile.length, few)
         leaving = code.variable(code.constant(0, self.rank_type))
-        for line in tile.each_line():
+        with code.loop(tile.first_row, tile.end_row) as row:
+            line, wanted = tile.line(row, root=0), tile.line(row, root=1)
 
-            def read(i: Register, width: int, line: Line = line) -> Register:
+            def read(i: Register, width: int) -> Register:
                 line.prefetch(i, width)
                 return self.rank(line.element(i, width))
 
@@ -52,7 +53,7 @@ class Kth(Ranked):
             else:
                 held.forget()
             with code.loop(0, count) as j:  # In order, so that neighbours follow each other.
-                places[j] = line.evaluate(j)[1].max(0).min(last) << bits | j
+                places[j] = wanted.element(j).max(0).min(last) << bits | j
             sort(places, count)
             with code.loop(*tile.part_of(count, 2)) as j:
                 place, slot = places[j] >> bits, places[j] & (code.constant(1) << bits) - 1

@@ -220,8 +220,9 @@ class Tile:
         parts = zip(self._starts, rows, self._row_strides, strict=True)
         return [start + row * stride for start, row, stride in parts]
 
-    def line(self, row: Register) -> Line:
-        return Line(self, self.starts([row] * len(self._starts)))
+    def line(self, row: Register, root: int | None = None) -> Line:
+        """With `root`, it reads only what that one of the formula's values needs."""
+        return Line(self, self.starts([row] * len(self._starts)), root)
 
     def each_line(self) -> Iterator[Line]:
         with self.code.loop(self.first_row, self.end_row) as row:
@@ -231,17 +232,19 @@ class Tile:
 class Line:
     """One row of a tile."""
 
-    def __init__(self, tile: Tile, starts: Sequence[Register]) -> None:
-        self._tile, self._reading = tile, tile.reading
+    def __init__(self, tile: Tile, starts: Sequence[Register], root: int | None = None) -> None:
+        self._tile, self._reading, whole = tile, tile.reading, tile.reading.formula
+        self._formula = whole if root is None else Formula([whole.roots[root]])
         *self._starts, self.position = starts
-        leaves = zip(tile.reading.formula.leaves, tile.reading.steps, self._starts, strict=True)
+        leaves = zip(whole.leaves, tile.reading.steps, self._starts, tile.strides, strict=False)
+        self._leaves = [leaf for leaf in leaves if leaf[0] in self._formula.leaves]
         self._repeated = {
-            x: tile.code.load(at, x.dtype) for x, step, at in leaves if step is Step.NONE
+            x: tile.code.load(at, x.dtype) for x, step, at, _ in self._leaves if step is Step.NONE
         }
 
     def evaluate(self, i: Register, width: int = 1) -> list[Register]:
-        """The formula's values from position i on. LLVM drops the loads of those not used."""
-        code, formula = self._tile.code, self._reading.formula
+        """The formula's values from position i on."""
+        code = self._tile.code
 
         def load(x: Value, step: Step, start: Register, stride: Register) -> Register:
             if step is Step.NEXT:
@@ -253,9 +256,8 @@ class Line:
             first = start + i * stride
             return code.vector([code.load(first + stride * n, x.dtype) for n in range(width)])
 
-        leaves = map(load, formula.leaves, self._reading.steps, self._starts, self._tile.strides)
-        given = dict(zip(formula.leaves, leaves, strict=True))
-        return evaluate(code, formula, given | self._tile.numbers, width)
+        given = {leaf[0]: load(*leaf) for leaf in self._leaves}
+        return evaluate(code, self._formula, given | self._tile.numbers, width)
 
     def prefetch(self, i: Register, width: int, ahead: int = 4096) -> None:
         """Asks for what lies so many bytes beyond this vector, in each large, contiguous array."""

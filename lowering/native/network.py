@@ -52,17 +52,19 @@ class Network(Kernel):
         with code.loop(tile.start, tile.stop, width) as start:
             i = start.min(tile.stop - width)  # The last vector moves back to fit.
             with code.loop(0, tile.rows) as j:
-                keys[j * width] = key = apply(self.order.key, tile.line(j).element(i, width))
+                keys[j * width] = key = apply(
+                    self.order.key, tile.line(j, root=0).element(i, width)
+                )
                 ranks[j * width] = apply(self.order.rank, key)
             with code.loop(0, steps * 2, 2) as step:
                 first, second = task.table[step], task.table[step + 1]
                 a, b = ranks.vector(first, width), ranks.vector(second, width)
                 ranks[first], ranks[second] = a.min(b), a.max(b)
             with code.loop(0, count) as j:
-                line = tile.line(j)
-                _, *given = line.evaluate(i, width)
-                place = (given[0].max(0).min(tile.rows - 1) if given else j).cast(i32)
-                key, position = self._at(tile, keys, ranks, place.spread(width))
+                has_places = len(self.reading.formula.roots) > 1
+                line = tile.line(j, root=int(has_places))
+                place = line.element(i, width).max(0).min(tile.rows - 1) if has_places else j
+                key, position = self._at(tile, keys, ranks, place.cast(i32).spread(width))
                 if self.has_values:
                     line.write(tile.results[0], i, apply(self.order.element, key))
                 if self.has_indices:
@@ -103,6 +105,7 @@ def plan(kernel_op: Op, buffers: Buffers) -> Launch:
     x, operands = op.operands[0], op.operands[: 1 + (op.kind is ops.kth)]
     nest = Lines.of(op, operands, buffers).across(WIDTH)
     rows, along = nest.rows, nest.along
+    assert rows.size <= LONGEST, "the rows are kept on the stack"
     width, pairs = WIDTH if along.size >= WIDTH else 1, list(comparators(rows.size))
     each = (rows.size + len(pairs)) * max(x.dtype.itemsize, 4)
     nest.chunks = max(1, along.size // max(TILE_BYTES // each, 2 * CHUNK_MULTIPLE))

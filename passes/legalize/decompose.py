@@ -18,10 +18,19 @@ from edgewise.passes.search import by_halving
 decompose = RuleSet()
 
 
+@decompose.rule(ops.running, on=dtypes.FLOAT)
+def running_extreme_by_keys(op: Op) -> Replacement:
+    """Keys keep subnormal numbers."""
+    (x,), axis, combine = op.operands, op.attrs["axis"], op.attrs["combine"]
+    if combine == "mul":
+        return None
+    order = Order(x.dtype, largest=combine == "max")
+    return order.element(ops.running(order.key(x), axis=axis, combine="max"))
+
+
 @decompose.rule(*(kind for kind in OPS.values() if kind.expansion_rule and kind is not ops.kernel))
 def expand(op: Op) -> Replacement:
-    assert op.kind.expansion_rule
-    return op.kind.expansion_rule(*op.operands, **op.attrs)
+    return op.kind.expanded(op.operands, op.attrs)
 
 
 for _rule in (conv_of_nothing, widen_conv, conv_at_named_sizes):

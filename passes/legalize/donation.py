@@ -19,7 +19,8 @@ def pair_donations(function: Function, donated: Collection[int]) -> dict[int, in
     position = {param: i for i, param in enumerate(function.params)}
     pairs: dict[int, int] = {}
     for r, result in enumerate(function.results):
-        if (source := position.get(_updated(result), -1)) in free:
+        source = position.get(_updated(result), -1)
+        if source in free and function.params[source].type == result.type:
             pairs[source] = r
             del free[source]
     taken = set(pairs.values())

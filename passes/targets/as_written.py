@@ -3,7 +3,8 @@
 XLA's simplifier and LLVM match an op together with the one that made its operand: `a * b + c`
 becomes one multiply-add, `(a / b) / c` becomes `a / (b * c)`. Neither matches through
 `select(x != x, nan, x)`, which changes no number. A barrier would not do: it is gone by the time
-that ops are fused.
+that ops are fused. Where LLVM could prove that x is no NaN, as of a converted integer, the test is
+for the bits of one.
 """
 
 import enum
@@ -17,6 +18,7 @@ import numpy as np
 from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import Builder, inline
 from edgewise.ir.core import Function, Op, Trait, Value
+from edgewise.ir.keys import to_bits
 
 
 class Use(enum.Flag):
@@ -78,17 +80,21 @@ def _guard(
         types = [x.type for x in op.results]  # Known, and slow to infer again.
         copy = Op(op.kind, operands, {**op.attrs, **regions}, types, op.location, builder.scope)
         results = builder.insert(copy)
-        return [opaque(results[0]), *results[1:]] if op in exposed else results
+        return [opaque(results[0], op.results[0]), *results[1:]] if op in exposed else results
 
-    def opaque(x: Value) -> Value:
-        return ops.select(ops.is_nan(x), nan(x.type), x)
+    def opaque(x: Value, old: Value) -> Value:
+        if old in may_be_nan or x.dtype in dtypes.HALF:  # LLVM does not contract those.
+            return ops.select(ops.is_nan(x), nan(x.type), x)
+        bits = to_bits(x)
+        return ops.select(ops.eq(bits | dtypes.limits(bits.dtype)[0], -1), nan(x.type), x)
 
+    may_be_nan = _may_be_nan(function)
     nan = functools.cache(functools.partial(ops.splat, np.nan))
     with Builder(parent) as builder:
         args = builder.params_like(function)
         for i, x in enumerate(function.params if hides_params else ()):
             if x.dtype in dtypes.FLOAT and uses[x]:
-                args[i] = opaque(ops.barrier(args[i]))
+                args[i] = opaque(ops.barrier(args[i]), x)
         return builder.finish(inline(function, args, build), function.name)
 
 
@@ -118,6 +124,18 @@ def _varying(function: Function, params_vary: bool) -> set[Value]:
             varies = op.kind is ops.dot or (keeps and not found.isdisjoint(op.operands))
         if varies and op.result.dtype in dtypes.INEXACT:
             found.add(op.result)
+    return found
+
+
+def _may_be_nan(function: Function) -> set[Value]:
+    """The floats that a NaN in memory would reach, so that no analysis rules one out."""
+    found = {x for x in function.params if x.dtype in dtypes.FLOAT}
+    for op in function.ops:
+        passes_on = op.kind.elementwise or Trait.MOVES in op.kind.traits
+        if op.kind in (ops.dot, ops.conv, ops.reduce, ops.kernel) or (
+            passes_on and op.kind is not ops.select and not found.isdisjoint(op.operands)
+        ):
+            found.update(x for x in op.results if x.dtype in dtypes.FLOAT)
     return found
 
 

@@ -139,16 +139,15 @@ Linearized = tuple[Sequence[Value], Pullback]
 
 
 def _by_record(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Linearized:
-    rule, expansion = op.kind.derivative_rule, op.kind.expansion_rule
+    rule = op.kind.derivative_rule
     results = copy_op(op, operands)
     new = results[0].op
     assert new is not None
 
     def pullback(cotangents: Cotangents) -> Cotangents:
         if rule is None:
-            assert expansion is not None
             types = [x.type for x in operands]
-            expanded, _ = build_region(lambda *xs: expansion(*xs, **op.attrs), types)
+            expanded, _ = build_region(lambda *xs: op.kind.expanded(xs, op.attrs), types)
             return linearize(expanded, operands, active)[1](cotangents)
         return [rule(new, i, *cotangents) if i in active else None for i in range(len(operands))]
 

@@ -230,12 +230,8 @@ def _conv(batch: Batch, op: Op, x: Value, kernel: Value) -> Any:
 
 @rule(ops.adamax, ops.kernel)
 def _expanded(batch: Batch, op: Op, *operands: Value) -> Values:
-    def expand(*values: Value) -> Values:
-        assert op.kind.expansion_rule is not None
-        built = op.kind.expansion_rule(*values, **op.attrs)
-        return [built] if isinstance(built, Value) else built
-
-    function, _ = region(expand, [x.type for x in op.operands])
+    types = [x.type for x in op.operands]
+    function, _ = region(lambda *xs: op.kind.expanded(xs, op.attrs), types)
     return batch.all_of(batch.run(function, operands), op.results)
 
 

@@ -23,3 +23,9 @@ def test_elements_on_and_beside_every_edge(jit, limits, bins, dtype, is_given):
     x = np.append(x, np.array([np.nan, np.inf, -np.inf], dtype)) if is_given else x
     counts, edges = jit(lambda x: np.histogram(x, bins, limits if is_given else None))(x)
     np.testing.assert_array_equal(counts, counted(x, np.asarray(edges)))
+
+
+def test_bins_of_subnormal_width(jit):
+    x = np.linspace(1e-307, 1e-306, 5000)
+    counts, _ = jit(lambda x: np.histogram(x, 1000, (0, 1e-306)))(x)
+    np.testing.assert_array_equal(counts, np.histogram(x, 1000, (0, 1e-306))[0])

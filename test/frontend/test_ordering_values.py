@@ -235,3 +235,9 @@ def test_an_index_dtype_that_cannot_hold_the_index(select, length, dtype):
 def test_k_outside_the_axis(k):
     with pytest.raises(ew.ShapeError, match="use a k from 0 to 3"):
         ew.top_k(np.zeros(3), k)
+
+
+def test_a_running_maximum_keeps_subnormal_numbers(on_target):
+    x = np.float32([-1, 1e-45, 0, 3e-45, np.nan])
+    found = on_target(lambda x: np.maximum.accumulate(x))(x)
+    np.testing.assert_array_equal(found, x[[0, 1, 1, 3, 4]])

@@ -11,7 +11,7 @@ import pytest
 from native.fenced import check
 
 import edgewise as ew
-from edgewise.lowering.native import dispatcher, lower_kernel
+from edgewise.lowering.native import _FAMILIES, dispatcher, lower_kernel
 from edgewise.runtime.native.compiler import Processor
 
 PRELUDE = """
@@ -122,7 +122,10 @@ def test_an_array_that_changes_meanwhile_gives_indices_in_range():
         while not is_done.is_set():
             np.negative(x, out=x), np.add(x, 1, out=x)
     (scrambler := threading.Thread(target=scramble, daemon=True)).start()
-    jitted = ew.jit(lambda x: (x.argmax(), ew.top_k(x, 50), np.sort(x), x.astype("f8").argsort()))
+    def selections(x):
+        places = np.quantile(x, [0.1, 0.5]), ew.top_k(x, 20000), np.argsort(x)[100000]
+        return x.argmax(), ew.top_k(x, 50), np.sort(x), x.astype("f8").argsort(), places
+    jitted = ew.jit(selections)
     assert all(0 <= jitted(x)[0] < x.size for _ in range(100))
     is_done.set()
     scrambler.join()
@@ -150,14 +153,19 @@ def test_a_level_of_simd_is_kept_to_or_refused():
 
 
 def test_every_family_compiles_for_aarch64():
-    def program(x, rows):
-        table = x.at[rows].add(x[:4])
-        return x.argmax(1), x.max(0), ew.top_k(x, 2), ew.sort(x), table, 2 * x + 1
+    def program(x, rows, table):
+        table = table.at[rows[::-1]].add(table[:32])
+        y, counts = x.reshape(2, -1), np.bincount(rows, minlength=3)
+        selections = x.argmax(1), x.max(0), ew.top_k(y, 2), ew.sort(y), np.median(y, 1), ew.sort(x)
+        totals = x.sum(1), x.cumsum(0), np.maximum.reduceat(y[0], rows[:3]), counts
+        lookups = np.searchsorted(np.arange(9), rows), x[rows], x[rows, rows]
+        return selections, totals, lookups, table, 2 * x + 1
 
     x = np.float32(np.arange(2000).reshape(40, 50))
-    ran = check(program, x, np.int64([1, 1, 2, 0]))
-    assert {op.attrs["family"] for op in ran} == {"reduce", "top_k", "sort", "scatter", "map"}
+    ran = check(program, x, np.int64([0, 1, 1, 2] * 8), x)
+    assert {op.attrs["family"] for op in ran} == set(_FAMILIES)
     arm = Processor("aarch64-unknown-linux-gnu")
     assert "FPCR" in arm.assembly(dispatcher.llvm_ir(arm.architecture))
     for op in ran:
-        assert ".4s" in arm.assembly(lower_kernel(op, {}).kernel.llvm_ir())
+        code = arm.assembly(lower_kernel(op, {}).kernel.llvm_ir())
+        assert any(lanes in code for lanes in (".4s", ".2d", ".16b", ".8b")), op.attrs["family"]

@@ -149,7 +149,8 @@ def test_sparse_rows_with_repeats(row, dtype):
     ran = check(
         step, *arrays, normal(len(rows), *row), rows, donated=range(len(arrays)), decomposed=True
     )
-    assert [op.attrs["family"] for op in ran] == ["sort", "scatter", "scatter"]
+    writes = [op.attrs["family"] for op in ran if op.attrs["family"] in ("scatter", "tally")]
+    assert "tally" in writes if row == (1,) else writes == ["scatter", "scatter"]
 
 
 @pytest.mark.parametrize("index_dtype", ["int32", "int64"])

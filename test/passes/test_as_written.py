@@ -137,3 +137,16 @@ def test_half_precision_is_rounded_at_each_step(on_target, dtype):
 @pytest.mark.share(1)
 def test_generated_chains(first, target):
     chains.check(range(first, first + 5), target=target, device="cpu")
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_products_that_are_known_to_be_no_nan(on_target, dtype):
+    """LLVM knows that of a converted integer, and its sign too."""
+
+    def lines(counts):
+        x, small = counts.astype(dtype), np.clip(counts, 0, 20).astype(dtype)
+        return x * 0.1 - 0.9, np.floor(x / 1.5) * 0.1 - 0.9, small * 0.1 - 0.9, small * -0.1 + 0.9
+
+    counts = np.arange(40, dtype=np.int8)
+    for found, expected in zip(on_target(lines)(counts), lines(counts), strict=True):
+        np.testing.assert_array_equal(found, expected)

@@ -253,3 +253,10 @@ def test_a_chain_of_broadcasts_is_not_stored():
 
     a = numbers(500, np.float32)
     assert "stablehlo.if" not in ew.trace(centred, a, a).stablehlo("cpu")
+
+
+def test_a_donated_array_may_come_back_in_another_shape():
+    x = np.arange(12.0)
+    for reshaped in (lambda x: x.reshape(3, 4), lambda x: x[None]):
+        found = ew.jit(reshaped, donate_argnames="x")(ew.asarray(x))
+        np.testing.assert_array_equal(np.asarray(found), reshaped(x), strict=True)

@@ -50,17 +50,5 @@ def sum_repeated(values: Value, indices: Value) -> tuple[Value, Value, Value]:
     places = ops.iota(axis=0, shape=indices.shape, dtype=dtypes.i64)
     is_new = ops.eq(places, 0) | ops.ne(ordered, ops.gather(ordered, places - 1, axes=(0,)))
     wide = ops.cast(values, dtypes.widened(values.dtype))
-    first = _first_place(ordered, indices)
+    first = ops.search(ordered, indices)
     return ops.scatter(ops.zeros_like(wide), wide, first, axes=(0,), combine="add"), ordered, is_new
-
-
-def _first_place(ordered: Value, keys: Value) -> Value:
-    """A binary search for keys that are all present."""
-
-    def halve(start: Value, count: Value) -> list[Value]:
-        middle = start + ops.spread(count >> 1, start.shape)
-        is_beyond = ops.gather(ordered, middle - 1, axes=(0,)) < keys
-        return [ops.select(is_beyond, middle, start), count - (count >> 1)]
-
-    whole = [ops.zeros_like(keys), ops.dim(size=keys.shape[0])]
-    return ops.build_while(lambda _, count: count > 1, halve, whole)[0]

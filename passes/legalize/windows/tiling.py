@@ -17,7 +17,7 @@ from edgewise.ir.context import context
 from edgewise.ir.core import Function, Op, Trait, Value
 from edgewise.ir.dims import Dim
 from edgewise.ir.ops.reduction import accumulator
-from edgewise.ir.ops.rules import replaced, without
+from edgewise.ir.ops.rules import without
 from edgewise.ir.record import OpDef
 from edgewise.ir.strides import is_view, place_of
 from edgewise.passes import tiles
@@ -160,17 +160,11 @@ class _Tiler:
             return None
         axis = max(axes, key=lambda a: _assumed(shape[a]))
 
-        def joined(stack: Value) -> Value:
-            stack = ops.moved(stack, 0, axis)
-            size = stack.shape[axis] * stack.shape[axis + 1]
-            whole = ops.reshape(stack, shape=replaced(shape, axis, size))
-            return ops.slice_axis(whole, axis, 0, shape[axis])
-
         def tile(parts: Parts, run: Run) -> Values:
             return parts.results(op, axis, run)
 
         stacks = self._loop(op, shape[axis], axes[axis], [], tile)
-        return stacks and list(map(joined, stacks))
+        return stacks and [tiles.joined(stack, axis, shape[axis]) for stack in stacks]
 
     def _in_two_steps(self, op: Op) -> Values | None:
         """A reduction over every axis that could be tiled takes one of them last."""

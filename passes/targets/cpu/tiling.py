@@ -82,11 +82,7 @@ def _stacked(op: Op, axis: int, count: int, height: int) -> list[Value]:
 
     place = axis if len(shape) == x.rank else other_axes(op.axes, x.rank).index(axis)
     stacks = ops.build_scan(body, [], [tiles.starts(count, height)], count)
-    joined = (
-        ops.reshape(ops.moved(y, 0, place), shape=replaced(shape, place, count * height))
-        for y in stacks
-    )
-    return [ops.slice_axis(y, place, 0, shape[place]) for y in joined]
+    return [tiles.joined(stack, place, shape[place]) for stack in stacks]
 
 
 def _merged(op: Op, axis: int, count: int, height: int) -> list[Value]:

@@ -111,4 +111,4 @@ def test_a_sparse_step_only_scatters_into_the_tables():
     module = compile_for(program._function, TARGETS["cpu"], Convention(donated=[0, 3, 4, 5, 6]))
     assert module.aliases == {0: 0, 3: 1, 4: 2, 5: 3, 6: 4}
     large = [op for op in module.function.walk() for x in op.results if 10**6 in x.shape]
-    assert [op.kind.name for op in large] == ["scatter"] * 4
+    assert [op.kind.name for op in large if op.kind.name != "bitcast"] == ["scatter"] * 4
