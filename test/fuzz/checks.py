@@ -80,8 +80,19 @@ def round_trip(case):
 
 
 def _may_round_otherwise(name, function):
-    if name == "decompose":
-        return any(op.kind is ops.adamax or leeway.adds_up(op) for op in function.walk())
+    kinds = {op.kind for op in function.walk()}
+    regroups = {
+        "decompose": ops.adamax in kinds or any(map(leeway.is_regrouped, function.walk())),
+        "schedule-native": bool(kinds & {ops.dot, ops.windows, ops.search}),
+        **dict.fromkeys(
+            ["window-reductions", "window-products", "tile-windows"], ops.windows in kinds
+        ),
+        **dict.fromkeys(
+            ["schedule-cpu", "expand-segments"], bool(kinds & {ops.windows, ops.search})
+        ),
+    }
+    if name in regroups:
+        return regroups[name] and (name == "decompose" or any(map(leeway.adds_up, function.walk())))
     return name == "gradual-underflow" or name.startswith("expand-complex")
 
 

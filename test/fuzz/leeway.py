@@ -35,6 +35,11 @@ def adds_up(op):
     return is_sum and op.results[0].dtype in dtypes.INEXACT
 
 
+def is_regrouped(op):
+    """A sum of floats, or their running product."""
+    return adds_up(op) or (op.attrs.get("combine") == "mul" and op.result.dtype in dtypes.INEXACT)
+
+
 def takes_an_angle(op):
     is_logarithm = op.kind in (ops.log, ops.log1p, ops.pow_)
     return op.kind is ops.atan2 or (is_logarithm and op.result.dtype in dtypes.COMPLEX)
@@ -76,7 +81,7 @@ class _Careless:
         results = _evaluate(op, arrays, sizes)
         if adds_up(op):
             return [self._careless_sum(op, arrays, sizes, *results)]
-        if op.attrs.get("combine") == "mul" and results[0].dtype in dtypes.INEXACT:
+        if is_regrouped(op):
             (x,), axis = results, op.attrs["axis"]
             wild = np.logical_or.accumulate(_is_wild(arrays[0]) | _is_wild(x), axis)
             return [self._blurred(x, _sizes(x), 4 + x.shape[axis], wild)]

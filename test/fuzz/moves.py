@@ -175,6 +175,12 @@ def cumsum(w):
     return np.cumsum(ew.flip(x, axis) if w.chance(0.2) else x, axis)
 
 
+@move(1)
+def running(w):
+    x, axis = _lanes(w, ORDERED)
+    return w.choice([np.maximum, np.minimum, np.multiply]).accumulate(x, axis)
+
+
 @move(2)
 def reduce(w):
     x = w.pick(ORDERED)

@@ -166,6 +166,8 @@ def test_every_family_compiles_for_aarch64():
     assert {op.attrs["family"] for op in ran} == set(_FAMILIES)
     arm = Processor("aarch64-unknown-linux-gnu")
     assert "FPCR" in arm.assembly(dispatcher.llvm_ir(arm.architecture))
-    for op in ran:
-        code = arm.assembly(lower_kernel(op, {}).kernel.llvm_ir())
-        assert any(lanes in code for lanes in (".4s", ".2d", ".16b", ".8b")), op.attrs["family"]
+    codes = [
+        (op.attrs["family"], arm.assembly(lower_kernel(op, {}).kernel.llvm_ir())) for op in ran
+    ]
+    in_vectors = {family for family, code in codes if ".4s" in code or ".2d" in code}
+    assert in_vectors >= set(_FAMILIES) - {"search", "gather"}  # A copy names no lanes.
