@@ -146,12 +146,14 @@ def measure(trial: Trial, samples: int, bandwidth: float | None) -> dict[str, An
         for name, run in order:
             if not times[name] or times[name][-1] < 0.1:
                 wait(run())  # Wakes its threads, which slept through the others' turns.
-            start = time.perf_counter()
+            start, used = time.perf_counter(), time.process_time()
             for _ in range(trial.calls):
                 wait(run())
             times[name].append((time.perf_counter() - start) / trial.calls)
+            cores = (time.process_time() - used) / (time.perf_counter() - start)
             if name in ("numpy", "torch", "faiss"):
-                time.sleep(0.02)  # Their worker threads spin for a while, and would slow the next.
+                # Their worker threads spin on, OpenBLAS's the longest, and would slow the next.
+                time.sleep(0.15 if name != "torch" and cores > 1.2 else 0.02)
         order = [
             (name, run)
             for name, run in order
