@@ -6,7 +6,7 @@ import pytest
 
 import edgewise as ew
 
-pytestmark = pytest.mark.share(4)
+pytestmark = pytest.mark.share(3)
 
 DATA = [
     np.array([[3, 0, 3], [0, -1, 7]], np.int8),

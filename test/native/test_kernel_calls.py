@@ -207,7 +207,7 @@ def test_an_export_is_refused(tmp_path):
 
 
 def test_a_new_shape_compiles_no_kernel():
-    jitted = native(lambda x: (x.argmax(1), np.sort(x), ew.top_k(x, x.shape[0] // 9)))
+    jitted = native(lambda x: (x.argmax(1), np.sort(x), ew.top_k(x, x.shape[0] // 20)))
     jitted(X)
     known = len(kernels._tasks)
     assert_same(jitted(X[:77, :333].copy())[1], np.sort(X[:77, :333]))

@@ -58,7 +58,7 @@ def test_every_count_of_columns(dtype):
 
 @pytest.mark.parametrize("dtype", TYPES)
 @pytest.mark.parametrize("name", SORTS)
-@pytest.mark.share(5)
+@pytest.mark.share(3)
 def test_sorts(name, dtype):
     for length in [*range(2, 68), 255, 1000]:
         for x in (mixed((rows, length), dtype) for rows in (1, 3, 19)):
@@ -68,7 +68,7 @@ def test_sorts(name, dtype):
 
 @pytest.mark.parametrize("dtype", TYPES)
 @pytest.mark.parametrize("largest", [False, True])
-@pytest.mark.share(3)
+@pytest.mark.share(1)
 def test_top_k(dtype, largest):
     for length in [*range(2, 68), 300, 1025, 5003]:
         for k in {1, 2, min(length, 7), length // 2, length}:
@@ -82,7 +82,7 @@ def kth(x, places, axis):
 
 @pytest.mark.parametrize("dtype", TYPES)
 @pytest.mark.parametrize("results", [slice(0, 1), slice(1, 2), slice(0, 2)], ids=str)
-@pytest.mark.share(4)
+@pytest.mark.share(1)
 def test_kth(dtype, results):
     rng = np.random.default_rng(0)
     for length in [*range(2, 68), 300, 1025, 5003]:

@@ -32,7 +32,7 @@ def families(ran):
 
 @pytest.mark.parametrize("dtype", NUMBERS)
 @pytest.mark.parametrize(("name", "family"), [("sum", "sum"), ("cumsum", "scan")])
-@pytest.mark.share(4)
+@pytest.mark.share(2)
 def test_sums(name, family, dtype):
     for length, rows, axis in itertools.product(LENGTHS, [1, 3, 37, 270], [0, 1]):
         x = whole((rows, length) if axis else (length, rows), dtype)
@@ -42,7 +42,7 @@ def test_sums(name, family, dtype):
 
 @pytest.mark.parametrize("dtype", TYPES)
 @pytest.mark.parametrize("ufunc", [np.multiply, np.maximum, np.minimum])
-@pytest.mark.share(4)
+@pytest.mark.share(2)
 def test_running_totals(ufunc, dtype):
     for length, rows, axis in itertools.product([3, 16, 35, 300], [1, 3, 37], [0, 1]):
         x = mixed((rows, length) if axis else (length, rows), dtype)
@@ -77,7 +77,7 @@ PRODUCTS = {
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16", "int32"])
 @pytest.mark.parametrize("name", PRODUCTS)
-@pytest.mark.share(4)
+@pytest.mark.share(2)
 def test_a_matrix_times_a_vector(name, dtype):
     ran = check(PRODUCTS[name], whole((2, 45, 70), dtype), whole((70,), dtype))
     assert "sum" in families(ran)
@@ -85,7 +85,7 @@ def test_a_matrix_times_a_vector(name, dtype):
 
 @pytest.mark.parametrize("dtype", TYPES)
 @pytest.mark.parametrize("ufunc", [np.add, np.maximum, np.minimum])
-@pytest.mark.share(4)
+@pytest.mark.share(2)
 def test_segments(ufunc, dtype):
     rng = np.random.default_rng(0)
     for length, count, rows in itertools.product([1, 17, 2000], [1, 3, 90], [(), (3,)]):
@@ -97,7 +97,7 @@ def test_segments(ufunc, dtype):
 
 @pytest.mark.parametrize("dtype", TYPES)
 @pytest.mark.parametrize("combine", ["set", "add", "min", "max"])
-@pytest.mark.share(5)
+@pytest.mark.share(3)
 def test_scatters_of_single_elements(combine, dtype):
     rng, make = np.random.default_rng(0), whole if combine == "add" else mixed
 
@@ -133,7 +133,7 @@ GATHERS = {
 
 @pytest.mark.parametrize("dtype", ["int8", "float16", "float64", "bool"])
 @pytest.mark.parametrize("name", GATHERS)
-@pytest.mark.share(4)
+@pytest.mark.share(2)
 def test_gathers_from_an_argument(name, dtype):
     index = np.random.default_rng(0).integers(5, size=(3, 11))
     ran = check(GATHERS[name], mixed((5, 6, 150), dtype), index)

@@ -127,6 +127,7 @@ def test_no_updates_at_all(on_target):
     assert_same_bits(ew.jit(lambda x, i: x.at[i].set(1).at[i].add(1))(x, i), x)
 
 
+@pytest.mark.share(2)
 def test_a_few_bfloat16_updates_add_up_in_float32(on_target):
     x, i = np.full(2**16, 256, bfloat16), np.array([3] * 100)
     got = ew.jit(lambda x, i: x.at[i].add(1))(x, i)
@@ -226,6 +227,7 @@ def test_the_code_of_a_chain_is_linear_in_its_length(name):
     assert 0 < sizes[1] <= 4.5 * sizes[0]
 
 
+@pytest.mark.share(2)
 def test_a_chain_in_a_loop_is_stored_too(on_target):
     steps, x = chain(STEPS["roll"][0], 8), numbers(50, np.float32)
     got = ew.jit(lambda x: ew.scan(lambda x, _: (steps(x), None), x, length=2)[0])(x)

@@ -88,7 +88,7 @@ def assert_close(found, expected, tolerance=1e-11):
         np.testing.assert_allclose(a, b, tolerance, tolerance, strict=True)
 
 
-@pytest.mark.share(12)
+@pytest.mark.share(6)
 @pytest.mark.parametrize("target", ["native", "cpu", "portable", "iree"])
 @pytest.mark.parametrize("name", CASES)
 def test_values(small_tiles, name, target):
