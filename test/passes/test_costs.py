@@ -262,3 +262,15 @@ def test_a_donated_array_may_come_back_in_another_shape():
     for reshaped in (lambda x: x.reshape(3, 4), lambda x: x[None]):
         found = ew.jit(reshaped, donate_argnames="x")(ew.asarray(x))
         np.testing.assert_array_equal(np.asarray(found), reshaped(x), strict=True)
+
+
+def test_a_quantile_is_not_computed_again_for_each_element():
+    def stretched(x):
+        low, high = np.percentile(x, (2, 98), axis=0)
+        return (x - low) / (high - low)
+
+    x = np.random.default_rng(0).integers(256, size=(50_000, 3), dtype=np.uint8)
+    jitted = ew.jit(stretched, target="native", device="cpu")
+    np.testing.assert_allclose(np.asarray(jitted(x)), stretched(x), rtol=1e-14)
+    (runner,) = jitted._executables.runners()
+    assert "conditional(" in runner.built.executable.hlo()

@@ -22,7 +22,7 @@ def _stored(x: Value) -> Value:
 
 
 def workspaces(function: Function, is_recycled: Callable[[TensorType], bool]) -> list[Value]:
-    """Not one that is returned already, or that is changed in place: it would be copied."""
+    """Not one that is returned already, changed in place or transposed: XLA would copy it."""
     found, copied = list[Value](), list(function.results)
     for op in function.ops:
         if op.kind is ops.kernel and not op.attrs["in_place"]:
@@ -30,10 +30,12 @@ def workspaces(function: Function, is_recycled: Callable[[TensorType], bool]) ->
         elif op.kind in (ops.kernel, ops.scatter, ops.while_, ops.cond):
             copied += op.operands if op.kind is not ops.scatter else op.operands[:1]
     left_out = set(map(_stored, copied))
+    as_passed = {_stored(x): x for x in reversed(found)}  # In another shape, XLA may make it twice.
     chosen = [
-        x
-        for x in dict.fromkeys(map(_stored, found))
-        if x.op and x.op.kind is not ops.constant and x not in left_out and is_recycled(x.type)
+        passed
+        for x, passed in reversed(as_passed.items())
+        if x.op and not x.made_by(ops.constant, ops.transpose)
+        if x not in left_out and is_recycled(x.type)
     ]
     totals = itertools.accumulate(x.type.nbytes for x in chosen)
     return [x for x, total in zip(chosen, totals, strict=True) if total <= MOST_BYTES]

@@ -2,7 +2,8 @@
 
 In a chain such as `x = x + np.roll(x, 1)` or `x = x - x.mean()`, each step has a loop of its own,
 which so computes all the steps before it again. Code and work grow with the square of the length.
-Storing the value on the way makes them linear.
+Storing the value on the way makes them linear. A long chain on a few numbers, such as a quantile's,
+is stored too before it is broadcast, or it would be computed for every element.
 """
 
 from collections import defaultdict
@@ -18,6 +19,7 @@ MOST_STEPS = 12
 """So many stay fused, as a layer and its gradient do: to store a value costs passes over memory."""
 _JOINING_STEP = 3
 """A step counts as so many where it feeds a concatenation or a pad, whose loops are slow."""
+_MANY_REPEATS = 2**14
 
 
 class Readers(NamedTuple):
@@ -30,7 +32,7 @@ class Readers(NamedTuple):
 
 
 def store_long_chains(function: Function, parent: Builder | None = None) -> Function:
-    links = _links_to_store(function)
+    links = _links_to_store(function) | _repeated_chains(function)
     if not links and not any(op.kind.has_open_regions for op in function.ops):
         return function
 
@@ -63,6 +65,18 @@ def _links_to_store(function: Function) -> set[Op]:
         for x in op.operands:
             uses[x].append(readers)
     return links
+
+
+def _repeated_chains(function: Function) -> set[Op]:
+    steps, ends = defaultdict[Value, int](int), set()
+    for op in filter(_is_fused, function.ops):
+        x, size = op.operands[0], op.result.type.size
+        is_repeated = op.kind is ops.broadcast and dims.at_least(size, _MANY_REPEATS * x.type.size)
+        if is_repeated and x.op and steps[x] > MOST_STEPS:
+            ends.add(x.op)
+        else:
+            steps[op.result] = max(map(steps.__getitem__, op.operands)) + op.kind.elementwise
+    return ends
 
 
 def _joined(uses: Sequence[Readers]) -> Readers:
