@@ -13,6 +13,7 @@ from edgewise.ir.keys import EXTREMES, LARGEST, Order, moved_along
 from edgewise.ir.ops.rules import Axes, other_axes, pick
 from edgewise.passes.targets.native import thresholds
 from edgewise.passes.targets.native.lookups import pays_as_search
+from edgewise.passes.targets.native.regions import Read
 from edgewise.passes.targets.native.selection import (
     LONGEST_NETWORK,
     length_of,
@@ -69,7 +70,10 @@ def many_places_by_sort(site: Site) -> Replace | None:
 
 @prepare.rule(ops.dot)
 def matrix_times_vector(site: Site) -> Replace | None:
-    """It is the sum of their products, which half precision takes in float32."""
+    """It is the sum of their products, which half precision takes in float32.
+
+    XLA is a little faster on floats that lie in its own memory as they are needed.
+    """
     op = site.op
     sides = zip(op.operands, ("left", "right"), strict=True)
     (vector, own), (matrix, side) = sorted(sides, key=lambda pair: pair[0].type.size)
@@ -78,6 +82,10 @@ def matrix_times_vector(site: Site) -> Replace | None:
     if len(summed) != 1 or math.prod(shared) != vector.type.size or matrix.dtype not in REAL:
         return None
     if matrix.type.size < thresholds.SMALLEST_MATRIX or shared[-1] < thresholds.SHORTEST_RUN:
+        return None
+    source = Read.of(matrix).source
+    is_converted = matrix.dtype not in (dtypes.f32, dtypes.f64) or source.made_by(ops.convert)
+    if not is_converted and not site.terms(matrix)[0].is_lent(site.lent):
         return None
 
     def in_order(x: Value, batch: Axes, summed: Axes) -> Value:
