@@ -23,15 +23,19 @@ _FRACTION = 20
 """Logarithms are added in fixed point, with this many bits after the point."""
 
 
-def _binary_logs(x: Value) -> Value:
+def _sizes(x: Value) -> Value:
+    """1 for a factor that has no finite logarithm."""
     size = ops.abs_(ops.stop_gradient(x))
-    return ops.log(ops.select((size > 0) & (size < np.inf), size, 1)) * (1 / math.log(2))
+    return ops.select((size > 0) & (size < np.inf), size, 1)
+
+
+def _binary_logs(x: Value) -> Value:
+    return ops.log(_sizes(x)) * (1 / math.log(2))
 
 
 def _outer_logs(x: Value) -> Value:
     """No nearer to 0 than `_binary_logs`, and far cheaper: a float's bits are nearly its log."""
-    size = ops.abs_(ops.stop_gradient(x))
-    size = ops.select((size > 0) & (size < np.inf), size, 1)
+    size = _sizes(x)
     bits, one = (to_bits(y) for y in (size, ops.splat(1, size.type)))
     return ops.cast(bits - one, size.dtype) * (2.0 ** -dtypes.finfo(size.dtype).nmant / math.log(2))
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Op, Value
-from edgewise.ir.ops.indexing import IN_TURN, flat_position, ordinals, sorted_positions
+from edgewise.ir.ops.indexing import IN_TURN, flat_position, neutral, ordinals, sorted_positions
 from edgewise.ir.ops.reduction import accumulator
 from edgewise.ir.ops.rules import pick
 from edgewise.ir.types import TensorType
@@ -81,15 +81,12 @@ def _merged(op: Op) -> list[Value]:
     first = first_alike(op)
     rows = ops.reshaped(updates, (index.type.size, *updates.shape[index.rank :]))
     rows = ops.cast(rows, accumulator(x.dtype))
-    totals = ops.scatter(ops.splat(_nothing(x), rows.type), rows, first, axes=(0,), combine="add")
+    totals = ops.scatter(
+        ops.splat(neutral("add", x.dtype), rows.type), rows, first, axes=(0,), combine="add"
+    )
     totals = ops.reshaped(ops.cast(totals, dtypes.widened(x.dtype)), updates.shape)
     is_first = ops.reshaped(ops.eq(first, ordinals(first)), index.shape)
     return [totals, ops.select(is_first, ops.cast(index, dtypes.i64), -1)]
-
-
-def _nothing(x: Value) -> complex:
-    """Adding it changes no number, not even -0."""
-    return -0.0 if x.dtype in dtypes.FLOAT else complex(-0.0, -0.0)
 
 
 def _into_copies(op: Op) -> Value | None:
@@ -105,10 +102,10 @@ def _into_copies(op: Op) -> Value | None:
     first, *others = (ops.cast(index, dtypes.i64) for index in indices)
     before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     first = ops.select(ops.in_range([first], (size,)), ordinals(first) / run * size + first, -1)
-    tables = ops.splat(_nothing(x), x.type.with_shape((*before, copies * size, *after)))
+    tables = ops.splat(neutral("add", x.dtype), x.type.with_shape((*before, copies * size, *after)))
     tables = ops.scatter(tables, updates, first, *others, **op.attrs)
     tables = ops.reshaped(tables, (*before, copies, size, *after))
-    return x + ops.fold([tables], [_nothing(x)], lambda a, b: [a + b], [axis])[0]
+    return x + ops.fold([tables], [neutral("add", x.dtype)], lambda a, b: [a + b], [axis])[0]
 
 
 @long_sums.rule(ops.conv)

@@ -149,7 +149,9 @@ def test_sparse_rows_with_repeats(row, dtype):
     ran = check(
         step, *arrays, normal(len(rows), *row), rows, donated=range(len(arrays)), decomposed=True
     )
-    writes = [op.attrs["family"] for op in ran if op.attrs["family"] in ("scatter", "tally")]
+    families = [op.attrs["family"] for op in ran]
+    writes = [family for family in families if family in ("scatter", "tally")]
+    assert families.count("sort") == 1
     assert "tally" in writes if row == (1,) else writes == ["scatter", "scatter"]
 
 

@@ -84,8 +84,8 @@ def test_first_and_second_derivatives(name):
 def test_the_cases_hold_every_differentiable_op():
     met = {op.kind for fn in CASES.values() for op in ew.trace(fn, X, Y)._function.walk()}
     differentiable = {kind for kind in OPS.values() if kind.derivative_rule or kind.expansion_rule}
-    # The one's rule is the GradientError below. The other is only in text, as test/native has it.
-    assert differentiable - met - {ops.reduce} == {ops.kernel}
+    # A kernel is only in text, as test/native has it.
+    assert differentiable - met == {ops.kernel}
 
 
 def test_compiled_gradients_of_all_cases():

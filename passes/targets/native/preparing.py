@@ -10,6 +10,7 @@ from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import copy_op
 from edgewise.ir.core import Value
 from edgewise.ir.keys import EXTREMES, LARGEST, Order, moved_along
+from edgewise.ir.ops.indexing import flat_position
 from edgewise.ir.ops.rules import Axes, other_axes, pick
 from edgewise.passes.targets.native import thresholds
 from edgewise.passes.targets.native.lookups import pays_as_search
@@ -110,11 +111,8 @@ def scatter_into_vector(site: Site) -> Replace | None:
 
     def replace(new: New) -> list[Value]:
         x, terms, *each = (ops.reshaped(new[y], [y.type.size]) for y in op.operands)
-        index, sizes = ops.cast(each[0], dtypes.i64), pick(table.shape, op.axes)
-        for more, size in zip(each[1:], sizes[1:], strict=True):
-            index = index * int(size) + ops.cast(more, dtypes.i64)
-        if len(indices) > 1:
-            index = ops.select(ops.in_range(each, sizes), index, -1)
+        # The kernel drops a lone index that is out of range by itself.
+        index = flat_position(each, pick(table.shape, op.axes)) if len(indices) > 1 else each[0]
         found = ops.scatter(x, terms, index, **{**op.attrs, "axes": (0,)})
         return [ops.reshaped(found, table.shape)]
 
