@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from edgewise.driver.array import DeviceArray, from_jax, is_jax_array
+from edgewise.driver.array import DeviceArray, from_jax, is_jax_array, placement
 from edgewise.frontend.capture.tracing import Parameter
 from edgewise.frontend.core.host import host_array
 from edgewise.frontend.core.operands import PYTHON_DTYPES
@@ -105,8 +105,15 @@ def type_of(argument: Argument) -> TensorType:
 def parameter_for(name: str, argument: Argument | TensorType, given: Any = None) -> Parameter:
     """`given` is the leaf that the argument was read from."""
     if isinstance(argument, TensorType):
-        return Parameter(name, argument)
+        return Parameter(name, argument, meaning=meaning_of(given))
     return Parameter(name, type_of(argument), type(argument) in PYTHON_DTYPES, meaning_of(given))
+
+
+def stand_in(like: Any, shape: tuple[int, ...]) -> Argument:
+    """An argument to compile for, of the same kind as an array. It takes no memory."""
+    if type(like) is DeviceArray:
+        return DeviceArray(None, placement(TensorType(shape, like.dtype), like._placement.device))
+    return np.empty(shape, like.dtype, "C" if like.flags.c_contiguous else "F")
 
 
 def all_from_numpy(arguments: Sequence[Argument]) -> bool:

@@ -2,13 +2,18 @@
 
 import logging
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import NamedTuple
 
 from edgewise.ir.location import Location
 
 WARN_AT = 16
+_ADVICE = (
+    "Name the axes that change in jit's dynamic=, "
+    "and keep values that change out of static_argnames, shapes and slices."
+)
 
 _log = logging.getLogger("edgewise")
 _stages: ContextVar[list[str] | None] = ContextVar("stages", default=None)
@@ -24,14 +29,21 @@ def stage(name: str) -> Iterator[None]:
 
 
 @contextmanager
-def timing() -> Iterator[list[str]]:
-    """Gathers the stages of a block."""
-    stages: list[str] = []
-    token = _stages.set(stages)
+def timing() -> Iterator[None]:
+    """Gathers the stages of a block, for the compile that is logged in it."""
+    token = _stages.set([])
     try:
-        yield stages
+        yield
     finally:
         _stages.reset(token)
+
+
+class Reason(NamedTuple):
+    what: str
+    location: Location | None = None
+
+    def __str__(self) -> str:
+        return f"{self.what} ({self.location})" if self.location else self.what
 
 
 class CompileLog:
@@ -40,7 +52,9 @@ class CompileLog:
     def __init__(self, name: str, warns: bool = True) -> None:
         self._name = name
         self._warns = warns
-        self._count = 0
+        self._count = self._unplanned = 0
+        self._change = ""
+        self._why_exact: Reason | None = None
         self._has_explained = False
         self._last: Mapping[str, str] = {}
 
@@ -50,7 +64,13 @@ class CompileLog:
             place = f"{location}: " if location else ""
             _log.info("%s%s %s, so its Python runs at each call", place, self._name, what)
 
-    def compiled(self, arguments: Mapping[str, str], stages: Sequence[str]) -> None:
+    def stays_exact(self, reason: Reason) -> None:
+        """For a function with dynamic axes."""
+        if reason != self._why_exact:
+            self._why_exact = reason
+            _log.info("%s is compiled for exact sizes, because %s", self._name, reason)
+
+    def compiled(self, arguments: Mapping[str, str]) -> None:
         """`arguments` describes, by name, whatever the executable depends on."""
         self._count += 1
         changes = [
@@ -58,13 +78,15 @@ class CompileLog:
             for name in {**self._last, **arguments}
             if self._last.get(name) != arguments.get(name)
         ]
-        reason = "; ".join(changes[:4]) or "its arguments' nesting, or what it reads, changed"
-        again = f" again, because {reason}" if self._count > 1 else ""
+        self._change = "; ".join(changes[:4]) or "its arguments' nesting, or what it reads, changed"
+        again = f" again, because {self._change}" if self._count > 1 else ""
         self._last = arguments
-        _log.info("compiled %s%s: %s", self._name, again, ", ".join(stages))
-        if self._warns and self._count == WARN_AT:
-            _log.warning(
-                "%s has been compiled %d times, now because %s. Pad arrays to a few sizes, "
-                "and keep values that change out of static_argnames, shapes and slices.",
-                *(self._name, self._count, reason),
-            )
+        _log.info("compiled %s%s: %s", self._name, again, ", ".join(_stages.get() or ()))
+
+    def count_unplanned(self) -> None:
+        """For a compile that is neither for one more bucket, nor asked for in advance."""
+        self._unplanned += 1
+        if self._warns and self._unplanned == WARN_AT:
+            advice = f"It needs exact sizes: {self._why_exact}." if self._why_exact else _ADVICE
+            message = "%s has been compiled %d times, now because %s. %s"
+            _log.warning(message, self._name, self._count, self._change, advice)

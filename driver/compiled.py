@@ -42,7 +42,7 @@ def runner_for(
 
 
 class Entry(NamedTuple):
-    runner: Runner
+    runner: Callable[[Sequence[Argument]], list[Any]]
     results: Structure
     as_numpy: bool
     lines: Sequence[Line] = ()
@@ -81,7 +81,8 @@ class Entry(NamedTuple):
     def shortcut(self, like: Sequence[Argument]) -> Callable[[Sequence[Argument]], Any]:
         """The quickest way to call this on arguments with the same keys as `like`."""
         is_bare = self.results is None and not self.lines and not self.as_numpy
-        return (self.runner.shortcut(like) if is_bare else None) or self.__call__
+        bare = self.runner.shortcut(like) if is_bare and isinstance(self.runner, Runner) else None
+        return bare or self.__call__
 
 
 STALE: Any = object()

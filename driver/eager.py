@@ -58,13 +58,17 @@ def _trace_and_run(
     signature: Signature, args: Sequence[Any], kwargs: Mapping[str, Any], keeps_numpy: bool = False
 ) -> Any:
     call, backend = Call.of(signature, args, kwargs), find_backend(None)
-    result = LiveCall(call, passes_arrays=True).run(
-        _executables,
-        (*map(key_of, call.arguments), *map(os.environ.get, _SETTINGS)),
-        lambda function, hidden: runner_for(function, [*call.arguments, *hidden], backend),
-        keeps_numpy and all_from_numpy(call.arguments),
+    live = LiveCall(call, passes_arrays=True)
+    found = live.compile(
+        lambda trace: trace.find(
+            trace.function,
+            _executables,
+            (*map(key_of, call.arguments), *map(os.environ.get, _SETTINGS)),
+            lambda function, hidden: runner_for(function, [*call.arguments, *hidden], backend),
+            keeps_numpy and all_from_numpy(call.arguments),
+        )
     )
-    return handed_back(result, call.structure, args, kwargs)
+    return handed_back(live.run(found), call.structure, args, kwargs)
 
 
 def _is_data(leaf: Any) -> bool:

@@ -16,7 +16,7 @@ from edgewise.passes.targets.underflow import holds_subnormals
 from edgewise.passes.transforms.lift_constants import Outline, lift_constants
 from edgewise.passes.transforms.shifted_tables import in_tiles, only_selected, read_whole
 from edgewise.runtime import memory
-from edgewise.runtime.cache import bounded_cache
+from edgewise.runtime.cache import bounded_cells
 
 
 class Passing(NamedTuple):
@@ -104,10 +104,10 @@ class Executables:
     """One for each outline. A constant that differs from the last time becomes an argument."""
 
     def __init__(self, capacity: int) -> None:
-        self._latest = bounded_cache(capacity)
+        self._latest = bounded_cells(capacity)
 
     def runners(self) -> list[Runner]:
-        return [x.runner for (x,) in self._latest.cache.values() if x is not None]
+        return [x.value.runner for x in self._latest.cache.values() if x.value is not None]
 
     def find(
         self,
@@ -123,20 +123,26 @@ class Executables:
         Those that are `likely` to change are passed too, if there is a need to compile. A subnormal
         number is not, since only the compiler can keep it from counting as zero.
         """
-        constants, latest = outline.constants, self._latest((outline.key, key), lambda: [None])
+        constants, latest = outline.constants, self._latest((outline.key, key))
 
         def must_be_seen(i: int) -> bool:
             return not constants[i].ndim and i not in lent and holds_subnormals(constants[i])
 
-        old: Lifted | None = latest[0]
-        if old is not None:
-            differing = [i for i, held in old.compiled_in.items() if constants[i].tobytes() != held]
-            differing += filter(must_be_seen, old.passed)
-            if not differing and old.compiled_in.keys().isdisjoint(lent):
-                return old
-            likely = [*likely, *old.passed, *differing]
-        wanted = {i: False for i in likely if not must_be_seen(i)} | dict(lent)
-        runner, passed = _compiled(function, constants, dict(sorted(wanted.items())), compile)
-        compiled_in = {i: x.tobytes() for i, x in enumerate(constants) if i not in passed}
-        latest[0] = lifted = Lifted(runner, passed, compiled_in)
+        def differing(old: Lifted) -> list[int]:
+            held = old.compiled_in.items()
+            changed = [i for i, x in held if i in lent or constants[i].tobytes() != x]
+            return [*changed, *filter(must_be_seen, old.passed)]
+
+        old: Lifted | None = latest.value
+        if old is not None and not differing(old):
+            return old
+        with latest.lock:  # Threads that get here together compile once.
+            if (old := latest.value) is not None:
+                if not (changed := differing(old)):
+                    return old
+                likely = [*likely, *old.passed, *changed]
+            wanted = {i: False for i in likely if not must_be_seen(i)} | dict(lent)
+            runner, passed = _compiled(function, constants, dict(sorted(wanted.items())), compile)
+            compiled_in = {i: x.tobytes() for i, x in enumerate(constants) if i not in passed}
+            latest.value = lifted = Lifted(runner, passed, compiled_in)
         return lifted

@@ -10,17 +10,29 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.driver.arguments import Argument, all_from_numpy, key_of, read_arguments
-from edgewise.driver.backends import Backend, find_backend
-from edgewise.driver.compile_log import CompileLog, timing
+from edgewise.driver.arguments import (
+    Argument,
+    all_from_numpy,
+    any_sharded,
+    key_of,
+    shared_device,
+    strides_of,
+    type_of,
+)
+from edgewise.driver.backends import Backend, choose_device, find_backend
+from edgewise.driver.compile_log import CompileLog, Reason, timing
 from edgewise.driver.compiled import EXECUTABLES_PER_FUNCTION, STALE, Compiled, runner_for
 from edgewise.driver.containers import Changed, handed_back, refuse_shared
+from edgewise.driver.dynamic.axes import Option, read_option
+from edgewise.driver.dynamic.calls import DynamicCalls, Ready
+from edgewise.driver.dynamic.named import MOST_BUCKETS
 from edgewise.driver.hidden import Executables
-from edgewise.driver.live import Guarded, LiveCall
+from edgewise.driver.live import LiveCall
 from edgewise.driver.numerics import checking
+from edgewise.driver.precompile import calls_for, without_effects
 from edgewise.driver.runner import Runner
 from edgewise.driver.signature import Call, Signature
-from edgewise.frontend.capture.facts import ATOMS
+from edgewise.driver.traces import Found, Guarded, Trace
 from edgewise.frontend.capture.hooks import adapted
 from edgewise.frontend.capture.kinds import Kind, kind_of
 from edgewise.frontend.capture.watch import Memory
@@ -38,7 +50,6 @@ class _Calls:
 
     def __init__(self) -> None:
         self.guarded: Guarded | None = None
-        self.has_statics = False
         self.memory = Memory()
 
 
@@ -59,6 +70,7 @@ class Jitted(Compiled):
         *,
         target: str | None = None,
         shardings: tuple[Any, Any] = (None, None),
+        dynamic: Option = False,
     ) -> None:
         super().__init__()
         functools.update_wrapper(self, signature.fn, updated=())
@@ -70,9 +82,12 @@ class Jitted(Compiled):
             find_backend(backend, target)
         self._backend, self._target = backend, target
         self._device = None if device is None else str(parse_device(device))
-        self._shardings = shardings
+        self._shardings, self._is_sharded = shardings, bool(trees.flatten(shardings)[0])
         self._log = CompileLog(signature.name, warns=not signature.is_ours)
-        self._executables = Executables(EXECUTABLES_PER_FUNCTION)
+        self._dynamic: DynamicCalls | None = None
+        if (axes := read_option(dynamic, signature)) != {}:
+            self._dynamic = DynamicCalls(axes, self._donated, self._find, self._log)
+        self._executables = Executables(MOST_BUCKETS if self._dynamic else EXECUTABLES_PER_FUNCTION)
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._signature.is_method = True
@@ -88,7 +103,7 @@ class Jitted(Compiled):
         return self._again, (self._original,)
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
+        return self if instance is None else types.MethodType(_Method(self, instance), instance)
 
     def _inline(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """In another trace too, NumPy input becomes a traced copy that `fn` cannot write to."""
@@ -105,65 +120,130 @@ class Jitted(Compiled):
         return adapted(self._signature.fn)(*args, **kwargs)
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        leaves, structure = self._signature.flatten(args, kwargs)
-        arguments, keys = read_arguments(leaves, lambda: self._signature.leaf_names(structure))
-        calls: _Calls = self._entries((structure, keys), _Calls)
-        guarded, found = calls.guarded, None
-        if guarded is not None:
-            found = guarded.guards.check(
-                self._signature.statics(structure) if calls.has_statics else ()
-            )
-        if guarded is not None and found is not None:
-            refuse_shared(guarded.entry.results, structure, (args, kwargs), found)
-            result = guarded.entry([*arguments, *guarded.arguments(found)])
-        else:
-            result = self._trace_and_run(
-                Call(self._signature, structure, leaves, arguments, (args, kwargs)), calls
-            )
-            self._keep_warm(args, kwargs, arguments, functools.partial(_shortcut, calls.guarded))
-        return handed_back(result, structure, args, kwargs)
-
-    def _trace_and_run(self, call: Call, calls: _Calls) -> Any:
-        calls.guarded, signature, structure = None, self._signature, call.structure
-        backend = find_backend(self._backend, self._target)
-        is_placed = bool(self._device or trees.flatten(self._shardings)[0])
-        as_numpy = all_from_numpy(call.arguments) and not (is_placed or signature.is_ours)
-        with timing() as stages:
+        call = Call.of(self._signature, args, kwargs)
+        if self._dynamic and (ready := self._dynamic.ready(call)):
+            return _run(call, ready.guarded, ready.found)
+        calls: _Calls = self._entries((call.structure, call.keys), _Calls)
+        if (guarded := calls.guarded) and (found := call.check(guarded.guards)) is not None:
+            return _run(call, guarded, found)
+        calls.guarded = None
+        with timing():
             live = LiveCall(call, calls.memory)
+            if ready := self._traced_with_names(call, live):
+                return _run(call, ready.guarded, ready.found)
+            executable = self._compile_exact(call, live, calls)
+        result = live.run(executable)
+        self._keep(live, executable, calls)
+        self._keep_warm(args, kwargs, call.arguments, functools.partial(_shortcut, calls.guarded))
+        return handed_back(result, call.structure, args, kwargs)
 
-            def compile(function: Function, hidden: Sequence[Any]) -> Runner:
-                runner = self._compile(function, hidden, backend, live.results, call)
-                calls.memory.compiles += 1
-                self._log.compiled(signature.describe(structure, call.arguments), stages)
-                return runner
+    def precompile(self, /, *args: Any, **kwargs: Any) -> None:
+        """Compiles for these arguments, whose arrays may be Specs, and runs nothing.
 
-            # The instances of a class share executables, but each static number has its own.
-            values = [
-                Static(x) for x in trees.static_values(structure) if kind_of(x) is not Kind.INSTANCE
-            ]
-            key = *values, *map(key_of, call.arguments), is_placed and (structure, live.results)
-            result = live.run(self._executables, key, compile, as_numpy)
+        For a dynamic axis the size given is the largest, and every bucket up to it is compiled.
+        """
+        backend = find_backend(self._backend, self._target)
+        device = functools.partial(choose_device, backend, self._device, None)
+        calls, specs = calls_for(self._signature, args, kwargs, device)
+        for call in calls:
+            if self._dynamic:
+                self._dynamic.declare(call, specs)
+            if (ready := self._precompile(call)) and self._dynamic:
+                self._dynamic.precompile(call, ready.trace, self._precompile_other_path)
+
+    def _precompile(self, call: Call) -> Ready | None:
+        if self._dynamic and (ready := self._dynamic.ready(call)):
+            return ready
+        calls: _Calls = self._entries((call.structure, call.keys), _Calls)
+        with timing():
+            live = without_effects(LiveCall(call, calls.memory), self._signature.name)
+            if not (ready := self._traced_with_names(call, live)):
+                found = live.compile(lambda x: self._find(x, x.function, call, call.arguments))
+                self._keep(live, found, calls)
+        return ready
+
+    def _precompile_other_path(self, call: Call) -> None:
+        try:
+            live = LiveCall(call)
+        except Exception:  # The function refuses these sizes, and will do so when it is called.
+            return
+        self._traced_with_names(call, without_effects(live, self._signature.name))
+
+    def _traced_with_names(self, call: Call, live: LiveCall) -> Ready | None:
+        """The `reference` backend runs the IR as it was traced."""
+        if self._dynamic is None or find_backend(self._backend, self._target).name == "reference":
+            return None
+        if live.obstacle:
+            self._log.stays_exact(Reason(f"it {live.obstacle.what}", live.obstacle.location))
+        elif self._is_sharded or any_sharded(call.arguments):
+            self._log.stays_exact(Reason("it is sharded"))
+        else:
+            return self._dynamic.traced(call, live.trace)
+        return None
+
+    def _compile_exact(self, call: Call, live: LiveCall, calls: _Calls) -> Found:
+        def count() -> None:
+            calls.memory.compiles += 1
+            self._log.count_unplanned()
+
+        return live.compile(lambda x: self._find(x, x.function, call, call.arguments, count))
+
+    def _keep(self, live: LiveCall, executable: Found, calls: _Calls) -> None:
         if live.obstacle:
             self._log.traces_again(live.obstacle.what, live.obstacle.location)
         else:
-            objects = [] if signature.is_ours else signature.statics(structure)
-            calls.has_statics = not ATOMS.issuperset(map(type, objects))
-            calls.guarded = live.guarded(objects if calls.has_statics else [], backend.has_devices)
-        return result
+            calls.guarded = live.trace.guard(live.guards())(executable)
+
+    def _find(
+        self,
+        trace: Trace,
+        function: Function,
+        call: Call,
+        taken: Sequence[Argument],
+        after_compile: Callable[[], None] = lambda: None,
+    ) -> Found:
+        """The executable for a call. `function` is the trace's, or takes padded arguments."""
+        signature, structure = self._signature, call.structure
+        backend = find_backend(self._backend, self._target)
+        is_placed = bool(self._device or self._is_sharded)
+        as_numpy = all_from_numpy(call.arguments) and not (is_placed or signature.is_ours)
+        device, types = self._device, list(map(key_of, taken))
+        if not (
+            self._is_sharded or any_sharded(taken)
+        ):  # Then NumPy's arrays do as well as Arrays.
+            device = str(choose_device(backend, device, shared_device(call.arguments)))
+            types = [(type_of(x), strides_of(x)) for x in taken]
+
+        def compile(function: Function, hidden: Sequence[Any]) -> Runner:
+            runner = self._compile(
+                function, [*taken, *hidden], backend, device, trace.results, call
+            )
+            self._log.compiled(signature.describe(structure, taken))
+            after_compile()
+            return runner
+
+        # The instances of a class share executables, but each static number has its own.
+        values = [
+            Static(x) for x in trees.static_values(structure) if kind_of(x) is not Kind.INSTANCE
+        ]
+        key = *values, *types, device, is_placed and (structure, trace.results)
+        found = trace.find(function, self._executables, key, compile, as_numpy)
+        return found if backend.has_devices else found._replace(device=None)
 
     def _compile(
         self,
         function: Function,
-        hidden: Sequence[Any],
+        arguments: Sequence[Any],
         backend: Backend,
+        device: str | None,
         results: Structure,
         call: Call,
     ) -> Runner:
         structure, leaves = call.structure, call.arguments
         names = [param.name for param in function.params[: len(leaves)]]
         donated = [i for i, name in enumerate(names) if name.partition(".")[0] in self._donated]
-        if not trees.flatten(self._shardings)[0]:
-            return runner_for(function, [*leaves, *hidden], backend, self._device, donated)
+        if not self._is_sharded:
+            return runner_for(function, arguments, backend, device, donated)
         if not backend.has_devices or self._device:
             message = f"shardings cannot be used with {self._device or backend.name}"
             raise BackendError(message, "leave backend and device out: the mesh names the devices")
@@ -172,6 +252,32 @@ class Jitted(Compiled):
         asked = sharding.per_argument(self._shardings[0], self._signature, structure)
         wanted = sharding.per_leaf(self._shardings[1], results, "out_shardings")
         return sharding.MeshRunner(function, backend.target, leaves, donated, asked, wanted)
+
+
+def _run(call: Call, guarded: Guarded, found: list[Any]) -> Any:
+    refuse_shared(guarded.entry.results, call.structure, call.given, found)
+    result = guarded.entry([*call.arguments, *guarded.arguments(found)])
+    return handed_back(result, call.structure, *call.given)
+
+
+class _Method:
+    """The function of a bound method, which passes on to it the lookup of `precompile`."""
+
+    def __init__(self, jitted: Jitted, instance: Any) -> None:
+        self.__wrapped__, self._instance = jitted, instance
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__wrapped__(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self.__wrapped__, name)
+        return functools.partial(found, self._instance) if name == "precompile" else found
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is _Method and other.__wrapped__ is self.__wrapped__
+
+    def __hash__(self) -> int:
+        return hash(self.__wrapped__)
 
 
 def _shortcut(guarded: Guarded | None, like: Sequence[Argument]) -> Callable[..., Any]:
@@ -206,6 +312,7 @@ def jit(
     in_shardings: Any = None,
     out_shardings: Any = None,
     target: str | None = None,
+    dynamic: Option = False,
 ) -> Any:
     """Compiles `fn` for each combination of argument types that it is called with.
 
@@ -221,6 +328,9 @@ def jit(
     "xla" and a GPU if there is one; Arrays that are all on one device keep the call there.
     `target` defaults to EDGEWISE_TARGET, or else to the fastest one for the device.
 
+    `dynamic={"x": (0, 1)}` names axes whose sizes change from call to call, and `dynamic=True`
+    finds them out. They are padded to a few sizes, so there are few compiles. No result changes.
+
     With `check_numerics`, the first op that reads or yields NaN or an infinity, other than a
     literal one, raises NumericsError. With "gradients", only gradient ops are checked.
 
@@ -235,7 +345,13 @@ def jit(
         signature, shardings = Signature(fn, static_argnames), (in_shardings, out_shardings)
         signature.fn = checking(fn, check_numerics)
         jitted = Jitted(
-            signature, donate_argnames, backend, device, target=target, shardings=shardings
+            signature,
+            donate_argnames,
+            backend,
+            device,
+            target=target,
+            shardings=shardings,
+            dynamic=dynamic,
         )
         jitted._original, jitted._again = fn, functools.partial(jit, **options)
         return jitted

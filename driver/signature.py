@@ -10,10 +10,11 @@ from edgewise.driver.arguments import (
     describe_argument,
     is_static_leaf,
     parameter_for,
-    read_argument,
+    read_arguments,
 )
 from edgewise.driver.containers import Copies
 from edgewise.frontend.capture.facts import Draws
+from edgewise.frontend.capture.guards import Guards
 from edgewise.frontend.capture.hooks import adapted
 from edgewise.frontend.capture.kinds import Kind, kind_of
 from edgewise.frontend.capture.tracing import Capture, Traced
@@ -164,12 +165,23 @@ class Call(NamedTuple):
     """What was read from each, or a TensorType that stands for it."""
     given: tuple[tuple[Any, ...], Mapping[str, Any]] = (), {}
     """The arguments, by position and by name. Only a live call needs them."""
+    keys: tuple[Any, ...] = ()
+    """What decides, with the structure, whether two calls can share a trace."""
 
     @staticmethod
     def of(signature: Signature, args: Sequence[Any], kwargs: Mapping[str, Any]) -> "Call":
         leaves, structure = signature.flatten(args, kwargs)
-        arguments = list(map(read_argument, leaves, signature.leaf_names(structure)))
-        return Call(signature, structure, leaves, arguments, (tuple(args), kwargs))
+        arguments, keys = read_arguments(leaves, lambda: signature.leaf_names(structure))
+        return Call(signature, structure, leaves, arguments, (tuple(args), kwargs), keys)
+
+    def with_arguments(self, leaves: Sequence[Any]) -> "Call":
+        arguments, keys = read_arguments(
+            list(leaves), lambda: self.signature.leaf_names(self.structure)
+        )
+        return self._replace(leaves=leaves, arguments=arguments, keys=keys)
+
+    def check(self, guards: Guards) -> list[Any] | None:
+        return guards.check(self.signature.statics(self.structure) if guards.has_statics else ())
 
     def capture(self, *, live: bool, memory: Memory | None = None) -> Capture:
         signature, structure = self.signature, self.structure

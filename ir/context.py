@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from edgewise.ir.builder import Builder
     from edgewise.ir.errors import EdgewiseError
+    from edgewise.ir.example import Example
     from edgewise.ir.location import Location
 
 
 class _Context(threading.local):
     builder: Builder | None = None
     location: Location | None = None
+    example: Example | None = None
     errors: list[EdgewiseError] | None = None
     """While the user's code is traced, each error that is made, in case that code swallows it."""
 

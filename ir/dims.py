@@ -15,13 +15,16 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 
 from edgewise.ir.context import context
 from edgewise.ir.errors import ShapeError, TraceError
 from edgewise.ir.location import is_user_frame
+
+if TYPE_CHECKING:
+    from edgewise.ir.example import Example
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,8 @@ def _operator(on_sizes: Any, on_values: Any, reflected: bool = False) -> Any:
     def method(self: Symbolic, other: Any) -> Any:
         if on_sizes and _is_size(other):
             mine, theirs, apply = self, _as_dim(other), on_sizes
+        elif on_values is operator.mul and isinstance(other, Sequence):
+            return other * operator.index(self)  # type: ignore[operator]
         else:
             mine, theirs, apply = self.as_number(), other, on_values
         return apply(theirs, mine) if reflected else apply(mine, theirs)
@@ -138,9 +143,15 @@ def _modulo(a: Dim, b: Dim) -> Dim:
 
 
 def _decide_at_least(a: Dim, b: Dim) -> bool:
-    if not at_least(a, b) and not at_least(b, a + 1):
-        _refuse(f"cannot tell whether {a} >= {b}")
-    return at_least(a, b)
+    if at_least(a, b) or at_least(b, a + 1):
+        return at_least(a, b)
+    return (example_for(a, b) or _refuse(f"cannot tell whether {a} >= {b}")).at_least(a, b)
+
+
+def example_for(*sizes: Dim) -> Example | None:
+    """The example that the trace follows, if it has all the names in these sizes."""
+    example = context.example
+    return example if example and all(example.sizes.keys() >= names_in(x) for x in sizes) else None
 
 
 def _refuse(message: str) -> NoReturn:
@@ -228,15 +239,17 @@ class Symbolic:
             is_number = isinstance(other, float | complex) or hasattr(other, "dtype")
             return is_number and self.as_number() == other
         other = _as_dim(other)
-        if not at_least(self, other + 1) and not at_least(other, self + 1):
-            _refuse(f"cannot tell whether {self} == {other}")
-        return False
+        if at_least(self, other + 1) or at_least(other, self + 1):
+            return False
+        example = example_for(self, other) or _refuse(f"cannot tell whether {self} == {other}")
+        return example.equal(self, other)
 
     def __bool__(self) -> bool:
         return self > 0 or self < 0
 
-    def __index__(self) -> NoReturn:
-        _refuse(f"cannot use the size {self} as a Python number")
+    def __index__(self) -> int:
+        example = example_for(self) or _refuse(f"cannot use the size {self} as a Python number")
+        return example.number(self)
 
     def __repr__(self) -> str:
         self._text = self._text or _written(self.terms)  # Sorting and hashing ask again and again.
@@ -385,3 +398,12 @@ def substitute(dim: Dim, sizes: Mapping[str, Dim]) -> Dim:
         return sizes.get(x, named(x)) if isinstance(x, str) else x
 
     return dim if isinstance(dim, int) else checked(fold(dim, leaf, floor_divide, minimum))
+
+
+def evaluate(dim: Dim, sizes: Mapping[str, int]) -> int:
+    """Needs a number for each name. It is quicker than `substitute`, as it serves each call."""
+    if isinstance(dim, int):
+        return dim
+    if (size := sizes.get(repr(dim))) is None:
+        size = fold(dim, lambda x: sizes[x] if isinstance(x, str) else x, floor_divide, min)
+    return size

@@ -7,6 +7,7 @@ the memory of later ones, and NumPy arguments are copied into memory that has be
 import ctypes
 import functools
 import gc
+import math
 import mmap
 import threading
 import weakref
@@ -180,13 +181,18 @@ def from_aligned_address(array: np.ndarray, skipped: int) -> np.ndarray:
     return copy
 
 
-def stage(array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """An aligned copy, and the block under it, to be given to `unstage` after use."""
-    size = 1 << (array.nbytes - 1).bit_length()
+def staging_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[np.ndarray, np.ndarray]:
+    """An aligned array to fill, and the block under it, to be given to `unstage` after use."""
+    nbytes = math.prod(shape) * dtype.itemsize
+    size = 1 << (nbytes - 1).bit_length()
     block = staging.take(size)
     if block is None:
         block = aligned_block(size)
-    copy = block[: array.nbytes].view(array.dtype).reshape(array.shape)
+    return block[:nbytes].view(dtype).reshape(shape), block
+
+
+def stage(array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    copy, block = staging_array(array.shape, array.dtype)
     np.copyto(copy, array)
     return copy, block
 

@@ -84,6 +84,7 @@ class Guards:
     """
 
     def __init__(self, noted: Iterable[Fact], statics: Sequence[Any]) -> None:
+        self.has_statics = bool(statics)
         self._objects: list[Any] = [None] * len(statics)
         self._slots = {id(x): position for position, x in enumerate(statics)}
         self._steps: list[tuple[int, Any, Any, Any, Any, int]] = []

@@ -22,6 +22,7 @@ from edgewise.frontend.mutation.meanings import meaning_of
 from edgewise.frontend.mutation.views import STRIDED, View
 from edgewise.ir.builder import current
 from edgewise.ir.core import Value
+from edgewise.ir.dims import Symbolic
 from edgewise.ir.interpreter import evaluate
 
 
@@ -89,7 +90,7 @@ def _part_of(view: View, whole: Callable[..., Any], own: int, results: Sequence[
 
 def finisher(x: Any) -> Callable[[Any], Any] | None:
     """What makes of NumPy's value the one that the function has: a Python number, or a table."""
-    if type(x) in PYTHON_DTYPES or getattr(x, "_weak", False):
+    if type(x) in (*PYTHON_DTYPES, Symbolic) or getattr(x, "_weak", False):
         return operator.methodcaller("item")
     meaning = meaning_of(x) if hasattr(x, "ndim") else None
     return meaning.maker() if meaning else None

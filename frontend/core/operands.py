@@ -20,6 +20,7 @@ from edgewise.ir.core import Value
 from edgewise.ir.dims import Dim, Shape, Symbolic
 from edgewise.ir.dtypes import DType
 from edgewise.ir.errors import DTypeError, EdgewiseError, ShapeError
+from edgewise.ir.example import stretches
 from edgewise.ir.ops.rules import Axes, check_axes, pick
 from edgewise.ir.types import TensorType
 
@@ -200,7 +201,7 @@ def _check_fits(number: Value, dtype: DType) -> None:
 
 
 def broadcast_shape(*types: TensorType) -> Shape:
-    """A name never broadcasts as 1: against any other size, it must be equal."""
+    """Unless a size `stretches`, it must be equal to the others."""
 
     def complaint() -> ShapeError:
         return ShapeError(
@@ -211,10 +212,11 @@ def broadcast_shape(*types: TensorType) -> Shape:
     shape: list[Dim] = [1] * max((x.rank for x in types), default=0)
     for x in types:
         for axis, size in enumerate(x.shape, len(shape) - x.rank):
-            if size != 1 and shape[axis] != 1:
-                require_equal(shape[axis], size, complaint)
-            if size != 1 and (shape[axis] == 1 or isinstance(size, int)):
+            if stretches(shape[axis], size):
                 shape[axis] = size
+            elif not stretches(size, shape[axis]):
+                require_equal(shape[axis], size, complaint)
+                shape[axis] = size if isinstance(size, int) else shape[axis]
     return tuple(shape)
 
 
@@ -231,7 +233,7 @@ def broadcast_value(x: Value, shape: Shape) -> Value:
     offset = len(shape) - x.rank
     if offset < 0:
         raise complaint()
-    kept = [axis for axis, size in enumerate(x.shape) if size != 1 or shape[offset + axis] == 1]
+    kept = [axis for axis, size in enumerate(x.shape) if not stretches(size, shape[offset + axis])]
     for axis in kept:
         require_equal(x.shape[axis], shape[offset + axis], complaint)
     x = ops.reshaped(x, pick(x.shape, kept))

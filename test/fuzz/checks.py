@@ -1,5 +1,6 @@
 """What must hold of every program. Each check takes a `Case`, and raises if it does not."""
 
+import contextlib
 import dataclasses
 import functools
 
@@ -7,7 +8,7 @@ import numpy as np
 from fuzz import leeway
 from fuzz.slopes import compare_slopes
 from kernels_everywhere import kernels_everywhere
-from oracles import assert_same, differences
+from oracles import assert_same, differences, edge_values
 
 import edgewise as ew
 from edgewise.driver import backends
@@ -18,11 +19,14 @@ from edgewise.ir import ops
 from edgewise.ir.interpreter import interpret, sizes_for
 from edgewise.ir.parser import parse_function
 from edgewise.ir.printer import print_function
-from edgewise.ir.types import TensorType
+from edgewise.ir.types import TensorType, substitute
 from edgewise.passes.canonicalize import canonicalize
 from edgewise.passes.check_shapes import check_shapes
 from edgewise.passes.transforms.check_numerics import check_numerics
-from edgewise.passes.transforms.specialize import specialize
+from edgewise.passes.transforms.padding import pad_to_bounds, varying_names
+from edgewise.passes.transforms.padding.bucket import Unmasked
+from edgewise.passes.transforms.padding.intervals import Interval
+from edgewise.passes.transforms.specialize import names_of, specialize
 
 
 def outcome(run):
@@ -163,13 +167,17 @@ def gradient(case):
     return compare_slopes(case.function, case.args)
 
 
-def _agrees(case, backend, label):
+def _compiled(case, backend):
     def run():
         results = CompiledProgram(from_function(case.function), backend, None)(*case.args)
         return list(map(np.asarray, results if isinstance(results, tuple) else [results]))
 
+    return outcome(run)
+
+
+def _agrees(case, backend, label):
     oracle = functools.partial(interpreted, case.function, case.args)
-    assert_within_leeway(outcome(run), oracle, label)
+    assert_within_leeway(_compiled(case, backend), oracle, label)
 
 
 def xla(case):
@@ -189,6 +197,55 @@ def native(case):
         _agrees(moved, backends.find_backend("xla", "native"), "kernels")
 
 
+def _in_a_bucket(case):
+    """The padded case, with edges and NaN as its padding, and what cuts its results."""
+    sizes = case.function.sizes_in(case.args)
+    rng = np.random.default_rng(sum(x.size for x in case.args))
+    bounds = {
+        name: Interval(int(rng.integers(n + 1)), n + int(rng.choice([0, 1, 3, 6])))
+        for name, n in sizes.items()
+    }
+    while True:
+        try:
+            function = check_shapes(pad_to_bounds(case.function, bounds))
+            break
+        except Unmasked as error:
+            bounds |= {name: Interval(sizes[name], sizes[name]) for name in error.names}
+    args = []
+    for x, param in zip(case.args, function.params, strict=False):
+        edges = edge_values(x.real.dtype).astype(x.dtype)
+        args.append(np.array(rng.choice(edges, param.shape)))
+        args[-1][tuple(map(slice, x.shape))] = x
+    args += [np.array(sizes[name], np.int64) for name in varying_names(bounds)]
+
+    def cut(results):
+        if isinstance(results, str):
+            return results
+        shapes = [substitute(x.shape, sizes) for x in case.function.results]
+        return [x[(*map(slice, shape), ...)] for x, shape in zip(results, shapes, strict=True)]
+
+    return dataclasses.replace(case, function=function, args=args), cut
+
+
+def padding(case):
+    """Whatever the padding holds, it changes no result and no failure."""
+    if names_of(case.function):
+        padded, cut = _in_a_bucket(case)
+        oracle = functools.partial(interpreted, case.function, case.args)
+        assert_within_leeway(cut(interpreted(padded.function, padded.args)), oracle, "padding")
+
+
+def buckets(case):
+    """Nor does a schedule or a kernel mix the padding into what counts."""
+    if names_of(case.function):
+        padded, cut = _in_a_bucket(case)
+        oracle = functools.partial(interpreted, case.function, case.args)
+        for target, kernels in [("cpu", contextlib.nullcontext), ("native", kernels_everywhere)]:
+            with kernels():
+                got = _compiled(padded, backends.find_backend("xla", target))
+            assert_within_leeway(cut(got), oracle, f"a bucket for {target}")
+
+
 def stablehlo(case):
     if all(x.size <= 500 for x in case.args):  # It is an interpreter, and a slow one.
         _agrees(case, backends.find_backend("stablehlo"), "stablehlo")
@@ -198,6 +255,6 @@ def iree(case):
     _agrees(case, backends.find_backend("iree"), "iree")
 
 
-INTERPRETED = [round_trip, passes, numerics, donation, gradient]
+INTERPRETED = [round_trip, passes, numerics, donation, gradient, padding]
 SLOW = [stablehlo, iree]
-CHECKS = {check.__name__: check for check in (*INTERPRETED, xla, native, *SLOW)}
+CHECKS = {check.__name__: check for check in (*INTERPRETED, xla, native, buckets, *SLOW)}

@@ -1,0 +1,33 @@
+"""Makes of a function with named sizes one with fixed sizes, which serves all up to a bound.
+
+Each array is padded at the end of its axes. The padding may hold anything, NaN too: an op that
+could see it masks it first, and no other op pays for it.
+"""
+
+import dataclasses
+
+from edgewise.ir.builder import Builder
+from edgewise.ir.core import Function, Value
+from edgewise.passes.transforms.padding import control, indexing, layout, ordering, reductions  # noqa: F401  (they register their rules)
+from edgewise.passes.transforms.padding.bucket import SIZE, Bucket
+from edgewise.passes.transforms.padding.intervals import Bounds
+
+
+def pad_to_bounds(function: Function, bounds: Bounds) -> Function:
+    """After its own parameters, it takes the true size of each of the `varying_names`.
+
+    Its caller checks the constraints, and cuts the results to their true shapes.
+    """
+    with Builder() as builder:
+        sizes: dict[str, Value] = {}
+        bucket = Bucket(bounds, sizes)
+        args = [
+            builder.param(x.type.with_shape(bucket.shape(x.shape)), x.name) for x in function.params
+        ]
+        sizes.update((name, builder.param(SIZE, name)) for name in varying_names(bounds))
+        results = bucket.run(dataclasses.replace(function, constraints=()), args)
+        return builder.finish(results, function.name)
+
+
+def varying_names(bounds: Bounds) -> list[str]:
+    return [name for name, bound in bounds.items() if bound.low < bound.high]

@@ -1,0 +1,163 @@
+"""What the rules share: the padded size of each axis, its true size, and the mask between them."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+from edgewise.ir import dims, dtypes, ops
+from edgewise.ir.builder import current, inline
+from edgewise.ir.core import Function, Op, Value
+from edgewise.ir.dims import Dim, Shape, Symbolic
+from edgewise.ir.errors import TraceError
+from edgewise.ir.ops.rules import normalized
+from edgewise.ir.record import OpDef
+from edgewise.ir.types import TensorType
+from edgewise.passes.transforms.padding.intervals import Bounds, interval_of, simplified
+
+SIZE = TensorType((), dtypes.i64)
+
+Values = Sequence[Value]
+Rule = Callable[..., Value | Values]
+"""`rule(bucket, op, *padded_operands)`. Its results may have more or less padding than is due."""
+
+R = TypeVar("R", bound=Rule)
+
+RULES: dict[OpDef, Rule] = {}
+
+
+def rule(*kinds: OpDef) -> Callable[[R], R]:
+    def register(fn: R) -> R:
+        RULES.update(dict.fromkeys(kinds, fn))
+        return fn
+
+    return register
+
+
+class Unmasked(TraceError):
+    """An op would see the padding, unless the `names` have exact sizes."""
+
+    def __init__(self, op: Op, sizes: Iterable[Dim]) -> None:
+        self.names = set[str]().union(*map(dims.names_in, sizes))
+        message = f"this {op.kind.name} cannot ignore padding"
+        super().__init__(message, f"specialize {', '.join(sorted(self.names))} first")
+
+
+class Bucket:
+    def __init__(self, bounds: Bounds, sizes: Mapping[str, Value]) -> None:
+        self._bounds, self._sizes = bounds, sizes
+        self._masks: dict[Hashable, Value] = {}
+        self.simplified = functools.cache(lambda dim: simplified(dim, bounds))
+        self.interval = functools.cache(lambda dim: interval_of(self.simplified(dim), bounds))
+
+    def run(self, function: Function, args: Values, like: Values = ()) -> list[Value]:
+        """Builds the function on padded arguments. Its results are padded `like` those values."""
+        results = inline(function, self.fitted(args, function.params), self._build)
+        return self.fitted(results, like or function.results)
+
+    def _build(self, op: Op, operands: Values) -> Values:
+        if not op.kind.region_names and not self.varying(sizes_in(op)):
+            return op.kind.many(*operands, **self.attributes(op))
+        if op.kind not in RULES:
+            raise Unmasked(op, self.varying(sizes_in(op)))
+        built = RULES[op.kind](self, op, *operands)
+        return self.fitted([built] if isinstance(built, Value) else built, op.results)
+
+    def varying(self, sizes: Iterable[Dim]) -> list[Dim]:
+        found = (self.simplified(size) for size in sizes if isinstance(size, Symbolic))
+        return [size for size in found if isinstance(size, Symbolic)]
+
+    def bound(self, size: Dim) -> int:
+        return size if isinstance(size, int) else self.interval(size).high
+
+    def shape(self, shape: Iterable[Dim]) -> tuple[int, ...]:
+        return tuple(map(self.bound, shape))
+
+    def attributes(self, op: Op) -> dict[str, Any]:
+        """With bounds for sizes."""
+        return {
+            name: self.shape(x) if type(x) is tuple else self.bound(x) if type(x) is Symbolic else x
+            for name, x in op.attrs.items()
+        }
+
+    def fitted(self, values: Values, likes: Values) -> list[Value]:
+        return [fit(x, self.shape(like.shape)) for x, like in zip(values, likes, strict=True)]
+
+    def size(self, size: Dim, type: TensorType = SIZE) -> Value:
+        """A true size, at every position of `type`."""
+
+        def leaf(x: int | str) -> Value:
+            return self._sizes[x] if isinstance(x, str) else ops.splat(x, SIZE)
+
+        size = self.simplified(size)
+        if isinstance(size, int):
+            return ops.splat(size, type)
+        number = dims.fold(size, leaf, _floor_divide, ops.minimum)
+        return ops.spread(ops.cast(number, type.dtype), type.shape)
+
+    def inside(self, x: Value, true: Shape, axes: Iterable[int] | None = None) -> Value | None:
+        """Where x is no padding along these axes, or along any. None stands for everywhere."""
+        every = range(x.rank) if axes is None else normalized(axes, x.rank)
+        sizes = {a: size for a in every if (size := self.simplified(true[a])) != x.shape[a]}
+        if sizes and (key := (current().scope, x.shape, *sizes.items())) not in self._masks:
+            masks = []
+            for axis, size in sizes.items():
+                at = positions(x.shape[axis])
+                masks.append(ops.spread(at < self.size(size, at.type), x.shape, [axis]))
+            self._masks[key] = functools.reduce(operator.and_, masks)
+        return self._masks[key] if sizes else None
+
+    def filled(self, x: Value, true: Shape, axes: Iterable[int] | None, filler: Any) -> Value:
+        """x with `filler`, a number or a scalar, as its padding along these axes."""
+        if (mask := self.inside(x, true, axes)) is None:
+            return x
+        is_value = isinstance(filler, Value)
+        return ops.select(mask, x, ops.spread(filler, x.shape) if is_value else filler)
+
+    def zero_if_empty(self, x: Value, sizes: Iterable[Dim]) -> Value:
+        for size in sizes:
+            if self.interval(size).low <= 0:
+                x = ops.select(ops.spread(self.size(size) > 0, x.shape), x, 0)
+        return x
+
+
+def sizes_in(op: Op) -> Iterator[Dim]:
+    for x in (*op.operands, *op.results):
+        yield from x.shape
+    for attribute in op.attrs.values():
+        if isinstance(attribute, tuple | Symbolic):
+            yield from attribute if isinstance(attribute, tuple) else [attribute]
+
+
+def _floor_divide(a: Value, b: Value) -> Value:
+    rest = ops.rem(a, b)
+    return a / b - ops.cast(ops.ne(rest, 0) & ((rest ^ b) < 0), a.dtype)
+
+
+def positions(count: Dim) -> Value:
+    return ops.iota(axis=0, shape=(count,), dtype=dtypes.i64)
+
+
+def fit(x: Value, shape: Iterable[Dim]) -> Value:
+    """x with padding dropped or added. Sizes that are equal at the call may differ in bound."""
+    shape, origin = tuple(shape), (0,) * x.rank
+    if x.shape != (kept := tuple(map(dims.minimum, x.shape, shape))):
+        x = ops.slice_(x, start=origin, shape=kept)
+    if kept != shape:
+        x = ops.pad(x, ops.splat(0, x.type.with_shape(())), start=origin, shape=shape)
+    return x
+
+
+def fit_axes(x: Value, sizes: Mapping[int, Dim]) -> Value:
+    return fit(x, (sizes.get(axis, size) for axis, size in enumerate(x.shape)))
+
+
+def alike(values: Values, but: int | None = None) -> list[Value]:
+    """Values of one true shape, but for one axis, with the least padding that any of them has."""
+    shapes = [x.type.static_shape for x in values]
+    least = {
+        axis: min(sizes) for axis, sizes in enumerate(zip(*shapes, strict=True)) if axis != but
+    }
+    return [fit_axes(x, least) for x in values]

@@ -1,0 +1,170 @@
+"""Ops that make or move elements. Where the places depend on a true size, they become gathers."""
+
+import math
+from collections.abc import Iterator
+
+from edgewise.ir import dims, ops
+from edgewise.ir.core import Op, Trait, Value
+from edgewise.ir.dims import Dim, Shape
+from edgewise.ir.ops.layout import span, steps
+from edgewise.ir.ops.rules import normalized, pick, replaced, without
+from edgewise.ir.record import with_trait
+from edgewise.passes.transforms.padding.bucket import (
+    Bucket,
+    Values,
+    alike,
+    fit,
+    fit_axes,
+    positions,
+    rule,
+)
+
+
+@rule(ops.constant, ops.iota, ops.transpose, ops.barrier, ops.cumsum, ops.running)
+def as_it_is(bucket: Bucket, op: Op, *operands: Value) -> Values:
+    """A running total reaches the padding only after all that counts."""
+    return op.kind.many(*operands, **bucket.attributes(op))
+
+
+@rule(*with_trait(Trait.ELEMENTWISE), ops.adamax)
+def _elementwise(bucket: Bucket, op: Op, *operands: Value) -> Values:
+    arrays = iter(alike([x for x in operands if x.rank]))
+    return as_it_is(bucket, op, *(next(arrays) if x.rank else x for x in operands))
+
+
+@rule(ops.dim)
+def _dim(bucket: Bucket, op: Op) -> Value:
+    return bucket.size(op.attrs["size"])
+
+
+@rule(ops.broadcast)
+def _broadcast(bucket: Bucket, op: Op, x: Value) -> Values:
+    return as_it_is(bucket, op, fit(x, bucket.shape(pick(op.result.shape, op.attrs["axes"]))))
+
+
+def _take(x: Value, axis: int, index: Value) -> Value:
+    return ops.moved(ops.gather(x, index, axes=(axis,)), 0, axis)
+
+
+@rule(ops.reverse)
+def _reverse(bucket: Bucket, op: Op, x: Value) -> Value:
+    for axis in normalized(op.axes, x.rank):
+        if bucket.varying([size := op.result.shape[axis]]):
+            at = positions(x.shape[axis])
+            x = _take(x, axis, bucket.size(size - 1, at.type) - at)
+        else:
+            x = ops.reverse(x, axes=(axis,))
+    return x
+
+
+@rule(ops.slice_)
+def _slice(bucket: Bucket, op: Op, x: Value) -> Value:
+    shape, stride = bucket.shape(op.result.shape), list(steps(op.attrs["step"], x.rank))
+    start = list(map(bucket.simplified, op.attrs["start"]))
+    moving = {
+        axis: (first, stride[axis]) for axis, first in enumerate(start) if type(first) is not int
+    }
+    counts = list(shape)
+    for axis in moving:
+        start[axis], stride[axis], counts[axis] = 0, 1, int(x.shape[axis])
+    ends = (first + span(n, step) for first, n, step in zip(start, counts, stride, strict=True))
+    x = fit(x, map(dims.maximum, x.shape, ends))
+    step = tuple(stride) if max(stride, default=1) > 1 else ()
+    x = ops.slice_(x, start=tuple(start), step=step, shape=tuple(counts))
+    for axis, (first, apart) in moving.items():
+        at = positions(shape[axis])
+        x = _take(x, axis, bucket.size(first, at.type) + at * apart)
+    return x
+
+
+@rule(ops.pad)
+def _pad(bucket: Bucket, op: Op, x: Value, filler: Value) -> Value:
+    true, shape = op.operands[0].shape, bucket.shape(op.result.shape)
+    x, origin = bucket.filled(x, true, None, filler), (0,) * x.rank
+    for axis, step in enumerate(steps(op.attrs["step"], x.rank)):
+        first, length = bucket.simplified(op.attrs["start"][axis]), span(x.shape[axis], step)
+        fixed = first if isinstance(first, int) else 0
+        # A start that moves reads the filler from one more place at the end.
+        size = dims.maximum(fixed + length + (first != fixed), shape[axis])
+        if size != x.shape[axis]:
+            apart = replaced((1,) * x.rank, axis, step) if step > 1 else ()
+            start, padded = replaced(origin, axis, fixed), replaced(x.shape, axis, size)
+            x = ops.pad(x, filler, start=start, step=apart, shape=padded)
+        if first != fixed:
+            at = positions(shape[axis])
+            source = at - bucket.size(first, at.type)
+            x = _take(x, axis, ops.select(source < 0, size - 1, source))
+    return x
+
+
+@rule(ops.concat)
+def _concat(bucket: Bucket, op: Op, *operands: Value) -> Value:
+    (axis,) = normalized(op.axes, op.result.rank)
+    joined = ops.concat(*alike(operands, but=axis), axis=axis)
+    sizes = [x.shape[axis] for x in op.operands[:-1]]
+    if not bucket.varying(sizes):
+        return joined
+    at = source = positions(bucket.bound(op.result.shape[axis]))
+    end: Dim = 0
+    for size in sizes:
+        end += size
+        if bucket.varying([size]):
+            gap = bucket.size(bucket.bound(size) - size, at.type)
+            source += ops.select(at < bucket.size(end, at.type), 0, gap)
+    return _take(joined, axis, source)
+
+
+@rule(ops.windows)
+def _windows(bucket: Bucket, op: Op, x: Value) -> Values:
+    axis, shape = op.attrs["axis"], bucket.shape(op.result.shape)
+    return as_it_is(bucket, op, fit_axes(x, {axis: shape[axis] + shape[-1] - 1}))
+
+
+def renumbered(bucket: Bucket, flat: Value, old: Shape, new: Shape) -> Value:
+    """The position in C order that an element of shape `old` has at the same index of `new`."""
+    if _inner(bucket, old) == _inner(bucket, new):
+        return flat
+    total = ops.zeros_like(flat)
+    for axis in range(len(old) - 1, 0, -1):
+        size = bucket.size(old[axis], flat.type)
+        total += ops.rem(flat, size) * bucket.size(dims.product(new[axis + 1 :]), flat.type)
+        flat /= size
+    return total + flat * bucket.size(dims.product(new[1:]), flat.type)
+
+
+def _inner(bucket: Bucket, shape: Shape) -> list[Dim]:
+    return list(map(bucket.simplified, shape[1:]))
+
+
+def _groups(old: Shape, new: Shape) -> Iterator[tuple[Shape, Shape]]:
+    """Runs of axes that have the same number of elements before a reshape as after."""
+    for i in range(1, len(old)):
+        for j in range(1, len(new)):
+            if any(
+                dims.product(a) == dims.product(b)
+                for a, b in [(old[:i], new[:j]), (old[i:], new[j:])]
+            ):
+                yield old[:i], new[:j]
+                yield from _groups(old[i:], new[j:])
+                return
+    yield old, new
+
+
+@rule(ops.reshape)
+def _reshape(bucket: Bucket, op: Op, x: Value) -> Value:
+    """Padding after the first axis of a group lies between the elements, which then move."""
+    old, new = (tuple(map(bucket.simplified, y.shape)) for y in (op.operands[0], op.result))
+    if 0 in (*x.shape, *bucket.shape(new)):
+        return ops.splat(0, x.type.with_shape(bucket.shape(new)))
+    groups = list(
+        _groups(*(without(s, [a for a, n in enumerate(s) if n == 1]) for s in (old, new)))
+    )
+    x = ops.reshaped(x, [math.prod(bucket.shape(before)) for before, _ in groups])
+    for axis, (before, after) in enumerate(groups):
+        count = math.prod(bucket.shape(after))
+        if bucket.varying([*before[1:], *after[1:]]):
+            true = renumbered(bucket, positions(count), bucket.shape(after), after)
+            x = _take(x, axis, renumbered(bucket, true, before, bucket.shape(before)))
+        else:
+            x = fit_axes(x, {axis: count})
+    return ops.reshaped(x, bucket.shape(new))
