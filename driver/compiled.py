@@ -21,6 +21,8 @@ from edgewise.runtime.cache import bounded_cache
 
 EXECUTABLES_PER_FUNCTION = 128
 
+Run = Callable[[Sequence[Argument]], list[Any]]
+
 
 def runner_for(
     function: Function,
@@ -42,7 +44,7 @@ def runner_for(
 
 
 class Entry(NamedTuple):
-    runner: Callable[[Sequence[Argument]], list[Any]]
+    runner: Run
     results: Structure
     as_numpy: bool
     lines: Sequence[Line] = ()

@@ -212,7 +212,7 @@ class Jitted(Compiled):
             self._is_sharded or any_sharded(taken)
         ):  # Then NumPy's arrays do as well as Arrays.
             device = str(choose_device(backend, device, shared_device(call.arguments)))
-            types = [(type_of(x), strides_of(x)) for x in taken]
+            types = [(type_of(x), strides_of(x), np.isscalar(x)) for x in taken]
 
         def compile(function: Function, hidden: Sequence[Any]) -> Runner:
             runner = self._compile(

@@ -7,7 +7,7 @@ import numpy as np
 
 from edgewise.driver.arguments import Argument
 from edgewise.driver.array import DeviceArray, placement, to_device
-from edgewise.driver.runner import Runner
+from edgewise.driver.compiled import Run
 from edgewise.ir import dims
 from edgewise.ir.dims import Shape
 from edgewise.ir.types import TensorType
@@ -40,7 +40,7 @@ class Padded:
 
     def __init__(
         self,
-        runner: Runner,
+        runner: Run,
         shapes: Mapping[int, tuple[int, ...]],
         count: int,
         results: Mapping[int, Shape],

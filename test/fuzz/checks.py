@@ -8,7 +8,8 @@ import numpy as np
 from fuzz import leeway
 from fuzz.slopes import compare_slopes
 from kernels_everywhere import kernels_everywhere
-from oracles import assert_same, differences, edge_values
+from oracles import assert_same, differences
+from padded import in_a_bucket
 
 import edgewise as ew
 from edgewise.driver import backends
@@ -19,13 +20,10 @@ from edgewise.ir import ops
 from edgewise.ir.interpreter import interpret, sizes_for
 from edgewise.ir.parser import parse_function
 from edgewise.ir.printer import print_function
-from edgewise.ir.types import TensorType, substitute
+from edgewise.ir.types import TensorType
 from edgewise.passes.canonicalize import canonicalize
 from edgewise.passes.check_shapes import check_shapes
 from edgewise.passes.transforms.check_numerics import check_numerics
-from edgewise.passes.transforms.padding import pad_to_bounds, varying_names
-from edgewise.passes.transforms.padding.bucket import Unmasked
-from edgewise.passes.transforms.padding.intervals import Interval
 from edgewise.passes.transforms.specialize import names_of, specialize
 
 
@@ -198,33 +196,9 @@ def native(case):
 
 
 def _in_a_bucket(case):
-    """The padded case, with edges and NaN as its padding, and what cuts its results."""
-    sizes = case.function.sizes_in(case.args)
-    rng = np.random.default_rng(sum(x.size for x in case.args))
-    bounds = {
-        name: Interval(int(rng.integers(n + 1)), n + int(rng.choice([0, 1, 3, 6])))
-        for name, n in sizes.items()
-    }
-    while True:
-        try:
-            function = check_shapes(pad_to_bounds(case.function, bounds))
-            break
-        except Unmasked as error:
-            bounds |= {name: Interval(sizes[name], sizes[name]) for name in error.names}
-    args = []
-    for x, param in zip(case.args, function.params, strict=False):
-        edges = edge_values(x.real.dtype).astype(x.dtype)
-        args.append(np.array(rng.choice(edges, param.shape)))
-        args[-1][tuple(map(slice, x.shape))] = x
-    args += [np.array(sizes[name], np.int64) for name in varying_names(bounds)]
-
-    def cut(results):
-        if isinstance(results, str):
-            return results
-        shapes = [substitute(x.shape, sizes) for x in case.function.results]
-        return [x[(*map(slice, shape), ...)] for x, shape in zip(results, shapes, strict=True)]
-
-    return dataclasses.replace(case, function=function, args=args), cut
+    function, args, cut = in_a_bucket(case.function, case.args)
+    padded = dataclasses.replace(case, function=function, args=args)
+    return padded, lambda outcome: outcome if isinstance(outcome, str) else cut(outcome)
 
 
 def padding(case):

@@ -1,9 +1,11 @@
 """Every record's values, types, gradient and errors. conftest.py chooses the trials."""
 
 import pytest
-from table.cases import Case, Refusal, all_records
+from padded import in_a_bucket
+from table.cases import Case, Refusal, all_cases, all_records
 
 import edgewise as ew
+from edgewise.ir.interpreter import interpret
 
 
 def test_values_and_types(value_trial, results_of):
@@ -42,6 +44,15 @@ def test_sizes_of_zero_on_reference(label):
         else:
             case.compare(static(*inputs), expected)
             case.compare(named(*inputs), expected)
+
+
+@pytest.mark.parametrize("case", all_cases(), ids=str)
+@pytest.mark.share(60)
+def test_padding_changes_no_result(case):
+    function = ew.trace(case.call, *case.arguments(named=True))._function
+    for inputs in case.inputs, case.emptied[0]:
+        padded, args, cut = in_a_bucket(function, inputs)
+        case.compare(cut(interpret(padded, args)), interpret(function, inputs))
 
 
 @pytest.mark.parametrize("label", [name for name, r in all_records().items() if r.when_empty])
