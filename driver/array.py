@@ -316,9 +316,12 @@ def from_jax(x: Any, name: str) -> DeviceArray:
 
 
 def whole_on_host(x: Any) -> Any:
-    """Gathers a sharded Array, from other processes too. Anything else is returned as it is."""
-    is_sharded = isinstance(x, DeviceArray) and x.sharding is not None
-    return _meshes().gathered(x._live_buffer()) if is_sharded else x
+    """Gathers an Array from its devices, in other processes too. Anything else stays as it is."""
+    if not isinstance(x, DeviceArray):
+        return x
+    watching.observer.read(x)
+    buffer = x._live_buffer()
+    return buffer if isinstance(buffer, np.ndarray) else _meshes().gathered(buffer)
 
 
 def to_device(array: np.ndarray, device: Device) -> DeviceArray:

@@ -41,8 +41,26 @@ def check_readable(buffer: Buffer, type: TensorType) -> None:
 
 
 def gathered(buffer: Buffer) -> np.ndarray:
-    """All of an array. Every process must ask."""
-    return np.asarray(put(buffer, sharding_for(buffer.sharding.mesh, ())))
+    """All of an array, with no copy left behind. Every process that has a part must ask."""
+    if not buffer.is_fully_addressable:
+        buffer = put(buffer, sharding_for(buffer.sharding.mesh, ()))
+    shards = {str(shard.index): shard for shard in buffer.addressable_shards}.values()
+    if len(shards) == 1:
+        return _on_host(next(iter(shards)).data)
+    whole = np.empty(buffer.shape, buffer.dtype)
+    for shard in shards:
+        whole[shard.index] = _on_host(shard.data)
+    return whole
+
+
+def _on_host(part: Buffer) -> np.ndarray:
+    """jax keeps the host's copy for as long as the array that was read, so this reads an alias."""
+    try:
+        with jax.enable_x64(True):
+            alias = jax.make_array_from_single_device_arrays(part.shape, part.sharding, [part])
+            return np.asarray(alias.block_until_ready())
+    except Failure as error:
+        raise explain(error) from None
 
 
 def layout_of(sharding: Any, type: TensorType, name: str) -> tuple[tuple[int, ...], ...]:

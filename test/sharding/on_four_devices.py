@@ -203,6 +203,17 @@ def test_sharded_state_loads_on_another_number_of_devices(tmp_path):
     )
 
 
+def test_saving_gathers_every_layout_and_leaves_the_arrays_fit_to_donate(tmp_path):
+    x = np.arange(32).reshape(4, 8)
+    specs = [(), ("a",), (None, "b"), ("b", "a"), (("b", "a"),)]
+    cases = list(zip(specs, ["f8", "bfloat16", "c16", "i8", "f4"], strict=True))
+    tree = [ew.asarray(x.astype(dtype), device=on(GRID, *spec)) for spec, dtype in cases]
+    ew.save(tmp_path / "state", tree)
+    loaded = [(y.dtype, y.tolist()) for y in ew.load(tmp_path / "state")]
+    assert loaded == [(dtype, x.tolist()) for _, dtype in cases]
+    assert ew.jit(lambda w: w + 1, donate_argnames="w")(tree[-1]).tolist() == (x + 1).tolist()
+
+
 def test_a_device_other_than_the_first():
     y = ew.asarray([1, 5, 2], device="cpu:2").argmax()
     assert (y.device, y.item()) == ("cpu:2", 1)
