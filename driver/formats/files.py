@@ -24,6 +24,7 @@ FORMATS = {
     ".ewx": "an export",
     ".mlir": "StableHLO text",
     ".safetensors": "a checkpoint",
+    ".index.json": "the index of a sharded checkpoint",
     ".npy": "a NumPy array",
     ".npz": "NumPy arrays",
 }
@@ -31,8 +32,8 @@ FORMATS = {
 
 def check_suffix(path: str, what: str, *own: str) -> None:
     """A name that promises another format is a slip, and its file may be the user's only copy."""
-    suffix = os.path.splitext(path)[1].lower()
-    if suffix in FORMATS and suffix not in own:
+    suffix = next(filter(path.lower().endswith, FORMATS), None)
+    if suffix and suffix not in own:
         raise TraceError(
             f"{path} is named like {FORMATS[suffix]}, which {what} is not",
             f"end the name in {' or '.join(own)}",
@@ -48,10 +49,16 @@ def path_text(path: object) -> str:
 
 @contextmanager
 def opened(path: str) -> Iterator[IO[bytes]]:
+    with reading(path), open(path, "rb") as file:
+        yield file
+
+
+@contextmanager
+def reading(path: str) -> Iterator[None]:
+    """The system's errors in the block become ours, and name `path`."""
     watching.observer.did("reads a file", can_repeat=True)
     try:
-        with open(path, "rb") as file:
-            yield file
+        yield
     except OSError as error:
         hint = "check the path"
         with suppress(OSError):  # The folder may be gone too.

@@ -3,10 +3,13 @@
 import collections
 import errno
 import json
+import os
 import pickle
 import signal
 import subprocess
 import sys
+import tracemalloc
+import zlib
 
 import numpy as np
 import pytest
@@ -128,8 +131,9 @@ def test_truncated_and_foreign_files(path):
 def test_damaged_data(path, old, new, entry):
     ew.save(path, {"b": W + 9, "w": W, "epoch": 12345})
     path.write_bytes(path.read_bytes().replace(old, new))
-    with pytest.raises(ew.ParseError, match=f"entry {entry} does not match its checksum"):
-        ew.load(path)
+    for like in (None, {"b": W, "w": W, "epoch": 0}):
+        with pytest.raises(ew.ParseError, match=f"entry {entry} does not match its checksum"):
+            ew.load(path, like)
 
 
 def test_a_missing_file_in_a_folder_that_is_gone(tmp_path, monkeypatch):
@@ -159,11 +163,59 @@ def test_damaged_header(path, version, tree, words):
         ew.load(path)
 
 
-def test_entry_of_an_unsupported_type(path):
-    header = json.dumps({"w": {"dtype": "F8_E4M3", "shape": [1], "data_offsets": [0, 1]}}).encode()
-    path.write_bytes(len(header).to_bytes(8, "little") + header + b"\0")
-    with pytest.raises(ew.ParseError, match="cannot read entry w, of type F8_E4M3"):
-        ew.load(path)
+def test_the_bytes_are_those_that_safetensors_would_write(path):
+    """Up to the order of its metadata. The long arrays are written in several pieces."""
+    long = np.arange(600_000, dtype=np.float32).reshape(1000, 600)
+    tree = {"é": W > 2, "t": long.T, "half": long.astype("bfloat16")[::-1], "z": W * 1j, "d": W[:0]}
+    ew.save(path, tree)
+    plain = {name: np.ascontiguousarray(x) for name, x in tree.items()}
+    plain["z"] = np.stack([0 * W, W], axis=-1)
+    with safetensors.safe_open(path, "numpy") as file:
+        metadata = file.metadata()
+    ours, theirs = path.read_bytes(), safetensors.numpy.save(plain, metadata)
+    start = 8 + int.from_bytes(theirs[:8], "little")
+    assert (ours[:8], ours[start:]) == (theirs[:8], theirs[start:])
+    assert json.loads(ours[8:start]) == json.loads(theirs[8:start])
+    texts = [f"{k} {x.dtype} {list(x.shape)}".encode() + x.tobytes() for k, x in plain.items()]
+    sums = [zlib.crc32(x) for x in [metadata["edgewise.tree"].encode(), *sorted(texts)]]
+    assert metadata["edgewise.crc32"] == " ".join(f"{x:08x}" for x in sums)
+
+
+def test_saving_into_a_pipe(path):
+    ew.save(path, {"w": W})
+    out, into = os.pipe()
+    with open(out, "rb") as pipe:
+        with open(into, "wb"):
+            ew.save(f"/dev/fd/{into}", {"w": W})
+        assert pipe.read() == path.read_bytes()
+
+
+def test_a_file_that_is_replaced_while_it_is_opened(path, monkeypatch):
+    ew.save(path, {"w": W})
+    safe_open = safetensors.safe_open
+
+    def after_a_save(*args, **options):
+        ew.save(path, {"other": W.T})
+        return safe_open(*args, **options)
+
+    monkeypatch.setattr(safetensors, "safe_open", after_a_save)
+    np.testing.assert_array_equal(ew.load(path)["w"], W)
+
+
+def test_saving_and_loading_never_hold_the_tree(path):
+    """tracemalloc sees NumPy's memory and Python's. test/load measures the whole process."""
+    x = np.ones((1024, 1024), np.float32)
+    kinds = [x, x.T, x.astype(">f4"), x.view(np.complex64), ew.asarray(x)]
+    tree = kinds * 2
+    ew.save(path, W)
+    # jax lets go of what it has copied only at its next call, so loading holds two.
+    for action, held in [(lambda: ew.save(path, tree), 1), (lambda: ew.load(path), 2)]:
+        tracemalloc.start()
+        try:
+            action()
+            assert tracemalloc.get_traced_memory()[1] < (held + 1) * x.nbytes
+        finally:
+            tracemalloc.stop()
 
 
 def test_a_refused_save_changes_nothing(path):

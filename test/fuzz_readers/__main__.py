@@ -19,7 +19,7 @@ from pathlib import Path
 from caps import OutOfTime, cap_memory, cap_time
 from fuzz_readers.mutations import mutate
 
-NAMES = ["ir", "arg", "ewx", "checkpoint", "npy"]
+NAMES = ["ir", "arg", "ewx", "checkpoint", "index", "npy"]
 LONGEST_INPUT = 2**15
 # Tracing these would cost more at the start than their coverage could tell.
 UNTRACED = ["math", "nn", "random", "optim", "testing", "lowering", "runtime", "frontend.library"]

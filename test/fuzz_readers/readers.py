@@ -119,7 +119,8 @@ def checkpoint_seeds(path):
         metadata = header.pop("__metadata__")
         entries = [[name, x["dtype"], x["shape"]] for name, x in header.items()]
         seeds += [whole, joined(entries, metadata["edgewise.tree"].encode()), joined(entries, b"")]
-    return seeds
+    narrow = [["a", "F8_E4M3", [2]], ["b", "F8_E8M0", []], ["c", "F4", [2]], ["d", "C64", [1]]]
+    return [*seeds, joined(narrow, b""), joined(narrow[:2], b"")]
 
 
 def pack_checkpoint(data):
@@ -129,7 +130,7 @@ def pack_checkpoint(data):
         metadata = {"edgewise.format": "1", "edgewise.tree": tree.decode()} if tree else {}
         header, end = {"__metadata__": metadata}, 0
         for name, dtype, shape in json.loads(entries):
-            bits = int(re.sub(r"\D", "", dtype) or 8)
+            bits = int(re.search(r"\d+|$", dtype)[0] or 8)
             start, end = end, end + math.prod(map(int, shape)) * bits // 8
             header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [start, end]}
         text = json.dumps(header).encode()
@@ -140,6 +141,10 @@ def pack_checkpoint(data):
 
 def read_checkpoint(data, path):
     path.write_bytes(pack_checkpoint(data))
+    with suppress(ew.EdgewiseError):
+        ew.load(path, {"a": TREE["a"]}, names=["a"])
+    with suppress(ew.EdgewiseError):
+        ew.load(path, names=lambda name: name != "c", float8="bfloat16")
     tree = ew.load(path)
     try:
         ew.load(path, like=tree)
@@ -147,6 +152,23 @@ def read_checkpoint(data, path):
         raise AssertionError("the file does not match what it gave") from error
     with suppress(ew.EdgewiseError):
         ew.load(path, like=TREE)
+
+
+def index_seeds(path):
+    """Leaves the shards beside `path`."""
+    ew.save(path.with_name("1"), TREE)
+    path.with_name("2").write_bytes(pack_checkpoint(joined([["w", "F8_E5M2", [2]]], b"")))
+    metadata = {"total_size": 14, "total_parameters": 7, "format": "pt"}
+    maps = [{"a.0": "1", "3.fi": "1", "w": "2"}, {"w": "./2"}]
+    seeds = [joined({"metadata": metadata, "weight_map": listed}) for listed in maps]
+    return [*seeds, seeds[0].decode().encode("utf-8-sig")]
+
+
+def read_index(data, path):
+    (index := path.with_suffix(".index.json")).write_bytes(data)
+    with suppress(ew.EdgewiseError):
+        ew.load(index, names=["w"])
+    ew.load(index)
 
 
 def array_seeds(path):
@@ -177,5 +199,6 @@ READERS = {
     "arg": Reader(flag_seeds, read_flag),
     "ewx": Reader(export_seeds, read_export),
     "checkpoint": Reader(checkpoint_seeds, read_checkpoint),
+    "index": Reader(index_seeds, read_index),
     "npy": Reader(array_seeds, read_array),
 }

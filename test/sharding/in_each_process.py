@@ -36,4 +36,12 @@ with pytest.raises(ew.BackendError, match="other processes"):
 
 ew.save(f"{folder}/{process}", {"x": x})
 assert ew.argmax(ew.load(f"{folder}/{process}", {"x": x})["x"]).item() == 25000
+
+# A process that cannot write does not keep the other from gathering.
+if int(process) == 0:
+    ew.save(f"{folder}/both", [x, x])
+    assert ew.argmax(ew.load(f"{folder}/both")[1]).item() == 25000
+else:
+    with pytest.raises(FileNotFoundError):
+        ew.save(f"{folder}/nowhere/both", [x, x])
 print("done")

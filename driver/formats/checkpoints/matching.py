@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from edgewise.driver.formats.checkpoints.entries import Entry
+from edgewise.driver.formats.checkpoints.layout import FLOAT8
 from edgewise.driver.formats.checkpoints.nesting import child_path
 from edgewise.driver.spec import Spec
 from edgewise.frontend.core import trees
@@ -14,14 +16,24 @@ from edgewise.ir.errors import DTypeError, ShapeError
 from edgewise.ir.types import TensorType
 
 
-def nested_like(path: str, entries: dict[str, np.ndarray], like: Any) -> Any:
-    """Another tool's entries, placed where their names are paths in `like`."""
-    structure = trees.flatten(with_nones(like))[1]
+def nested_like(path: str, entries: dict[str, Any], like: Any) -> Any:
+    """Another tool's entries, or chosen parts, placed where their names are paths in `like`."""
+    whole = {name for name, x in entries.items() if not isinstance(x, Entry)}
+    structure = _cut_at(whole, trees.flatten(with_nones(like))[1], "")
     if len(trees.leaf_names(structure)) < len(entries):  # So the file has the remainders too.
-        structure = trees.flatten(like)[1]
+        structure = _cut_at(whole, trees.flatten(like)[1], "")
     names = trees.leaf_names(structure)
     Matcher(path).same_labels(entries, dict.fromkeys(names), "")
     return trees.unflatten(structure, map(entries.__getitem__, names))
+
+
+def _cut_at(paths: set[str], structure: trees.Structure, path: str) -> trees.Structure:
+    """`structure`, with a leaf at each of these paths."""
+    if structure is None or path in paths:
+        return None
+    branches = trees.branches(structure).items()
+    children = tuple(_cut_at(paths, child, child_path(path, label)) for label, child in branches)
+    return structure[0], structure[1], children
 
 
 def zeros_for(like: Any) -> np.ndarray | None:
@@ -58,27 +70,34 @@ class Matcher:
             self.same_labels(have, want, path)
             parts = [self.fit(have[key], want[key], child_path(path, key)) for key in want]
             return trees.unflatten(container, parts)
-        if isinstance(saved, np.ndarray) and hasattr(like, "shape") and hasattr(like, "dtype"):
-            self._check_array(saved, like, path)
+        is_array = hasattr(like, "shape") and hasattr(like, "dtype")
+        if is_array and isinstance(saved, Entry | np.ndarray):
+            spec = like if isinstance(like, Spec) else Spec(like.shape, like.dtype)
+            saved = saved.widened(spec.dtype) if isinstance(saved, Entry) else saved
+            self._check_array(saved, spec, path)
         elif type(saved) is not type(like):
             fault = f"is {_kind_of(saved)}, but like has {_kind_of(like)}"
             raise self._refuse(DTypeError, path, fault)
         return saved
 
-    def _check_array(self, saved: np.ndarray, like: Any, path: str) -> None:
-        spec = like if isinstance(like, Spec) else Spec(like.shape, like.dtype)
-        wanted = f"{dtypes.SHORT_NAMES[spec.dtype]}[{','.join(map(str, spec.shape))}]"
-        fault = f"is {TensorType(saved.shape, saved.dtype)}, but like has {wanted}"
-        if saved.dtype != spec.dtype:
-            raise self._refuse(DTypeError, path, fault)
+    def _check_array(self, saved: Entry | np.ndarray, spec: Spec, path: str) -> None:
         sizes = [
             self._sizes.setdefault(dim, size) if isinstance(dim, str) else dim
             for dim, size in zip(spec.shape, saved.shape, strict=False)
         ]
-        if len(spec.shape) != saved.ndim or any(
-            dim not in (None, size) for dim, size in zip(sizes, saved.shape, strict=True)
-        ):
-            raise self._refuse(ShapeError, path, fault)
+        has_shape = len(spec.shape) == len(saved.shape) and all(
+            dim in (None, size) for dim, size in zip(sizes, saved.shape, strict=True)
+        )
+        if has_shape and saved.dtype == spec.dtype:
+            return
+        found = str(TensorType(saved.shape, saved.dtype))
+        if isinstance(saved, Entry) and saved.checksum is not None:
+            saved.read()  # If damage is the cause, this says so.
+        if isinstance(saved, Entry) and saved.code in FLOAT8:
+            found += f", widened from {saved.code}"
+        wanted = f"{dtypes.SHORT_NAMES[spec.dtype]}[{','.join(map(str, spec.shape))}]"
+        error = ShapeError if saved.dtype == spec.dtype else DTypeError
+        raise self._refuse(error, path, f"is {found}, but like has {wanted}")
 
 
 def _kind_of(node: Any) -> str:

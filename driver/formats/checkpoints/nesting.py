@@ -3,21 +3,13 @@
 import collections
 from typing import Any
 
-import numpy as np
-
-from edgewise.driver.arguments import read_argument
-from edgewise.driver.array import is_jax_array, whole_on_host
+from edgewise.driver.formats.checkpoints.entries import Entry
+from edgewise.driver.formats.checkpoints.sources import Source
 from edgewise.driver.formats.files import entry_name
 from edgewise.driver.formats.namedtuples import namedtuple_class
 from edgewise.frontend.core import trees
-from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.host import host_array
-from edgewise.ir import dtypes
 from edgewise.ir.errors import TraceError
-from edgewise.ir.ops.rules import within_limits
 from edgewise.ir.parser import MAX_NESTING
-
-Entries = dict[str, np.ndarray]
 
 _DICTS = {"dict": dict, "ordered": collections.OrderedDict}
 _SEQUENCES = {"list": list, "tuple": tuple}
@@ -28,7 +20,7 @@ def child_path(path: str, label: Any) -> str:
     return f"{path}.{label}" if path else str(label)
 
 
-def encode(node: Any, entries: Entries, path: str = "", depth: int = 0) -> list[Any]:
+def encode(node: Any, entries: dict[str, Source], path: str = "", depth: int = 0) -> list[Any]:
     """The JSON. The arrays are added to `entries`."""
     if depth > MAX_NESTING:
         message = f"save cannot write a tree that holds itself or is nested over {MAX_NESTING} deep"
@@ -36,7 +28,9 @@ def encode(node: Any, entries: Entries, path: str = "", depth: int = 0) -> list[
     if type(node) in _PLAIN:
         return ["plain", node]
     if type(node) is slice or (opened := trees.one_level(node)) is None:
-        return _encode_array(node, path or "array", entries)
+        name = entry_name(path or "array", entries)
+        entries[name] = Source(node, path or "array")
+        return ["complex" if entries[name].is_complex else "array", name]
     children = opened[1]
     if odd := [key for key in children if type(key) not in _PLAIN]:
         raise TraceError(f"save cannot write the key {odd[0]!r}", "use strings or integers as keys")
@@ -48,19 +42,7 @@ def encode(node: Any, entries: Entries, path: str = "", depth: int = 0) -> list[
     return [type(node).__name__, parts]
 
 
-def _encode_array(leaf: Any, path: str, entries: Entries) -> list[Any]:
-    leaf = read_argument(leaf, path) if isinstance(leaf, Array) or is_jax_array(leaf) else leaf
-    array = np.asarray(host_array(whole_on_host(leaf), f"entry {path}"), order="C")
-    within_limits(f"saving {path}", array.shape)
-    name = entry_name(path, entries)
-    if array.dtype in dtypes.COMPLEX:  # safetensors has no complex128.
-        entries[name] = np.stack([array.real, array.imag], axis=-1)
-        return ["complex", name]
-    entries[name] = array
-    return ["array", name]
-
-
-def decode(node: Any, entries: Entries, depth: int = 0) -> Any:
+def decode(node: Any, entries: dict[str, Entry], depth: int = 0) -> Any:
     """Takes each array out of `entries`, so a file cannot ask for many copies of one.
 
     Raises KeyError for an entry that is not there, and else ValueError.
@@ -76,8 +58,8 @@ def decode(node: Any, entries: Entries, depth: int = 0) -> Any:
             return plain
         case ["array", str(name)]:
             return entries.pop(name)
-        case ["complex", str(name)] if _is_pairs(pairs := entries.pop(name)):
-            return pairs.view(dtypes.complex_like(pairs.dtype)).squeeze(-1)
+        case ["complex", str(name)] if entry := entries.pop(name).as_complex():
+            return entry
         case [str(kind), list(parts)] if kind in _SEQUENCES:
             return _SEQUENCES[kind](items(parts))
         case [str(kind), list(parts), list(keys)] if kind in _DICTS:
@@ -86,7 +68,3 @@ def decode(node: Any, entries: Entries, depth: int = 0) -> Any:
         case ["namedtuple", list(parts), list(fields), name] if len(fields) == len(parts):
             return namedtuple_class(name, fields)(*items(parts))
     raise ValueError(f"{node!r:.80} is no part of one")
-
-
-def _is_pairs(array: np.ndarray) -> bool:
-    return array.dtype in (dtypes.f32, dtypes.f64) and array.shape[-1:] == (2,)

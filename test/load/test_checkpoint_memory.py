@@ -1,0 +1,55 @@
+"""The peak memory of `save` and `load`, for 32 arrays of 32 MiB. Prints figures."""
+
+import json
+import os
+import sys
+
+import pytest
+from workloads import in_child
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="memory is read from /proc")
+
+COUNT, LARGEST = 32, 32
+PEAKS = f"""
+    import json, re, sys
+    import jax, numpy as np
+    import edgewise as ew
+
+    def mebibytes(field):
+        return int(re.search(field + r":\\s*(\\d+)", open("/proc/self/status").read())[1]) // 1024
+
+    def peak(action):
+        with open("/proc/self/clear_refs", "w") as file:
+            file.write("5")  # Starts the peak anew.
+        before = mebibytes("VmRSS")
+        action()
+        return mebibytes("VmHWM") - before
+
+    rows = jax.NamedSharding(jax.sharding.Mesh(np.array(jax.devices()), ("d",)), jax.P("d"))
+    make = {{
+        "NumPy": lambda x: x,
+        "transposed": lambda x: x.T,
+        "complex": lambda x: x.view(np.complex64),
+        "device": ew.asarray,
+        "device bfloat16": lambda x: ew.asarray(x.view("bfloat16")),
+        "sharded": lambda x: ew.asarray(x, device=rows).block_until_ready(),
+    }}[sys.argv[1]]
+    ew.save("file", make(np.ones((4, 4), np.float32)))
+    ew.load("file")
+    tree = [make(np.full((256 * {LARGEST}, 1024), i, np.float32)) for i in range({COUNT})]
+    print(json.dumps([peak(lambda: ew.save("file", tree)), peak(lambda: ew.load("file", tree))]))
+"""
+
+
+@pytest.mark.parametrize(
+    "kind", ["NumPy", "transposed", "complex", "device", "device bfloat16", "sharded"]
+)
+def test_one_array_at_a_time(tmp_path, kind):
+    done = in_child(PEAKS, kind, cwd=tmp_path, env=os.environ | {"JAX_NUM_CPU_DEVICES": "4"})
+    (tmp_path / "file").unlink(missing_ok=True)
+    assert done.returncode == 0, done.stderr
+    saving, loading = json.loads(done.stdout)
+    print(f"\n{kind}: save takes {saving} MiB more, and load {loading} MiB")
+    assert saving < 8 + (LARGEST if kind == "sharded" else 0)
+    # On the way to a mesh, each part is copied twice more, and jax frees the copies late.
+    assert loading < (COUNT + (6 if kind == "sharded" else 2)) * LARGEST + 8
