@@ -45,11 +45,12 @@ PEAKS = f"""
     "kind", ["NumPy", "transposed", "complex", "device", "device bfloat16", "sharded"]
 )
 def test_one_array_at_a_time(tmp_path, kind):
-    done = in_child(PEAKS, kind, cwd=tmp_path, env=os.environ | {"JAX_NUM_CPU_DEVICES": "4"})
+    # glibc would keep some of the freed parts of sharded arrays, and more in one run than another.
+    settings = {"JAX_NUM_CPU_DEVICES": "4", "MALLOC_MMAP_THRESHOLD_": "131072"}
+    done = in_child(PEAKS, kind, cwd=tmp_path, env=os.environ | settings)
     (tmp_path / "file").unlink(missing_ok=True)
     assert done.returncode == 0, done.stderr
     saving, loading = json.loads(done.stdout)
     print(f"\n{kind}: save takes {saving} MiB more, and load {loading} MiB")
     assert saving < 8 + (LARGEST if kind == "sharded" else 0)
-    # On the way to a mesh, each part is copied twice more, and jax frees the copies late.
-    assert loading < (COUNT + (6 if kind == "sharded" else 2)) * LARGEST + 8
+    assert loading < (COUNT + 3) * LARGEST
