@@ -207,6 +207,9 @@ class Symbolic:
     def __neg__(self) -> Dim:
         return _multiply(self, -1)
 
+    def __abs__(self) -> Dim:
+        return maximum(self, -self)
+
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         # NumPy hands its scalars over as arrays without axes.
         plain = [x[()] if isinstance(x, np.ndarray) and x.ndim == 0 else x for x in inputs]

@@ -17,6 +17,7 @@ from typing import TextIO
 from edgewise.cli import diagnostics
 from edgewise.cli.text import name_of, read_text
 from edgewise.driver.dumps import colour
+from edgewise.driver.dynamic.buckets import bucket_of
 from edgewise.driver.pipeline import Module, Pass, rewrite
 from edgewise.driver.targets import PASSES, PORTABLE, TARGETS, compile_for
 from edgewise.ir.core import Function
@@ -25,12 +26,13 @@ from edgewise.ir.lexer import split_lines
 from edgewise.ir.parser import parse_function
 from edgewise.ir.printer import print_function
 from edgewise.passes.check_shapes import check_shapes
+from edgewise.passes.transforms.padding import pad_to_bounds
 from edgewise.passes.transforms.specialize import names_of, specialize
 
 SEPARATOR = "// -----"
 
 
-_KNOWN = ", ".join([*PASSES, "specialize:NAME=SIZE:..."])
+_KNOWN = ", ".join([*PASSES, "specialize:NAME=SIZE:...", "pad:NAME=SIZE:..."])
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,20 +58,33 @@ def _passes(listed: str) -> list[Pass]:
 def _pass(name: str) -> Pass:
     if name in PASSES:
         return PASSES[name]
-    if not re.fullmatch(r"specialize(:\w+=[0-9]{1,18})+", name):
+    if not re.fullmatch(r"(specialize|pad)(:\w+=[0-9]{1,18})+", name):
         raise argparse.ArgumentTypeError(f"there is no pass {name!r}; use {_KNOWN}")
     sizes = {dim: int(size) for dim, size in re.findall(r":(\w+)=([0-9]+)", name)}
-    return rewrite(name, functools.partial(_specialize, sizes))
+    return rewrite(name, functools.partial(_pad if name.startswith("pad") else _specialize, sizes))
 
 
-def _specialize(sizes: Mapping[str, int], function: Function) -> Function:
+def _check_names(sizes: Mapping[str, int], function: Function) -> None:
     names = names_of(function)
     if unknown := sizes.keys() - names:
         raise ShapeError(
             f"@{function.name} has no dimension called {min(unknown)}",
             f"its names are: {', '.join(sorted(names)) or 'none'}",
         )
+
+
+def _specialize(sizes: Mapping[str, int], function: Function) -> Function:
+    _check_names(sizes, function)
     return specialize(function, sizes)
+
+
+def _pad(sizes: Mapping[str, int], function: Function) -> Function:
+    """For the buckets that `jit` would use at these sizes."""
+    _check_names(sizes, function)
+    if missing := names_of(function) - sizes.keys():
+        raise ShapeError(f"pad has no size for {min(missing)}", "give one, or specialize it first")
+    specialize(function, sizes)  # They must meet the constraints.
+    return pad_to_bounds(function, {name: bucket_of(size) for name, size in sizes.items()})
 
 
 def main(options: argparse.Namespace) -> int:

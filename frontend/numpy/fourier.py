@@ -39,7 +39,7 @@ def _twiddles(rows: int, columns: int, n: int, like: Any) -> np.ndarray:
 
 def _forward(x: Any) -> Any:
     """Along the last axis of a complex array, by Cooley and Tukey's splitting."""
-    *batch, n = x.shape
+    batch, n = x.shape[:-1], int(x.shape[-1])
     if n <= _LARGEST_RADIX:
         return x @ _twiddles(n, n, n, x)
     radices = [r for r in range(2, _LARGEST_RADIX + 1) if n % r == 0]
@@ -52,7 +52,7 @@ def _forward(x: Any) -> Any:
 
 def _by_convolution(x: Any) -> Any:
     """Bluestein's way, for a length with no small factor."""
-    n = x.shape[-1]
+    n = int(x.shape[-1])
     length = 1 << (2 * n - 2).bit_length()
     chirp = _turns(np.arange(n) ** 2, 2 * n)
     kernel = np.concatenate([chirp, np.zeros(length - 2 * n + 1), chirp[:0:-1]]).conj()
@@ -75,7 +75,7 @@ def _half_forward(x: Any) -> Any:
 
 def _half_backward(x: Any) -> Any:
     """The missing half mirrors the given one, so each pair gives twice the real part of one."""
-    n, k = x.shape[-1], np.arange(x.shape[-1])
+    k = np.arange(n := int(x.shape[-1]))
     return _backward(x * (np.sign(n - 2 * k) + (k > 0)).astype(x.dtype)).real
 
 

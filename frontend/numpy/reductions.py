@@ -148,7 +148,7 @@ def _extreme(
     for a in axes:
         if not dims.at_least(v.shape[a], 1):
             filler = ops.splat(worst, v.type.with_shape(replaced(padded.shape, a, 1)))
-            padded = ops.concat(padded, filler, axis=a)
+            padded = ops.concat(filler, padded, axis=a)
     found = op(padded, axes=axes)
     join = ops.maximum if op is ops.max_ else ops.minimum
     return reduced(join(found, value(initial, v.dtype, found.shape)), v, axes, keepdims)

@@ -38,6 +38,12 @@ def test_kernels_agree(seed):
     checks.native(generate(seed, MOVES))
 
 
+@pytest.mark.parametrize("seed", range(190, 250))
+@pytest.mark.share(8)
+def test_buckets_agree_when_compiled(seed):
+    checks.buckets(generate(seed, MOVES))
+
+
 def test_a_seed_always_gives_the_same_case():
     first, second = generate(3, MOVES), generate(3, MOVES)
     assert print_function(first.function) == print_function(second.function)

@@ -25,6 +25,7 @@ from edgewise.ir.constraints import require_equal
 from edgewise.ir.core import Value
 from edgewise.ir.dims import Dim
 from edgewise.ir.errors import ShapeError
+from edgewise.ir.example import stretches
 from edgewise.ir.ops.rules import without
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
@@ -139,16 +140,16 @@ def _sizes(spec: str, values: Sequence[Value], inputs: Sequence[Labels]) -> dict
     for x, labels in zip(values, inputs, strict=True):
         for label, size in zip(labels, x.shape, strict=True):
             require_equal(size, x.shape[labels.index(label)], complaint)
-            if sizes.get(label, 1) == 1:
+            if label not in sizes or stretches(sizes[label], size):
                 sizes[label] = size
-            elif size != 1:
+            elif not stretches(size, sizes[label]):
                 require_equal(sizes[label], size, complaint)
     return sizes
 
 
 def _with_distinct_labels(x: Value, labels: Labels, sizes: dict[str, Dim]) -> _Factor:
     """Drops the axes that broadcast, and takes the diagonal where a label repeats."""
-    stretched = [a for a, label in enumerate(labels) if x.shape[a] == 1 != sizes[label]]
+    stretched = [a for a, label in enumerate(labels) if stretches(x.shape[a], sizes[label])]
     x, labels = ops.reshaped(x, without(x.shape, stretched)), without(labels, stretched)
     for label, count in Counter(labels).items():
         if count > 1:

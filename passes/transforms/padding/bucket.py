@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
@@ -12,7 +13,7 @@ from edgewise.ir.builder import current, inline
 from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.dims import Dim, Shape, Symbolic
 from edgewise.ir.errors import TraceError
-from edgewise.ir.ops.rules import normalized
+from edgewise.ir.ops.rules import normalized, replaced
 from edgewise.ir.record import OpDef
 from edgewise.ir.types import TensorType
 from edgewise.passes.transforms.padding.intervals import Bounds, interval_of, simplified
@@ -49,6 +50,7 @@ class Bucket:
     def __init__(self, bounds: Bounds, sizes: Mapping[str, Value]) -> None:
         self._bounds, self._sizes = bounds, sizes
         self._masks: dict[Hashable, Value] = {}
+        self._sorts: dict[Op | None, tuple[object, int, Dim]] = {}
         self.simplified = functools.cache(lambda dim: simplified(dim, bounds))
         self.interval = functools.cache(lambda dim: interval_of(self.simplified(dim), bounds))
 
@@ -116,6 +118,20 @@ class Bucket:
         is_value = isinstance(filler, Value)
         return ops.select(mask, x, ops.spread(filler, x.shape) if is_value else filler)
 
+    def sort(self, operands: Values, axis: int, size: Dim, descending: bool) -> Values:
+        """Sorts the first `size` elements along an axis."""
+        keys, *others = operands
+        last = ranks_last(keys.dtype, descending)
+        keys = self.filled(keys, replaced(keys.shape, axis, size), [axis], last)
+        results = ops.sort.many(keys, *others, axis=axis, descending=descending)
+        self._sorts[results[0].op] = current().scope, axis, self.simplified(size)
+        return results
+
+    def sort_of(self, x: Value, axis: int, size: Dim) -> Op | None:
+        """The sort of just these elements that gives x, if it is in the region being built."""
+        is_sorted = self._sorts.get(x.op) == (current().scope, axis, self.simplified(size))
+        return x.op if is_sorted else None
+
     def zero_if_empty(self, x: Value, sizes: Iterable[Dim]) -> Value:
         for size in sizes:
             if self.interval(size).low <= 0:
@@ -134,6 +150,12 @@ def sizes_in(op: Op) -> Iterator[Dim]:
 def _floor_divide(a: Value, b: Value) -> Value:
     rest = ops.rem(a, b)
     return a / b - ops.cast(ops.ne(rest, 0) & ((rest ^ b) < 0), a.dtype)
+
+
+def ranks_last(dtype: dtypes.DType, descending: bool) -> Any:
+    """What no element comes after in a sort."""
+    is_nan = dtype in dtypes.FLOAT and not descending
+    return math.nan if is_nan else dtypes.limits(dtype)[not descending]
 
 
 def positions(count: Dim) -> Value:

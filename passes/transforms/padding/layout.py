@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator
 
-from edgewise.ir import dims, ops
+from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Op, Trait, Value
 from edgewise.ir.dims import Dim, Shape
 from edgewise.ir.ops.layout import span, steps
-from edgewise.ir.ops.rules import normalized, pick, replaced, without
+from edgewise.ir.ops.rules import Axes, normalized, pick, replaced, without
 from edgewise.ir.record import with_trait
 from edgewise.passes.transforms.padding.bucket import (
     Bucket,
@@ -43,38 +43,63 @@ def _broadcast(bucket: Bucket, op: Op, x: Value) -> Values:
 
 
 def _take(x: Value, axis: int, index: Value) -> Value:
-    return ops.moved(ops.gather(x, index, axes=(axis,)), 0, axis)
+    """XLA gathers whole slices quickly only if they lie in one piece."""
+    if axis == 0:
+        return ops.gather(x, index, axes=(0,))
+    leading = replaced(x.shape[: axis + 1], axis, index.shape[0])
+    counters = (ops.iota(axis=a, shape=leading, dtype=index.dtype) for a in range(axis))
+    return ops.gather(x, *counters, ops.spread(index, leading, [axis]), axes=tuple(range(axis + 1)))
+
+
+def _reversed(bucket: Bucket, x: Value, axis: int, size: Dim) -> Value:
+    """A sort is turned round instead, so that `canonicalize` still sees which end is used."""
+    if sort := bucket.sort_of(x, axis, size):
+        operands = [_reversed(bucket, y, axis, size) for y in sort.operands]
+        results = bucket.sort(operands, axis, size, not sort.attrs["descending"])
+        return results[sort.results.index(x)]
+    at = positions(x.shape[axis])
+    return _take(x, axis, bucket.size(size - 1, at.type) - at)
 
 
 @rule(ops.reverse)
 def _reverse(bucket: Bucket, op: Op, x: Value) -> Value:
-    for axis in normalized(op.axes, x.rank):
-        if bucket.varying([size := op.result.shape[axis]]):
-            at = positions(x.shape[axis])
-            x = _take(x, axis, bucket.size(size - 1, at.type) - at)
-        else:
-            x = ops.reverse(x, axes=(axis,))
-    return x
+    sizes = {axis: op.result.shape[axis] for axis in normalized(op.axes, x.rank)}
+    for axis, size in sizes.items():
+        x = _reversed(bucket, x, axis, size) if bucket.varying([size]) else x
+    fixed = tuple(axis for axis, size in sizes.items() if not bucket.varying([size]))
+    return ops.reverse(x, axes=fixed) if fixed else x
 
 
 @rule(ops.slice_)
 def _slice(bucket: Bucket, op: Op, x: Value) -> Value:
-    shape, stride = bucket.shape(op.result.shape), list(steps(op.attrs["step"], x.rank))
-    start = list(map(bucket.simplified, op.attrs["start"]))
-    moving = {
-        axis: (first, stride[axis]) for axis, first in enumerate(start) if type(first) is not int
-    }
-    counts = list(shape)
-    for axis in moving:
-        start[axis], stride[axis], counts[axis] = 0, 1, int(x.shape[axis])
-    ends = (first + span(n, step) for first, n, step in zip(start, counts, stride, strict=True))
-    x = fit(x, map(dims.maximum, x.shape, ends))
-    step = tuple(stride) if max(stride, default=1) > 1 else ()
-    x = ops.slice_(x, start=tuple(start), step=step, shape=tuple(counts))
-    for axis, (first, apart) in moving.items():
-        at = positions(shape[axis])
-        x = _take(x, axis, bucket.size(first, at.type) + at * apart)
+    stride, sizes = steps(op.attrs["step"], x.rank), op.operands[0].shape
+    parts = list(zip(sizes, op.attrs["start"], stride, op.result.shape, strict=True))
+    # A sort's axis goes first, while x is still its result.
+    for axis in sorted(range(x.rank), key=lambda a: not bucket.sort_of(x, a, sizes[a])):
+        x = _slice_axis(bucket, x, axis, *parts[axis])
     return x
+
+
+def _slice_axis(
+    bucket: Bucket, x: Value, axis: int, size: Dim, start: Dim, step: int, count: Dim
+) -> Value:
+    first, bound = bucket.simplified(start), bucket.bound(count)
+    if isinstance(first, int):
+        x = fit_axes(x, {axis: dims.maximum(x.shape[axis], first + span(bound, step))})
+        if bound == x.shape[axis]:
+            return x
+        origin, apart = replaced((0,) * x.rank, axis, first), _apart(x, axis, step)
+        return ops.slice_(x, start=origin, step=apart, shape=replaced(x.shape, axis, bound))
+    after = size - start - span(count, step)
+    if bucket.sort_of(x, axis, size) and not bucket.varying([count, after]):
+        x = _slice_axis(bucket, _reversed(bucket, x, axis, size), axis, size, after, step, count)
+        return ops.reverse(x, axes=(axis,))
+    at = positions(bound)
+    return _take(x, axis, bucket.size(first, at.type) + at * step)
+
+
+def _apart(x: Value, axis: int, step: int) -> Axes:
+    return replaced((1,) * x.rank, axis, step) if step > 1 else ()
 
 
 @rule(ops.pad)
@@ -87,9 +112,8 @@ def _pad(bucket: Bucket, op: Op, x: Value, filler: Value) -> Value:
         # A start that moves reads the filler from one more place at the end.
         size = dims.maximum(fixed + length + (first != fixed), shape[axis])
         if size != x.shape[axis]:
-            apart = replaced((1,) * x.rank, axis, step) if step > 1 else ()
             start, padded = replaced(origin, axis, fixed), replaced(x.shape, axis, size)
-            x = ops.pad(x, filler, start=start, step=apart, shape=padded)
+            x = ops.pad(x, filler, start=start, step=_apart(x, axis, step), shape=padded)
         if first != fixed:
             at = positions(shape[axis])
             source = at - bucket.size(first, at.type)
@@ -126,9 +150,11 @@ def renumbered(bucket: Bucket, flat: Value, old: Shape, new: Shape) -> Value:
         return flat
     total = ops.zeros_like(flat)
     for axis in range(len(old) - 1, 0, -1):
-        size = bucket.size(old[axis], flat.type)
-        total += ops.rem(flat, size) * bucket.size(dims.product(new[axis + 1 :]), flat.type)
-        flat /= size
+        # Floats divide in vectors. A position is below 2**48, so their quotient is never too high.
+        wide, size = ops.cast(flat, dtypes.f64), bucket.size(old[axis], flat.type)
+        outer = ops.cast(wide / bucket.size(old[axis], wide.type), flat.dtype)
+        total += (flat - outer * size) * bucket.size(dims.product(new[axis + 1 :]), flat.type)
+        flat = outer
     return total + flat * bucket.size(dims.product(new[1:]), flat.type)
 
 

@@ -1,24 +1,21 @@
 """Ops that rank elements. The padding ranks last, and loses its ties since it also lies last."""
 
-from typing import Any
-
-import numpy as np
-
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Op, Value
 from edgewise.ir.ops.rules import normalized, pick
-from edgewise.passes.transforms.padding.bucket import Bucket, Values, alike, fit_axes, rule
+from edgewise.passes.transforms.padding.bucket import (
+    Bucket,
+    Values,
+    alike,
+    fit_axes,
+    ranks_last,
+    rule,
+)
 from edgewise.passes.transforms.padding.layout import renumbered
 
 
-def _last(dtype: dtypes.DType, descending: bool) -> Any:
-    return (
-        np.nan if dtype in dtypes.FLOAT and not descending else dtypes.limits(dtype)[not descending]
-    )
-
-
 def _ranked_last(bucket: Bucket, op: Op, x: Value, descending: bool) -> Value:
-    return bucket.filled(x, op.operands[0].shape, op.axes, _last(x.dtype, descending))
+    return bucket.filled(x, op.operands[0].shape, op.axes, ranks_last(x.dtype, descending))
 
 
 @rule(ops.max_, ops.min_, ops.argmax, ops.argmin, ops.max_with_index, ops.min_with_index)
@@ -36,10 +33,8 @@ def _extreme(bucket: Bucket, op: Op, x: Value) -> Values:
 
 @rule(ops.sort)
 def _sort(bucket: Bucket, op: Op, *operands: Value) -> Values:
-    keys, *others = alike(operands)
-    return ops.sort.many(
-        _ranked_last(bucket, op, keys, op.attrs["descending"]), *others, **op.attrs
-    )
+    (axis,) = normalized(op.axes, operands[0].rank)
+    return bucket.sort(alike(operands), axis, op.operands[0].shape[axis], op.attrs["descending"])
 
 
 @rule(ops.top_k)
@@ -61,6 +56,6 @@ def _kth(bucket: Bucket, op: Op, *operands: Value) -> Values:
 @rule(ops.search)
 def _search(bucket: Bucket, op: Op, table: Value, keys: Value) -> Value:
     true = op.operands[0].shape
-    table = bucket.filled(table, true, None, _last(table.dtype, descending=False))
+    table = bucket.filled(table, true, None, ranks_last(table.dtype, descending=False))
     found = ops.search(table, keys, **op.attrs)
     return ops.minimum(found, bucket.size(true[0], found.type))
