@@ -83,7 +83,9 @@ def _in_place(name: str) -> Any:
 class DeviceArray(Array):
     """An Array with data. Its buffer is None once it has been donated."""
 
-    __slots__ = ("__weakref__", "_buffer", "_lease", "_parents", "_placement")
+    __slots__ = ("__weakref__", "_buffer", "_lease", "_parents", "_placement", "_watch")
+    _watch: Any
+    """In a donated one, what fills it again if the call's results are dropped by an interrupt."""
 
     def __init__(self, buffer: Buffer, where: Placement, lease: Lease | None = None) -> None:
         self._buffer, self._placement, self._lease = buffer, where, lease

@@ -2,13 +2,16 @@
 
 import contextlib
 import operator
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from edgewise.driver.arguments import Argument, any_sharded, shared_device, strides_of, trace_key_of
 from edgewise.driver.backends import Backend, choose_device
+from edgewise.driver.donation import with_donation
 from edgewise.driver.runner import Runner
+from edgewise.driver.successors import successors
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.trees import Structure
 from edgewise.ir import ops
@@ -40,7 +43,8 @@ def runner_for(
     names = [param.name for param in function.params]
     offered = {i: s for i, x in enumerate(arguments) if i not in donated and (s := strides_of(x))}
     built = backend.build(function, backend.target, chosen, donated, offered)
-    return Runner(built, chosen, names, function.result_types, donated)
+    heirs = successors(function, donated) if built.aliases else {}
+    return Runner(built, chosen, names, function.result_types, donated, heirs)
 
 
 class Entry(NamedTuple):
@@ -92,6 +96,9 @@ STALE: Any = object()
 
 
 class Compiled(ABC):
+    _donated: Collection[str] = ()
+    """The names of the donated arguments."""
+
     def __init__(self) -> None:
         self._entries = bounded_cache(EXECUTABLES_PER_FUNCTION)
         self._warm: dict[Any, Callable[[Sequence[Argument]], Any]] = {}
@@ -108,9 +115,15 @@ class Compiled(ABC):
         if context.builder is not None:
             return self._inline(args, kwargs)
         run = None if kwargs else self._warm.get(tuple(map(trace_key_of, args)))
-        if run is None or (result := run(args)) is STALE:
+        if self._donated:
+            return with_donation(sys._getframe().f_back, self._warm_or_cold, run, args, kwargs)
+        if run is None or (result := run(args)) is STALE:  # Written out: a call takes time too.
             return self._call(args, kwargs)
         return result
+
+    def _warm_or_cold(self, run: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result = STALE if run is None else run(args)
+        return self._call(args, kwargs) if result is STALE else result
 
     def _keep_warm(
         self,

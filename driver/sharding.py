@@ -11,6 +11,7 @@ from edgewise.driver.compile_log import stage
 from edgewise.driver.pipeline import Convention, Mesh
 from edgewise.driver.runner import Runner
 from edgewise.driver.signature import Signature
+from edgewise.driver.successors import successors
 from edgewise.driver.targets import Target, compile_for, fastest
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.trees import Structure
@@ -112,9 +113,8 @@ class MeshRunner(Runner):
         )
         with stage("XLA"):
             executable = meshes.MeshExecutable(bytecode, mesh, inputs, typed)
-        super().__init__(
-            Built(executable, module.failures, module.aliases), None, names, [], donated
-        )
+        built = Built(executable, module.failures, module.aliases)
+        super().__init__(built, None, names, [], donated, successors(function, donated))
         self._results = [
             placement(type, meshes.Sharded(sharding)) for type, sharding in typed[: len(results)]
         ]

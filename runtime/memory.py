@@ -58,10 +58,14 @@ class Pool:
             self._idle.clear()
 
     def trim(self) -> None:
-        if self._lock.acquire(blocking=False):
-            try:
+        # C stores the answer, so that an interrupt cannot leave the lock held.
+        acquired: list[bool] = []
+        try:
+            acquired.extend(map(self._lock.acquire, (False,)))
+            if acquired[0]:
                 self._settle()
-            finally:
+        finally:
+            if acquired == [True]:
                 self._lock.release()
 
     def _settle(self) -> None:

@@ -11,8 +11,9 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from edgewise.ir.errors import BackendError, ShapeError
 from edgewise.ir.types import TensorType
-from edgewise.runtime.executable import Buffer
-from edgewise.runtime.xla import Failure, checking_room, explain
+from edgewise.runtime.executable import Buffer, Journal
+from edgewise.runtime.jaxlib_private import array_maker
+from edgewise.runtime.xla import Failure, Launcher, explain
 
 
 class Sharded(NamedTuple):
@@ -93,14 +94,15 @@ def sharding_for(mesh: Any, layout: Sequence[Sequence[int]]) -> Any:
 def put(data: Buffer, sharding: Any, *, copy: bool = False) -> Buffer:
     """Shards `data`, which every process holds whole unless it is sharded already."""
     try:
+        is_whole = isinstance(data, np.ndarray) or len(data.devices()) == 1
+        if not is_whole and data.sharding == sharding and not copy:
+            return data
         with jax.enable_x64(True):
-            if isinstance(data, np.ndarray) or len(data.devices()) == 1:
+            if is_whole:
                 host = np.asarray(data)
                 return jax.make_array_from_callback(
                     host.shape, sharding, lambda part: np.array(host[part])
                 )
-            if data.sharding == sharding and not copy:
-                return data
             # A move that failed later would take with it what was donated beside it.
             return jax.device_put(data, sharding, may_alias=False).block_until_ready()
     except (Failure, MemoryError) as error:
@@ -124,22 +126,18 @@ class MeshExecutable:
             self.loaded = devices[0].client.compile_and_load(module, devices, options)
         except Failure as error:
             raise explain(error) from None
-        self._params, self._results = params, results
-        self._start = self.loaded.execute_sharded
-        if devices[0].platform == "cpu":
-            self._start = checking_room(self.loaded, len(mesh.local_devices))
+        makers = [array_maker(jax.core.ShapedArray(*type), sharding) for type, sharding in results]
+        cpu_shards = len(mesh.local_devices) if devices[0].platform == "cpu" else 0
+        self._params, self._launch = params, Launcher(self.loaded, makers, cpu_shards).launch
 
-    def run(self, buffers: Sequence[Buffer]) -> list[Buffer]:
+    def run(self, buffers: Sequence[Buffer], journal: Journal | None = None) -> list[Buffer]:
         try:
-            outputs = self._start(list(map(put, buffers, self._params)))
-            parts = outputs.disassemble_into_single_device_arrays()
+            return self._launch(list(map(put, buffers, self._params)), journal)
         except (Failure, MemoryError) as error:
             raise explain(error) from None
-        with jax.enable_x64(True):
-            return [
-                jax.make_array_from_single_device_arrays(type.shape, sharding, shards)
-                for (type, sharding), shards in zip(self._results, parts, strict=True)
-            ]
+
+    def resume(self, journal: Journal) -> list[Buffer]:
+        return self.run((), journal)
 
     def hlo(self) -> str:
         return str(self.loaded.hlo_modules()[0].to_string())

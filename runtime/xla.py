@@ -22,7 +22,7 @@ from edgewise.ir.types import TensorType
 from edgewise.runtime import devices, memory
 from edgewise.runtime.devices import Device
 from edgewise.runtime.disk_cache import DiskCache, key_for
-from edgewise.runtime.executable import Buffer, Executable
+from edgewise.runtime.executable import Buffer, Journal, once
 from edgewise.runtime.jaxlib_private import DeviceList, array_maker, batched_device_put
 from edgewise.runtime.native.lending import Address
 
@@ -130,20 +130,31 @@ def compile_module(module: bytes, device: Device, wide_vectors: bool) -> Any:
     return loaded
 
 
-def checking_room(loaded: Any, shards: int = 1) -> Callable[[Sequence[Buffer]], Any]:
-    """XLA finds that memory is short only later, when it has taken the donated arrays.
+class Launcher:
+    """Starts a loaded executable on buffers that are in place, and wraps its results."""
 
-    `shards` counts the CPU devices of this process that run it, since they share one memory.
-    """
-    sizes, start = loaded.get_compiled_memory_stats(), loaded.execute_sharded
-    needed = sizes.temp_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
-    needed *= shards
+    def __init__(self, loaded: Any, makers: Sequence[Any], cpu_shards: int) -> None:
+        """`cpu_shards` counts the CPU devices of this process that run it: they share a memory."""
+        # `loaded.execute` would work out each result's type and sharding again at every call.
+        self._start, self._makers = loaded.execute_sharded, makers
+        # XLA finds that memory is short only later, when it has taken the donated arrays.
+        self._needed = 0
+        if cpu_shards:
+            sizes = loaded.get_compiled_memory_stats()
+            fresh = sizes.output_size_in_bytes - sizes.alias_size_in_bytes
+            needed = (sizes.temp_size_in_bytes + fresh) * cpu_shards
+            self._needed = needed if needed >= memory.SMALLEST_KEPT else 0
 
-    def start_with_room(buffers: Sequence[Buffer]) -> Any:
-        memory.require_room(needed)
-        return start(buffers)
-
-    return start_with_room if needed >= memory.SMALLEST_KEPT else start
+    def launch(
+        self, buffers: Sequence[Buffer], journal: Journal | None = None, step: int = 0
+    ) -> list[Buffer]:
+        """It takes two steps of the journal, from `step` on, and repeats none that are there."""
+        if self._needed and not journal:
+            memory.require_room(self._needed)
+        if journal is None:
+            return self._start(buffers).consume_with_handlers(self._makers)
+        started = once(journal, step, self._start, buffers)
+        return once(journal, step + 1, started.consume_with_handlers, self._makers)
 
 
 class XlaExecutable:
@@ -160,38 +171,44 @@ class XlaExecutable:
         self._lent = lent
         self._idle_addresses: list[list[Address]] = []
         self._share_address = functools.partial(_transfer(ADDRESS, device), copy=False)
-        # `loaded.execute` would work out each result's type and sharding again at every call.
         makers = [_array_maker(type, device) for type in results]
-        start = checking_room(loaded) if device.kind == "cpu" else loaded.execute_sharded
-        self.execute = lambda buffers: start(buffers).consume_with_handlers(makers)
+        self.execute: Callable[..., list[Buffer]]
+        self.execute = Launcher(loaded, makers, int(device.kind == "cpu")).launch
         self._transfers = [_transfer(type, device) for type in params]
         self._borrows = [
             device.kind == "cpu" and type.nbytes >= memory.SMALLEST_KEPT and i not in donated
             for i, type in enumerate(params)
         ]
 
-    def retype_results(self, positions: Sequence[int], identity: Executable) -> None:
+    def retype_results(self, positions: Sequence[int], identity: Any) -> None:
         """Passes these results through `identity`, which takes over their memory as its types."""
         execute = self.execute
 
-        def execute_and_retype(buffers: Sequence[Buffer]) -> list[Buffer]:
-            results: list[Buffer] = execute(buffers)
-            for r, x in zip(positions, identity.run([results[r] for r in positions]), strict=True):
+        def execute_and_retype(buffers: Sequence[Buffer], journal: Journal | None = None) -> Any:
+            results = list(execute(buffers, journal))
+            retyped = identity.execute([results[r] for r in positions], journal, 2)
+            for r, x in zip(positions, retyped, strict=True):
                 results[r] = x
             return results
 
         self.execute = execute_and_retype
 
-    def run(self, buffers: Sequence[Buffer]) -> list[Buffer]:
+    def run(self, buffers: Sequence[Buffer], journal: Journal | None = None) -> list[Buffer]:
         try:
             if np.ndarray in map(type, buffers):
-                return self._run_from_host(list(buffers))
-            return self.execute(buffers)
+                return self._run_from_host(list(buffers), journal)
+            return self.execute(buffers, journal)
         except (Failure, MemoryError) as error:
             raise explain(error) from None
 
-    def _run_from_host(self, buffers: list[Buffer]) -> list[Buffer]:
-        """Large NumPy arrays are read where they are, or from the staging pool, so this waits."""
+    def resume(self, journal: Journal) -> list[Buffer]:
+        return self.run((), journal)
+
+    def _run_from_host(self, buffers: list[Buffer], journal: Journal | None) -> list[Buffer]:
+        """Large NumPy arrays are read where they are, or from the staging pool, so this waits.
+
+        After an interrupt, no block or address is reused. XLA holds each until it is done with it.
+        """
         blocks, borrowed, addresses = [], bool(self._lent), self._lend(buffers)
         for i, array in enumerate(buffers):
             if type(array) is not np.ndarray:
@@ -203,7 +220,7 @@ class XlaExecutable:
                 array, block = memory.stage(array)
                 blocks.append(block)
             buffers[i], borrowed = self._transfers[i](array, copy=False), True
-        results = self.execute(buffers)
+        results = self.execute(buffers, journal)
         if borrowed and results:
             results[0].block_until_ready()
             for block in blocks:
