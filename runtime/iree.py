@@ -8,8 +8,11 @@ import importlib
 import os
 import re
 import shlex
+import subprocess
 import sys
+import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -25,6 +28,11 @@ from edgewise.runtime.executable import Buffer
 
 MAX_ELEMENTS = 2**31 - 1
 """In one array. IREE holds sizes, and the positions of a scatter, in 32 bits."""
+
+TIME_LIMIT = 300
+"""Seconds for a compile, unless EDGEWISE_IREE_TIMEOUT says otherwise."""
+_LONGEST_WAIT = 2**21
+"""`poll` takes no more seconds."""
 
 REQUIRED_FLAGS = (
     # IREE would compute float64 in float32.
@@ -105,19 +113,54 @@ def _closing_scratch_files() -> Iterator[None]:
                 Path(path).unlink(missing_ok=True)
 
 
-def _load(module: str) -> Any:
+class _OutOfTime(Exception):
+    pass
+
+
+def _time_limit() -> float:
+    spelled = os.environ.get("EDGEWISE_IREE_TIMEOUT") or str(TIME_LIMIT)
+    with contextlib.suppress(ValueError):
+        if (seconds := float(spelled)) > 0:
+            return seconds
+    hint = "give a number of seconds above 0, or inf for no limit"
+    raise BackendError(f"EDGEWISE_IREE_TIMEOUT is {spelled!r}", hint)
+
+
+def _compile(module: str, deadline: float) -> bytes | str:
+    """The binary, or else the compiler's report. IREE's own `compile_str` cannot be stopped."""
+    tool = require("compiler.tools.binaries").find_tool("iree-compile")
+    command = [tool, "-", "--iree-input-type=stablehlo", *FLAGS, *_linker_flags()]
+    command += ["--mlir-print-op-on-diagnostic=false"]
+    left = deadline - time.monotonic()
+    # A compiler that is killed leaves its files.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        try:
+            done = subprocess.run(
+                command,
+                input=module.encode(),
+                capture_output=True,
+                timeout=left if left < _LONGEST_WAIT else None,
+                env={**os.environ, "TMPDIR": scratch},
+            )
+        except subprocess.TimeoutExpired:
+            raise _OutOfTime from None
+    if done.returncode == 0:
+        return done.stdout
+    report = done.stderr.decode(errors="replace")
+    has_crashed = done.returncode < 0 or "crash backtrace" in report
+    return f"error: its compiler crashed\n{report}" if has_crashed else report
+
+
+def _load(module: str, deadline: float) -> Any:
     """The module's entry point, or else IREE's report of why there is none."""
-    compiler, runtime = require("compiler.tools"), require("runtime")
+    require("compiler.tools")
+    runtime = require("runtime")
+    if isinstance(binary := _compile(module, deadline), str):
+        return binary
     try:
-        binary = compiler.compile_str(
-            module, input_type="stablehlo", extra_args=[*FLAGS, *_linker_flags()]
-        )
         loaded = runtime.VmModule.copy_buffer(_config().vm_instance, binary)
         with _closing_scratch_files():
             return runtime.load_vm_module(loaded, _config()).main
-    except compiler.CompilerToolError as error:
-        report = str(error).partition("Invoked with:")[0]
-        return f"error: its compiler crashed\n{report}" if "crash backtrace" in report else report
     except _RUNTIME_ERRORS as error:
         return str(error)
 
@@ -128,9 +171,22 @@ class IreeExecutable:
     def __init__(
         self, function: Function, lower: Callable[[Function], str], results: Sequence[TensorType]
     ) -> None:
-        self._main = _load(lower(function))
-        if isinstance(self._main, str):
-            raise blame("IREE", self._main, function, lambda f: isinstance(_load(lower(f)), str))
+        limit, module = _time_limit(), lower(function)
+        deadline = time.monotonic() + limit
+        try:
+            self._main = _load(module, deadline)
+        except _OutOfTime:
+            raise BackendError(
+                f"IREE did not compile {function.name} within {limit:g} seconds",
+                'set EDGEWISE_IREE_TIMEOUT to more seconds, or use backend="xla"',
+            ) from None
+        if isinstance(report := self._main, str):
+            try:
+                raise blame(
+                    "IREE", report, function, lambda f: isinstance(_load(lower(f), deadline), str)
+                )
+            except _OutOfTime:  # The search for the op shares the limit.
+                raise blame("IREE", report, function) from None
         self._lock = threading.Lock()  # IREE's context takes one call at a time.
         self._function = function
         self._limit = SizeLimit("iree", function, MAX_ELEMENTS)

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from iree.compiler import tools
 from oracles import assert_same
 
 import edgewise as ew
@@ -18,10 +17,8 @@ pytestmark = pytest.mark.share(5)
 
 
 def test_one_compile_serves_all_shapes(monkeypatch):
-    calls, compile_str = [], tools.compile_str
-    monkeypatch.setattr(
-        tools, "compile_str", lambda *a, **k: calls.append(a) or compile_str(*a, **k)
-    )
+    calls, compile = [], iree._compile
+    monkeypatch.setattr(iree, "_compile", lambda *a: calls.append(a) or compile(*a))
     run = ew.trace(lambda x: ew.argmax(x, 1), ew.Spec(("n", "m"), "float32")).compile("iree")
     for shape in [(0, 3), (1, 1), (5, 1000), (300, 7)]:
         x = np.random.default_rng(0).normal(size=shape).astype(np.float32)
@@ -94,13 +91,37 @@ def test_a_crash_without_a_place_is_traced_to_its_op(monkeypatch):
         z = np.floor(y)
         return z * y - x
 
-    def load(module):
+    def load(module, deadline):
         return "error: its compiler crashed" if "stablehlo.floor" in module else object()
 
     monkeypatch.setattr(iree, "_load", load)
     with pytest.raises(ew.BackendError, match="cannot run floor: its compiler crashed") as raised:
         ew.jit(chain, backend="iree")(np.ones(3))
     assert raised.value.location.text == "z = np.floor(y)"
+
+
+def test_a_compile_is_stopped_at_the_time_limit(tmp_path, monkeypatch):
+    tool, scratch = tmp_path / "iree-compile", tmp_path / "scratch"
+    tool.write_text('#!/bin/sh\ntouch "$TMPDIR/left"\nexec sleep 600\n')
+    tool.chmod(0o700)
+    scratch.mkdir()
+    twice = ew.jit(lambda x: x * 2, backend="iree")
+    with monkeypatch.context() as patch:
+        patch.setenv("IREE_TOOL_PATH", str(tmp_path))
+        patch.setattr("tempfile.tempdir", str(scratch))
+        patch.setenv("EDGEWISE_IREE_TIMEOUT", "0.1")
+        with pytest.raises(ew.BackendError, match=r"within 0\.1 seconds") as raised:
+            twice(np.ones(2))
+    assert "EDGEWISE_IREE_TIMEOUT" in raised.value.hint and list(scratch.iterdir()) == []
+    monkeypatch.setenv("EDGEWISE_IREE_TIMEOUT", "inf")
+    assert twice(np.ones(2)).tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("limit", ["0", "-1", "nan", "soon"])
+def test_a_time_limit_that_is_none_is_refused(monkeypatch, limit):
+    monkeypatch.setenv("EDGEWISE_IREE_TIMEOUT", limit)
+    with pytest.raises(ew.BackendError, match=f"EDGEWISE_IREE_TIMEOUT is '{limit}'"):
+        ew.jit(lambda x: x * 2, backend="iree")(np.ones(2))
 
 
 def test_a_module_that_the_runtime_cannot_load_is_a_backend_error(monkeypatch):
