@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 
 from edgewise.ir.errors import BackendError
+from edgewise.runtime import cgroups
 
 SMALLEST_KEPT = 2**20
 ALIGNMENT = 64
@@ -82,6 +83,7 @@ class Pool:
 
 results = Pool(256 * 2**20)
 staging = Pool(256 * 2**20)
+container = cgroups.Limits()
 
 
 class Garbage:
@@ -133,6 +135,11 @@ def require_room(nbytes: int) -> None:
         mmap.mmap(-1, nbytes, access=mmap.ACCESS_COPY).close()
     except OSError:
         raise exhausted(f"the call needs {nbytes:,} more bytes") from None
+    if not container.allow(nbytes):
+        results.empty()
+        staging.empty()
+        if not container.allow(nbytes):
+            raise exhausted(f"the call needs {nbytes:,} more bytes, over the container's limit")
 
 
 class Lease:
@@ -191,6 +198,7 @@ def staging_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[np.ndar
     size = 1 << (nbytes - 1).bit_length()
     block = staging.take(size)
     if block is None:
+        require_room(array.nbytes)
         block = aligned_block(size)
     return block[:nbytes].view(dtype).reshape(shape), block
 
