@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -64,8 +65,12 @@ class Program:
         params = ", ".join(f"{x.name}: {x.type}" for x in self._function.params)
         return f"<Program {self._function.name}({params})>"
 
-    def __reduce__(self) -> NoReturn:
-        raise TraceError("a Program cannot be pickled", "use program.save and load_program")
+    def __getstate__(self) -> bytes:
+        return export.to_bytes(Contents(self._function, self._arguments, self._results))
+
+    def __setstate__(self, data: bytes) -> None:
+        self._function, self._arguments, self._results = export.from_bytes(data)
+        self._traced_at = None
 
     def __copy__(self, memo: Any = None) -> Program:
         return self  # It never changes.
@@ -122,6 +127,9 @@ class Program:
         ]
 
 
+Program.__module__ = "edgewise"  # For pickles.
+
+
 class CompiledProgram(Compiled):
     def __init__(self, program: Program, backend: Backend, device: str | None) -> None:
         super().__init__()
@@ -151,8 +159,15 @@ class CompiledProgram(Compiled):
         results = inline(self._specialized(x.type for x in values), values)
         return tracers_in(self._program._results, results)
 
-    def __deepcopy__(self, memo: Any) -> CompiledProgram:
-        return self  # It never changes, and a copy of an op's record would be another op.
+    def __reduce__(self) -> Any:
+        name, target = self._backend.name, self._backend.target
+        again = operator.methodcaller("compile", name, self._device, target=target and target.name)
+        return again, (self._program,)
+
+    def __copy__(self, memo: Any = None) -> CompiledProgram:
+        return self  # It never changes.
+
+    __deepcopy__ = __copy__
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         leaves = [read_argument(leaf, x.name) for leaf, x in self._declared(args, kwargs)]

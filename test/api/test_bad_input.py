@@ -155,7 +155,7 @@ MASKED = np.ma.array([1, 1], mask=[0, 1])
         (lambda: ew.trace(identity, CLEAN).stablehlo("tpu"), ew.BackendError, "portable"),
         (lambda: ew.repeat(CLEAN, MASKED, axis=0), ew.DTypeError, "repeats is a masked array"),
         (lambda: ew.from_dlpack(MASKED), ew.DTypeError, "is a masked array"),
-        (lambda: pickle.dumps(ew.trace(identity, 1)), ew.TraceError, "program.save"),
+        (lambda: pickle.dumps(ew.trace(identity, {1j: 1})), ew.TraceError, "the dict key 1j"),
         (lambda: fixed_at_2()(1.0, k=1), ew.TraceError, "k must be 2, but is 1"),
         (lambda: ew.jit(lambda x: x.resize(6))(CLEAN), ew.TraceError, "x.reshape"),
         (lambda: ew.jit(lambda x: setattr(x, "shape", 6))(CLEAN), ew.TraceError, "x.reshape"),

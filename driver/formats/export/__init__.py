@@ -1,5 +1,6 @@
 """Programs as files: `.ewx` for edgewise, and `.mlir` with a manifest for everyone else."""
 
+import io
 import os
 
 from edgewise.driver.formats.export import ewx
@@ -62,6 +63,16 @@ def _check_manifest_place(path: str) -> None:
             f"the manifest would replace {path}, which is no manifest",
             "choose another name for the .mlir file, or move that one",
         )
+
+
+def to_bytes(contents: Contents) -> bytes:
+    """An `.ewx` file of the program as it is, prints and all, for edgewise alone to read."""
+    ewx.write(file := io.BytesIO(), ewx.pack(contents, describe(contents, ()), None, "a pickle"))
+    return file.getvalue()
+
+
+def from_bytes(data: bytes) -> Contents:
+    return ewx.read(io.BytesIO(data), "a pickle")
 
 
 def load(path: str | os.PathLike[str]) -> Contents:

@@ -3,7 +3,7 @@
 manifest.json       what the program takes and gives, its nesting, each other entry's SHA-256
 program.ewir        the IR before any target's passes, which is all that edgewise runs
 constants/c0, ...   the arrays that it calls @c0, ..., little-endian and in C order
-module.mlirbc       a StableHLO portable artifact, for running it without edgewise
+module.mlirbc       a StableHLO portable artifact, for running it without edgewise; not in a pickle
 """
 
 import hashlib
@@ -40,7 +40,9 @@ _UNREADABLE = (
 )
 
 
-def pack(contents: Contents, manifest: dict[str, Any], artifact: bytes, path: str) -> Entries:
+def pack(
+    contents: Contents, manifest: dict[str, Any], artifact: bytes | None, path: str
+) -> Entries:
     """The entries of a file. A program past the reader's limits is refused now, and not later."""
     names: dict[bytes, str] = {}
 
@@ -50,7 +52,8 @@ def pack(contents: Contents, manifest: dict[str, Any], artifact: bytes, path: st
         return "@" + names.setdefault(array.tobytes(), f"c{len(names)}")
 
     entries = {PROGRAM: print_function(contents.function, literal=literal).encode()}
-    entries |= {CONSTANTS + name: data for data, name in names.items()} | {MODULE: artifact}
+    entries |= {CONSTANTS + name: data for data, name in names.items()}
+    entries |= {} if artifact is None else {MODULE: artifact}
     manifest = manifest | {
         "nesting": nesting.encode_call(contents.arguments, contents.results),
         "sha256": {name: hashlib.sha256(data).hexdigest() for name, data in entries.items()},
