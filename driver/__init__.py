@@ -2,5 +2,7 @@
 
 from edgewise.driver.eager import evaluate
 from edgewise.frontend.core.table import table
+from edgewise.runtime.shutdown import park_threads_at_exit
 
 table.evaluate = evaluate
+park_threads_at_exit()

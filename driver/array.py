@@ -31,8 +31,8 @@ from edgewise.ir.context import context
 from edgewise.ir.errors import BackendError, DTypeError, ShapeError
 from edgewise.ir.imports import if_imported, uninterrupted
 from edgewise.ir.types import TensorType
-from edgewise.runtime import devices
-from edgewise.runtime.devices import Device
+from edgewise.runtime import devices, forks
+from edgewise.runtime.devices import CPU, Device
 from edgewise.runtime.executable import Buffer
 from edgewise.runtime.memory import Lease, at_address
 
@@ -123,9 +123,13 @@ class DeviceArray(Array):
         buffer = self._buffer
         try:
             if type(buffer) is not np.ndarray:
+                if forks.lost_xla and not (self._placement.device == CPU and buffer.is_ready()):
+                    raise forks.refusal()
                 buffer.block_until_ready()
         except AttributeError:
             self._live_buffer()
+        except BackendError:
+            raise
         except RuntimeError as error:
             raise _xla().explain(error) from None
         return self
@@ -328,6 +332,9 @@ def whole_on_host(x: Any) -> Any:
 
 def to_device(array: np.ndarray, device: Device) -> DeviceArray:
     where = placement(TensorType(array.shape, array.dtype), device)
+    if forks.lost_xla and device == CPU:
+        # A Pool waits for ever if a worker cannot unpickle its task, so this must not raise.
+        return DeviceArray(np.array(array, order="C"), where)
     return DeviceArray(_xla().put(array, device), where)
 
 

@@ -20,6 +20,7 @@ from edgewise.ir.core import Function
 from edgewise.ir.errors import BackendError, EdgewiseError
 from edgewise.ir.interpreter import interpret
 from edgewise.passes.transforms.prints import Line, until_last_print
+from edgewise.runtime import forks
 from edgewise.runtime.cache import bounded_cache
 
 EXECUTABLES_PER_FUNCTION = 128
@@ -114,6 +115,8 @@ class Compiled(ABC):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if context.builder is not None:
             return self._inline(args, kwargs)
+        if forks.lost_locks:
+            raise forks.refusal()
         run = None if kwargs else self._warm.get(tuple(map(trace_key_of, args)))
         if self._donated:
             return with_donation(sys._getframe().f_back, self._warm_or_cold, run, args, kwargs)

@@ -9,6 +9,7 @@ from edgewise.driver.array import ExchangeError, asarray, is_jax_array
 from edgewise.frontend.core.array import Array
 from edgewise.frontend.core.host import refuse_masked
 from edgewise.ir.errors import DTypeError
+from edgewise.runtime import forks
 
 _REFUSALS = (BufferError, RuntimeError, TypeError, ValueError)
 
@@ -31,6 +32,8 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
         return asarray(view, device=device)
     if isinstance(view, np.ndarray) and not view.flags.c_contiguous:
         raise _refusal(x, copy, "it is not contiguous")
+    if forks.lost_xla:
+        raise forks.refusal()
 
     import jax.dlpack
 

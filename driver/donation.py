@@ -53,6 +53,7 @@ class Donation:
             donor._buffer, donor._watch = None, watch
 
     def undo(self) -> None:
+        self._watch.clear()
         if self._refills is None:
             self._mend()
         else:

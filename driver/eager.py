@@ -28,6 +28,7 @@ from edgewise.frontend.core.trees import Static, Structure
 from edgewise.ir.context import context
 from edgewise.ir.errors import EdgewiseError, TraceError
 from edgewise.ir.location import user_location
+from edgewise.runtime import forks
 
 _SETTINGS = ("EDGEWISE_BACKEND", "EDGEWISE_DEVICE", "EDGEWISE_TARGET")
 _executables = Executables(256)
@@ -57,6 +58,8 @@ def call_traced(
 def _trace_and_run(
     signature: Signature, args: Sequence[Any], kwargs: Mapping[str, Any], keeps_numpy: bool = False
 ) -> Any:
+    if forks.lost_locks:
+        raise forks.refusal()
     call, backend = Call.of(signature, args, kwargs), find_backend(None)
     live = LiveCall(call, passes_arrays=True)
     found = live.compile(

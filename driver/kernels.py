@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from edgewise.ir.errors import EdgewiseError
 from edgewise.ir.imports import uninterrupted
+from edgewise.runtime import forks
 
 if TYPE_CHECKING:
     from edgewise.lowering.native.launch import Kernel
@@ -41,6 +42,8 @@ def _imports() -> dict[str, int] | None:
 
 
 def are_usable() -> bool:
+    if forks.lost_locks:
+        raise forks.refusal()
     with _lock, uninterrupted():
         return _imports() is not None
 

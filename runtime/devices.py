@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from edgewise.ir.errors import BackendError
 from edgewise.ir.imports import uninterrupted
+from edgewise.runtime import forks
 
 
 class Device(NamedTuple):
@@ -37,6 +38,8 @@ def default_device() -> Device:
 
 @functools.cache
 def _local(kind: str) -> list[Any]:
+    if forks.lost_locks:
+        raise forks.refusal()
     with uninterrupted():
         import jax.extend.backend
 

@@ -11,6 +11,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from edgewise.ir.errors import BackendError, ShapeError
 from edgewise.ir.types import TensorType
+from edgewise.runtime import forks
 from edgewise.runtime.executable import Buffer, Journal
 from edgewise.runtime.jaxlib_private import array_maker
 from edgewise.runtime.xla import Failure, Launcher, explain
@@ -93,6 +94,8 @@ def sharding_for(mesh: Any, layout: Sequence[Sequence[int]]) -> Any:
 
 def put(data: Buffer, sharding: Any, *, copy: bool = False) -> Buffer:
     """Shards `data`, which every process holds whole unless it is sharded already."""
+    if forks.lost_xla:
+        raise forks.refusal()
     try:
         is_whole = isinstance(data, np.ndarray) or len(data.devices()) == 1
         if not is_whole and data.sharding == sharding and not copy:
@@ -118,6 +121,8 @@ class MeshExecutable:
         results: Sequence[tuple[TensorType, Any]],
     ) -> None:
         """`params` are shardings, and `results` types with theirs."""
+        if forks.lost_xla:
+            raise forks.refusal()
         devices = list(mesh.devices.flat)
         options = get_compile_options(1, len(devices), np.array([[d.id for d in devices]]))
         options.executable_build_options.use_spmd_partitioning = True
@@ -127,12 +132,18 @@ class MeshExecutable:
         except Failure as error:
             raise explain(error) from None
         makers = [array_maker(jax.core.ShapedArray(*type), sharding) for type, sharding in results]
-        cpu_shards = len(mesh.local_devices) if devices[0].platform == "cpu" else 0
+        self._is_on_cpu = devices[0].platform == "cpu"
+        cpu_shards = len(mesh.local_devices) if self._is_on_cpu else 0
         self._params, self._launch = params, Launcher(self.loaded, makers, cpu_shards).launch
 
     def run(self, buffers: Sequence[Buffer], journal: Journal | None = None) -> list[Buffer]:
         try:
-            return self._launch(list(map(put, buffers, self._params)), journal)
+            results = self._launch(list(map(put, buffers, self._params)), journal)
+            # Runs that queue up on CPU devices can take all of XLA's threads. Those then wait in a
+            # collective for a device that gets none, until XLA aborts the process.
+            if self._is_on_cpu and buffers and results:
+                results[0].block_until_ready()
+            return results
         except (Failure, MemoryError) as error:
             raise explain(error) from None
 

@@ -19,7 +19,7 @@ from edgewise.ir.core import Function
 from edgewise.ir.errors import BackendError
 from edgewise.ir.strides import ADDRESS, Strides
 from edgewise.ir.types import TensorType
-from edgewise.runtime import devices, memory
+from edgewise.runtime import devices, forks, memory
 from edgewise.runtime.devices import Device
 from edgewise.runtime.disk_cache import DiskCache, key_for
 from edgewise.runtime.executable import Buffer, Journal, once
@@ -73,6 +73,10 @@ def _array_maker(type: TensorType, device: Device) -> Any:
 
 def put(array: np.ndarray, device: Device) -> Buffer:
     """A copy on the device, which later changes to `array` do not reach."""
+    if forks.lost_xla:
+        raise forks.refusal()
+    if device.kind == "cpu" and array.nbytes >= memory.SMALLEST_KEPT:
+        memory.require_room(array.nbytes)
     try:
         buffer = _transfer(TensorType(array.shape, array.dtype), device)(array).block_until_ready()
     except (Failure, MemoryError) as error:
@@ -84,6 +88,8 @@ def put(array: np.ndarray, device: Device) -> Buffer:
 
 def spare_buffer(key: Hashable, type: TensorType, device: Device) -> Buffer:
     """Memory for a result to be written into: a dead result's from the pool, or else new."""
+    if forks.lost_xla:
+        raise forks.refusal()
     while (spare := memory.results.take(key)) is not None:
         # The result of a call that failed holds the error, and would pass it on to this call.
         with contextlib.suppress(Failure):
@@ -107,6 +113,8 @@ def survives_wide_vectors(function: Function) -> bool:
 
 
 def compile_module(module: bytes, device: Device, wide_vectors: bool) -> Any:
+    if forks.lost_xla:
+        raise forks.refusal()
     handle = devices.handle(device)
     options = get_compile_options(1, 1, device_assignment=np.array([[handle.id]]))
     if device.kind == "cpu" and wide_vectors:  # LLVM would stop at 256 bits on any processor.
@@ -149,6 +157,8 @@ class Launcher:
         self, buffers: Sequence[Buffer], journal: Journal | None = None, step: int = 0
     ) -> list[Buffer]:
         """It takes two steps of the journal, from `step` on, and repeats none that are there."""
+        if forks.lost_xla:
+            raise forks.refusal()
         if self._needed and not journal:
             memory.require_room(self._needed)
         if journal is None:
@@ -209,6 +219,8 @@ class XlaExecutable:
 
         After an interrupt, no block or address is reused. XLA holds each until it is done with it.
         """
+        if forks.lost_xla:
+            raise forks.refusal()
         blocks, borrowed, addresses = [], bool(self._lent), self._lend(buffers)
         for i, array in enumerate(buffers):
             if type(array) is not np.ndarray:
