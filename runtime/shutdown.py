@@ -7,6 +7,7 @@ of its C++ frames aborts the process. A thread that waits for ever never asks.
 import atexit
 import contextlib
 import ctypes
+import signal
 import sys
 import threading
 import time
@@ -40,20 +41,24 @@ def _park_threads() -> None:
             ctypes.pythonapi.PyThreadState_SetAsyncExc(
                 ctypes.c_ulong(thread), ctypes.py_object(_Park)
             )
-        is_busy = any(map(is_in_edgewise, running.values()))
-        if time.monotonic() - start > (_PATIENCE if is_busy else _MOMENT):
-            return _leave_behind() if is_busy else None
+        busy = [thread for thread, frame in running.items() if is_in_edgewise(frame)]
+        if time.monotonic() - start > (_PATIENCE if busy else _MOMENT):
+            return _leave_behind(busy) if busy else None
         time.sleep(0.001)
 
 
-def _leave_behind() -> None:
-    """For a thread that stays in XLA or LLVM. It needs GNU's C and C++ libraries."""
+def _leave_behind(threads: list[int]) -> None:
+    """For those that stay in XLA or LLVM. It needs glibc."""
     with contextlib.suppress(OSError, AttributeError):
-        c, cpp = ctypes.CDLL("libc.so.6"), ctypes.CDLL("libstdc++.so.6")
-        # If it comes back too late, std::terminate is to stop just that thread.
-        cpp["_ZSt13set_terminatePFvvE"](c.pause)
+        c = ctypes.CDLL("libc.so.6")
         # Once Python has finished, exit with its status, and destroy no static that is in use.
         c.on_exit(c._exit, None)
+        # As a handler, `sleep` holds a thread for six seconds, the signal's number: now, and again
+        # if it then aborts. Held for ever, it could keep a lock that the exit needs.
+        c.signal(int(signal.SIGABRT), c.sleep)
+        for thread in threads:
+            if thread in sys._current_frames():
+                signal.pthread_kill(thread, signal.SIGABRT)
 
 
 class _Last:

@@ -66,7 +66,7 @@ TRIALS = """
         dropped.clear()
         try:
             print(delay, file=sender.stdin)
-            while not dropped:
+            for _ in iter(dropped.__len__, 1):  # In 3.13, the jump of a while is outside the try.
                 params, state, _ = step(state, params, x, labels)
         except KeyboardInterrupt:
             pass
