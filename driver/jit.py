@@ -98,9 +98,15 @@ class Jitted(Compiled):
             sys.modules.get(self.__module__),
             getattr(self, "__qualname__", "").split("."),
         )
-        if functools.reduce(lambda x, name: getattr(x, name, None), path, module) is self:
+        is_named = functools.reduce(lambda x, name: getattr(x, name, None), path, module) is self
+        # cloudpickle's workers have another __main__. Only the caller tells which pickler asks.
+        pickler = getattr(sys._getframe().f_back, "f_globals", {}).get("__name__", "")
+        if is_named and not (self.__module__ == "__main__" and "cloudpickle" in pickler):
             return self.__qualname__
-        return self._again, (self._original,)
+        return self._again, (self._original,), self._signature.is_method or None
+
+    def __setstate__(self, is_method: bool) -> None:
+        self._signature.is_method = is_method
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(_Method(self, instance), instance)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from edgewise.driver.array import SHARED, DeviceArray
 from edgewise.driver.compile_log import stage
 from edgewise.driver.containers import parts_of, refuse_shared
 from edgewise.driver.signature import Call
@@ -46,8 +47,14 @@ class LiveCall:
             return find(self.trace)
 
     def run(self, found: Found) -> Any:
+        arguments = self._call.arguments
+        if self._capture.failure is not None:  # The call will raise, so it must consume nothing.
+            arguments = [
+                DeviceArray(x._buffer, x._placement, SHARED) if type(x) is DeviceArray else x
+                for x in arguments
+            ]
         try:
-            results = found.entry.run([*self._call.arguments, *self.trace.hidden(found)])
+            results = found.entry.run([*arguments, *self.trace.hidden(found)])
         except BaseException:
             self._capture.abandon()
             raise

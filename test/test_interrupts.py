@@ -190,3 +190,15 @@ def test_each_donor_is_paired_with_its_new_value(fn, arguments, wanted):
     function = inline_calls(ew.trace(fn, *arguments)._function)
     found = successors(function, donated := range(len(function.params)))
     assert list(map(found.get, donated)) == wanted
+
+
+def test_a_function_that_stores_a_value_and_raises_consumes_nothing():
+    stored = []
+
+    def fails(w):
+        stored.append(w + 1)
+        raise ValueError
+
+    with pytest.raises(ValueError):
+        ew.jit(fails, donate_argnames="w", backend="xla")(w := ew.asarray([1, 2]))
+    assert (w.tolist(), stored[0].tolist()) == ([1, 2], [2, 3])
