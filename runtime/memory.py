@@ -198,7 +198,7 @@ def staging_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> tuple[np.ndar
     size = 1 << (nbytes - 1).bit_length()
     block = staging.take(size)
     if block is None:
-        require_room(array.nbytes)
+        require_room(nbytes)
         block = aligned_block(size)
     return block[:nbytes].view(dtype).reshape(shape), block
 

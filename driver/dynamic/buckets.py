@@ -63,18 +63,20 @@ class Padded:
         given[self._count : self._count] = [np.array(n, np.int64) for n in sizes.values()]
         results = self._runner(given)
         for r, true in self._results.items():
-            results[r] = self._cut(results[r], tuple([dims.evaluate(n, sizes) for n in true]))
+            self._cut(results[r], tuple([dims.evaluate(n, sizes) for n in true]))
         for block in blocks:
             memory.unstage(block)
         return results
 
-    def _cut(self, x: DeviceArray, shape: tuple[int, ...]) -> DeviceArray:
+    def _cut(self, x: DeviceArray, shape: tuple[int, ...]) -> None:
+        """It stays the same object, whose end a donation may be watching for."""
         if shape == x.shape:
-            return x
+            return
         part, device = x._on_host()[tuple(map(slice, shape))].copy(), x._placement.device
         if self._as_numpy or type(x._buffer) is np.ndarray:
-            return DeviceArray(part, placement(TensorType(shape, x.dtype), device))
-        return to_device(part, device)
+            x._take(DeviceArray(part, placement(TensorType(shape, x.dtype), device)))
+        else:
+            x._take(to_device(part, device))
 
 
 def _padded(x: DeviceArray | np.ndarray, shape: tuple[int, ...], blocks: list[np.ndarray]) -> Any:

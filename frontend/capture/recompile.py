@@ -13,6 +13,7 @@ import functools
 import itertools
 import linecache
 import sys
+import threading
 import weakref
 from collections.abc import Iterator
 from types import CodeType, FunctionType
@@ -57,6 +58,10 @@ def _sources(filename: str) -> list[str]:
     return [text for text in found if text]
 
 
+_parsing = threading.RLock()
+"""Python 3.11 counts the depth of a parse for all threads at once, and fails if two overlap."""
+
+
 @functools.lru_cache(maxsize=256)
 def _twins(
     source: str, filename: str, flags: int, by_statement: bool, hooks: object
@@ -70,7 +75,8 @@ def _twins(
             yield compile(module, filename, "exec", options, dont_inherit=True)
 
     try:
-        tree = ast.parse(source, filename)
+        with _parsing:
+            tree = ast.parse(source, filename)
         plain = list(compiled(tree.body))
         hooked = [_bound(code, hooks) for code in compiled(WithHooks().visit(tree).body)]
     except (SyntaxError, ValueError, RecursionError):
