@@ -81,7 +81,7 @@ test-install: install
 test-load: install
 	$(RUN) pytest --quiet --capture=no test/load
 
-# Downloads 400 MB of weights. espeak-ng is installed only where that needs no password.
+# Downloads 500 MB of weights. espeak-ng is installed only where that needs no password.
 test-models: install
 	@command -v espeak-ng >/dev/null \
 		|| { [ -w /var/lib/dpkg ] && apt-get update -qq && apt-get install -y -qq espeak-ng; } \

@@ -56,6 +56,12 @@ def config(source: str) -> Entries:
     return read(source, "config.json", lambda path: Entries(json.loads(path.read_bytes())))
 
 
+def tokenizer(source: str) -> Any:
+    from tokenizers import Tokenizer
+
+    return read(source, "tokenizer.json", lambda path: Tokenizer.from_file(str(path)))
+
+
 def on_device(tree: dict[str, Any]) -> dict[str, Any]:
     """Nested arrays as float32 on the device, so that no call has to copy them there."""
     return {

@@ -136,12 +136,6 @@ def generate(
         yield tokens.item()
 
 
-def read_tokenizer(source: str) -> Any:
-    from tokenizers import Tokenizer
-
-    return checkpoints.read(source, "tokenizer.json", lambda path: Tokenizer.from_file(str(path)))
-
-
 def main(argv: list[str] | None = None) -> None:
     from tokenizers.decoders import DecodeStream
 
@@ -156,7 +150,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args(argv)
 
-    config, tokenizer = checkpoints.config(args.weights), read_tokenizer(args.weights)
+    config, tokenizer = checkpoints.config(args.weights), checkpoints.tokenizer(args.weights)
     params = from_checkpoint(checkpoints.tensors(args.weights))
     prompt = tokenizer.encode(args.prompt).ids
     options = {x: getattr(args, x) for x in ("temperature", "top_k", "top_p", "min_p", "seed")}

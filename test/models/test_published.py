@@ -3,9 +3,11 @@
 import checkpoints
 import gpt2
 import keywords
+import minilm
 import numpy as np
 import pytest
 import resnet
+import serve
 import speech
 from pytorch import cases
 from safetensors.numpy import load_file
@@ -45,7 +47,7 @@ def test_resnet_sees_the_uniform_in_the_sample_photograph(capsys):
 @pytest.fixture(scope="module")
 def distilgpt2():
     params = gpt2.from_checkpoint(checkpoints.tensors(gpt2.WEIGHTS))
-    return params, checkpoints.config(gpt2.WEIGHTS)["n_head"], gpt2.read_tokenizer(gpt2.WEIGHTS)
+    return params, checkpoints.config(gpt2.WEIGHTS)["n_head"], checkpoints.tokenizer(gpt2.WEIGHTS)
 
 
 @pytest.mark.parametrize("i", range(len(cases.PROMPTS)))
@@ -63,6 +65,24 @@ def test_gpt2_logits(distilgpt2):
         found.append(np.asarray(score(params, cache, tokens, 0, len(prompt) - 1)[0])[::200])
     expected = [RECORDED[f"gpt2/logits {i}"] for i in range(len(found))]
     assert_within(1e-3, found, expected, f"GPT-2's logits, up to {np.abs(expected).max():.0f}")
+
+
+def test_minilm_vectors():
+    params = minilm.from_checkpoint(checkpoints.tensors(minilm.WEIGHTS))
+    heads = checkpoints.config(minilm.WEIGHTS)["num_attention_heads"]
+    encode = ew.jit(minilm.encode, static_argnames="heads", dynamic=serve.AXES)
+    tokenizer = minilm.read_tokenizer(minilm.WEIGHTS)
+    for part in slice(None), slice(5), slice(1):
+        tokens, mask = minilm.tokenize(tokenizer, cases.TEXTS[part], cases.LONGEST_TEXT)
+        found, expected = encode(params, tokens, mask, heads), RECORDED["minilm/vectors"][part]
+        assert_within(1e-5, found, expected, f"MiniLM's vectors for tokens {tokens.shape}")
+
+
+def test_the_service_answers_without_compiling(capsys):
+    serve.main(["Why is my loaf flat?", "--batch=3", "--length=16", "--top-k=1"])
+    printed = capsys.readouterr().out
+    assert "the yeast is too old" in printed and "90 requests of 45 shapes" in printed
+    assert printed.endswith("compiles after the warm-up: 0\n")
 
 
 def test_keywords_in_voices_that_were_not_heard(tmp_path):

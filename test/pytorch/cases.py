@@ -119,10 +119,31 @@ PROMPTS = [
 ]
 NEW_TOKENS = 32
 
+TEXTS = [
+    "The ferry does not sail in a storm.",
+    "Yes",
+    "",
+    "Zoë paid €12.50 for a crème brûlée in 東京 — unbelievably overpriced!",
+    "A compiler turns source code into machine instructions.",
+    "The tide came in, and the tide went out again. " * 30,
+]
+LONGEST_TEXT = 256
+"""The tokens at which sentence-transformers cuts a text off, for this model."""
+
 TINY_GPT2 = {"vocab_size": 50, "n_positions": 24, "n_embd": 8, "n_layer": 2, "n_head": 2}
 TINY_PROMPT = [3, 41, 7, 7, 20]
 TINY_NEW_TOKENS = 12
 TINY_RESNET = {"widths": (4, 6), "depths": (2, 1), "classes": 5}
+TINY_BERT = {
+    "vocab_size": 50,
+    "max_position_embeddings": 16,
+    "hidden_size": 8,
+    "intermediate_size": 12,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+}
+TINY_TEXTS = np.array([[1, 41, 7, 7, 20, 2], [1, 9, 2, 0, 0, 0], [1, 30, 4, 49, 2, 0]])
+"""0 is padding."""
 
 
 def picture(size, batch=2):

@@ -1,6 +1,6 @@
 """Records what PyTorch computes for cases.py, in the folder `recorded`.
 
-It needs torch and transformers, and not edgewise:
+It needs torch, transformers and sentence-transformers, and not edgewise:
 
     python test/pytorch/record.py [layers] [tiny] [published]
 """
@@ -9,6 +9,7 @@ import sys
 
 import cases
 import numpy as np
+import sentence_transformers
 import torch
 import torch_layers
 import torch_models
@@ -47,6 +48,9 @@ def tiny():
     yield from shapes
     tokens, logits = torch_models.greedy(model, cases.TINY_PROMPT, cases.TINY_NEW_TOKENS)
     yield from [("gpt2/tokens", tokens), ("gpt2/logits", logits)]
+    model, shapes = filled("bert", *torch_models.bert(**cases.TINY_BERT))
+    yield from shapes
+    yield "bert/vectors", torch_models.sentence_vectors(model, cases.TINY_TEXTS)
 
 
 def published():
@@ -59,6 +63,9 @@ def published():
     for i, prompt in enumerate(cases.PROMPTS):
         tokens, logits = torch_models.greedy(model, tokenizer.encode(prompt), cases.NEW_TOKENS)
         yield from [(f"gpt2/tokens {i}", tokens), (f"gpt2/logits {i}", logits[::200])]
+    model = sentence_transformers.SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2")
+    assert model.max_seq_length == cases.LONGEST_TEXT
+    yield "minilm/vectors", model.encode(cases.TEXTS)
 
 
 if __name__ == "__main__":
@@ -66,8 +73,7 @@ if __name__ == "__main__":
     cases.RECORDED.mkdir(exist_ok=True)
     for part in sys.argv[1:] or parts:
         arrays = {name: np.asarray(x).copy(order="C") for name, x in parts[part]()}
-        versions = {
-            "made with": f"torch {torch.__version__}, transformers {transformers.__version__}"
-        }
+        libraries = torch, transformers, sentence_transformers
+        versions = {"made with": ", ".join(f"{x.__name__} {x.__version__}" for x in libraries)}
         save_file(arrays, cases.RECORDED / f"{part}.safetensors", versions)
         print(f"{part}: {len(arrays)} arrays")

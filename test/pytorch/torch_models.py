@@ -1,4 +1,4 @@
-"""ResNet and GPT-2 as the transformers library implements them, filled from a checkpoint."""
+"""ResNet, GPT-2 and BERT as the transformers library implements them, filled from a checkpoint."""
 
 import re
 
@@ -41,6 +41,21 @@ def gpt2(**sizes):
     config = transformers.GPT2Config(**sizes, bos_token_id=None, eos_token_id=None)
     model = transformers.GPT2LMHeadModel(config).eval()
     return model, {k: x for k, x in model.state_dict().items() if k != "lm_head.weight"}
+
+
+def bert(**sizes):
+    """The model, and its tensors under a checkpoint's names."""
+    model = transformers.BertModel(transformers.BertConfig(**sizes), add_pooling_layer=False).eval()
+    return model, model.state_dict()
+
+
+@torch.no_grad()
+def sentence_vectors(model, tokens):
+    tokens = torch.tensor(tokens)
+    mask = (tokens != 0).long()
+    states = model(tokens, attention_mask=mask).last_hidden_state
+    total = (states * mask[..., None]).sum(1)
+    return torch.nn.functional.normalize(total / mask.sum(1, keepdim=True))
 
 
 def fill(tensors, arrays):
