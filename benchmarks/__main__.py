@@ -60,7 +60,8 @@ def main() -> None:
     versions = {name: importlib.metadata.version(name) for name in packages}
     if bench.faiss:
         versions["faiss"] = bench.faiss.__version__  # Its distributions have several names.
-    peers = [peer for peer in report.PEERS if peer != "faiss" or bench.faiss]
+    takes_part = {"faiss": bench.faiss, "exact": "37" in rows}
+    peers = [peer for peer in report.PEERS if takes_part.get(peer, True)]
     bandwidth = read_bandwidth() if options.device.startswith("cpu") else None
     results: list[dict[str, object]] = []
     run = {
@@ -78,8 +79,8 @@ def main() -> None:
             tqdm.write(report.line(results[-1], peers))
             options.output.with_suffix(".json").write_text(json.dumps(run, indent=1))
     report.chart(run, options.output.with_suffix(".png"))
-    for mean in report.means(results):
-        print(f"\n{mean}")
+    for line in filter(None, [*report.means(results), *(x["remark"] for x in results)]):
+        print(f"\n{line}")
     print(f"\nBold ratios miss their aim. Wrote {options.output}.json and {options.output}.png")
 
 

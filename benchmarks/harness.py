@@ -44,6 +44,10 @@ class Trial:
     """Calls in each sample, for work too short to time alone."""
     most_samples: int = 1000
     """For work that takes many seconds."""
+    is_cold: bool = False
+    """Each contender is called once, and that call is its time, compiles included."""
+    remark: Callable[[], str] = str
+    """What the table has no column for. Called after the timing."""
 
 
 def _if_installed(name: str) -> Any:
@@ -138,10 +142,13 @@ def measure(trial: Trial, samples: int, bandwidth: float | None) -> dict[str, An
         first_call[name] = time.perf_counter() - start
         trial.check(name, result)
         del result
-        wait(run())
+        if trial.is_cold:
+            times[name].append(first_call[name])
+        else:
+            wait(run())
     targets = {"cpu": LEVEL, **trial.targets}
     order, shuffle = list(trial.contenders.items()), random.Random(0).shuffle
-    for _ in range(min(samples, trial.most_samples)):
+    for _ in range(0 if trial.is_cold else min(samples, trial.most_samples)):
         shuffle(order)  # Each finds the caches as the one before has left them.
         for name, run in order:
             if not times[name] or times[name][-1] < 0.1:
@@ -175,6 +182,7 @@ def measure(trial: Trial, samples: int, bandwidth: float | None) -> dict[str, An
         "first_call_seconds": first_call,
         "temporary_bytes": trial.temporaries(),
         "floor_seconds": floor,
+        "remark": trial.remark(),
     }
 
 
