@@ -15,6 +15,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
+from types import FrameType
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -57,6 +58,13 @@ mentioned: ContextVar[list[Symbolic] | None] = ContextVar("mentioned", default=N
 """While this holds a list, sizes print as placeholders and are collected in it."""
 
 
+def _is_functions(frame: FrameType) -> bool:
+    """Whether a question about a size is the traced function's, and not one of our own."""
+    names = frame.f_globals
+    is_numpys = str(names.get("__name__")).startswith("numpy.")
+    return is_user_frame(frame) or is_numpys or "CALLS_FOR_USER" in names
+
+
 def _is_size(x: Any) -> bool:
     return isinstance(x, int | np.integer | Symbolic)
 
@@ -69,6 +77,9 @@ def _operator(on_sizes: Any, on_values: Any, reflected: bool = False) -> Any:
     def method(self: Symbolic, other: Any) -> Any:
         if on_sizes and _is_size(other):
             mine, theirs, apply = self, _as_dim(other), on_sizes
+            divisor = mine if reflected else theirs
+            if on_values in (operator.floordiv, operator.mod) and example_for(divisor):
+                bool(divisor)  # Python raises for 0, so that has to be another trace.
         elif on_values is operator.mul and isinstance(other, Sequence):
             return other * operator.index(self)  # type: ignore[operator]
         else:
@@ -219,7 +230,7 @@ class Symbolic:
         return getattr(ufunc, method)(*values, **options)
 
     def __hash__(self) -> int:
-        if context.builder is not None and is_user_frame(sys._getframe(1)):
+        if context.builder is not None and _is_functions(sys._getframe(1)):
             _refuse(f"cannot look up the size {self} in a dict or a set")
         return hash(repr(self))
 
@@ -236,7 +247,7 @@ class Symbolic:
         """
         if isinstance(other, Symbolic) and self.terms == other.terms:
             return True
-        if context.builder is None or not is_user_frame(sys._getframe(2)):
+        if context.builder is None or not _is_functions(sys._getframe(2)):
             return False
         if not _is_size(other):
             is_number = isinstance(other, float | complex) or hasattr(other, "dtype")
@@ -255,10 +266,14 @@ class Symbolic:
         return example.number(self)
 
     def __repr__(self) -> str:
+        if context.example and _is_functions(sys._getframe(1)) and example_for(self):
+            return repr(int(self))
         self._text = self._text or _written(self.terms)  # Sorting and hashing ask again and again.
         return self._text
 
     def __str__(self) -> str:
+        if context.example and _is_functions(sys._getframe(1)) and example_for(self):
+            return str(int(self))
         sizes = mentioned.get()
         if sizes is None:
             return repr(self)

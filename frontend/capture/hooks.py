@@ -12,7 +12,7 @@ from edgewise.frontend.capture import type_tests
 from edgewise.frontend.capture.facts import ATOMS, NUMBERS
 from edgewise.frontend.capture.interception import Interceptor, current_watch
 from edgewise.frontend.capture.kinds import Kind, kind_of
-from edgewise.frontend.capture.numpy_calls import TRACED, is_traced, is_view_of, noted
+from edgewise.frontend.capture.numpy_calls import TRACED, is_traced, is_view_of, noted, with_numbers
 from edgewise.frontend.capture.refusals import as_refusal
 from edgewise.frontend.capture.rewriting import OPERATORS
 from edgewise.frontend.capture.watch import Watch
@@ -60,7 +60,7 @@ class _Subscripts:
             watch.uses.used(container.base)
 
     def __getitem__(self, index: Any) -> Any:
-        container = self._container
+        container, index = self._container, self._without_names(index)
         with listening(False):
             self._note(index)
             if kind_of(container) is Kind.ARRAY:
@@ -79,6 +79,13 @@ class _Subscripts:
             return conversions.item_of(container, index)
         return container[self._as_data(index)]
 
+    def _without_names(self, index: Any) -> Any:
+        """A list's or a dict's item is picked now, so a size has to be a number."""
+        if type(index) in ATOMS or kind_of(self._container) is not Kind.CONTAINER:
+            return index
+        with listening(False):
+            return with_numbers(index)
+
     def _as_data(self, index: Any) -> Any:
         """So that a counter can pick another row at each call, with the same executable."""
         is_row = type(index) is int and type(self._container) is MutableTracer
@@ -88,7 +95,7 @@ class _Subscripts:
         return index
 
     def __setitem__(self, index: Any, values: Any) -> None:
-        container = self._container
+        container, index = self._container, self._without_names(index)
         array = container.base if type(container) is np.flatiter else container
         with listening(False):
             self._note(index)

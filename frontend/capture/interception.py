@@ -22,6 +22,9 @@ from edgewise.frontend.core.origins import library_of
 from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.ir.errors import TraceError
 
+CALLS_FOR_USER = True
+"""A named size answers the built-ins that are called here as it would answer the user."""
+
 _TAKING_FUNCTIONS = (map, filter, functools.reduce)
 _PASSING_ON = (zip, enumerate, reversed, list, tuple, dict, iter, next, slice)
 """These look into containers, but not into the arrays that those hold."""

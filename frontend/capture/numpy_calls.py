@@ -20,6 +20,7 @@ from edgewise.frontend.mutation.selection import Selection
 from edgewise.frontend.mutation.tracer import MutableTracer, made, on_host
 from edgewise.frontend.numpy.applying import vectorize
 from edgewise.ir import dtypes
+from edgewise.ir.context import context
 from edgewise.ir.core import Value
 from edgewise.ir.dims import Symbolic
 from edgewise.ir.types import TensorType
@@ -35,6 +36,13 @@ _ANY_TRACER = MutableTracer(Value(TensorType((), dtypes.bool_), None))
 
 def is_traced(*parts: Any) -> bool:
     return any(issubclass(type(leaf), TRACED) for leaf in trees.leaves(parts))
+
+
+def with_numbers(tree: Any) -> Any:
+    """With a number for each named size. The trace then holds for that size only."""
+    if Symbolic not in map(type, trees.leaves(tree)):
+        return tree
+    return trees.map_leaves(lambda x: int(x) if type(x) is Symbolic else x, tree)
 
 
 def _is_shape(x: Any) -> bool:
@@ -81,6 +89,8 @@ def _call_traced(
     if is_hashable and (conversion := conversions.for_numpy(fn)):
         return conversion(*(args if fn is np.asanyarray else map(plain, args)), **kwargs)
     if any(isinstance(x, Selection) for x in args) or not (is_hashable and _has_traced_form(fn)):
+        if context.example and not is_traced(*(numbers := with_numbers((args, kwargs)))):
+            return call_numpy(watch, fn, *numbers[0], **numbers[1])
         watch.read([fn, *given])
         with listening(True):
             return fn(*args, **kwargs)

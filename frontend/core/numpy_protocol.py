@@ -13,7 +13,7 @@ from edgewise.ir.imports import if_imported
 
 Call = Callable[[], Any]
 
-_RENAMED = {"a_min": "min", "a_max": "max", "newshape": "shape"}
+_RENAMED = {"a_min": "min", "a_max": "max", "newshape": "shape", "M": "n_cols"}
 _SAME_IN_SCIPY = ("cbrt", "exp2", "expm1", "log1p")
 _HARMLESS: dict[str, list[Any]] = {
     "out": [None],

@@ -1,7 +1,9 @@
 """`jit(dynamic=...)` and `precompile`: NumPy's answers at every size, from few compiles."""
 
+import collections
 import inspect
 import logging
+import operator
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -121,7 +123,8 @@ def test_a_subnormal_softmax_stays_right_under_masks():
 @pytest.mark.usefixtures("interpreted")
 def test_a_branch_on_a_size_is_traced_once_for_each_side(traces):
     def fn(x, y):
-        assert x.shape == y.shape
+        if x.shape != y.shape:
+            raise AssertionError
         return x - y if len(x) > 5 else x[0] * y if len(x) != 3 else y
 
     fast = ew.jit(fn, dynamic=True)
@@ -162,7 +165,7 @@ def test_scans_draws_and_convolutions_are_those_of_the_exact_shape(compiles):
     def fn(x):
         carry, steps = ew.scan(lambda c, row: (c * 0.5 + row, c), x[0, 0], x[0], reverse=True)
         noise = ew.random.uniform(ew.random.key(0), x.shape)
-        return carry, steps, noise, ew.nn.conv(x, np.ones((3, 2, 2), np.float32), padding="same")
+        return carry, steps, noise, ew.nn.conv({"weight": numbers(3, 2, 2)}, x, padding="same")
 
     fast, exact = ew.jit(fn, dynamic={"x": (0, 1)}), ew.jit(fn, backend="reference")
     got = [fast(numbers(3, n, 2)) for n in (5, 6)]
@@ -175,7 +178,7 @@ def test_a_training_step_keeps_its_donation(compiles):
         return w - ew.grad(lambda w: (x @ w).max() + (x * w).sum())(w)
 
     fast = ew.jit(step, dynamic=True, donate_argnames="w")
-    w, want = ew.ones(3, "float32"), np.ones(3, np.float32)
+    w, want = ew.asarray(np.ones(3, np.float32)), np.ones(3, np.float32)
     for n in (5, 7, 6):
         x = numbers(n, 3) + np.float32(np.arange(n) / 8)[:, None]
         old, w, want = w, fast(w, x), want - x[(x @ want).argmax()] - x.sum(0)
@@ -221,6 +224,29 @@ def test_true_finds_the_axes_that_change(compiles):
     assert [len(names) for names in compiles] == [2, 3, 4]  # One more size for each that changed.
 
 
+@pytest.mark.parametrize(
+    "factor",
+    [
+        lambda n: sum(map(operator.eq, [n], [5])),
+        lambda n: len({"5": "five"}.get("".join(map(str, [n])), "")),
+        lambda n: collections.defaultdict(int, {(5, 0): 2})[n, 0],
+        lambda n: np.hanning(n)[-2],
+        lambda n: 10 // (n - 5),
+    ],
+)
+@pytest.mark.usefixtures("interpreted")
+def test_python_never_takes_a_name_for_another_number(factor):
+    fast = ew.jit(lambda x: x.sum() * factor(len(x)), dynamic=True)
+    assert fast(np.ones(6)) == 6 * factor(6)
+    try:
+        want = 5 * factor(5)
+    except ZeroDivisionError:
+        with pytest.raises(ZeroDivisionError):
+            fast(np.ones(5))
+    else:
+        assert fast(np.ones(5)) == want
+
+
 def _counts(calls):
     return lambda x: (calls.append(len(x)), x.sum(0))[1]
 
@@ -229,9 +255,11 @@ def _counts(calls):
     ("fn", "why"),
     [
         (lambda x: sum(x[i] for i in range(len(x))), "needs the size x_0 as a number"),
-        (lambda x: (x.sum(0), str(x.shape)), "made from a size"),
+        (lambda x: (x.sum(0), str(x.shape)), "as a number"),
         (lambda x: x[: int(len(x) * 0.5)], "exact sizes"),
-        (lambda x: x.sum(0) * {5: 1, 6: 2}[len(x)], "cannot look up the size"),
+        (lambda x: x.sum(0) * {5: 1, 6: 2}[len(x)], "as a number"),
+        (lambda x: x.sum(0) * {5: 2}.get(len(x), 1), "cannot look up the size"),
+        (lambda x: x.sum(0) * {"5": 2}.get(str(len(x)), 1), "as a number"),
     ],
 )
 @pytest.mark.usefixtures("interpreted")
@@ -254,7 +282,7 @@ def test_an_effect_happens_once_and_sees_numbers(log):
 @pytest.mark.usefixtures("interpreted")
 def test_other_axes_stay_padded_beside_an_exact_one(compiles, log):
     def fn(x):
-        return ew.nn.conv(x, np.ones((3, 1, 1), np.float32), stride=2, padding="same")
+        return ew.nn.conv({"weight": numbers(3, 1, 1)}, x, stride=2, padding="same")
 
     fast = ew.jit(fn, dynamic={"x": (0, 1)})
     got = [fast(numbers(n, t, 1)) for n, t in [(5, 5), (6, 5), (7, 6)]]
@@ -311,7 +339,8 @@ def test_precompile_leaves_nothing_to_compile_or_trace(dynamic, compiles, traces
     places = numbers(12)
 
     def fn(x, mask):
-        assert len(x) != 5
+        if len(x) == 5:
+            raise ValueError
         y = (places[: x.shape[1]] + x) * mask
         return ew.top_k(y, 6)[0] if x.shape[1] >= 6 else y
 
@@ -331,7 +360,7 @@ def test_a_spec_stands_for_numpys_arrays_and_for_arrays(size, compiles):
     fast, x = ew.jit(lambda x, scale: x.argmax() * scale), numbers(size)
     fast.precompile(ew.Spec(size, "float32"), 1)
     count = len(compiles)
-    assert fast(x, 2) == fast(ew.asarray(x), 2) == 2 * x.argmax()
+    assert fast(x, 2) == fast(ew.asarray(x), 2).item() == 2 * x.argmax()
     assert len(compiles) == count
 
 

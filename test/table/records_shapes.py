@@ -22,6 +22,8 @@ def integers(rng, dtype):
 
 MAKING = [
     record("eye", lambda f, x: (f(x.shape[0]), f(*x.shape, k=1, dtype=x.dtype)), MATRIX, **ROUGH),
+    record("identity", lambda f, x: (f(x.shape[0]), f(x.shape[1], x.dtype)), MATRIX, **ROUGH),
+    record("tri", lambda f, x: (f(x.shape[0]), f(*x.shape, -1, dtype=x.dtype)), MATRIX, **ROUGH),
     record("empty", lambda f, x: f(x.shape, x.dtype), MATRIX, oracle=np.zeros_like, **ROUGH),
     plain("empty_like", MATRIX, oracle=np.zeros_like, **ROUGH),
     record(

@@ -48,6 +48,21 @@ def eye(
     return array(_offsets(*shape) == as_size(k, "k"), dtypes.f64 if dtype is None else dtype)
 
 
+@array_function
+@makes_array
+def identity(n: int, dtype: Any = None) -> Array:
+    """A square matrix with ones on its diagonal."""
+    return eye(n, dtype=dtype)
+
+
+@array_function
+@makes_array
+def tri(n_rows: int, n_cols: int | None = None, k: int = 0, dtype: Any = None) -> Array:
+    """Ones at and below the k-th diagonal, and zeros elsewhere."""
+    shape = as_size(n_rows), as_size(n_rows if n_cols is None else n_cols)
+    return array(_offsets(*shape) <= as_size(k, "k"), dtypes.f64 if dtype is None else dtype)
+
+
 def _offsets_in(x: Array) -> Array:
     if x.ndim == 0:
         raise ShapeError(f"{caller()} cannot take a triangle of a scalar", "pass a matrix")
