@@ -177,14 +177,17 @@ class Jitted(Compiled):
 
     def _traced_with_names(self, call: Call, live: LiveCall) -> Ready | None:
         """The `reference` backend runs the IR as it was traced."""
-        if self._dynamic is None or find_backend(self._backend, self._target).name == "reference":
+        if self._dynamic is None:
+            return None
+        if (backend := find_backend(self._backend, self._target)).name == "reference":
             return None
         if live.obstacle:
             self._log.stays_exact(Reason(f"it {live.obstacle.what}", live.obstacle.location))
         elif self._is_sharded or any_sharded(call.arguments):
             self._log.stays_exact(Reason("it is sharded"))
         else:
-            return self._dynamic.traced(call, live.trace)
+            device = choose_device(backend, self._device, shared_device(call.arguments))
+            return self._dynamic.traced(call, live.trace, device.kind == "cpu")
         return None
 
     def _compile_exact(self, call: Call, live: LiveCall, calls: _Calls) -> Found:

@@ -1,13 +1,17 @@
-"""Puts a function with named sizes and its arguments into a bucket, with the worst padding."""
+"""Runs a function with named sizes as `dynamic` does: in a bucket, or some rows at a time."""
+
+import dataclasses
 
 import numpy as np
 from oracles import edge_values
 
+from edgewise.ir.interpreter import interpret
 from edgewise.ir.types import substitute
 from edgewise.passes.check_shapes import check_shapes
 from edgewise.passes.transforms.padding import pad_to_bounds, varying_names
 from edgewise.passes.transforms.padding.bucket import Unmasked
 from edgewise.passes.transforms.padding.intervals import Interval
+from edgewise.passes.transforms.padding.rows import keeps_rows_apart, row_axis
 
 
 def in_a_bucket(function, args):
@@ -39,3 +43,21 @@ def in_a_bucket(function, args):
 
     given = [filled(x, param.shape) for x, param in zip(args, padded.params, strict=False)]
     return padded, [*given, *(np.array(sizes[name]) for name in varying_names(bounds))], cut
+
+
+def row_by_row(function, args):
+    """For each name that is said to allow it, the results from two calls on some rows each."""
+    for name, count in function.sizes_in(args).items():
+        if count < 2 or not keeps_rows_apart(function, name):
+            continue
+        loose = dataclasses.replace(function, constraints=())
+        axes = [row_axis(x, name) for x in function.params]
+        halves = [
+            [x, x] if axis is None else np.split(x, [count // 2], axis)
+            for x, axis in zip(args, axes, strict=True)
+        ]
+        first, second = (interpret(loose, half) for half in zip(*halves, strict=True))
+        yield [
+            a if (axis := row_axis(x, name)) is None else np.concatenate([a, b], axis)
+            for a, b, x in zip(first, second, function.results, strict=True)
+        ]

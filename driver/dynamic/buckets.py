@@ -70,13 +70,16 @@ class Padded:
 
     def _cut(self, x: DeviceArray, shape: tuple[int, ...]) -> None:
         """It stays the same object, whose end a donation may be watching for."""
-        if shape == x.shape:
-            return
-        part, device = x._on_host()[tuple(map(slice, shape))].copy(), x._placement.device
-        if self._as_numpy or type(x._buffer) is np.ndarray:
-            x._take(DeviceArray(part, placement(TensorType(shape, x.dtype), device)))
-        else:
-            x._take(to_device(part, device))
+        if shape != x.shape:
+            x._take(like_result(x._on_host()[tuple(map(slice, shape))].copy(), x, self._as_numpy))
+
+
+def like_result(array: np.ndarray, result: DeviceArray, as_numpy: bool) -> DeviceArray:
+    """Takes over the array. It goes to the result's device unless it would come straight back."""
+    device = result._placement.device
+    if as_numpy or (type(result._buffer) is np.ndarray):
+        return DeviceArray(array, placement(TensorType(array.shape, array.dtype), device))
+    return to_device(array, device)
 
 
 def _padded(x: DeviceArray | np.ndarray, shape: tuple[int, ...], blocks: list[np.ndarray]) -> Any:

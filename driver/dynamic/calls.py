@@ -86,15 +86,16 @@ class DynamicCalls:
                 traces.remove(trace)
         return None
 
-    def traced(self, call: Call, exact: Trace) -> Ready | None:
+    def traced(self, call: Call, exact: Trace, on_cpu: bool) -> Ready | None:
         """Traces again, with names. The `exact` trace must have shown that there is no effect."""
         family = self._family(call)
         shapes = enumerate(zip(family.first_shapes, map(shape_of, call.arguments), strict=True))
         self._widen(family, ((i, a) for i, (x, y) in shapes for a in range(len(x)) if x[a] != y[a]))
         if not (axes := family.axes):
             return None
+        may_split = on_cpu and not self._donated  # The first piece would consume the donors.
         try:
-            trace = NamedTrace(call, axes, exact, self._find, self._log)
+            trace = NamedTrace(call, axes, exact, self._find, self._log, may_split)
         except Exception as error:
             self._log.stays_exact(_as_reason(error))
             return None

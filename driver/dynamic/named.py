@@ -11,8 +11,10 @@ import numpy as np
 
 from edgewise.driver.array import DeviceArray
 from edgewise.driver.compile_log import CompileLog, Reason, stage, timing
+from edgewise.driver.compiled import Run
 from edgewise.driver.dynamic.axes import Axes
 from edgewise.driver.dynamic.buckets import Padded, bucket_of
+from edgewise.driver.dynamic.pieces import InPieces, height_for, piece_heights
 from edgewise.driver.live import LiveCall
 from edgewise.driver.signature import Call
 from edgewise.driver.spec import Spec, types_of
@@ -23,10 +25,12 @@ from edgewise.ir.dims import Dim
 from edgewise.ir.errors import TraceError
 from edgewise.ir.example import Condition, Example, following
 from edgewise.ir.types import TensorType, substitute
+from edgewise.passes.rewriter import remove_dead_code
 from edgewise.passes.transforms.lift_constants import outline
 from edgewise.passes.transforms.padding import pad_to_bounds, varying_names
 from edgewise.passes.transforms.padding.bucket import Unmasked
 from edgewise.passes.transforms.padding.intervals import Interval, simplified
+from edgewise.passes.transforms.padding.rows import keeps_rows_apart, row_axis
 from edgewise.passes.transforms.specialize import specialize
 from edgewise.runtime.cache import bounded_cache
 
@@ -37,7 +41,9 @@ Find = Callable[[Trace, Function, Call, Sequence[Any]], Found]
 
 
 class NamedTrace:
-    def __init__(self, call: Call, axes: Axes, exact: Trace, find: Find, log: CompileLog) -> None:
+    def __init__(
+        self, call: Call, axes: Axes, exact: Trace, find: Find, log: CompileLog, may_split: bool
+    ) -> None:
         """`exact` is this call's own trace. Raises whatever keeps names from standing for it."""
         types = _named_types(call, axes)
         self._axes = [(i, axis, types[i].shape[axis]) for i in types for axis in sorted(axes[i])]
@@ -56,10 +62,13 @@ class NamedTrace:
             raise TraceError("what it returns or prints is made from a size")
 
         same = _unified([*required, *example.assumed])
-        self._function = specialize(function, same)
+        self._function = remove_dead_code(specialize(function, same))
         self._required, self._assumed = _open(required, same), _open(example.assumed, same)
         self._axes = [(i, axis, dims.substitute(n, same)) for i, axis, n in self._axes]
         self._places = {str(n): (i, a) for i, a, n in self._axes if not isinstance(n, int)}
+        names = self._places if may_split else ()
+        self._rows = next((name for name in names if keeps_rows_apart(self._function, name)), None)
+        self._heights = bounded_cache(MOST_BUCKETS)
         self._find, self._log = find, log
         self._unpadded: set[str] = set()
         self._exact_sizes: set[tuple[Interval, ...]] = set()
@@ -97,6 +106,9 @@ class NamedTrace:
                 name: Interval(n, n) if name in self._unpadded else bucket_of(n)
                 for name, n in sizes.items()
             }
+            if self._rows and sizes[self._rows]:
+                heights = self._heights_for(self._rows, bounds, call)
+                bounds[self._rows] = Interval(1, height_for(sizes[self._rows], heights))
             try:
                 make = functools.partial(self._compile, bounds, call)
                 guarded: Guarded = self._buckets(tuple(bounds.values()), make)
@@ -104,6 +116,18 @@ class NamedTrace:
             except Unmasked as error:
                 self._unpadded |= error.names
                 self._log.stays_exact(Reason(error.message, error.location))
+
+    def _heights_for(self, rows: str, bounds: Mapping[str, Interval], call: Call) -> list[int]:
+        def find() -> list[int]:
+            pairs = zip(call.arguments, self._function.params, strict=True)
+            shared = (x for x, param in pairs if row_axis(param, rows) is None)
+            copied = sum(x.nbytes for x in shared if type(x) is np.ndarray)
+            return piece_heights(self._function, rows, bounds, copied)
+
+        heights: list[int] = self._heights(
+            tuple(x for name, x in bounds.items() if name != rows), find
+        )
+        return heights
 
     @timing()
     def _compile(self, bounds: Mapping[str, Interval], call: Call) -> Guarded:
@@ -127,7 +151,9 @@ class NamedTrace:
         results = {r: s for r, s in enumerate(true) if s != function.results[r].shape}
         places = {name: self._places[name] for name in names}
         entry = found.entry
-        runner = Padded(entry.runner, shapes, len(taken), results, places, entry.as_numpy)
+        runner: Run = Padded(entry.runner, shapes, len(taken), results, places, entry.as_numpy)
+        if rows := self._rows:
+            runner = InPieces(runner, self._function, rows, bounds[rows].high, entry.as_numpy)
         return self._guarded(found._replace(entry=entry._replace(runner=runner)))
 
 

@@ -14,6 +14,7 @@ from oracles import assert_same
 
 import edgewise as ew
 from edgewise.driver import backends
+from edgewise.driver.dynamic import pieces
 from edgewise.driver.dynamic.buckets import bucket_of, buckets_up_to
 from edgewise.driver.runner import Runner
 
@@ -113,6 +114,47 @@ def test_a_function_is_traced_at_its_first_call_only(traces):
     for n in range(40):
         assert fast(np.ones(n)) == n
     assert len(traces) == 2  # For the exact shape, which shows any effect, and then with names.
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    """Of eight rows of three float32, on any machine."""
+    monkeypatch.setattr(pieces, "BYTES_PER_CORE", 0)
+    monkeypatch.setattr(pieces, "SMALLEST_PIECE", 96)
+
+
+@pytest.mark.parametrize(
+    ("fn", "count"),
+    [
+        (lambda x: (x.argmax(1), x.T * 2, x.ravel(), np.arange(2)), 1),
+        (lambda x: x[np.arange(len(x)), x.argmin(1)] + np.linalg.norm(x * 0, axis=1), 1),
+        (lambda x: np.take_along_axis(x, np.argsort(x, kind="stable"), 1), 1),
+        (lambda x: x - x.max(0), 3),
+        (lambda x: x * len(x), 3),
+        (lambda x: x * np.arange(len(x))[:, None], 3),
+        (lambda x: x[::-1], 3),
+        (lambda x: x.T.ravel(), 3),
+        (lambda x: x.cumsum(0), 3),
+        (lambda x: x[x.argmin(1)], 3),
+    ],
+)
+@pytest.mark.usefixtures("interpreted", "small_pieces")
+def test_only_rows_that_stay_apart_run_in_pieces(fn, count, compiles):
+    fast = ew.jit(fn, dynamic={"x": 0})
+    for n in (9, 24, 37):
+        assert_like_numpy(fn, fast, numbers(n, 3))
+    assert len(compiles) == count
+
+
+@pytest.mark.usefixtures("small_pieces")
+def test_pieces_give_arrays_and_raise():
+    fast, table = ew.jit(lambda i, table: table[i], dynamic={"i": 0}), np.arange(5) * 2
+    index = np.arange(50) % 5
+    found = fast(ew.asarray(index), table)
+    assert isinstance(found, ew.Array)
+    assert found.tolist() == table[index].tolist()
+    with pytest.raises(ew.BoundsError, match="index 7 is"):
+        fast(np.append(index, 7), table)
 
 
 def test_a_subnormal_softmax_stays_right_under_masks():

@@ -9,7 +9,7 @@ from fuzz import leeway
 from fuzz.slopes import compare_slopes
 from kernels_everywhere import kernels_everywhere
 from oracles import assert_same, differences
-from padded import in_a_bucket
+from padded import in_a_bucket, row_by_row
 
 import edgewise as ew
 from edgewise.driver import backends
@@ -207,6 +207,8 @@ def padding(case):
         padded, cut = _in_a_bucket(case)
         oracle = functools.partial(interpreted, case.function, case.args)
         assert_within_leeway(cut(interpreted(padded.function, padded.args)), oracle, "padding")
+        for joined in () if isinstance(oracle(), str) else row_by_row(case.function, case.args):
+            assert_within_leeway(joined, oracle, "in pieces")
 
 
 def buckets(case):

@@ -1,7 +1,7 @@
 """Every record's values, types, gradient and errors. conftest.py chooses the trials."""
 
 import pytest
-from padded import in_a_bucket
+from padded import in_a_bucket, row_by_row
 from table.cases import Case, Refusal, all_cases, all_records
 
 import edgewise as ew
@@ -48,11 +48,13 @@ def test_sizes_of_zero_on_reference(label):
 
 @pytest.mark.parametrize("case", all_cases(), ids=str)
 @pytest.mark.share(60)
-def test_padding_changes_no_result(case):
+def test_padding_and_pieces_change_no_result(case):
     function = ew.trace(case.call, *case.arguments(named=True))._function
     for inputs in case.inputs, case.emptied[0]:
         padded, args, cut = in_a_bucket(function, inputs)
         case.compare(cut(interpret(padded, args)), interpret(function, inputs))
+    for joined in row_by_row(function, case.inputs):
+        case.compare(joined, interpret(function, case.inputs))
 
 
 @pytest.mark.parametrize("label", [name for name, r in all_records().items() if r.when_empty])

@@ -51,6 +51,7 @@ class Bucket:
         self._bounds, self._sizes = bounds, sizes
         self._masks: dict[Hashable, Value] = {}
         self._sorts: dict[Op | None, tuple[object, int, Dim]] = {}
+        self._replaced: dict[tuple[object, Value], Value] = {}
         self.simplified = functools.cache(lambda dim: simplified(dim, bounds))
         self.interval = functools.cache(lambda dim: interval_of(self.simplified(dim), bounds))
 
@@ -60,6 +61,7 @@ class Bucket:
         return self.fitted(results, like or function.results)
 
     def _build(self, op: Op, operands: Values) -> Values:
+        operands = [self._replaced.get((current().scope, x), x) for x in operands]
         if not op.kind.region_names and not self.varying(sizes_in(op)):
             return op.kind.many(*operands, **self.attributes(op))
         if op.kind not in RULES:
@@ -117,6 +119,11 @@ class Bucket:
             return x
         is_value = isinstance(filler, Value)
         return ops.select(mask, x, ops.spread(filler, x.shape) if is_value else filler)
+
+    def replace(self, x: Value, masked: Value) -> None:
+        """Later ops read the masked copy of a computed value, so that only one is stored."""
+        if x.op is not None and x.op.kind.elementwise:
+            self._replaced[current().scope, x] = masked
 
     def sort(self, operands: Values, axis: int, size: Dim, descending: bool) -> Values:
         """Sorts the first `size` elements along an axis."""

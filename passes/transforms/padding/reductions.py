@@ -17,7 +17,9 @@ from edgewise.passes.transforms.padding.bucket import (
 
 @rule(ops.sum_)
 def _sum(bucket: Bucket, op: Op, x: Value) -> Value:
-    return ops.sum_(bucket.filled(x, op.operands[0].shape, op.axes, 0), **op.attrs)
+    terms = bucket.filled(x, op.operands[0].shape, op.axes, 0)
+    bucket.replace(x, terms)
+    return ops.sum_(terms, **op.attrs)
 
 
 @rule(ops.dot)
