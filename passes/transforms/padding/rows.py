@@ -11,6 +11,8 @@ from edgewise.ir.dims import Dim
 from edgewise.passes.parts.origins import origins
 from edgewise.passes.transforms.padding.intervals import Bounds, interval_of
 
+_ANY_LAYOUT = (ops.call, ops.cond, ops.while_, ops.scan, ops.check, ops.barrier)
+
 
 def row_axis(x: Value, name: str) -> int | None:
     return next((axis for axis, size in enumerate(x.shape) if name in dims.names_in(size)), None)
@@ -64,7 +66,7 @@ def _keeps_apart(op: Op, name: str, counters: set[Value]) -> bool:
         return False
     if set(given) <= {None} or op.kind in _ANY_LAYOUT:
         return True
-    if (axis := row_axis(op.results[0], name)) is None:
+    if not op.results or (axis := row_axis(op.results[0], name)) is None:
         return False
     if op.kind is ops.reshape:
         before = op.operands[0].shape[: given[0]]
@@ -74,9 +76,6 @@ def _keeps_apart(op: Op, name: str, counters: set[Value]) -> bool:
     if op.kind is ops.reverse and axis in {a % op.result.rank for a in op.axes}:
         return False
     return list(origins(op, axis) or ()) == given
-
-
-_ANY_LAYOUT = (ops.cond, ops.while_, ops.scan, ops.check, ops.barrier)
 
 
 def _indexes_own_row(op: Op, given: list[int | None], counters: set[Value]) -> bool:
