@@ -11,7 +11,7 @@ def holds_exp_of_zero(total: Op) -> bool:
 
     Both reductions may be under one mask. A sum from which that leaves nothing is exactly 0.
     """
-    mask, terms = _unmasked(total.operands[0], 0)
+    mask, terms = unmasked(total.operands[0], 0)
     power = terms.made_by(ops.exp)
     gaps = [power.operands[0]] if power else []
     for _ in range(2):
@@ -28,13 +28,14 @@ def holds_exp_of_zero(total: Op) -> bool:
 def _searches(top: Op, mask: Value | None, x: Value) -> bool:
     searched = top.operands[0]
     if mask is not None:
-        its_mask, searched = _unmasked(searched, -math.inf if top.kind is ops.max_ else math.inf)
+        its_mask, searched = unmasked(searched, -math.inf if top.kind is ops.max_ else math.inf)
         if its_mask is not mask:
             return False
     return _before_moves(searched) is _before_moves(x)
 
 
-def _unmasked(x: Value, filler: float) -> tuple[Value | None, Value]:
+def unmasked(x: Value, filler: float) -> tuple[Value | None, Value]:
+    """The mask and the value in `select(mask, value, filler)`, or else None and x."""
     op = x.made_by(ops.select)
     is_masked = op is not None and ops.splat_value(op.operands[2]) == filler
     return (op.operands[0], op.operands[1]) if op and is_masked else (None, x)

@@ -157,6 +157,21 @@ def test_pieces_give_arrays_and_raise():
         fast(np.append(index, 7), table)
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("edge", [0, -1000, 1000, np.inf, -np.inf, np.nan])
+@pytest.mark.usefixtures("interpreted")
+def test_attention_has_numpys_nans(edge):
+    def attend(scores, values):
+        powers = np.exp(scores)
+        return powers / powers.sum(1, keepdims=True) @ values
+
+    fast = ew.jit(attend, dynamic={"scores": 1, "values": 0})
+    scores = np.array([[edge, 0, 0], [edge, edge, edge], [1, 2, 3]], float)
+    for n in (3, 0):
+        args = scores[:, :n], np.array([[1, np.inf], [2, 1], [3, 1]])[:n]
+        np.testing.assert_allclose(fast(*args), attend(*args), 1e-14)
+
+
 def test_a_subnormal_softmax_stays_right_under_masks():
     fast = ew.jit(lambda x: np.exp(x) / np.exp(x).sum(), dynamic=True)
     np.testing.assert_allclose(fast(np.float32([-90, -91, -200])), [0.731059, 0.268941, 0], 1e-5)

@@ -3,7 +3,9 @@
 from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import inline, region
 from edgewise.ir.core import Function, Op, Value
-from edgewise.ir.ops.rules import pick
+from edgewise.ir.dims import Shape
+from edgewise.ir.ops.rules import Axes, other_axes, pick
+from edgewise.passes.softmax import unmasked
 from edgewise.passes.transforms.padding.bucket import (
     Bucket,
     Unmasked,
@@ -29,10 +31,35 @@ def _dot(bucket: Bucket, op: Op, a: Value, b: Value) -> Value:
     least = list(map(min, pick(a.type.static_shape, left), pick(b.type.static_shape, right)))
     a, b = (fit_axes(x, dict(zip(axes, least, strict=True))) for x, axes in [(a, left), (b, right)])
     return ops.dot(
-        bucket.filled(a, op.operands[0].shape, op.attrs["left"], 0),
-        bucket.filled(b, op.operands[1].shape, op.attrs["right"], 0),
+        _as_factor(bucket, a, op.operands[0].shape, op.attrs["left"]),
+        _as_factor(bucket, b, op.operands[1].shape, op.attrs["right"]),
         **op.attrs,
     )
+
+
+def _as_factor(bucket: Bucket, x: Value, true: Shape, axes: Axes) -> Value:
+    """A softmax's padding is 0 already, or else NaN in a row that has no other value."""
+    has_terms = all(bucket.interval(size).low > 0 for size in pick(true, axes))
+    if has_terms and _is_masked_softmax(x, bucket.inside(x, true, axes), axes):
+        return x
+    return bucket.filled(x, true, axes, 0)
+
+
+def _is_masked_softmax(x: Value, mask: Value | None, axes: Axes) -> bool:
+    """Whether it is `e / sum(e)` along these axes, where e is `select(mask, exp(...), 0)`."""
+    if not (quotient := x.made_by(ops.div)):
+        return False
+    terms, divisor = quotient.operands
+    its_mask, power = unmasked(terms, 0)
+    spread = divisor.made_by(ops.broadcast)
+    if mask is None or its_mask is not mask or not power.made_by(ops.exp) or spread is None:
+        return False
+    (total,), kept = spread.operands, other_axes(axes, x.rank)
+    while reshape := total.made_by(ops.reshape):
+        (total,) = reshape.operands
+    summed = total.made_by(ops.sum_)
+    is_own = summed and summed.operands == (terms,) and other_axes(summed.axes, x.rank) == kept
+    return bool(is_own and spread.attrs["axes"] == kept)
 
 
 @rule(ops.conv)
