@@ -70,6 +70,11 @@ class CompileLog:
             self._why_exact = reason
             _log.info("%s is compiled for exact sizes, because %s", self._name, reason)
 
+    def warn_if_exact(self) -> None:
+        if self._why_exact:
+            message = "%s is precompiled for some sizes only, because %s"
+            _log.warning(message, self._name, self._why_exact)
+
     def compiled(self, arguments: Mapping[str, str]) -> None:
         """`arguments` describes, by name, whatever the executable depends on."""
         self._count += 1

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import sys
-import types
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -25,9 +24,10 @@ from edgewise.driver.compiled import EXECUTABLES_PER_FUNCTION, STALE, Compiled, 
 from edgewise.driver.containers import Changed, handed_back, refuse_shared
 from edgewise.driver.dynamic.axes import Option, read_option
 from edgewise.driver.dynamic.calls import DynamicCalls, Ready
-from edgewise.driver.dynamic.named import MOST_BUCKETS
+from edgewise.driver.dynamic.executables import MOST_BUCKETS, Owner
 from edgewise.driver.hidden import Executables
 from edgewise.driver.live import LiveCall
+from edgewise.driver.methods import Methods
 from edgewise.driver.numerics import checking
 from edgewise.driver.precompile import calls_for, without_effects
 from edgewise.driver.runner import Runner
@@ -84,9 +84,10 @@ class Jitted(Compiled):
         self._device = None if device is None else str(parse_device(device))
         self._shardings, self._is_sharded = shardings, bool(trees.flatten(shardings)[0])
         self._log = CompileLog(signature.name, warns=not signature.is_ours)
+        self._methods = Methods()
         self._dynamic: DynamicCalls | None = None
         if (axes := read_option(dynamic, signature)) != {}:
-            self._dynamic = DynamicCalls(axes, self._donated, self._find, self._log)
+            self._dynamic = DynamicCalls(axes, Owner(self._find, self._log, self._donated))
         self._executables = Executables(MOST_BUCKETS if self._dynamic else EXECUTABLES_PER_FUNCTION)
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -109,7 +110,7 @@ class Jitted(Compiled):
         self._signature.is_method = is_method
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return self if instance is None else types.MethodType(_Method(self, instance), instance)
+        return self if instance is None else self._methods.bound(self, instance)
 
     def _inline(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """In another trace too, NumPy input becomes a traced copy that `fn` cannot write to."""
@@ -155,7 +156,8 @@ class Jitted(Compiled):
             if self._dynamic:
                 self._dynamic.declare(call, specs)
             if (ready := self._precompile(call)) and self._dynamic:
-                self._dynamic.precompile(call, ready.trace, self._precompile_other_path)
+                self._dynamic.precompile(call, specs, ready.buckets, self._precompile_other_path)
+        self._log.warn_if_exact()
 
     def _precompile(self, call: Call) -> Ready | None:
         if self._dynamic and (ready := self._dynamic.ready(call)):
@@ -217,9 +219,8 @@ class Jitted(Compiled):
         is_placed = bool(self._device or self._is_sharded)
         as_numpy = all_from_numpy(call.arguments) and not (is_placed or signature.is_ours)
         device, types = self._device, list(map(key_of, taken))
-        if not (
-            self._is_sharded or any_sharded(taken)
-        ):  # Then NumPy's arrays do as well as Arrays.
+        if not (self._is_sharded or any_sharded(taken)):
+            # On one device, NumPy's arrays and Arrays share executables.
             device = str(choose_device(backend, device, shared_device(call.arguments)))
             types = [(type_of(x), strides_of(x), np.isscalar(x)) for x in taken]
 
@@ -267,26 +268,6 @@ def _run(call: Call, guarded: Guarded, found: list[Any]) -> Any:
     refuse_shared(guarded.entry.results, call.structure, call.given, found)
     result = guarded.entry([*call.arguments, *guarded.arguments(found)])
     return handed_back(result, call.structure, *call.given)
-
-
-class _Method:
-    """The function of a bound method, which passes on to it the lookup of `precompile`."""
-
-    def __init__(self, jitted: Jitted, instance: Any) -> None:
-        self.__wrapped__, self._instance = jitted, instance
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self.__wrapped__(*args, **kwargs)
-
-    def __getattr__(self, name: str) -> Any:
-        found = getattr(self.__wrapped__, name)
-        return functools.partial(found, self._instance) if name == "precompile" else found
-
-    def __eq__(self, other: object) -> bool:
-        return type(other) is _Method and other.__wrapped__ is self.__wrapped__
-
-    def __hash__(self) -> int:
-        return hash(self.__wrapped__)
 
 
 def _shortcut(guarded: Guarded | None, like: Sequence[Argument]) -> Callable[..., Any]:

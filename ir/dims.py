@@ -75,18 +75,29 @@ def _as_dim(x: Any) -> Dim:
 
 def _operator(on_sizes: Any, on_values: Any, reflected: bool = False) -> Any:
     def method(self: Symbolic, other: Any) -> Any:
-        if on_sizes and _is_size(other):
-            mine, theirs, apply = self, _as_dim(other), on_sizes
-            divisor = mine if reflected else theirs
-            if on_values in (operator.floordiv, operator.mod) and example_for(divisor):
-                bool(divisor)  # Python raises for 0, so that has to be another trace.
-        elif on_values is operator.mul and isinstance(other, Sequence):
+        if on_values is operator.mul and isinstance(other, Sequence):
             return other * operator.index(self)  # type: ignore[operator]
-        else:
-            mine, theirs, apply = self.as_number(), other, on_values
-        return apply(theirs, mine) if reflected else apply(mine, theirs)
+        if not (on_sizes and _keeps_size(other)):
+            mine = self.as_number()
+            return on_values(other, mine) if reflected else on_values(mine, other)
+        a, b = (_as_dim(other), self) if reflected else (self, _as_dim(other))
+        found = on_sizes(a, b)
+        is_numpys = self.is_numpys or getattr(other, "is_numpys", isinstance(other, np.integer))
+        return as_numpys(found) if is_numpys and _is_functions(sys._getframe(1)) else found
 
     return method
+
+
+def _keeps_size(x: Any) -> bool:
+    """A size stands for an int or an int64. Another type serves where nothing else could."""
+    return _is_size(x) and not (
+        context.example and isinstance(x, np.integer) and x.dtype != np.int64
+    )
+
+
+def as_numpys(size: Dim | bool) -> Any:
+    """The same number as NumPy would give it, with a type that counts in a promotion."""
+    return Symbolic(size.terms, True) if isinstance(size, Symbolic) else np.array(size)[()]
 
 
 def _terms(dim: Dim) -> Sequence[tuple[Product, int]]:
@@ -149,8 +160,14 @@ def floor_divide(a: Dim, b: Dim) -> Dim:
     return _of(Quotient(checked(a), checked(b)))
 
 
+def _quotient(a: Dim, b: Dim) -> Dim:
+    if example_for(b):
+        bool(b)  # Python raises for 0, and nothing cancels, so that has to be another trace.
+    return floor_divide(a, b)
+
+
 def _modulo(a: Dim, b: Dim) -> Dim:
-    return a - floor_divide(a, b) * b
+    return a - _quotient(a, b) * b
 
 
 def _decide_at_least(a: Dim, b: Dim) -> bool:
@@ -175,11 +192,11 @@ def _refuse(message: str) -> NoReturn:
 class Symbolic:
     """A size that is known only at the call."""
 
-    __slots__ = ("_text", "terms")
+    __slots__ = ("_text", "is_numpys", "terms")
     __array_priority__ = 1000
 
-    def __init__(self, terms: tuple[tuple[Product, int], ...]) -> None:
-        self.terms = terms
+    def __init__(self, terms: tuple[tuple[Product, int], ...], is_numpys: bool = False) -> None:
+        self.terms, self.is_numpys = terms, is_numpys
         self._text = ""
 
     def as_number(self) -> Any:
@@ -195,8 +212,8 @@ class Symbolic:
     __rsub__ = _operator(_subtract, operator.sub, reflected=True)
     __mul__ = _operator(_multiply, operator.mul)
     __rmul__ = _operator(_multiply, operator.mul, reflected=True)
-    __floordiv__ = _operator(floor_divide, operator.floordiv)
-    __rfloordiv__ = _operator(floor_divide, operator.floordiv, reflected=True)
+    __floordiv__ = _operator(_quotient, operator.floordiv)
+    __rfloordiv__ = _operator(_quotient, operator.floordiv, reflected=True)
     __mod__ = _operator(_modulo, operator.mod)
     __rmod__ = _operator(_modulo, operator.mod, reflected=True)
     __truediv__ = _operator(None, operator.truediv)
@@ -209,23 +226,37 @@ class Symbolic:
 
     def __pow__(self, exponent: Any) -> Any:
         if type(exponent) is int and 0 <= exponent <= _HIGHEST_POWER:
-            return product([self] * exponent)
+            return self._like(product([self] * exponent))
         return self.as_number() ** exponent
 
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
-        return self // other, self % other
+        quotient, rest = self // other, self % other
+        return (self._like(quotient), self._like(rest)) if _is_size(other) else (quotient, rest)
 
-    def __neg__(self) -> Dim:
-        return _multiply(self, -1)
+    def __neg__(self) -> Any:
+        return self._like(_multiply(self, -1))
 
-    def __abs__(self) -> Dim:
-        return maximum(self, -self)
+    def __abs__(self) -> Any:
+        return self._like(maximum(self, -self))
+
+    def _like(self, size: Dim) -> Any:
+        return as_numpys(size) if self.is_numpys and _is_functions(sys._getframe(2)) else size
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(int, name) or not example_for(self):
+            raise AttributeError(f"a named size has no attribute {name!r}")
+        return getattr(int(self), name)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         # NumPy hands its scalars over as arrays without axes.
         plain = [x[()] if isinstance(x, np.ndarray) and x.ndim == 0 else x for x in inputs]
-        if ufunc in _UFUNCS and method == "__call__" and not options and all(map(_is_size, plain)):
-            return _UFUNCS[ufunc](*map(_as_dim, plain))
+        if (
+            ufunc in _UFUNCS
+            and method == "__call__"
+            and not options
+            and all(map(_keeps_size, plain))
+        ):
+            return as_numpys(_UFUNCS[ufunc](*map(_as_dim, plain)))
         values = [x.as_number() if isinstance(x, Symbolic) else x for x in inputs]
         return getattr(ufunc, method)(*values, **options)
 
@@ -351,7 +382,7 @@ _UFUNCS: dict[Any, Callable[[Dim, Dim], Dim]] = {
     np.add: _add,
     np.subtract: _subtract,
     np.multiply: _multiply,
-    np.floor_divide: floor_divide,
+    np.floor_divide: _quotient,
     np.remainder: _modulo,
     np.minimum: minimum,
     np.maximum: maximum,

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from edgewise.ir import ops
 from edgewise.ir.calls import is_call
 from edgewise.ir.core import Function, Op, Value
+from edgewise.ir.dims import Dim
 
 Marks = list[Any]
 
@@ -73,3 +74,30 @@ def with_captures(
     state, arrays, fixed = ops.split(operands, op.attrs["carried"], op.attrs["scanned"])
     length, reverse = op.attrs["length"], op.attrs["reverse"]
     return ops.build_scan(lambda *xs: run("body", [*xs, *fixed]), state, arrays, length, reverse)
+
+
+def scan_by_while(
+    op: Op,
+    operands: Sequence[Value],
+    stacks: Callable[[], Iterable[Value]],
+    run: Callable[[Sequence[Value]], Sequence[Value]],
+    number: Callable[[Dim], Value],
+) -> Sequence[Value]:
+    """A scan as a loop that writes into `stacks`. `run` builds its body, and `number` a size."""
+    carried, length = op.attrs["carried"], op.attrs["length"]
+    state, arrays, fixed = ops.split(operands, carried, op.attrs["scanned"])
+
+    def step(i: Value, *values: Value) -> list[Value]:
+        state, stacks = ops.split(values, carried)
+        at = number(length - 1) - i if op.attrs["reverse"] else i
+        rows = [ops.gather(x, at, axes=(0,)) for x in arrays]
+        state, outputs = ops.split(run([*state, *rows, *fixed]), carried)
+        written = zip(stacks, outputs, strict=True)
+        return [
+            i + 1,
+            *state,
+            *(ops.scatter(s, y, at, axes=(0,), unique=True) for s, y in written),
+        ]
+
+    start = [number(0), *state, *stacks()]
+    return ops.build_while(lambda i, *_: i < number(length), step, start)[1:]

@@ -27,7 +27,8 @@ def read_option(dynamic: Option, signature: Signature) -> dict[str, tuple[int, .
         raise TraceError(f"dynamic cannot be {dynamic!r}", _HINT)
     if both := signature.checked_names(dynamic, "dynamic") & signature.static:
         raise TraceError(f"{min(both)} is both static and dynamic", "only arrays have axes")
-    asked = {name: tuple(x) if isinstance(x, Iterable) else (x,) for name, x in dynamic.items()}
+    plain = {name: x.tolist() if isinstance(x, np.ndarray) else x for name, x in dynamic.items()}
+    asked = {name: tuple(x) if isinstance(x, Iterable) else (x,) for name, x in plain.items()}
     for name, axes in asked.items():
         if any(isinstance(a, bool) or not isinstance(a, numbers.Integral) for a in axes):
             raise TraceError(f"dynamic gives {dynamic[name]!r} for the axes of {name}", _HINT)

@@ -71,7 +71,8 @@ class Padded:
     def _cut(self, x: DeviceArray, shape: tuple[int, ...]) -> None:
         """It stays the same object, whose end a donation may be watching for."""
         if shape != x.shape:
-            x._take(like_result(x._on_host()[tuple(map(slice, shape))].copy(), x, self._as_numpy))
+            box: Any = *[0] * (x.ndim - len(shape)), *map(slice, shape)
+            x._take(like_result(x._on_host()[box].copy(), x, self._as_numpy))
 
 
 def like_result(array: np.ndarray, result: DeviceArray, as_numpy: bool) -> DeviceArray:

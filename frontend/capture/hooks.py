@@ -25,11 +25,13 @@ from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation import buffers, conversions
 from edgewise.frontend.mutation.tracer import MutableTracer, made, on_host
 from edgewise.ir import dtypes
+from edgewise.ir.context import context
 from edgewise.ir.dims import Symbolic
 from edgewise.ir.errors import TraceError
 
 _IN_PLACE = {f"i{name}" for name in OPERATORS.values()}
 _NEED_NO_NOTE = NUMBERS | {MutableTracer}
+CALLS_FOR_USER = True
 
 
 def _watch_for(*values: Any) -> Watch | None:
@@ -211,6 +213,11 @@ class Hooks:
             watch.printer.refuse_markers(x)
             watch.read(x)
         return x
+
+    @staticmethod
+    def matched(x: Any) -> Any:
+        """A class pattern asks no hook whether a size is an int."""
+        return Hooks.used(with_numbers(x) if context.example else x)
 
     @staticmethod
     def iterated(x: Any, depth: int = 1) -> Any:

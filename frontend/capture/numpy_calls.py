@@ -22,7 +22,7 @@ from edgewise.frontend.numpy.applying import vectorize
 from edgewise.ir import dtypes
 from edgewise.ir.context import context
 from edgewise.ir.core import Value
-from edgewise.ir.dims import Symbolic
+from edgewise.ir.dims import Symbolic, as_numpys
 from edgewise.ir.types import TensorType
 
 TRACED = (Tracer, Symbolic, Selection, Positions)
@@ -42,7 +42,11 @@ def with_numbers(tree: Any) -> Any:
     """With a number for each named size. The trace then holds for that size only."""
     if Symbolic not in map(type, trees.leaves(tree)):
         return tree
-    return trees.map_leaves(lambda x: int(x) if type(x) is Symbolic else x, tree)
+
+    def number(x: Any) -> Any:
+        return (np.int64 if x.is_numpys else int)(int(x)) if type(x) is Symbolic else x
+
+    return trees.map_leaves(number, tree)
 
 
 def _is_shape(x: Any) -> bool:
@@ -73,7 +77,7 @@ def _call_traced(
     if isinstance(fn, np.vectorize):
         return vectorize(fn, *args, **kwargs)
     if (fn is np.prod or fn is np.sum) and len(given) == 2 and _is_shape(given[1]):
-        return (math.prod if fn is np.prod else sum)(given[1])  # A size, fit for another shape.
+        return as_numpys((math.prod if fn is np.prod else sum)(given[1]))  # It is still a size.
     if isinstance(owner, np.ndarray | np.generic):
         x = on_host(owner) if type(owner) is np.ndarray else table.with_meaning(owner)
         return getattr(x if isinstance(x, Tracer) else MutableTracer(value(x)), fn.__name__)(

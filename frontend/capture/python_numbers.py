@@ -18,6 +18,7 @@ from edgewise.frontend.mutation.python_arithmetic import require_real
 from edgewise.frontend.mutation.selection import Selection
 from edgewise.frontend.numpy.elementwise.logic import where
 from edgewise.ir import dims
+from edgewise.ir.context import context
 from edgewise.ir.dims import Symbolic
 
 _MAY_RAISE = {"sqrt", "exp", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan"}
@@ -30,7 +31,7 @@ def _is_traced(x: Any) -> bool:
 
 def _number(kind: type, x: Any = None, *rest: Any) -> Any:
     if isinstance(x, Symbolic) and kind is int:
-        return x
+        return Symbolic(x.terms)
     is_traced = isinstance(x, Tracer | Symbolic) and not rest
     return python_number(x, kind) if is_traced else NotImplemented
 
@@ -58,6 +59,8 @@ def _extreme(fn: Any, *args: Any) -> Any:
     if len(args) == 1 and not isinstance(args[0], list | tuple | Tracer | Iterator):
         return NotImplemented
     items = list(args[0] if len(args) == 1 else args)
+    if context.example and any(getattr(x, "is_numpys", False) for x in items):
+        return fn(items)  # Which one it is decides the type.
     if all(isinstance(x, int | Symbolic) for x in items) and holds_arrays(items):
         return functools.reduce(dims.maximum if fn is max else dims.minimum, items)
     if not any(isinstance(x, Tracer) for x in items):

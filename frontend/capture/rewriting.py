@@ -139,7 +139,7 @@ class WithHooks(ast.NodeTransformer):
 
     def visit_Match(self, node: ast.Match) -> Any:
         self.generic_visit(node)
-        node.subject = _hook("used", node.subject)
+        node.subject = _hook("matched", node.subject)
         return node
 
     def visit_match_case(self, node: ast.match_case) -> Any:

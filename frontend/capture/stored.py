@@ -90,7 +90,8 @@ def _part_of(view: View, whole: Callable[..., Any], own: int, results: Sequence[
 
 def finisher(x: Any) -> Callable[[Any], Any] | None:
     """What makes of NumPy's value the one that the function has: a Python number, or a table."""
-    if type(x) in (*PYTHON_DTYPES, Symbolic) or getattr(x, "_weak", False):
+    is_size = type(x) is Symbolic and not x.is_numpys
+    if is_size or type(x) in PYTHON_DTYPES or getattr(x, "_weak", False):
         return operator.methodcaller("item")
     meaning = meaning_of(x) if hasattr(x, "ndim") else None
     return meaning.maker() if meaning else None

@@ -46,7 +46,7 @@ class Traced(NamedTuple):
 
 class _Trace(Builder):
     def size_as_number(self, size: Symbolic) -> MutableTracer:
-        return MutableTracer(ops.dim(size=size), weak=True)
+        return MutableTracer(ops.dim(size=size), weak=not size.is_numpys)
 
 
 def trace_nested(fn: Callable[..., Any], parameters: Iterable[Parameter]) -> Traced:

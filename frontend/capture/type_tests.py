@@ -18,6 +18,8 @@ _OTHERS = {Symbolic: int, Selection: np.ndarray, Positions: tuple}
 def _real_class(x: Any) -> type | None:
     if isinstance(x, MutableTracer):
         return x._stands_for
+    if type(x) is Symbolic and x.is_numpys:
+        return np.int64
     return next((real for kind, real in _OTHERS.items() if issubclass(type(x), kind)), None)
 
 

@@ -42,7 +42,9 @@ class UnmetRequest(BackendError, ValueError):
 
 
 def _is_weak(x: Any) -> bool:
-    return x._weak if isinstance(x, Array) else type(x) in (bool, int, float, complex, Symbolic)
+    if isinstance(x, Symbolic):
+        return not x.is_numpys
+    return x._weak if isinstance(x, Array) else type(x) in (bool, int, float, complex)
 
 
 def _is_bool(x: Any) -> bool:

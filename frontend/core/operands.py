@@ -267,7 +267,7 @@ def as_int(x: Any, name: str) -> int:
 
 
 def as_size(x: Any, name: str = "a size") -> Dim:
-    return x if isinstance(x, Symbolic) else as_int(x, name)
+    return Symbolic(x.terms) if isinstance(x, Symbolic) else as_int(x, name)
 
 
 def as_items(x: Any) -> Sequence[Any]:

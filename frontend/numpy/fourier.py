@@ -65,8 +65,9 @@ def _backward(x: Any) -> Any:
 
 
 def _resized(x: Any, n: int) -> Any:
-    missing = n - int(x.shape[-1])
-    return np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, missing)]) if missing > 0 else x[..., :n]
+    x = x[..., :n]
+    missing = n - x.shape[-1]
+    return x if missing == 0 else np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, missing)])
 
 
 def _half_forward(x: Any) -> Any:
@@ -85,8 +86,9 @@ def _transform(step: Callable[[Any], Any], a: ArrayLike, n: Any, axis: int, norm
     if step is _half_forward:
         check_dtype(caller(), x._type, dtypes.ORDERED)
     axis = as_axis(value(x), axis)
-    size = int(x.shape[axis])
-    n = as_int(n, "n") if n is not None else 2 * size - 2 if step is _half_backward else size
+    if n is None:
+        n = 2 * x.shape[axis] - 2 if step is _half_backward else x.shape[axis]
+    n = as_int(n, "n")
     if n < 1:
         raise ShapeError(f"{caller()} cannot transform {n} points", "use at least one")
     x = np.moveaxis(x.astype(promote_types(floating(x.dtype), dtypes.c64)), axis, -1)

@@ -13,6 +13,7 @@ from edgewise.frontend.core.operands import (
     as_shape,
     broadcast_shape,
     common_dtype,
+    operand,
     promote_types,
 )
 from edgewise.ir import dtypes
@@ -89,7 +90,7 @@ def result_type(*arrays_and_dtypes: Any) -> DType:
     def example(x: Any) -> Any:
         if isinstance(x, Array) or type(x) in PYTHON_DTYPES:
             return x
-        return 0 if isinstance(x, Symbolic) else _Typed(_dtype_of(x))
+        return operand(x) if isinstance(x, Symbolic) else _Typed(_dtype_of(x))
 
     return common_dtype(map(example, arrays_and_dtypes))
 

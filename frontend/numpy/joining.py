@@ -21,10 +21,12 @@ from edgewise.frontend.core.operands import (
 )
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy.common import array, known
+from edgewise.frontend.numpy.indexing.bounds import require_in_range
 from edgewise.frontend.numpy.indexing.reading import picked
 from edgewise.frontend.numpy.layout import concat, moveaxis
 from edgewise.ir import dims, ops
 from edgewise.ir.constraints import require_equal
+from edgewise.ir.core import Value
 from edgewise.ir.dims import Symbolic
 from edgewise.ir.errors import BoundsError, ShapeError
 from edgewise.ir.ops.rules import replaced, without
@@ -202,10 +204,19 @@ def _edited_positions(edit: Any, size: dims.Dim, obj: Known, *more: Any) -> np.n
         raise BoundsError(f"{caller()}: {error}", "name positions within the axis") from None
 
 
+def _spliced(x: Value, axis: int, at: dims.Dim, dropped: int, *added: Value) -> Array:
+    """For one place in an axis whose size has a name."""
+    rest = ops.slice_axis(x, axis, at + dropped, x.shape[axis] - at - dropped)
+    return Tracer(ops.concat(ops.slice_axis(x, axis, 0, at), *added, rest, axis=axis))
+
+
 @array_function
 def delete(arr: ArrayLike, obj: Known, axis: int | None = None) -> Array:
     """Leaves out the slices at these positions."""
     v, axis = along_or_flat(arr, axis)
+    if type(obj) is int and isinstance(size := v.shape[axis], Symbolic):
+        require_in_range(obj, size, axis)
+        return _spliced(v, axis, obj + size if obj < 0 else obj, 1)
     return Tracer(picked(v, _edited_positions(np.delete, v.shape[axis], obj), axis))
 
 
@@ -213,7 +224,13 @@ def delete(arr: ArrayLike, obj: Known, axis: int | None = None) -> Array:
 def insert(arr: ArrayLike, obj: Known, values: ArrayLike, axis: int | None = None) -> Array:
     """Puts values in before these positions."""
     v, axis = along_or_flat(arr, axis)
-    size, new = int(v.shape[axis]), with_leading_axes(array(values, v.dtype), v.rank)
+    length, new = v.shape[axis], with_leading_axes(array(values, v.dtype), v.rank)
+    if type(obj) is int and isinstance(length, Symbolic):
+        require_in_range(obj, length + (obj >= 0), axis)
+        new = moveaxis(new, 0, axis)
+        added = value(new, shape=replaced(v.shape, axis, new.shape[axis]))
+        return _spliced(v, axis, obj + length if obj < 0 else obj, 0, added)
+    size = int(length)
     at = np.arange(*obj.indices(size)) if isinstance(obj, slice) else known(obj, "positions")
     if at.ndim == 0:
         new = moveaxis(new, 0, axis)

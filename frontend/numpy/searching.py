@@ -9,7 +9,7 @@ import numpy as np
 
 from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import array_function
-from edgewise.frontend.core.operands import along_or_flat, as_int, operand, promote_types, value
+from edgewise.frontend.core.operands import along_or_flat, as_size, operand, promote_types, value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy import reductions
 from edgewise.frontend.numpy.common import array, concrete_if_known, constant, require, with_rank
@@ -136,9 +136,11 @@ def interp(
 
 def _check_kth(a: ArrayLike, kth: ArrayLike, axis: int | None) -> None:
     v, axis = along_or_flat(a, axis)
-    held = constant(kth)
-    for k in () if held is None else held.flat:
-        require_in_range(as_int(k, "kth"), v.shape[axis], axis)
+    places: Any = kth if isinstance(kth, list | tuple) else [kth]
+    if not any(isinstance(k, dims.Symbolic) for k in places):
+        places = () if (held := constant(kth)) is None else held.flat
+    for k in places:
+        require_in_range(as_size(k, "kth"), v.shape[axis], axis)
 
 
 @array_function

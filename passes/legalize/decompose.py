@@ -10,6 +10,7 @@ from edgewise.ir.core import OPS, Function, Op, Value
 from edgewise.ir.keys import Order, from_bits, index_dtype_for, order_of, to_bits
 from edgewise.ir.ops.rules import Axes, pick
 from edgewise.ir.types import TensorType
+from edgewise.passes.flow import scan_by_while
 from edgewise.passes.legalize.convolution import conv_at_named_sizes, conv_of_nothing, widen_conv
 from edgewise.passes.legalize.kth import expand_kth
 from edgewise.passes.rewriter import Replacement, RuleSet
@@ -196,20 +197,10 @@ def count_iterations(op: Op) -> Replacement:
 
 @decompose.rule(ops.scan)
 def scan_as_while(op: Op) -> Replacement:
-    carried, length = op.attrs["carried"], op.attrs["length"]
-    state, arrays, fixed = ops.split(op.operands, carried, op.attrs["scanned"])
-
-    def step(i: Value, *values: Value) -> list[Value]:
-        state, stacks = ops.split(values, carried)
-        at = ops.size_like(length - 1, _COUNTER) - i if op.attrs["reverse"] else i
-        rows = [ops.gather(x, at, axes=(0,)) for x in arrays]
-        state, outputs = ops.split(inline(op.attrs["body"], [*state, *rows, *fixed]), carried)
-        written = zip(stacks, outputs, strict=True)
-        return [
-            i + 1,
-            *state,
-            *(ops.scatter(s, y, at, axes=(0,), unique=True) for s, y in written),
-        ]
-
-    start = [ops.splat(0, _COUNTER), *state, *map(ops.zeros_like, op.results[carried:])]
-    return ops.build_while(lambda i, *_: i < ops.size_like(length, _COUNTER), step, start)[1:]
+    return scan_by_while(
+        op,
+        op.operands,
+        lambda: map(ops.zeros_like, op.results[op.attrs["carried"] :]),
+        lambda args: inline(op.attrs["body"], args),
+        lambda size: ops.size_like(size, _COUNTER),
+    )

@@ -6,6 +6,7 @@ import logging
 import operator
 import pickle
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -67,6 +68,16 @@ IDIOMS = {
     "rolled": lambda x: np.roll(x, 2, 1),
     "triangle": lambda x: np.where(np.tri(*x.shape, dtype=bool), x, 0).sum(0),
     "sizes": lambda x: (len(x), x.size / 2),
+    "a part's share": lambda x: (y := x * 2)[: len(x) // 2 * 2].sum() - y.sum(),
+    "NumPy's sizes": lambda x: (
+        x.astype(np.int8) * np.prod(x.shape) * 9,
+        x / -(np.maximum(len(x), 1) + 1),
+        x * np.zeros(np.prod(x.shape)).size,
+        x.astype(np.int8) * (np.int16(300) * len(x)),
+        np.int64(2) * len(x),
+    ),
+    "edited": lambda x: (np.insert(x, 0, 7), np.insert(x, -1, x[0], 0), np.delete(x, -1, 1)),
+    "middle": lambda x: np.partition(x, len(x) // 2, 0)[len(x) // 2],
     "repeated list": lambda x: x * np.array([1.5] * x.shape[1]),
 }
 
@@ -135,6 +146,8 @@ def small_pieces(monkeypatch):
         (lambda x: x[::-1], 3),
         (lambda x: x.T.ravel(), 3),
         (lambda x: x.cumsum(0), 3),
+        (lambda x: x + np.pad(np.ones(2, np.float32), (0, len(x) - 2))[:, None], 3),
+        (lambda x: x.ravel()[: len(x)], 3),
         (lambda x: x[x.argmin(1)], 3),
     ],
 )
@@ -244,6 +257,28 @@ def test_a_training_step_keeps_its_donation(compiles):
     assert len(compiles) == 1
 
 
+def test_a_padded_result_never_passes_for_a_donors_new_value(monkeypatch):
+    def interrupted(*args):
+        raise KeyboardInterrupt
+
+    fast = ew.jit(lambda w, x: (x + w[: len(x)], w * 0 + 7), dynamic={"x": 0}, donate_argnames="w")
+    assert fast(ew.asarray(np.zeros(8)), np.ones(7))[0].tolist() == [1] * 7
+    monkeypatch.setattr("edgewise.driver.jit.handed_back", interrupted)
+    w = ew.asarray(np.zeros(8))
+    with pytest.raises(KeyboardInterrupt):
+        fast(w, np.ones(7))
+    assert w.tolist() == [7] * 8
+
+
+@pytest.mark.usefixtures("interpreted")
+def test_a_counter_outside_stops_compiling(compiles):
+    held = {}
+    fast = ew.jit(lambda x, table: x + table[held["row"]], dynamic={"x": 0})
+    for held["row"] in range(12):
+        assert fast(np.zeros(3), np.arange(12.0)).tolist() == [held["row"]] * 3
+    assert len(compiles) <= 5
+
+
 def test_a_donated_array_that_is_padded_is_copied():
     x = ew.ones(3)
     assert ew.jit(lambda x: x + 1, dynamic={"x": 0}, donate_argnames="x")(x).tolist() == [2] * 3
@@ -281,6 +316,13 @@ def test_true_finds_the_axes_that_change(compiles):
     assert [len(names) for names in compiles] == [2, 3, 4]  # One more size for each that changed.
 
 
+def _by_class(n):
+    match n:
+        case int(number):
+            return number
+    return 0
+
+
 @pytest.mark.parametrize(
     "factor",
     [
@@ -288,6 +330,8 @@ def test_true_finds_the_axes_that_change(compiles):
         lambda n: len({"5": "five"}.get("".join(map(str, [n])), "")),
         lambda n: collections.defaultdict(int, {(5, 0): 2})[n, 0],
         lambda n: np.hanning(n)[-2],
+        lambda n: (n + 2).bit_length(),
+        _by_class,
         lambda n: 10 // (n - 5),
     ],
 )
@@ -421,9 +465,24 @@ def test_a_spec_stands_for_numpys_arrays_and_for_arrays(size, compiles):
     assert len(compiles) == count
 
 
+@pytest.mark.usefixtures("interpreted")
+def test_precompile_finds_the_sizes_that_fit_and_leaves_weights_alone(compiles, caplog):
+    triples = ew.jit(lambda x: x.reshape(-1, 3).sum(0), dynamic=True)
+    triples.precompile(ew.Spec(63, "float64"))
+    count = len(compiles)
+    assert all(triples(np.ones(3 * n))[0] == n for n in range(1, 22))
+    assert len(compiles) == count
+    ew.jit(lambda w, x: x @ w, dynamic=True).precompile(np.eye(8), ew.Spec((8, 8), "float64"))
+    assert len(compiles) == count + 4
+    assert not caplog.text
+    ew.jit(lambda x: sum(x), dynamic=True).precompile(ew.Spec(3, "float64"))
+    assert "for some sizes only" in caplog.text
+
+
 class Model:
     @ew.jit(dynamic={"x": 0})
     def total(self, x):
+        """The sum."""
         return x.sum()
 
 
@@ -433,7 +492,8 @@ def test_a_method_precompiles_for_its_instance(compiles):
     model.total.precompile(np.ones(8))
     assert model.total(np.ones(3)) == 3
     assert len(compiles) == 4
-    assert model.total == model.total
+    assert weakref.WeakMethod(model.total)() == model.total
+    assert (model.total.__doc__, model.total.__func__) == ("The sum.", Model.total)
     assert list(inspect.signature(model.total).parameters) == ["x"]
 
 

@@ -51,7 +51,7 @@ class Bucket:
         self._bounds, self._sizes = bounds, sizes
         self._masks: dict[Hashable, Value] = {}
         self._sorts: dict[Op | None, tuple[object, int, Dim]] = {}
-        self._replaced: dict[tuple[object, Value], Value] = {}
+        self._replaced: dict[tuple[object, Value, Value], Value] = {}
         self.simplified = functools.cache(lambda dim: simplified(dim, bounds))
         self.interval = functools.cache(lambda dim: interval_of(self.simplified(dim), bounds))
 
@@ -61,7 +61,8 @@ class Bucket:
         return self.fitted(results, like or function.results)
 
     def _build(self, op: Op, operands: Values) -> Values:
-        operands = [self._replaced.get((current().scope, x), x) for x in operands]
+        pairs, scope = zip(op.operands, operands, strict=True), current().scope
+        operands = [self._replaced.get((scope, old, x), x) for old, x in pairs]
         if not op.kind.region_names and not self.varying(sizes_in(op)):
             return op.kind.many(*operands, **self.attributes(op))
         if op.kind not in RULES:
@@ -120,10 +121,13 @@ class Bucket:
         is_value = isinstance(filler, Value)
         return ops.select(mask, x, ops.spread(filler, x.shape) if is_value else filler)
 
-    def replace(self, x: Value, masked: Value) -> None:
-        """Later ops read the masked copy of a computed value, so that only one is stored."""
-        if x.op is not None and x.op.kind.elementwise:
-            self._replaced[current().scope, x] = masked
+    def replace(self, old: Value, x: Value, masked: Value) -> None:
+        """Later ops read the masked copy of a computed value, so that only one is stored.
+
+        x is the padded form of `old`. It may be that of a longer array too.
+        """
+        if old.op is not None and old.op.kind.elementwise:
+            self._replaced[current().scope, old, x] = masked
 
     def sort(self, operands: Values, axis: int, size: Dim, descending: bool) -> Values:
         """Sorts the first `size` elements along an axis."""

@@ -2,15 +2,8 @@
 
 from edgewise.ir import ops
 from edgewise.ir.core import Op, Value
-from edgewise.passes.flow import with_captures
-from edgewise.passes.transforms.padding.bucket import (
-    Bucket,
-    Values,
-    alike,
-    fit_axes,
-    positions,
-    rule,
-)
+from edgewise.passes.flow import scan_by_while, with_captures
+from edgewise.passes.transforms.padding.bucket import Bucket, Values, alike, rule
 
 
 @rule(ops.call, ops.kernel)
@@ -28,26 +21,16 @@ def _branch_or_loop(bucket: Bucket, op: Op, *operands: Value) -> Values:
 
 @rule(ops.scan)
 def _scan(bucket: Bucket, op: Op, *operands: Value) -> Values:
-    body, length, carried = op.attrs["body"], op.attrs["length"], op.attrs["carried"]
-    state, arrays, fixed = ops.split(operands, carried, op.attrs["scanned"])
-    bound, like = bucket.bound(length), [*op.results[:carried], *body.results[carried:]]
-    arrays = [fit_axes(x, {0: bound}) for x in arrays]
-
-    def step(*args: Value) -> Values:
-        return bucket.run(body, [*args, *fixed], like)
-
-    def step_if_inside(*args: Value) -> Values:
-        types = (y.type.with_shape(bucket.shape(y.shape)) for y in like[carried:])
-        return ops.build_cond(
-            args[-1] < bucket.size(length),
-            lambda: step(*args[:-1]),
-            lambda: [*args[:carried], *(ops.splat(0, type) for type in types)],
-        )
-
-    if not bucket.varying([length]):
-        return ops.build_scan(step, state, arrays, bound, op.attrs["reverse"])
-    arrays.append(positions(bound))
-    return ops.build_scan(step_if_inside, state, arrays, bound, op.attrs["reverse"])
+    body, carried = op.attrs["body"], op.attrs["carried"]
+    like = [*op.results[:carried], *body.results[carried:]]
+    types = [y.type.with_shape(bucket.shape(y.shape)) for y in op.results[carried:]]
+    return scan_by_while(
+        op,
+        operands,
+        lambda: (ops.splat(0, type) for type in types),
+        lambda args: bucket.run(body, args, like),
+        bucket.size,
+    )
 
 
 @rule(ops.check)

@@ -20,7 +20,7 @@ from edgewise.passes.transforms.padding.bucket import (
 @rule(ops.sum_)
 def _sum(bucket: Bucket, op: Op, x: Value) -> Value:
     terms = bucket.filled(x, op.operands[0].shape, op.axes, 0)
-    bucket.replace(x, terms)
+    bucket.replace(op.operands[0], x, terms)
     return ops.sum_(terms, **op.attrs)
 
 

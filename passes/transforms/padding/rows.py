@@ -64,9 +64,12 @@ def _keeps_apart(op: Op, name: str, counters: set[Value]) -> bool:
         )
     if not counters.isdisjoint(op.operands):
         return False
-    if set(given) <= {None} or op.kind in _ANY_LAYOUT:
+    axis = row_axis(op.results[0], name) if op.results else None
+    if op.kind in _ANY_LAYOUT:
         return True
-    if not op.results or (axis := row_axis(op.results[0], name)) is None:
+    if set(given) <= {None}:
+        return axis is None or op.kind in (ops.broadcast, ops.constant, ops.iota)
+    if axis is None:
         return False
     if op.kind is ops.reshape:
         before = op.operands[0].shape[: given[0]]
@@ -75,7 +78,8 @@ def _keeps_apart(op: Op, name: str, counters: set[Value]) -> bool:
         return given == [0, None]
     if op.kind is ops.reverse and axis in {a % op.result.rank for a in op.axes}:
         return False
-    return list(origins(op, axis) or ()) == given
+    sizes = {x.shape[a] for x, a in zip(op.operands, given, strict=True) if a is not None}
+    return sizes == {op.results[0].shape[axis]} and list(origins(op, axis) or ()) == given
 
 
 def _indexes_own_row(op: Op, given: list[int | None], counters: set[Value]) -> bool:
