@@ -70,7 +70,7 @@ def is_same(a: Any, b: Any) -> bool:
                 f"cannot tell whether {x._lent} is this very array",
                 "pass None or a bool to say so",
             )
-    if Symbolic in (type(a), type(b)) and {type(a), type(b)} <= {Symbolic, int}:
+    if a is not b and Symbolic in (type(a), type(b)) and {type(a), type(b)} <= {Symbolic, int}:
         return int(a) is int(b)
     return a is b
 

@@ -316,6 +316,14 @@ def test_true_finds_the_axes_that_change(compiles):
     assert [len(names) for names in compiles] == [2, 3, 4]  # One more size for each that changed.
 
 
+def test_a_named_size_is_itself():
+    def fn(x):
+        n = same = len(x)
+        return x * (n is same)
+
+    assert ew.trace(fn, ew.Spec("n", "float64")).compile("reference")(np.ones(2)).tolist() == [1, 1]
+
+
 def _by_class(n):
     match n:
         case int(number):
