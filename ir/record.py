@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from edgewise.ir.core import OPS, Function, Trait, Value
 from edgewise.ir.types import TensorType
 
 Rule = Callable[..., Any]
+R = TypeVar("R", bound=Rule)
 
 
 class OpDef:
@@ -89,6 +90,19 @@ class OpDef:
 def define(name: str, traits: Trait = Trait.NONE) -> Callable[[Rule], OpDef]:
     """Makes the record of an op from its type rule."""
     return lambda type_rule: OpDef(type_rule, name, traits)
+
+
+def registrar(table: dict[OpDef, Any]) -> Callable[..., Callable[[R], R]]:
+    """Gives a decorator, as in `@rule(ops.add, ops.sub)`, that enters a rule in the table."""
+
+    def rule(*kinds: OpDef) -> Callable[[R], R]:
+        def register(fn: R) -> R:
+            table.update(dict.fromkeys(kinds, fn))
+            return fn
+
+        return register
+
+    return rule
 
 
 def with_trait(trait: Trait) -> list[OpDef]:

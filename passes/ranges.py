@@ -17,7 +17,7 @@ from edgewise.ir.core import Function, Op, Trait, Value
 from edgewise.ir.dims import Dim
 from edgewise.ir.dtypes import DType
 from edgewise.ir.ops.rules import pick
-from edgewise.ir.record import OpDef, with_trait
+from edgewise.ir.record import OpDef, registrar, with_trait
 
 
 class Range(NamedTuple):
@@ -91,10 +91,7 @@ def _count(x: Value, axes: Sequence[int]) -> Any:
 # Ops without regions
 
 _RULES: dict[OpDef, Callable[..., Range | Sequence[Range]]] = {}
-
-
-def _rule(*kinds: OpDef) -> Callable[[Callable[..., Any]], None]:
-    return lambda rule: _RULES.update(dict.fromkeys(kinds, rule))
+_rule = registrar(_RULES)
 
 
 _MONOTONIC: Mapping[OpDef, Callable[..., Any]] = {

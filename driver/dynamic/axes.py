@@ -50,7 +50,7 @@ def _leaves_by_argument(call: Call) -> Iterable[tuple[str, bool, range]]:
 
 def named_axes(asked: Mapping[str, Sequence[int]], call: Call) -> Axes:
     """In a container, an axis counts for each array that has it."""
-    found: dict[int, frozenset[int]] = {}
+    found: list[tuple[int, int]] = []
     for name, _, leaves in _leaves_by_argument(call):
         arrays = [i for i in leaves if isinstance(call.arguments[i], DeviceArray | np.ndarray)]
         for axis in asked.get(name, ()):
@@ -59,8 +59,8 @@ def named_axes(asked: Mapping[str, Sequence[int]], call: Call) -> Axes:
                 types = ", ".join(str(type_of(call.arguments[i])) for i in arrays[:4])
                 message = f"dynamic names axis {axis} of {name}, which has only {types}"
                 raise ShapeError(message, "name axes that the argument has")
-            found |= {i: found.get(i, frozenset()) | {axis % rank} for i, rank in ranks.items()}
-    return found
+            found += ((i, axis % rank) for i, rank in ranks.items())
+    return joined({}, found)
 
 
 def bare_arrays(call: Call, donated: Collection[str]) -> list[int]:

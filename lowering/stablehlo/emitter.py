@@ -17,7 +17,7 @@ from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.dims import Dim, Shape
 from edgewise.ir.dtypes import DType
 from edgewise.ir.errors import BackendError
-from edgewise.ir.record import OpDef
+from edgewise.ir.record import OpDef, registrar
 from edgewise.ir.strides import Strides
 from edgewise.ir.types import TensorType
 
@@ -25,14 +25,7 @@ Rule = Callable[..., Any]
 """`rule(emitter, op, *operands)` builds an op's MLIR value, or a list of them."""
 
 RULES: dict[OpDef, Rule] = {}
-
-
-def lowers(*kinds: OpDef) -> Callable[[Rule], Rule]:
-    def register(rule: Rule) -> Rule:
-        RULES.update(dict.fromkeys(kinds, rule))
-        return rule
-
-    return register
+lowers = registrar(RULES)
 
 
 def element_type(dtype: DType) -> Any:

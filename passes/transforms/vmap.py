@@ -17,7 +17,7 @@ from edgewise.ir.core import Function, Op, Trait, Value
 from edgewise.ir.dims import Dim
 from edgewise.ir.errors import TraceError
 from edgewise.ir.ops.rules import Axes
-from edgewise.ir.record import OpDef
+from edgewise.ir.record import OpDef, registrar
 from edgewise.passes.flow import CONTROL, Flow
 from edgewise.passes.search import by_halving
 
@@ -97,14 +97,7 @@ def _shifted(axes: Iterable[int]) -> Axes:
 
 Rule = Callable[..., Any]
 RULES: dict[OpDef, Rule] = {}
-
-
-def rule(*kinds: OpDef) -> Callable[[Rule], Rule]:
-    def register(fn: Rule) -> Rule:
-        RULES.update(dict.fromkeys(kinds, fn))
-        return fn
-
-    return register
+rule = registrar(RULES)
 
 
 def rule_for(kind: OpDef) -> Rule:

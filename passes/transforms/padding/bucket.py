@@ -6,7 +6,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.builder import current, inline
@@ -14,7 +14,7 @@ from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.dims import Dim, Shape, Symbolic
 from edgewise.ir.errors import TraceError
 from edgewise.ir.ops.rules import normalized, replaced
-from edgewise.ir.record import OpDef
+from edgewise.ir.record import OpDef, registrar
 from edgewise.ir.types import TensorType
 from edgewise.passes.transforms.padding.intervals import Bounds, interval_of, simplified
 
@@ -24,17 +24,8 @@ Values = Sequence[Value]
 Rule = Callable[..., Value | Values]
 """`rule(bucket, op, *padded_operands)`. Its results may have more or less padding than is due."""
 
-R = TypeVar("R", bound=Rule)
-
 RULES: dict[OpDef, Rule] = {}
-
-
-def rule(*kinds: OpDef) -> Callable[[R], R]:
-    def register(fn: R) -> R:
-        RULES.update(dict.fromkeys(kinds, fn))
-        return fn
-
-    return register
+rule = registrar(RULES)
 
 
 class Unmasked(TraceError):
@@ -48,7 +39,7 @@ class Unmasked(TraceError):
 
 class Bucket:
     def __init__(self, bounds: Bounds, sizes: Mapping[str, Value]) -> None:
-        self._bounds, self._sizes = bounds, sizes
+        self._sizes = sizes
         self._masks: dict[Hashable, Value] = {}
         self._sorts: dict[Op | None, tuple[object, int, Dim]] = {}
         self._replaced: dict[tuple[object, Value, Value], Value] = {}
@@ -153,9 +144,14 @@ class Bucket:
 def sizes_in(op: Op) -> Iterator[Dim]:
     for x in (*op.operands, *op.results):
         yield from x.shape
-    for attribute in op.attrs.values():
-        if isinstance(attribute, tuple | Symbolic):
-            yield from attribute if isinstance(attribute, tuple) else [attribute]
+    yield from sizes_in_attributes(op)
+
+
+def sizes_in_attributes(op: Op) -> Iterator[Dim]:
+    """But for `shape`, which is a result's."""
+    for name, x in op.attrs.items():
+        if name != "shape" and isinstance(x, tuple | Symbolic):
+            yield from x if isinstance(x, tuple) else [x]
 
 
 def _floor_divide(a: Value, b: Value) -> Value:

@@ -3,12 +3,11 @@
 Such a function can run on some of the rows at a time.
 """
 
-from collections.abc import Iterator
-
 from edgewise.ir import dims, ops
 from edgewise.ir.core import Function, Op, Value
-from edgewise.ir.dims import Dim
+from edgewise.ir.ops.rules import normalized
 from edgewise.passes.parts.origins import origins
+from edgewise.passes.transforms.padding.bucket import sizes_in_attributes
 from edgewise.passes.transforms.padding.intervals import Bounds, interval_of
 
 _ANY_LAYOUT = (ops.call, ops.cond, ops.while_, ops.scan, ops.check, ops.barrier)
@@ -44,14 +43,8 @@ def _holds_whole_rows(x: Value, name: str) -> bool:
     return len(sizes) <= 1 and not any(name in dims.names_in(size) for size in each)
 
 
-def _sizes_in_attributes(op: Op) -> Iterator[Dim]:
-    for key, x in op.attrs.items():
-        if key != "shape" and isinstance(x, tuple | dims.Symbolic):
-            yield from x if isinstance(x, tuple) else [x]
-
-
 def _keeps_apart(op: Op, name: str, counters: set[Value]) -> bool:
-    if any(name in dims.names_in(size) for size in _sizes_in_attributes(op)):
+    if any(name in dims.names_in(size) for size in sizes_in_attributes(op)):
         return False
     if not all(_holds_whole_rows(x, name) for x in (*op.operands, *op.results)):
         return False
@@ -76,7 +69,7 @@ def _keeps_apart(op: Op, name: str, counters: set[Value]) -> bool:
         return bool(dims.product(before) == dims.product(op.result.shape[:axis]))
     if op.kind is ops.conv:
         return given == [0, None]
-    if op.kind is ops.reverse and axis in {a % op.result.rank for a in op.axes}:
+    if op.kind is ops.reverse and axis in normalized(op.axes, op.result.rank):
         return False
     sizes = {x.shape[a] for x, a in zip(op.operands, given, strict=True) if a is not None}
     return sizes == {op.results[0].shape[axis]} and list(origins(op, axis) or ()) == given
