@@ -10,7 +10,7 @@ from edgewise.ir.calls import Call, close_calls, is_call
 from edgewise.ir.constraints import Constraint
 from edgewise.ir.context import context
 from edgewise.ir.core import Function, Op, Value
-from edgewise.ir.dims import Symbolic
+from edgewise.ir.dims import Dim, Symbolic
 from edgewise.ir.errors import TraceError
 from edgewise.ir.location import located
 from edgewise.ir.types import TensorType
@@ -40,6 +40,8 @@ class Builder:
         self.ops: list[Op] = []
         self.captures: dict[Value, Value] = {}
         self.constraints: dict[Constraint, None] = parent.constraints if parent else {}
+        self.ranges: dict[Value, tuple[Dim, Dim]] = parent.ranges if parent else {}
+        """The least and the greatest value of each loop's counter."""
         self._call: Call | None = None
         self._tags: dict[Op, Call] = {}
         self._in_call: bool = parent is not None and parent._in_call

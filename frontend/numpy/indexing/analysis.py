@@ -17,6 +17,9 @@ _SIGNS = {ops.add: (1, 1), ops.sub: (1, -1), ops.neg: (-1,), ops.convert: (1,)}
 
 def known_range(x: Value, depth: int = _SEARCH_DEPTH) -> tuple[Dim, Dim] | None:
     """The least and the greatest value that x can hold, if that shows in how it was made."""
+    x = _uncaptured(x)
+    if context.builder is not None and x in context.builder.ranges:
+        return context.builder.ranges[x]
     op = x.op
     if op is None or depth == 0 or x.dtype not in dtypes.INTEGER:
         return None
