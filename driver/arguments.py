@@ -102,11 +102,14 @@ def type_of(argument: Argument) -> TensorType:
     return TensorType((), PYTHON_DTYPES[type(argument)])
 
 
-def parameter_for(name: str, argument: Argument | TensorType, given: Any = None) -> Parameter:
+def parameter_for(
+    name: str, argument: Argument | TensorType, given: Any = None, *, may_write: bool = False
+) -> Parameter:
     """`given` is the leaf that the argument was read from."""
-    if isinstance(argument, TensorType):
-        return Parameter(name, argument, meaning=meaning_of(given))
-    return Parameter(name, type_of(argument), type(argument) in PYTHON_DTYPES, meaning_of(given))
+    meaning = meaning_of(given)
+    is_writable = may_write and (meaning is None or meaning.kind is np.ndarray)
+    type_ = argument if isinstance(argument, TensorType) else type_of(argument)
+    return Parameter(name, type_, type(argument) in PYTHON_DTYPES, meaning, is_writable)
 
 
 def stand_in(like: Any, shape: tuple[int, ...]) -> Argument:

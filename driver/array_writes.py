@@ -53,6 +53,10 @@ def _living(x: Any) -> list[tuple[Any, Any]]:
     return list(itertools.dropwhile(lambda link: getattr(link[0], "_buffer", None) is None, links))
 
 
+def root(x: Any) -> Any:
+    return links[0][0] if (links := _living(x)) else x
+
+
 def link(x: Any, parent: Any, subscript: Any = _NO_SUBSCRIPT) -> None:
     above = getattr(parent, "_parents", ())
     x._parents = (*above[len(above) - len(_living(parent)) :], (weakref.ref(parent), subscript))
@@ -80,10 +84,7 @@ def _cannot_reach_parents(x: Any) -> bool:
     return any(step is _NO_SUBSCRIPT for _, step in _living(x))
 
 
-def write(x: Any, change: Callable[[Any], Array]) -> None:
-    """Gives x the elements `change(x)`, and passes them up to what it is a view of."""
-    if context.builder is not None:
-        buffers.demand_traced(x)
+def check_reaches_parents(x: Any) -> None:
     if _cannot_reach_parents(x):
         gc.collect()  # A temporary parent may linger in a cycle.
     if _cannot_reach_parents(x):
@@ -92,8 +93,15 @@ def write(x: Any, change: Callable[[Any], Array]) -> None:
             "one that it came from too",
             "write into that one, or call .copy() on this one first",
         )
+
+
+def write(x: Any, change: Callable[[Any], Array]) -> None:
+    """Gives x the elements `change(x)`, and passes them up to what it is a view of."""
+    if context.builder is not None:
+        buffers.demand_traced(x)
+    check_reaches_parents(x)
     links = _living(x)
-    stages = [links[0][0] if links else x]
+    stages = [root(x)]
     for _, step in links:
         stages.append(table.index(stages[-1], as_data(stages[-1], step)))
     changed = [(x, change(stages.pop()))]

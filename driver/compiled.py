@@ -12,6 +12,7 @@ from edgewise.driver.backends import Backend, choose_device
 from edgewise.driver.donation import with_donation
 from edgewise.driver.runner import Runner
 from edgewise.driver.successors import successors
+from edgewise.driver.write_back import Write, write_back
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.trees import Structure
 from edgewise.ir import ops
@@ -58,9 +59,11 @@ class Entry(NamedTuple):
     finishers: Sequence[tuple[int, Callable[[Any], Any]]] = ()
     """For the results that the function has as something else than NumPy's array or scalar."""
     sharing: Sequence[tuple[int, Callable[[Sequence[Any]], Any]]] = ()
-    """For those that share memory with what the function has stored in its arguments."""
+    """For those that share memory with what the function has stored or written in its arguments."""
+    writes: Sequence[Write] = ()
 
-    def run(self, arguments: Sequence[Argument]) -> list[Any]:
+    def run(self, arguments: Sequence[Argument], leaves: Sequence[Any] = ()) -> list[Any]:
+        """`leaves` are the caller's own arguments. Only `writes` need them."""
         try:
             arrays = self.runner(arguments)
         except EdgewiseError as error:
@@ -70,11 +73,16 @@ class Entry(NamedTuple):
             raise
         for line in self.lines:
             ops.print_.reference_rule(*arrays[line.results], format=line.format, stderr=line.stderr)
-        if not self.as_numpy:
+        if self.as_numpy:
+            results = [x._into_numpy() for x in arrays]
+            for position, finish in self.finishers:
+                results[position] = finish(results[position])
+        elif self.writes:
+            results = list(arrays)
+        else:
             return arrays
-        results = [x._into_numpy() for x in arrays]
-        for position, finish in self.finishers:
-            results[position] = finish(results[position])
+        if self.writes:
+            write_back(self.writes, leaves, results)
         for position, pick in self.sharing:
             results[position] = pick(results)
         return results

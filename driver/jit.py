@@ -40,6 +40,7 @@ from edgewise.frontend.core import trees
 from edgewise.frontend.core.operands import value
 from edgewise.frontend.core.trees import Static, Structure
 from edgewise.frontend.mutation.tracer import MutableTracer
+from edgewise.frontend.mutation.views import Passed
 from edgewise.ir.core import Function
 from edgewise.ir.errors import BackendError, TraceError
 from edgewise.runtime.devices import parse_device
@@ -113,13 +114,10 @@ class Jitted(Compiled):
         return self if instance is None else self._methods.bound(self, instance)
 
     def _inline(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """In another trace too, NumPy input becomes a traced copy that `fn` cannot write to."""
+        """In another trace too, NumPy input is traced."""
         leaves, structure = self._signature.flatten(args, kwargs)
         if np.ndarray in map(type, leaves):
-            leaves = [
-                MutableTracer(value(x), lent="an argument") if type(x) is np.ndarray else x
-                for x in leaves
-            ]
+            leaves = [_passed(x) if type(x) is np.ndarray else x for x in leaves]
             result = self._signature.flat_function(structure, [])(*leaves)
             if type(result) is not Changed:
                 return result
@@ -175,7 +173,8 @@ class Jitted(Compiled):
             live = LiveCall(call)
         except Exception:  # The function refuses these sizes, and will do so when it is called.
             return
-        self._traced_with_names(call, without_effects(live, self._signature.name))
+        if live.effects or live.failure is None:
+            self._traced_with_names(call, without_effects(live, self._signature.name))
 
     def _traced_with_names(self, call: Call, live: LiveCall) -> Ready | None:
         """The `reference` backend runs the IR as it was traced."""
@@ -264,9 +263,15 @@ class Jitted(Compiled):
         return sharding.MeshRunner(function, backend.target, leaves, donated, asked, wanted)
 
 
+def _passed(array: np.ndarray) -> MutableTracer:
+    x = MutableTracer(value(array), lent="an argument")
+    x._view, x._is_scalar, x._contiguous = Passed(array), False, array.flags.c_contiguous
+    return x
+
+
 def _run(call: Call, guarded: Guarded, found: list[Any]) -> Any:
     refuse_shared(guarded.entry.results, call.structure, call.given, found)
-    result = guarded.entry([*call.arguments, *guarded.arguments(found)])
+    result = guarded.run(call.leaves, call.arguments, found)
     return handed_back(result, call.structure, *call.given)
 
 
@@ -274,10 +279,8 @@ def _shortcut(guarded: Guarded | None, like: Sequence[Argument]) -> Callable[...
     if guarded is None:
         return lambda arguments: STALE
     check, entry = guarded.guards.check, guarded.entry
-    if guarded.hidden:
-        return lambda arguments: (
-            STALE if (found := check()) is None else entry([*arguments, *guarded.arguments(found)])
-        )
+    if guarded.hidden or entry.writes:
+        return lambda xs: STALE if (found := check()) is None else guarded.run(xs, xs, found)
     run = entry.shortcut(like)
     return lambda arguments: STALE if check() is None else run(arguments)
 
@@ -311,7 +314,8 @@ def jit(
 
     Arguments and results are arrays, nested in dicts, lists, tuples and namedtuples. Python ints
     and floats are traced, so a new value does not compile again. Bools, strings, enums, None,
-    omitted defaults, a method's `self` and the arguments in `static_argnames` are static.
+    omitted defaults, a method's `self` and the arguments in `static_argnames` are static. What
+    `fn` writes into an argument is in the caller's array once the call has succeeded.
 
     Arrays in `donate_argnames` give their memory to the results, and are empty after a call that
     succeeds. `backend` and `device` default to EDGEWISE_BACKEND and EDGEWISE_DEVICE, or else to
@@ -333,7 +337,7 @@ def jit(
 
     def decorate(fn: Callable[..., Any]) -> Jitted:
         signature, shardings = Signature(fn, static_argnames), (in_shardings, out_shardings)
-        signature.fn = checking(fn, check_numerics)
+        signature.fn, signature.may_write = checking(fn, check_numerics), True
         jitted = Jitted(
             signature,
             donate_argnames,

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from edgewise.driver import write_back
 from edgewise.driver.array import SHARED, DeviceArray
 from edgewise.driver.compile_log import stage
 from edgewise.driver.containers import parts_of, refuse_shared
@@ -29,6 +30,7 @@ class LiveCall:
             self._capture = call.capture(live=True, memory=recall)
         self._outside = self._capture.watch.outside
         self.obstacle, self.effects = self._capture.obstacle, self._capture.effects
+        self.failure = self._capture.failure
         self.undo = self._outside.undo
         with self._undone_on_failure():
             self._refuse_shared_arguments()
@@ -47,14 +49,17 @@ class LiveCall:
             return find(self.trace)
 
     def run(self, found: Found) -> Any:
-        arguments = self._call.arguments
-        if self._capture.failure is not None:  # The call will raise, so it must consume nothing.
+        leaves, arguments = self._call.leaves, self._call.arguments
+        if writes := found.entry.writes:
+            with self._undone_on_failure():
+                write_back.check(writes, leaves, arguments, self._capture.used)
+        if self.failure is not None:  # The call will raise, so it must consume nothing.
             arguments = [
                 DeviceArray(x._buffer, x._placement, SHARED) if type(x) is DeviceArray else x
                 for x in arguments
             ]
         try:
-            results = found.entry.run([*arguments, *self.trace.hidden(found)])
+            results = found.entry.run([*arguments, *self.trace.hidden(found)], leaves)
         except BaseException:
             self._capture.abandon()
             raise
@@ -62,8 +67,8 @@ class LiveCall:
             given = list(parts_of(self._call.structure, self._call.given))
             self._capture.stored.settle(given, results)
         self.count_garbage(found.constants)
-        if self._capture.failure is not None:
-            raise self._capture.failure
+        if self.failure is not None:
+            raise self.failure
         return found.entry.nested(results)
 
     def count_garbage(self, constants: Sequence[np.ndarray]) -> None:

@@ -49,4 +49,6 @@ def without_effects(live: LiveCall, name: str) -> LiveCall:
             "warm it with a real call, or move that out of the function",
             effect.location,
         )
+    if live.failure is not None:
+        raise live.failure
     return live

@@ -1,5 +1,6 @@
 """Takes a call of a user's function apart: what is traced, and what is static."""
 
+import functools
 import inspect
 import itertools
 import reprlib
@@ -33,6 +34,8 @@ class Signature:
     """Whether the first argument is static if it is an instance."""
     is_ours = False
     """Whether it is an array function, which takes any array alike and gives Arrays."""
+    may_write = False
+    """Whether what it writes into its arguments goes back into the caller's arrays."""
 
     def __init__(self, fn: Callable[..., Any], static_argnames: str | Iterable[str] = ()) -> None:
         if not callable(fn):
@@ -186,7 +189,8 @@ class Call(NamedTuple):
     def capture(self, *, live: bool, memory: Memory | None = None) -> Capture:
         signature, structure = self.signature, self.structure
         given = itertools.repeat(None) if signature.is_ours else self.leaves
-        parameters = map(parameter_for, signature.leaf_names(structure), self.arguments, given)
+        parameter = functools.partial(parameter_for, may_write=signature.may_write)
+        parameters = map(parameter, signature.leaf_names(structure), self.arguments, given)
         roots = [signature.fn, *trees.static_values(structure)]
         if signature.is_ours:
             roots = [x for x in roots[1:] if callable(x) and not isinstance(x, type)]

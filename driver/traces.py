@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from edgewise.driver import write_back
 from edgewise.driver.arguments import Argument, strides_of
 from edgewise.driver.array import to_device
 from edgewise.driver.compiled import Entry
@@ -54,12 +55,19 @@ class Guarded(NamedTuple):
     entry: Entry
     guards: Guards
     hidden: list[Hidden]
+    used: list[int]
+    """The slots of the arrays outside that no written argument may overlap."""
 
-    def arguments(self, found: list[Any]) -> list[Any]:
-        return [
+    def run(self, leaves: Sequence[Any], arguments: Sequence[Argument], found: list[Any]) -> Any:
+        """The `arguments` were read from the caller's `leaves`."""
+        entry = self.entry
+        if entry.writes:
+            write_back.check(entry.writes, leaves, arguments, [found[i] for i in self.used])
+        hidden = [
             how.argument(view.of(found[slot]) if view else found[slot]) if how else fixed
             for slot, view, how, fixed in self.hidden
         ]
+        return entry.nested(entry.run([*arguments, *hidden], leaves))
 
 
 class Trace:
@@ -79,15 +87,17 @@ class Trace:
         self._passes_arrays = bool(varies or passes_arrays)
         self._changing_numbers = capture.changing_numbers() if varies else []
         self._finishers = [(i, x) for i, x in capture.stored.finishers.items() if x]
-        returned = count_returned(self.results)
-        self._sharing = [] if returned is None else capture.stored.sharing(returned)
+        self._sharing = capture.stored.sharing(count_returned(self.results))
+        params, written = self.function.params, capture.stored.written
+        self._writes = [write_back.Write(i, r, params[i].name) for i, r in written.items()]
+        self._used = capture.used if written else []
 
     def has_results_of(self, other: "Trace", sizes: Mapping[str, int]) -> bool:
         """Whether, at these sizes, both return and print values of the same types and nesting."""
 
         def outward(x: Trace) -> Any:
             types = [substitute(type, sizes) for type in x.function.result_types]
-            return x.results, x._lines, types, [i for i, _ in x._finishers]
+            return x.results, x._lines, types, [i for i, _ in x._finishers], x._writes
 
         return bool(outward(self) == outward(other))
 
@@ -116,7 +126,14 @@ class Trace:
         has_checks = self._lines and function.has_effect
         printing = with_hidden(self._whole, constants, passed) if has_checks else None
         entry = Entry(
-            runner, self.results, as_numpy, self._lines, printing, self._finishers, self._sharing
+            runner,
+            self.results,
+            as_numpy,
+            self._lines,
+            printing,
+            self._finishers,
+            self._sharing,
+            self._writes,
         )
         return Found(
             entry, [(constants[i], how) for i, how in passed.items()], runner.device, constants
@@ -148,6 +165,7 @@ class Trace:
         """Gives what makes a `Guarded`, which may be done long after the outside has changed."""
         slots = {k: guards.slot_of(self._loans[k].source) for k in self._live}
         held = {k: x.constant.copy("K") for k, x in self._loans.items() if k not in slots}
+        used = list(map(guards.slot_of, self._used))
         fixed: dict[Hashable, tuple[np.ndarray, Argument]] = {}
 
         def guarded(found: Found) -> Guarded:
@@ -161,7 +179,7 @@ class Trace:
                     fixed[key] = x, to_device(array, device) if device else array.copy()
                 return Hidden(fixed=fixed[key][1])
 
-            return Guarded(found.entry, guards, [hidden(*x) for x in found.passed])
+            return Guarded(found.entry, guards, [hidden(*x) for x in found.passed], used)
 
         return guarded
 

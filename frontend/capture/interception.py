@@ -147,8 +147,8 @@ class Interceptor:
 
 def _id(watch: Watch, x: Any, /) -> int:
     x = watch.written.original(x)
-    if isinstance(x, MutableTracer) and x._lent:
-        raise TraceError(f"cannot take the id of {x._lent}", "pass a name or a number for it")
+    if isinstance(x, MutableTracer) and x._callers:
+        raise TraceError(f"cannot take the id of {x._callers}", "pass a name or a number for it")
     if x in watch.outside:  # Guards would let another like it take its place.
         watch.cast_doubt("takes an id")
     return id(x)

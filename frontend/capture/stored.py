@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from edgewise.frontend.mutation.views import STRIDED, View
 from edgewise.ir.builder import current
 from edgewise.ir.core import Value
 from edgewise.ir.dims import Symbolic
+from edgewise.ir.errors import TraceError
 from edgewise.ir.interpreter import evaluate
 
 
@@ -82,9 +83,16 @@ def _as_view(view: View, parent: np.ndarray) -> np.ndarray | None:
     return functools.reduce(lambda array, op: evaluate(op, [array], {})[0], view.path, parent)
 
 
+def _refuse_named_sizes(view: View) -> None:
+    """`_as_view` is not told the sizes of its call."""
+    steps = [op.attrs for op in view.path or ()] if view.index is None else view.index
+    if Symbolic in map(type, trees.leaves(steps)):
+        raise TraceError("it returns a view whose place is made from a size")
+
+
 def _part_of(view: View, whole: Callable[..., Any], own: int, results: Sequence[Any]) -> Any:
     parent = whole(results)
-    part = _as_view(view, parent) if type(parent) is np.ndarray else None
+    part = _as_view(view, parent) if isinstance(parent, np.ndarray) else None
     return results[own] if part is None and own >= 0 else part
 
 
@@ -105,17 +113,21 @@ class Stored:
         watch: Watch,
         changed: Iterable[Fact],
         arguments: Sequence[Any],
+        written: Mapping[int, Tracer],
         returned: Sequence[Any],
         results: list[Value],
     ) -> None:
+        """`written` has the parameters that the function has written into, by their positions."""
         self._watch, self._results = watch, results
         self._places = [place for fact in changed for place in fact.places()]
         self._arguments = {id(x): i for i, x in enumerate(arguments) if type(x) is not tuple or x}
         self._positions = {id(x): i for i, x in enumerate(returned)}
         self._returned = returned
-        self._kept = [*arguments, *returned]  # Their ids must stay theirs.
+        self._kept = [*arguments, *written.values(), *returned]  # Their ids must stay theirs.
         self.count = 0
         self.finishers = dict(enumerate(map(finisher, returned)))
+        self.written = {i: self._result_for(x) for i, x in written.items()}
+        """The result that has each one's new elements."""
         for fact in watch.outside.facts:  # Such as a Queue, whose changes no fact shows.
             if isinstance(fact, facts.Pickle):
                 self._places += facts.places_in(attributes_of(fact.holder) or {}, facts.NUMBERS)
@@ -125,13 +137,17 @@ class Stored:
             self._keep(record.msg)
         _Replacing(watch.outside, self._keep, self._arguments).within(self._places)
 
-    def sharing(self, first_kept: int) -> list[tuple[int, Callable[[Sequence[Any]], Any]]]:
-        """For the results that are one of those from `first_kept` on, or a view of one."""
-        kept = {id(x): i for i, x in enumerate(self._returned) if i >= first_kept}
+    def sharing(self, first_kept: int | None) -> list[tuple[int, Callable[[Sequence[Any]], Any]]]:
+        """For the results that are a written argument, one from `first_kept` on, or their views."""
+        stored = [] if first_kept is None else list(enumerate(self._returned))[first_kept:]
+        kept = {id(x): i for i, x in stored}
+        written = set(self.written.values())
+        kept |= {key: i for key, i in self._positions.items() if i in written}
 
         def source(x: Any, own: int) -> Callable[[Sequence[Any]], Any] | None:
             view = getattr(x, "_view", None)
             if isinstance(view, View) and (whole := source(view.parent, -1)):
+                _refuse_named_sizes(view)
                 return functools.partial(_part_of, view, whole, own)
             return operator.itemgetter(kept[id(x)]) if kept.get(id(x), own) != own else None
 
@@ -148,11 +164,16 @@ class Stored:
         if isinstance(x, Tracer) and current().sees(x._held):
             self.count += 1
             self._kept.append(x)
-            if id(x) not in self._arguments and id(x) not in self._positions:
-                self.finishers[len(self._results)] = finisher(x)
-                self._positions[id(x)] = len(self._results)
-                self._results.append(x._value)
+            if id(x) not in self._arguments:
+                self._result_for(x)
         return x
+
+    def _result_for(self, x: Tracer) -> int:
+        if id(x) not in self._positions:
+            self.finishers[len(self._results)] = finisher(x)
+            self._positions[id(x)] = len(self._results)
+            self._results.append(x._value)
+        return self._positions[id(x)]
 
     def settle(self, arguments: Sequence[Any], results: list[Any]) -> None:
         """Puts real values where traced ones were left, and into the arrays written."""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from edgewise.frontend.capture import facts
+from edgewise.frontend.capture.effects import Effect
 from edgewise.frontend.capture.facts import Fact
 from edgewise.frontend.capture.kinds import LOCKS, Kind, kind_of
 from edgewise.frontend.capture.refusals import final_refusals
@@ -35,6 +36,7 @@ class Parameter(NamedTuple):
     weak: bool = False
     meaning: Meaning | None = None
     """For an argument whose class is not NumPy's array."""
+    is_writable: bool = False
 
 
 class Traced(NamedTuple):
@@ -62,6 +64,8 @@ def _tracers(builder: Builder, parameters: Iterable[Parameter]) -> list[MutableT
     for p in parameters:
         check_shape(f"argument {p.name}", p.type.shape)
         x = MutableTracer(builder.param(p.type, p.name), p.weak, lent=f"the argument {p.name}")
+        if p.is_writable:
+            x._lent = ""
         tracers.append(p.meaning.put_on(x) if p.meaning else x)
     return tracers
 
@@ -78,7 +82,7 @@ class Capture:
     traced: Traced
     stored: Stored
     failure: Exception | None
-    """What the function raised after it had printed or stored traced values."""
+    """What the function raised after it had printed, stored or written traced values."""
 
     def __init__(
         self,
@@ -113,11 +117,14 @@ class Capture:
                 self.abandon()
             raise
         self.effects = self.watch.outside.all_effects(self.changed)
-        self.obstacle = next(iter(self.effects), self.watch.outside.doubt)
+        raises = None if self.failure is None else Effect(f"raises {self.failure!r}", None)
+        self.obstacle = next(iter(self.effects), self.watch.outside.doubt or raises)
         """Why the function has to be traced again at its next call, if it has to."""
 
     def _trace(self, builder: Builder, fn: Callable[..., Any], name: str) -> None:
         watch, arguments = self.watch, _tracers(builder, self._parameters)
+        pairs = enumerate(zip(self._parameters, arguments, strict=True))
+        before = {i: x._held for i, (p, x) in pairs if p.is_writable}
         watch.start()
         result, self.failure = None, None
         try:
@@ -133,11 +140,13 @@ class Capture:
             watch.printer.refuse_markers(leaf)
         self.changed = watch.outside.changed()
         if self._live:
-            self.stored = Stored(watch, self.changed, self._given, trees.flatten(result)[0], values)
+            written = {i: arguments[i] for i, x in before.items() if arguments[i]._value is not x}
+            returned = trees.flatten(result)[0]
+            self.stored = Stored(watch, self.changed, self._given, written, returned, values)
             self._refuse_under_lock()
         if self.failure is None:
             watch.printer.refuse_unprinted()
-        elif not (self.stored.count or watch.printer.is_waiting):
+        elif not (self.stored.count or self.stored.written or watch.printer.is_waiting):
             raise self.failure
         self.traced = Traced(builder.finish(values, name), structure, [])
 
@@ -187,6 +196,13 @@ class Capture:
         """The arrays outside that the function has changed, or that it will when it runs."""
         by_numpy = [fact.holder for fact in self.changed if isinstance(fact, facts.Bytes)]
         return [*by_numpy, *(array for array, _ in self.watch.written.tracers.values())]
+
+    @property
+    def used(self) -> list[Any]:
+        """The arrays outside whose elements the function reads."""
+        noted = self.watch.outside.facts
+        read = [fact.holder for fact in noted if isinstance(fact, facts.Bytes | facts.Buffer)]
+        return [*read, *(loan.source for loan in self.watch.loans.by_constant.values())]
 
     def replacements(self) -> dict[int, np.ndarray]:
         return self.watch.loans.before_writes(self.changed)

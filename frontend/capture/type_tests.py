@@ -63,11 +63,11 @@ def having(x: Any, name: str) -> Any:
 def is_same(a: Any, b: Any) -> bool:
     """`a is b`. An argument may be any array of its type that the caller has."""
     for x, y in ((a, b), (b, a)) if a is not b else ():
-        is_argument = isinstance(x, MutableTracer) and x._lent and not x._is_scalar
-        is_callers = type(y) is np.ndarray or (isinstance(y, MutableTracer) and y._lent)
+        is_argument = isinstance(x, MutableTracer) and x._callers and not x._is_scalar
+        is_callers = type(y) is np.ndarray or (isinstance(y, MutableTracer) and y._callers)
         if is_argument and is_callers and (x.shape, x.dtype) == (y.shape, y.dtype):
             raise TraceError(
-                f"cannot tell whether {x._lent} is this very array",
+                f"cannot tell whether {x._callers} is this very array",
                 "pass None or a bool to say so",
             )
     if a is not b and Symbolic in (type(a), type(b)) and {type(a), type(b)} <= {Symbolic, int}:

@@ -7,11 +7,18 @@ import numpy as np
 
 from edgewise.frontend.core.array import ArrayLike
 from edgewise.frontend.core.dispatch import bind, named, traceable
-from edgewise.frontend.core.operands import PYTHON_DTYPES, common_dtype, operand, value
+from edgewise.frontend.core.operands import (
+    PYTHON_DTYPES,
+    common_dtype,
+    operand,
+    swapped_types,
+    value,
+)
 from edgewise.frontend.core.scalars import python_number
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation.memory import InMemory
 from edgewise.frontend.mutation.selection import Selection
+from edgewise.frontend.mutation.views import View, owner_of
 from edgewise.frontend.numpy.creation import check_device
 from edgewise.frontend.numpy.layout import stack
 from edgewise.ir import dtypes
@@ -43,6 +50,10 @@ def array(
         x._is_scalar = False
         x._contiguous |= order == "C" or not is_array or object._contiguous
         x._contiguous &= order != "F" or x.ndim < 2
+    elif dtype is not None and x.dtype in swapped_types() and owner_of(x)._callers:
+        # NumPy copies if the byte orders differ, and a tracer's type does not show its own.
+        whole, x = x, x.copy("K")
+        x._view = View(whole, whole._value, None, None)
     elif order == "F" or (order == "C" and not x._contiguous):
         # Whether this copies depends on the order in memory, just as it does for ravel.
         x = x.T.ravel().reshape(x.shape[::-1]).T if order == "F" else x.ravel().reshape(x.shape)
@@ -134,4 +145,5 @@ def item_of(items: list[Any] | tuple[Any, ...], index: Tracer) -> Any:
     if found.ndim:
         found = found.copy()
         found._lent = f"the item of a {type(items).__name__} that a traced index picks"
+        found._callers = found._lent
     return python_number(found) if all(type(x) in PYTHON_DTYPES for x in items) else found

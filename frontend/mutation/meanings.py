@@ -82,8 +82,8 @@ def meaning_of(data: Any) -> Meaning | None:
     kind = type(data)
     if kind in (np.ndarray, np.memmap) and not data.dtype.isnative:
         return _Swapped(np.ndarray, data.flags.c_contiguous)
-    if kind is np.ndarray and (data.ndim == 0 or not data.flags.c_contiguous):
-        return Meaning(kind)
+    if kind in (np.ndarray, np.memmap) and (data.ndim == 0 or not data.flags.c_contiguous):
+        return Meaning(np.ndarray)
     if kind is ForeignTracer:
         return data._meaning
     is_plain = kind in _PLAIN or issubclass(kind, Array | np.generic)

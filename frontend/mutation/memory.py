@@ -20,12 +20,14 @@ class Source(Protocol):
 class InMemory(Tracer):
     """After a write, to it or to what it is a view of, it stands for another value."""
 
-    __slots__ = ("_contiguous", "_home", "_is_scalar", "_lent", "_view")
+    __slots__ = ("_callers", "_contiguous", "_home", "_is_scalar", "_lent", "_view")
 
     def __init__(self, value: Value, weak: bool = False, *, lent: str = "") -> None:
         super().__init__(value, weak)
-        self._lent = lent
+        self._callers = lent
         """What to call it, if its memory is the caller's."""
+        self._lent = lent
+        """The same, unless it may be written all the same, as an argument of `jit` may."""
         self._home = context.builder
         self._view: Source | None = None
         self._is_scalar = value.rank == 0

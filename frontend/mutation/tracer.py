@@ -189,7 +189,7 @@ class MutableTracer(InMemory):
         result = super().astype(dtype, **options)
         if copy or self._weak or result.dtype != self.dtype:
             return result
-        return conversions.asarray(self, order=options.get("order")) if self.ndim else self
+        return conversions.asarray(self, dtype, options.get("order")) if self.ndim else self
 
     def item(self, *index: Any) -> Tracer:
         """One element, which from here on promotes as a Python number does."""

@@ -71,7 +71,7 @@ class View:
 
     def write(self, x: InMemory, new: Value) -> None:
         if self.path is None:
-            owner = _owner(x)
+            owner = owner_of(x)
             store(owner, owner._held)  # Refuses, if the owner may not change.
             owner._view, x._view, x._held = _Doubtful(), None, new
             return
@@ -124,6 +124,13 @@ class OnHost:
         buffers.demand_traced(self._array)
 
 
+class Passed(OnHost):
+    """A NumPy array as it was when it was passed to a jitted function in a trace."""
+
+    def read(self, x: InMemory) -> Value:
+        return x._held
+
+
 def _in_doubt(reason: str) -> TraceError:
     return TraceError(
         f"cannot use this array: {reason}, and whether NumPy shares the two depends on their "
@@ -132,7 +139,7 @@ def _in_doubt(reason: str) -> TraceError:
     )
 
 
-def _owner(x: InMemory) -> InMemory:
+def owner_of(x: InMemory) -> InMemory:
     while isinstance(x._view, View):
         x = x._view.parent
     return x
@@ -152,7 +159,7 @@ def store(x: InMemory, new: Value) -> None:
         raise TraceError(f"cannot write into the scalar {x._type}", "assign to its name instead")
     elif x._lent:
         raise TraceError(
-            f"cannot write into {x._lent}: the caller's arrays never change",
+            f"cannot write into {x._lent}: the change could not be handed back",
             "copy it first, with x = x.copy(), or write x = x + y for x += y",
         )
     elif x._home is not context.builder:

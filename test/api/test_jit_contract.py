@@ -143,9 +143,8 @@ def test_an_inner_jit_traces_numpy_input_too(jit):
 
     table = np.ones(2)
     assert_same(jit(lambda y: bump(table) + y)(1.0), np.array([1.0, 3.0]))
-    with pytest.raises(ew.TraceError, match="cannot write into an argument"):
-        jit(lambda y: bump_in_place(table))(1.0)
-    assert_same(table, np.ones(2))
+    jit(lambda y: bump_in_place(table))(1.0)
+    assert_same(table, np.full(2, 2.0))
 
 
 def test_a_donated_array_is_gone_and_the_others_stay(jit):

@@ -270,21 +270,6 @@ def test_agrees_with_numpy(fn):
     assert_agrees(fn, X, INDEX)
 
 
-@refused("cannot write into the argument x")
-def an_argument(x, i):
-    x += 1
-
-
-@refused("cannot write into the argument x")
-def a_view_of_an_argument(x, i):
-    np.asarray(x)[1:].reshape(-1)[0] = 1
-
-
-@refused("cannot write into the argument i")
-def an_argument_as_out(x, i):
-    np.negative(i, out=i)
-
-
 @refused("cannot write into the argument a")
 def the_argument_of_a_transformed_function(x, i):
     ew.vmap(lambda a: a.fill(0))(x * 2)
