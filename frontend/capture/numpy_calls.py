@@ -1,5 +1,6 @@
 """Sends to edgewise the calls of NumPy that it would not dispatch, and notes what the rest read."""
 
+import functools
 import math
 from collections import deque
 from typing import Any
@@ -13,7 +14,7 @@ from edgewise.frontend.core.observer import listening
 from edgewise.frontend.core.operands import operand, value
 from edgewise.frontend.core.table import table
 from edgewise.frontend.core.tracer import Tracer
-from edgewise.frontend.mutation import buffers, conversions, writes
+from edgewise.frontend.mutation import buffers, conversions, draws, writes
 from edgewise.frontend.mutation.foreign import ForeignTracer, plain
 from edgewise.frontend.mutation.masked import Positions
 from edgewise.frontend.mutation.selection import Selection
@@ -72,8 +73,8 @@ def _call_traced(
     watch: Watch, fn: Any, given: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
     owner = given[0]
-    if getattr(fn, "__name__", "") == "shuffle":
-        return _shuffle(fn, *args, **kwargs)
+    if drawing := draws.traced_form(owner, getattr(fn, "__name__", "")):
+        return drawing(functools.partial(_draw, watch, owner), *args, **kwargs)
     if isinstance(fn, np.vectorize):
         return vectorize(fn, *args, **kwargs)
     if (fn is np.prod or fn is np.sum) and len(given) == 2 and _is_shape(given[1]):
@@ -121,12 +122,11 @@ def is_view_of(x: Any, array: Any) -> bool:
     return isinstance(x, np.ndarray) and buffers.owner_of(x) is buffers.owner_of(array)
 
 
-def _shuffle(fn: Any, /, x: Any, axis: int = 0) -> None:
-    """NumPy's own would swap two views of x, and so lose a row. Positions take the same draws."""
-    if not isinstance(x, MutableTracer):
-        return fn(x)
-    fn(order := np.arange(int(x.shape[axis])))
-    x[...] = np.take(x, order, axis)
+def _draw(watch: Watch, generator: Any, method: str, /, *args: Any, **kwargs: Any) -> Any:
+    if method != "shuffle":  # That one changes its very list.
+        watch.uses.used([args, kwargs])
+        args = with_numbers(args)
+    return getattr(generator, method)(*args, **kwargs)
 
 
 def _stacked(x: Any) -> Any:

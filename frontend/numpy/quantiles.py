@@ -24,8 +24,10 @@ from edgewise.frontend.numpy.elementwise.arithmetic import ceil, floor, round
 from edgewise.frontend.numpy.elementwise.clipping import clip
 from edgewise.frontend.numpy.elementwise.logic import isfinite, isinf, isnan, where
 from edgewise.frontend.numpy.layout import concat
+from edgewise.frontend.numpy.weighted_quantiles import weighted_quantile
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.dtypes import DType
+from edgewise.ir.errors import ShapeError
 from edgewise.ir.ops.rules import (
     check_choice,
     check_dtype,
@@ -162,18 +164,24 @@ def quantile_of(
     method: str = "linear",
     keepdims: bool = False,
     kept: ArrayLike = None,
+    weights: ArrayLike = None,
 ) -> Array:
     """NumPy's quantile or percentile of that name, over the elements that a mask has `kept`."""
     check_choice(name, "method", method, _METHODS)
     whole, skips_nan = 100 if "percentile" in name else 1, name.startswith("nan")
-    samples, given = _samples(a, axis, skips_nan, kept), concrete_if_known(q)
+    given = concrete_if_known(q)
     in_range = (given >= 0) & (given <= whole)
     require(in_range, "BoundsError", f"{name} has a q out of range", f"use 0 to {whole}")
+    share = array(q, dtypes.f32 if value(q).dtype == dtypes.bf16 else None) / whole
+    if weights is not None:
+        if method != "inverted_cdf":
+            raise ShapeError(f"{name} takes no weights for {method!r}", 'use method="inverted_cdf"')
+        return weighted_quantile(a, share, axis, weights, keepdims, skips_nan)
+    samples = _samples(a, axis, skips_nan, kept)
     if method == "linear" and whole == 1 and value(q).dtype not in dtypes.INEXACT:
         method = "lower"
     if not skips_nan or (method in _ELEMENT_AT and samples.columns.dtype not in dtypes.FLOAT):
         check_not_empty(name, value(a).type, as_axes(value(a), axis), "middle")
-    share = array(q, dtypes.f32 if value(q).dtype == dtypes.bf16 else None) / whole
     position = _position(samples.size, share[(...,) + (None,) * samples.size.ndim], method)
     below = array(floor(position), dtypes.i64)
     if method in _ELEMENT_AT:
@@ -194,8 +202,9 @@ def _quantiles(name: str, whole: int) -> Any:
         *,
         method: str = "linear",
         keepdims: bool = False,
+        weights: ArrayLike = None,
     ) -> Array:
-        return quantile_of(name, a, q, axis, method, keepdims)
+        return quantile_of(name, a, q, axis, method, keepdims, weights=weights)
 
     return array_function(
         named(function, name, f"The quantiles at q, from 0 to {whole}, by one of NumPy's methods.")

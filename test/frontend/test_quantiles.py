@@ -1,5 +1,7 @@
 """Quantiles pick NumPy's elements, and no intermediate spoils them."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -88,3 +90,41 @@ def test_masked_rows_with_nan(jit):
 def test_a_mask_that_keeps_nothing_is_an_error(jit):
     with pytest.raises(ew.ShapeError, match="keeps nothing"):
         jit(lambda x: np.quantile(x[x > 9], 0.5, method="lower"))(np.arange(3))
+
+
+@pytest.mark.parametrize("name", ["quantile", "percentile", "nanquantile", "nanpercentile"])
+def test_weights_pick_numpys_elements(jit, name):
+    def weighted(x, q, w, tenths):
+        f = functools.partial(getattr(np, name), method="inverted_cdf")
+        return [
+            f(x, q, weights=w),
+            f(x, q[3], 0, weights=w > 0, keepdims=True),
+            f(x, q.astype(np.float32), -1, weights=w / 3),
+            f(x[0], q, weights=tenths),
+            f(w, q, 1, weights=tenths if "nan" not in name else w + 1),
+            f(x[2], 0, weights=w[2]),
+        ]
+
+    rng = np.random.default_rng(0)
+    x, w = rng.permutation(120).reshape(3, 40).astype(np.float32), rng.integers(0, 3, (3, 40))
+    w[0], w[2, x[2].argmin()], x[1, 1:], x[:, 5] = 1, 0, np.nan, [1.5, np.nan, 200]
+    w[1, 0] = 1
+    q = np.arange(41) / 40 * (100 if "percent" in name else 1)
+    if "nan" not in name:
+        x[1, 1:-1] = 0.5 - np.arange(38)
+    given = x, q, w, np.full(40, 0.1)
+    for got, want in zip(jit(weighted)(*given), weighted(*given), strict=True):
+        np.testing.assert_array_equal(got, want, strict=True)
+
+
+def test_bad_weights_raise(jit):
+    median = jit(lambda x, w, m="inverted_cdf": np.quantile(x, 0.5, method=m, weights=w))
+    for bad in [1, -1], [0, 0], [1, np.nan], [1, np.inf]:
+        with pytest.raises(ew.NumericsError, match="weight"):
+            median(np.ones(2), np.array(bad, float))
+    with pytest.raises(ValueError, match="no weights for 'linear'"):
+        median(np.ones(2), np.ones(2), "linear")
+    with pytest.raises(ValueError, match="cannot weigh"):
+        median(np.ones(2), np.ones(3))
+    with pytest.raises(TypeError, match="needs an axis"):
+        median(np.ones((2, 2)), np.ones(2))
