@@ -12,7 +12,7 @@ from edgewise.ir.imports import uninterrupted
 from edgewise.runtime import forks
 
 if TYPE_CHECKING:
-    from edgewise.lowering.native.launch import Kernel
+    from edgewise.lowering.native.launch import Loadable
 
 _lock = threading.Lock()
 _tasks: dict[str, int] = {}
@@ -48,7 +48,7 @@ def are_usable() -> bool:
         return _imports() is not None
 
 
-def load(kernel: Kernel) -> int:
+def load(kernel: Loadable) -> int:
     """Makes the kernel known to XLA, and returns the address of its task."""
     from edgewise.runtime.native import compiler, loader
 

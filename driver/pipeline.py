@@ -28,6 +28,7 @@ from edgewise.passes.targets.cpu import schedule_cpu
 from edgewise.passes.targets.cpu.tiling import tiling
 from edgewise.passes.targets.native.lending import lendable
 from edgewise.passes.targets.native.lookups import form_gathers
+from edgewise.passes.targets.native.loops import form_loops
 from edgewise.passes.targets.native.maps import form_maps
 from edgewise.passes.targets.native.schedule import form_kernels
 from edgewise.passes.targets.native.sums import form_sums
@@ -160,6 +161,11 @@ def schedule_native(function: Function, offered: Mapping[int, Strides]) -> Funct
     """Products and what is made of windows are tiled first, so that a kernel takes each tile."""
     function = tiling(bool(offered))(tile_windows(function, spares_views=True))
     return schedule_cpu(_if_usable(form_kernels(function, offered), function))
+
+
+def add_loop_kernels(module: Module) -> None:
+    formed = form_loops(module.function, module.convention.offered)
+    module.function = _if_usable(formed, module.function)
 
 
 def add_map_kernels(module: Module) -> None:

@@ -143,7 +143,7 @@ _XLA = {
 
 
 def _for_xla(
-    scheduling: Pass, on_cpu: bool = False, fusing: Sequence[Pass] = (), usual_device: str = "cpu"
+    *scheduling: Pass, on_cpu: bool = False, fusing: Sequence[Pass] = (), usual_device: str = "cpu"
 ) -> list[Pass]:
     def is_for_one_cpu(module: Module) -> bool:
         """Values are stored by a branch, for which XLA's partitioner would gather the shards."""
@@ -157,7 +157,7 @@ def _for_xla(
     return [
         *CANONICAL,
         *_SLIDE,
-        scheduling,
+        *scheduling,
         _TILE_WINDOWS,
         rewrite("xla-long-products", long_products),
         rewrite("xla-few-updates", few_updates),
@@ -187,10 +187,12 @@ CPU = Target(
 )
 # XLA cannot partition a kernel, so on a mesh there are only those that select from a shard.
 _MAPS = Pass("form-maps", pipeline.add_map_kernels, lambda m: not m.convention.is_partitioned)
+_LOOPS = Pass("form-loops", pipeline.add_loop_kernels, lambda m: not m.convention.is_partitioned)
+_SCHEDULE_NATIVE = schedule("schedule-native", pipeline.schedule_native)
 NATIVE = Target(
     "native",
     [
-        *_for_xla(schedule("schedule-native", pipeline.schedule_native), True, [_MAPS]),
+        *_for_xla(_LOOPS, _SCHEDULE_NATIVE, on_cpu=True, fusing=[_MAPS]),
         Pass("lend-arguments", pipeline.lend_arguments, lambda m: bool(m.convention.offered)),
     ],
     "xla",

@@ -11,6 +11,7 @@ from edgewise.ir.ops.creation import (
 )
 from edgewise.ir.ops.cumulative import cumsum, prefixes, running
 from edgewise.ir.ops.elementwise import (
+    ELEMENTARY,
     abs_, add, and_, atan2, bitcast, cast, ceil, complex_, convert, cos, div, eq, exp, expm1, floor,
     ge, gt, imag, is_nan, le, log, log1p, lt, maximum, minimum, mul, multiply_add, ne, neg, not_,
     or_, pow_, real, reinterpret, rem, round_, select, shift_left, shift_right, shortcut, sign, sin,

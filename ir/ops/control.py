@@ -134,19 +134,25 @@ def _inline_body(*values: Value, body: Function, **_: Any) -> list[Value]:
 
 _FAMILIES = [
     *("reduce", "top_k", "sort", "kth", "network", "sum", "scan", "segments"),
-    *("search", "take", "gather", "map", "scatter", "tally"),
+    *("search", "take", "gather", "map", "scatter", "tally", "loop"),
 ]
 
 
 @define("kernel", Trait.OPAQUE)
 def kernel(
-    *operands: TensorType, family: str, pieces: int = 1, in_place: Axes = (), body: Function
+    *operands: TensorType,
+    family: str,
+    pieces: int = 1,
+    in_place: Axes = (),
+    checked: bool = False,
+    body: Function,
 ) -> list[TensorType]:
     """Runs `body`, for which the `native` target has machine code. No rewrite enters it.
 
     `family` names the kind of loop. A map's results may be several `pieces`, which differ only in
     their shapes and operands. `in_place` has for each result the operand that it may overwrite,
-    or -1.
+    or -1. If it is `checked`, its first three operands and results are the status of the run-time
+    checks, and its other results hold anything once that shows a failure.
     """
     check_choice("kernel", "family", family, _FAMILIES)
     check_same_types("kernel's body", operands, body.param_types)

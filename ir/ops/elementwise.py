@@ -213,6 +213,9 @@ atan2 = elementwise(
     _in_float32(lambda g, y, a, b: -g * _over_squared_length(a, a, b)),
 )
 
+ELEMENTARY = (exp, expm1, log, log1p, sin, cos, tanh, atan2, pow_)
+"""Libraries differ in the last bits of these. Each has its name in C."""
+
 
 # Comparison
 

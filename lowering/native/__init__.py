@@ -4,7 +4,18 @@ from collections.abc import Mapping
 
 from edgewise.ir.core import Op
 from edgewise.ir.strides import Strides
-from edgewise.lowering.native import kth, lookups, maps, network, reduce, sort, sums, tally, top_k
+from edgewise.lowering.native import (
+    kth,
+    lookups,
+    loops,
+    maps,
+    network,
+    reduce,
+    sort,
+    sums,
+    tally,
+    top_k,
+)
 from edgewise.lowering.native.launch import Launch
 from edgewise.lowering.native.nest import Buffers
 
@@ -23,6 +34,7 @@ _FAMILIES = {
     "gather": lookups.plan_gather,
     "map": maps.plan_map,
     "scatter": maps.plan_scatter,
+    "loop": loops.plan,
 }
 
 

@@ -165,6 +165,9 @@ class Register:
         bits = self.code.llvm.bitcast(self.value, llvm.IntType(self.width))
         return Register(self.code, self.code.llvm.zext(bits, type_of(i64)))
 
+    def all(self) -> Register:
+        return self.mask().equals(2**self.width - 1)
+
     def half(self, which: int) -> Register:
         return self._shuffled(range(which * self.width // 2, (which + 1) * self.width // 2))
 
@@ -234,7 +237,8 @@ class Code:
         return Register(self, value, lanes[0].dtype, len(lanes))
 
     def iota(self, width: int) -> Register:
-        return self.vector([self.constant(lane) for lane in range(width)])
+        lanes = list(range(width)) if width > 1 else 0
+        return Register(self, type_of(i64, width)(lanes), i64, width)
 
     def variable(self, initial: Operand) -> Variable:
         return Variable(self.alike(initial)[0])
@@ -247,32 +251,45 @@ class Code:
     def on_stack(self, words: int) -> Register:
         return self.address_of(self.reserve(llvm.ArrayType(type_of(i64), words)))
 
+    def array_on_stack(self, size: int, dtype: DType) -> Any:
+        array = self.reserve(llvm.ArrayType(type_of(dtypes.u8 if dtype == bool_ else dtype), size))
+        return self._stack.bitcast(array, POINTER)
+
     def address_of(self, pointer: Any) -> Register:
         return Register(self, self.llvm.ptrtoint(pointer, type_of(i64)))
 
     def table(self, name: str, content: bytes) -> Register:
+        return self.address_of(self.constant_bytes(name, content))
+
+    def constant_bytes(self, name: str, content: bytes) -> Any:
         module = self.function.module
         if name not in module.globals:
             type = llvm.ArrayType(llvm.IntType(8), len(content))
             table = llvm.GlobalVariable(module, type, name)
             table.initializer, table.linkage = type(bytearray(content)), "internal"
             table.global_constant = True
-        return self.address_of(module.globals[name])
+        return self._stack.bitcast(module.globals[name], POINTER)
 
     def pointer(self, address: Register) -> Any:
         return self.llvm.inttoptr(address.value, POINTER)
 
     def load(self, address: Register, dtype: DType = i64, width: int = 1) -> Register:
-        """No alignment is assumed, here or in `store`."""
+        return self.load_from(self.pointer(address), dtype, width)
+
+    def load_from(self, pointer: Any, dtype: DType, width: int) -> Register:
+        """No alignment is assumed, here or in a store."""
         if dtype == bool_:
-            return self.load(address, dtypes.u8, width).cast(bool_)
-        value = self.llvm.load(self.pointer(address), typ=type_of(dtype, width), align=1)
+            return self.load_from(pointer, dtypes.u8, width).cast(bool_)
+        value = self.llvm.load(pointer, typ=type_of(dtype, width), align=1)
         return Register(self, value, dtype, width)
 
     def store(self, address: Register, item: Operand) -> None:
+        self.store_to(self.pointer(address), item)
+
+    def store_to(self, pointer: Any, item: Operand) -> None:
         (x,) = self.alike(item)
         x = x.cast(dtypes.u8) if x.dtype == bool_ else x
-        self.llvm.store(x.value, self.pointer(address), align=1)
+        self.llvm.store(x.value, pointer, align=1)
 
     def prefetch(self, address: Register) -> None:
         """It cannot fault, wherever the address points."""
@@ -310,6 +327,12 @@ class Code:
 
     def when(self, condition: Register) -> Any:
         return self.llvm.if_then(condition.value)
+
+    def usually(self, condition: Register) -> Any:
+        return self.when(condition.intrinsic("expect", True))
+
+    def rarely(self, condition: Register) -> Any:
+        return self.when(condition.intrinsic("expect", False))
 
     def either(self, condition: Register) -> Any:
         """Gives two more context managers, one for each branch."""

@@ -1,5 +1,6 @@
-"""LLVM's instructions for our elementwise ops. Each gives the interpreter's bits."""
+"""LLVM's code for our elementwise ops. All but the C library's give the interpreter's bits."""
 
+import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence
 
@@ -10,7 +11,7 @@ from edgewise.ir.dtypes import DType, f32, i32, u16, u32
 from edgewise.ir.formulas import Formula
 from edgewise.ir.record import OpDef
 from edgewise.ir.types import TensorType
-from edgewise.lowering.native.builder import Code, Register
+from edgewise.lowering.native.builder import Code, Register, type_of
 
 
 def _abs(x: Register) -> Register:
@@ -31,6 +32,26 @@ def _shift_right(x: Register, count: Register) -> Register:
     return _is_short_shift(count).select(x >> count, shifted_out)
 
 
+def _divided(name: str, a: Register, b: Register) -> Register:
+    """The processor would trap on a divisor of 0, and on the least integer over -1."""
+    traps = b.equals(0)
+    if a.is_signed:
+        traps |= b.equals(-1) & a.equals(dtypes.limits(a.dtype)[0])
+    divide = getattr(a.code.llvm, ("s" if a.is_signed else "u") + name)
+    return b.equals(0).select(0, a.like(divide(a.value, traps.select(1, b).value)))
+
+
+def _from_c(name: str, *operands: Register) -> Register:
+    """Calls the C library for each lane."""
+    code, dtype = operands[0].code, operands[0].dtype
+    name += "f" * (dtype == f32)
+    lanes = ([x.lane(n).value for x in operands] for n in range(operands[0].width))
+    found = [Register(code, code.call(name, type_of(dtype), *lane), dtype) for lane in lanes]
+    for attribute in ("readnone", "nounwind"):  # Nothing reads errno.
+        code.function.module.globals[name].attributes.add(attribute)
+    return code.vector(found)
+
+
 _INSTRUCTIONS: dict[OpDef, Callable[..., Register]] = {
     ops.neg: operator.neg,
     ops.abs_: _abs,
@@ -38,7 +59,10 @@ _INSTRUCTIONS: dict[OpDef, Callable[..., Register]] = {
     ops.add: operator.add,
     ops.sub: operator.sub,
     ops.mul: operator.mul,
-    ops.div: operator.truediv,
+    ops.multiply_add: lambda a, b, c: a * b + c,
+    ops.div: lambda a, b: a / b if a.is_float else _divided("div", a, b),
+    ops.rem: lambda a, b: _from_c("fmod", a, b) if a.is_float else _divided("rem", a, b),
+    **{kind: functools.partial(_from_c, kind.name) for kind in ops.ELEMENTARY},
     ops.sqrt: lambda x: x.intrinsic("sqrt"),
     ops.floor: lambda x: x.intrinsic("floor"),
     ops.ceil: lambda x: x.intrinsic("ceil"),
@@ -100,7 +124,7 @@ def converted(x: Register, dtype: DType) -> Register:
     return narrow.cast(u16).bitcast(dtype)
 
 
-def _emit(op: Op, operands: Sequence[Register]) -> Register:
+def emit(op: Op, operands: Sequence[Register]) -> Register:
     first, dtype = operands[0], op.result.dtype
     if op.kind is ops.select:
         return first.select(*operands[1:])
@@ -119,7 +143,7 @@ def evaluate(
     values = {x: register.spread(width) for x, register in given.items()}
     for op in formula.steps:
         if op.operands:
-            values[op.result] = _emit(op, [values[x] for x in op.operands])
+            values[op.result] = emit(op, [values[x] for x in op.operands])
         elif op.result not in values:
             values[op.result] = code.constant(op.attrs["value"], op.result.dtype, width)
     return [values[x] for x in formula.roots]

@@ -13,7 +13,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from llvmlite import ir as llvm
@@ -69,14 +69,25 @@ class Kernel(ABC):
         task = Task(module, f"{self.name}_task")
         self.build(task)
         task.code.leave()
-        handler = Code(module, self.name, "frame", returns=True)
-        address = handler.address_of(task.code.function)
-        handler.leave(handler.invoke(DISPATCH, *handler.params, address, returns=True))
+        add_handler(module, self.name, task)
         return str(module)
 
 
+def add_handler(module: llvm.Module, name: str, task: Task) -> None:
+    handler = Code(module, name, "frame", returns=True)
+    address = handler.address_of(task.code.function)
+    handler.leave(handler.invoke(DISPATCH, *handler.params, address, returns=True))
+
+
+class Loadable(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def llvm_ir(self) -> str: ...
+
+
 class Launch(NamedTuple):
-    kernel: Kernel
+    kernel: Loadable
     plan: np.ndarray
     scratch_bytes: int
 
@@ -89,6 +100,11 @@ def cpu_count() -> int:
 def workers_for(cost: int) -> int:
     """`cost` is in bytes read, or in as many as take that long."""
     return max(1, min(cpu_count(), cost // (TILES_FOR_A_THREAD * TILE_BYTES)))
+
+
+def single_task(scratch_buffer: int) -> np.ndarray:
+    """The plan of a kernel that has no nest, and runs on the calling thread."""
+    return np.array([1, 1, 1, 0, scratch_buffer, 0], np.int64)
 
 
 def launch(

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from edgewise.ir import dtypes, ops
-from edgewise.ir.builder import Builder, copy_op, inline
+from edgewise.ir.builder import Builder, copy_op, inline, region
 from edgewise.ir.calls import is_call
 from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.errors import ERROR_KINDS, EdgewiseError, fill
@@ -59,7 +59,7 @@ def _thread(
             return copy_op(op, operands)
         if is_call(op):
             return inline(op.attrs["body"], operands, build)
-        rule = {ops.check: _check, ops.cond: _cond, ops.while_: _while}.get(op.kind)
+        rule = _RULES.get(op.kind)
         if rule is None:
             message = f"no status can be threaded through {op.kind.name}"
             raise EdgewiseError(message, "run the decompose pass first")
@@ -116,3 +116,19 @@ def _while(
         return tested(_thread(op.attrs["body"], status, [*state, *fixed], failures))
 
     return ops.build_while(lambda go_on, *_: go_on, body, tested([*status, *state]))[1:]
+
+
+def _kernel(
+    op: Op, status: Sequence[Value], operands: Sequence[Value], failures: list[Failure]
+) -> Sequence[Value]:
+    def threaded(*values: Value) -> list[Value]:
+        return _thread(op.attrs["body"], values[:_FIELDS], values[_FIELDS:], failures)
+
+    body, _ = region(threaded, [x.type for x in (*status, *operands)])
+    moved = (i + _FIELDS if i >= 0 else i for i in op.attrs["in_place"])
+    in_place = (*[-1] * _FIELDS, *moved) if op.attrs["in_place"] else ()
+    attrs = {**op.attrs, "in_place": in_place, "checked": True, "body": body}
+    return ops.kernel.many(*status, *operands, **attrs)
+
+
+_RULES = {ops.check: _check, ops.cond: _cond, ops.while_: _while, ops.kernel: _kernel}

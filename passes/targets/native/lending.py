@@ -34,7 +34,7 @@ def _needed_plain(kernel: Op, lent: Mapping[Value, Strides]) -> Iterator[Value]:
     """The parameters that it overwrites, takes as a plain table, or could not view in a shape."""
     body = kernel.attrs["body"]
     yield from (body.params[i] for i in kernel.attrs["in_place"] if i >= 0)
-    for op in body.ops if lent else ():
+    for op in body.ops if lent and kernel.attrs["family"] != "loop" else ():
         if op.kind is ops.scatter:
             yield op.operands[2 if kernel.attrs["family"] == "scatter" else 0]
         elif op.kind is ops.search:

@@ -14,3 +14,5 @@ SMALLEST_MATRIX = 2**18
 """For a product with a vector. XLA is as fast on what one core's cache holds."""
 SMALLEST_GATHERED_BYTES = 2**19
 FEWEST_NETWORK_ROWS = 64
+FEWEST_STEPS = 32
+"""Of a loop, with those of the loops in it."""

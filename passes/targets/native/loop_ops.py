@@ -1,0 +1,78 @@
+"""Restates a loop in the few ops that a loop kernel has code for."""
+
+from __future__ import annotations
+
+from edgewise.ir import dtypes, ops
+from edgewise.ir.core import OPS, Op, Trait, Value
+from edgewise.ir.keys import Order, order_of
+from edgewise.ir.ops.rules import other_axes
+from edgewise.ir.record import with_trait
+from edgewise.passes.legalize import decompose
+from edgewise.passes.legalize.harden import round_once
+from edgewise.passes.rewriter import Replacement, RuleSet
+
+TAKEN = {
+    *with_trait(Trait.ELEMENTWISE),
+    *with_trait(Trait.MOVES),
+    *(ops.constant, ops.iota, ops.pad, ops.concat, ops.gather, ops.scatter),
+    *(ops.reduce, ops.sum_, ops.dot, ops.cumsum, ops.running),
+    *(ops.while_, ops.cond, ops.check),
+}
+
+restate = RuleSet()
+restate.rule(*(x for x in OPS.values() if x.expansion_rule and (x.elementwise or x not in TAKEN)))(
+    decompose.expand
+)
+restate.rule(ops.stop_gradient, ops.with_slope, ops.shortcut)(decompose.drop_annotation)
+restate.rule(ops.max_, ops.min_)(decompose.extreme_by_keys)
+restate.rule(ops.argmax, ops.argmin)(decompose.index_by_variadic_reduce)
+restate.rule(ops.max_with_index, ops.min_with_index)(decompose.pair_by_variadic_reduce)
+restate.rule(ops.reduce)(decompose.apply_init_once)
+restate.rule(ops.search)(decompose.search_by_halving)
+restate.rule(ops.while_)(decompose.count_iterations)
+restate.rule(ops.scan)(decompose.scan_as_while)
+restate.rule(ops.convert)(round_once)
+
+
+@restate.rule(ops.barrier)
+def drop_barrier(op: Op) -> Replacement:
+    """A kernel regroups nothing."""
+    return op.operands
+
+
+def _places(ranks: Value, axis: int) -> Value:
+    """Where a stable sort puts each element: after as many as come before it.
+
+    That takes time by the square, and no branch. The limit on an op's work keeps it to short axes.
+    """
+    shape = (ranks.shape[axis], *ranks.shape)
+    own = range(1, ranks.rank + 1)
+    mine = ops.spread(ranks, shape, own)
+    others = ops.spread(ops.moved(ranks, axis, 0), shape, other_axes([axis + 1], len(shape)))
+    theirs, my = (ops.iota(axis=a, shape=shape, dtype=dtypes.i64) for a in (0, axis + 1))
+    is_before = (others < mine) | (ops.eq(others, mine) & (theirs < my))
+    return ops.sum_(ops.cast(is_before, dtypes.i64), axes=(0,))
+
+
+@restate.rule(ops.sort)
+def sort_by_counting(op: Op) -> Replacement:
+    keys, axis = op.operands[0], op.attrs["axis"]
+    ranks = Order(keys.dtype).rank_of(keys)
+    places = _places(~ranks if op.attrs["descending"] else ranks, axis)
+    return [ops.put_along(ops.zeros_like(x), places, x, axis) for x in op.operands]
+
+
+@restate.rule(ops.top_k)
+def top_k_by_counting(op: Op) -> Replacement:
+    """A scatter drops the places from k on."""
+    (x,), axis = op.operands, op.attrs["axis"]
+    places = _places(~order_of(op).rank_of(x), axis)
+    moved = zip(op.results, (x, ops.iota(axis=axis, shape=x.shape, dtype=dtypes.i64)), strict=True)
+    return [ops.put_along(ops.zeros_like(result), places, y, axis) for result, y in moved]
+
+
+@restate.rule(ops.kth)
+def kth_by_counting(op: Op) -> Replacement:
+    (x, wanted), axis = op.operands, op.attrs["axis"]
+    order = ops.take_along(ops.argsort(x, axis), wanted, axis)
+    return [ops.take_along(x, order, axis), order]
