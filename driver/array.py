@@ -23,9 +23,7 @@ from edgewise.frontend.mutation.sharing import is_basic
 from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.frontend.numpy import creation
 from edgewise.frontend.numpy.creation import astype, check_device
-from edgewise.frontend.numpy.data_dependent import nonzero
 from edgewise.frontend.numpy.elementwise import arithmetic
-from edgewise.frontend.numpy.indexing.subscripts import parse
 from edgewise.ir import builder, dtypes, ops
 from edgewise.ir.context import context
 from edgewise.ir.errors import BackendError, DTypeError, ShapeError
@@ -222,7 +220,7 @@ class DeviceArray(Array):
     def __getitem__(self, index: Any) -> Array:
         if context.builder is not None:
             return super().__getitem__(index)
-        found = super().__getitem__(_without_masks(self._type, array_writes.as_data(self, index)))
+        found = super().__getitem__(array_writes.as_data(self, index))
         if found.ndim and is_basic(index, found):
             array_writes.link(found, self, index)
         return found
@@ -275,20 +273,6 @@ class DeviceArray(Array):
 
 
 add_in_place_operators(DeviceArray, _in_place)
-
-
-def _without_masks(x: TensorType, index: Any) -> Any:
-    """The same subscript with the indices of each mask, whose number is known outside a trace."""
-
-    def is_mask(item: Any) -> bool:
-        return isinstance(item, Array | np.ndarray) and item.dtype == bool and item.ndim > 0
-
-    items = index if isinstance(index, tuple) else (index,)
-    if not any(map(is_mask, items)):
-        return index
-    with builder.Builder():
-        parse(x, index)  # Refuses a mask of the wrong shape.
-    return tuple(part for item in items for part in (nonzero(item) if is_mask(item) else [item]))
 
 
 @functools.cache

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from edgewise.driver.arguments import Argument, any_sharded, shared_device, strides_of, trace_key_of
 from edgewise.driver.backends import Backend, choose_device
+from edgewise.driver.cutting import cut
 from edgewise.driver.donation import with_donation
 from edgewise.driver.runner import Runner
 from edgewise.driver.successors import successors
@@ -61,6 +62,8 @@ class Entry(NamedTuple):
     sharing: Sequence[tuple[int, Callable[[Sequence[Any]], Any]]] = ()
     """For those that share memory with what the function has stored or written in its arguments."""
     writes: Sequence[Write] = ()
+    padded: Sequence[int] = ()
+    """The results whose size depends on the data. The sizes of their axes are the last results."""
 
     def run(self, arguments: Sequence[Argument], leaves: Sequence[Any] = ()) -> list[Any]:
         """`leaves` are the caller's own arguments. Only `writes` need them."""
@@ -71,6 +74,9 @@ class Entry(NamedTuple):
                 with contextlib.suppress(EdgewiseError):
                     interpret(until_last_print(self.printing), arguments)
             raise
+        for x in (arrays[position] for position in reversed(self.padded)):
+            shape = [int(arrays.pop()._on_host()) for _ in x.shape]
+            cut(x, tuple(reversed(shape)), self.as_numpy)
         for line in self.lines:
             ops.print_.reference_rule(*arrays[line.results], format=line.format, stderr=line.stderr)
         if self.as_numpy:
@@ -95,7 +101,7 @@ class Entry(NamedTuple):
 
     def shortcut(self, like: Sequence[Argument]) -> Callable[[Sequence[Argument]], Any]:
         """The quickest way to call this on arguments with the same keys as `like`."""
-        is_bare = self.results is None and not self.lines and not self.as_numpy
+        is_bare = self.results is None and not (self.lines or self.as_numpy or self.padded)
         bare = self.runner.shortcut(like) if is_bare and isinstance(self.runner, Runner) else None
         return bare or self.__call__
 

@@ -31,6 +31,7 @@ from edgewise.ir.errors import DTypeError, GradientError, ShapeError
 from edgewise.ir.ops.rules import check_same_shape
 from edgewise.passes.transforms.activity import blocker
 from edgewise.passes.transforms.autodiff import Rows, linearize
+from edgewise.passes.transforms.padding.data_sizes import pad_data_sizes
 from edgewise.passes.transforms.prints import drop_prints
 
 
@@ -212,6 +213,7 @@ def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
     primals = trees.map_leaves(_as_it_is_now, primals)
     call = FlatCall.of(signature_of(fn), primals, {})
     function, results, _ = call.capture(live=False).traced
+    function, _ = pad_data_sizes(function, gated=True)
     forward, quiet = (
         Program(f, dict(call.signature.arguments(call.structure)), results).compile()
         for f in (function, drop_prints(function))

@@ -25,6 +25,7 @@ from edgewise.frontend.core.dispatch import bind
 from edgewise.frontend.core.trees import Static, Structure
 from edgewise.ir.errors import TraceError
 from edgewise.ir.location import warn_at
+from edgewise.passes.transforms.padding.data_sizes import pad_data_sizes
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
@@ -208,4 +209,5 @@ class Call(NamedTuple):
                 f"{self.signature.name} draws random numbers, which a program holds as constants. "
                 "Pass them as an argument, or draw with edgewise.random",
             )
-        return capture.traced
+        function, _ = pad_data_sizes(capture.traced.function, gated=True)
+        return capture.traced._replace(function=function)

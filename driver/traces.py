@@ -22,6 +22,7 @@ from edgewise.ir.calls import inline_calls
 from edgewise.ir.core import Function
 from edgewise.ir.types import substitute
 from edgewise.passes.transforms.lift_constants import outline
+from edgewise.passes.transforms.padding.data_sizes import pad_data_sizes
 from edgewise.passes.transforms.prints import prints_as_results
 from edgewise.runtime import memory
 from edgewise.runtime.devices import Device
@@ -77,7 +78,9 @@ class Trace:
         """With `passes_arrays`, no array is compiled in."""
         outside = capture.watch.outside
         self._whole = inline_calls(capture.traced.function)
-        self.function, self._lines = prints_as_results(self._whole)
+        function, self._lines = prints_as_results(self._whole)
+        function, cut = pad_data_sizes(function, gated=False)
+        self.function, self._cut = inline_calls(function), tuple(cut)
         self.results = capture.traced.results
         self._loans = capture.watch.loans.by_constant
         # The values of the others went into the trace, and a guard keeps them as they are.
@@ -97,7 +100,7 @@ class Trace:
 
         def outward(x: Trace) -> Any:
             types = [substitute(type, sizes) for type in x.function.result_types]
-            return x.results, x._lines, types, [i for i, _ in x._finishers], x._writes
+            return x.results, x._lines, x._cut, types, [i for i, _ in x._finishers], x._writes
 
         return bool(outward(self) == outward(other))
 
@@ -134,6 +137,7 @@ class Trace:
             self._finishers,
             self._sharing,
             self._writes,
+            self._cut,
         )
         return Found(
             entry, [(constants[i], how) for i, how in passed.items()], runner.device, constants

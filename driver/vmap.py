@@ -18,6 +18,7 @@ from edgewise.ir.constraints import require_equal
 from edgewise.ir.core import Value
 from edgewise.ir.dims import Dim
 from edgewise.ir.errors import ShapeError, TraceError
+from edgewise.passes.transforms.padding.data_sizes import pad_data_sizes
 from edgewise.passes.transforms.vmap import Batch
 
 
@@ -52,7 +53,8 @@ def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callabl
             rows = [Parameter(names[i], x.type.with_shape(x.shape[1:])) for i, x in mapped.items()]
             shared = [x for i, x in enumerate(leaves) if i not in mapped]
             with watching.observer.traced_once("vmap", fn, *shared):
-                function, returned, captured = trace_nested(one_example, rows)
+                function, returned, captured = trace_nested(one_example, rows, "vmap")
+            function, _ = pad_data_sizes(function, gated=True)
             results = batch.run(function, [*mapped.values(), *captured])
             places = _for_each_leaf(out_axes, returned, "out_axes")
             stacked = map(functools.partial(_placed, batch), results, function.results, places)

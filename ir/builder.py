@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from edgewise.ir.calls import Call, close_calls, is_call
 from edgewise.ir.constraints import Constraint
 from edgewise.ir.context import context
-from edgewise.ir.core import Function, Op, Value
-from edgewise.ir.dims import Dim, Symbolic
-from edgewise.ir.errors import TraceError
+from edgewise.ir.core import OPS, Function, Op, Value
+from edgewise.ir.dims import Dim, Symbolic, depends_on_data
+from edgewise.ir.errors import EdgewiseError, TraceError, fill
 from edgewise.ir.location import located
 from edgewise.ir.types import TensorType
 
@@ -23,6 +23,15 @@ class _Scope:
     """What a function's values have in common. It does not keep the builder alive."""
 
     is_open = True
+
+
+class Binding(NamedTuple):
+    """A size that depends on the data. It can be used wherever its number can."""
+
+    size: Symbolic
+    number: Value
+    key: Any
+    """What it was made from."""
 
 
 class Builder:
@@ -42,6 +51,8 @@ class Builder:
         self.constraints: dict[Constraint, None] = parent.constraints if parent else {}
         self.ranges: dict[Value, tuple[Dim, Dim]] = parent.ranges if parent else {}
         """The least and the greatest value of each loop's counter."""
+        self.bindings: list[Binding] = parent.bindings if parent else []
+        self._checked: dict[tuple[Dim, str, Dim], Value] = parent._checked if parent else {}
         self._call: Call | None = None
         self._tags: dict[Op, Call] = {}
         self._in_call: bool = parent is not None and parent._in_call
@@ -89,6 +100,19 @@ class Builder:
         """What stands for a size in arithmetic that does not give a size. A trace has one."""
         assert self.parent is not None, "passes compute with `ops.dim`"
         return self.parent.size_as_number(size)
+
+    def check_sizes(
+        self, left: Dim, relation: str, right: Dim, error: EdgewiseError, sizes: Sequence[Dim] = ()
+    ) -> None:
+        """A constraint that only the data can meet. The `sizes` fill the error's fields."""
+        if (key := (left, relation, right)) in self._checked and self.sees(self._checked[key]):
+            return
+        shown = sorted(dict.fromkeys(sizes), key=lambda size: not depends_on_data(size))[:2]
+        fields = [f"{{{shown.index(size)}}}" if size in shown else repr(size) for size in sizes]
+        a, b, *details = (OPS["dim"](size=size) for size in (left, right, *shown))
+        ok = self._checked[key] = OPS["eq" if relation == "==" else "ge"](a, b)
+        message, hint = fill(error.message, fields), fill(error.hint, fields)
+        OPS["check"].many(ok, *details, error=type(error).__name__, message=message, hint=hint)
 
     def local(self, value: Value) -> Value:
         """The value as this function sees it, captured if it comes from an enclosing one."""

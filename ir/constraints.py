@@ -1,4 +1,4 @@
-"""Conditions on sizes: decided at once where possible, else kept and checked at the call."""
+"""Conditions on sizes: decided at once where possible, else checked at the call or in it."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -69,14 +69,17 @@ def require_same_shape(left: Shape, right: Shape, complaint: Complaint) -> None:
 
 
 def _defer(left: Dim, relation: str, right: Dim, complaint: Complaint) -> None:
+    assert context.builder is not None, "named dimensions exist only in a function being built"
     sizes: list[dims.Symbolic] = []
     token = dims.mentioned.set(sizes)
     try:
         error = complaint()
     finally:
         dims.mentioned.reset(token)
+    if dims.depends_on_data(left) or dims.depends_on_data(right):
+        context.builder.check_sizes(left, relation, right, error, sizes)
+        return
     kind = type(error).__name__
-    assert context.builder is not None, "named dimensions exist only in a function being built"
     context.builder.constraints.setdefault(
         Constraint(
             left, relation, right, kind, error.message, tuple(sizes), error.hint, error.location

@@ -33,6 +33,8 @@ class Trait(enum.Flag):
     CONVERTS = enum.auto()  # It only changes the element type.
     ALONG_AXES = enum.auto()  # It treats alike all axes but its `axes` or `axis`.
     SELECTS = enum.auto()  # It finds the best elements along those axes.
+    BINDS = enum.auto()  # It gives its result the name in its attribute `size`.
+    INTERNAL = enum.auto()  # It is gone when a trace ends, so IR text does not have it.
 
 
 def _operator(name: str, reflected: bool = False) -> Any:

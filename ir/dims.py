@@ -1,7 +1,7 @@
 """Dimensions: integers, or polynomials over names, floor divisions and minima.
 
 Expressions are kept in one normal form, so sizes that are computed differently mostly compare
-equal. Every name stands for a size, and so is at least 0.
+equal. Every name stands for a size, and so is at least 0. One that depends on the data has a bound.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ import math
 import operator
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from types import FrameType
@@ -25,7 +25,33 @@ from edgewise.ir.errors import ShapeError, TraceError
 from edgewise.ir.location import is_user_frame
 
 if TYPE_CHECKING:
+    from edgewise.ir.constraints import Complaint
     from edgewise.ir.example import Example
+
+
+class DataSize(str):
+    """The name of a size that depends on the data. It is from 0 to its `bound`.
+
+    That may mention earlier names. With a `shortfall` the size is usually its bound, as that of
+    `x[i : i + 3]` is, and is required to be wherever it has to be a number.
+    """
+
+    serial: int
+    bound: Dim
+    shortfall: Complaint | None
+
+    def __new__(cls, serial: int, bound: Dim, shortfall: Complaint | None = None) -> DataSize:
+        name = super().__new__(cls, f"?{serial}")
+        name.serial, name.bound, name.shortfall = serial, bound, shortfall
+        return name
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    def __ne__(self, other: object) -> bool:
+        return self is not other
+
+    __hash__ = str.__hash__
 
 
 @dataclass(frozen=True)
@@ -77,7 +103,11 @@ def _operator(on_sizes: Any, on_values: Any, reflected: bool = False) -> Any:
     def method(self: Symbolic, other: Any) -> Any:
         if on_values is operator.mul and isinstance(other, Sequence):
             return other * operator.index(self)  # type: ignore[operator]
-        if not (on_sizes and _keeps_size(other)):
+        is_divisor = on_values in (operator.floordiv, operator.mod) and _is_functions(
+            sys._getframe(1)
+        )
+        may_raise = is_divisor and depends_on_data(self if reflected else other)
+        if may_raise or not (on_sizes and _keeps_size(other)):
             mine = self.as_number()
             return on_values(other, mine) if reflected else on_values(mine, other)
         a, b = (_as_dim(other), self) if reflected else (self, _as_dim(other))
@@ -97,7 +127,9 @@ def _keeps_size(x: Any) -> bool:
 
 def as_numpys(size: Dim | bool) -> Any:
     """The same number as NumPy would give it, with a type that counts in a promotion."""
-    return Symbolic(size.terms, True) if isinstance(size, Symbolic) else np.array(size)[()]
+    if isinstance(size, Symbolic):
+        return Symbolic(size.terms, True)
+    return np.array(size)[()] if isinstance(size, int | np.generic) else size
 
 
 def _terms(dim: Dim) -> Sequence[tuple[Product, int]]:
@@ -170,10 +202,23 @@ def _modulo(a: Dim, b: Dim) -> Dim:
     return a - _quotient(a, b) * b
 
 
-def _decide_at_least(a: Dim, b: Dim) -> bool:
+def _decide_at_least(a: Dim, b: Dim) -> Any:
     if at_least(a, b) or at_least(b, a + 1):
         return at_least(a, b)
+    if depends_on_data(a) or depends_on_data(b):
+        return _traced(a) >= _traced(b)
     return (example_for(a, b) or _refuse(f"cannot tell whether {a} >= {b}")).at_least(a, b)
+
+
+def _traced(size: Dim) -> Any:
+    return Symbolic(size.terms).as_number() if isinstance(size, Symbolic) else size
+
+
+def in_full(name: DataSize) -> Dim:
+    """The bound of a size that is usually its bound. The call fails where it is not."""
+    assert context.builder is not None and name.shortfall is not None
+    context.builder.check_sizes(named(name), "==", name.bound, name.shortfall())
+    return name.bound
 
 
 def example_for(*sizes: Dim) -> Example | None:
@@ -190,7 +235,7 @@ def _refuse(message: str) -> NoReturn:
 
 
 class Symbolic:
-    """A size that is known only at the call."""
+    """A size that is known only at the call, or only when the function runs."""
 
     __slots__ = ("_text", "is_numpys", "terms")
     __array_priority__ = 1000
@@ -286,13 +331,22 @@ class Symbolic:
         other = _as_dim(other)
         if at_least(self, other + 1) or at_least(other, self + 1):
             return False
+        if depends_on_data(self) or depends_on_data(other):
+            return _traced(self) == _traced(other)
         example = example_for(self, other) or _refuse(f"cannot tell whether {self} == {other}")
         return example.equal(self, other)
 
     def __bool__(self) -> bool:
-        return self > 0 or self < 0
+        return bool(self > 0 or self < 0)
 
     def __index__(self) -> int:
+        if names := data_sizes_in(self):
+            if context.builder is None or any(name.shortfall is None for name in names):
+                raise TraceError(
+                    "cannot make a Python number of a size that depends on the data",
+                    "keep the shape, as with where(mask, x, fill), or compute with the size itself",
+                )
+            return operator.index(substitute(self, {x: in_full(x) for x in sorted(names)}))
         example = example_for(self) or _refuse(f"cannot use the size {self} as a Python number")
         return example.number(self)
 
@@ -350,6 +404,49 @@ def names_in(dim: Dim) -> set[str]:
         for f in product:
             found |= {f} if isinstance(f, str) else names_in(f.left) | names_in(f.right)
     return found
+
+
+def data_sizes_in(dim: Any) -> set[DataSize]:
+    names = names_in(dim) if isinstance(dim, Symbolic) else ()
+    return {name for name in names if isinstance(name, DataSize)}
+
+
+def depends_on_data(dim: Any) -> bool:
+    return bool(data_sizes_in(dim))
+
+
+def upper_bound(dim: Dim, names: Container[str] | None = None) -> Dim:
+    """The most that a size can be whatever the data are, or whatever just these names are."""
+
+    def open_in(factor: Factor) -> list[DataSize]:
+        return [x for x in data_sizes_in(_of(factor)) if names is None or x in names]
+
+    def most(size: Dim) -> Dim:
+        return upper_bound(size, names)
+
+    # A bound mentions only earlier names, so the latest goes first.
+    ranked = [
+        (not isinstance(f, str), max(x.serial for x in found), p, c)
+        for p, c in _terms(dim)
+        for f in p
+        if (found := open_in(f))
+    ]
+    if not ranked:
+        return dim
+    *_, factors, c = max(ranked, key=lambda entry: entry[:2])
+    rest = dim - Symbolic(((factors, c),))
+    match factors:
+        case (DataSize() as name,):
+            return most(rest + c * name.bound if c > 0 else rest)
+        case (Minimum(a, b),):
+            return (minimum if c > 0 else maximum)(most(rest + c * a), most(rest + c * b))
+        case (Quotient(a, int(b)),) if b > 0:
+            return floor_divide(most(b * rest + c * (a if c > 0 else a - b + 1)), b)
+        case (Quotient(a, _),):
+            return most(rest) + abs(c) * maximum(most(a), most(-a))
+    if c < 0 and all(at_least(_of(f), 0) for f in factors):
+        return most(rest)
+    return most(rest) + abs(c) * product(maximum(most(_of(f)), most(-_of(f))) for f in factors)
 
 
 def minimum(a: Dim, b: Dim) -> Dim:
@@ -426,7 +523,14 @@ def _is_natural(dim: Dim, patience: int, steps: Iterator[int]) -> bool:
             case ((Quotient(a, int(b)) as factor,), c) if b > 0:
                 rest = dim - c * _of(factor)
                 return holds(b * rest + c * (a - b + 1 if c > 0 else a) + b - 1)
-    return False
+    taken = [(f, p, c) for p, c in dim.terms for f in p if c < 0 and isinstance(f, DataSize)]
+    if not taken:
+        return False
+    name, factors, c = max(taken, key=lambda entry: entry[0].serial)
+    others = list(factors)
+    others.remove(name)
+    lowered = dim + c * product(map(_of, others)) * (name.bound - _of(name))
+    return all(map(is_size, others)) and _is_natural(lowered, patience, steps)
 
 
 def fold(dim: Dim, leaf: Callable[[int | str], Any], divide: Any, least: Any) -> Any:

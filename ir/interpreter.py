@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from edgewise.ir import dims
 from edgewise.ir.context import context
-from edgewise.ir.core import Function, Op
+from edgewise.ir.core import Function, Op, Trait
 from edgewise.ir.location import located
 from edgewise.ir.types import TensorType, bind_sizes, substitute
 
@@ -41,7 +42,7 @@ class _Interpreted:
 
     def __init__(self, function: Function, sizes: Mapping[str, int]) -> None:
         self._function = function
-        self._sizes = sizes
+        self._sizes = dict(sizes)
         self._last_use = {x: op for op in function.ops for x in op.operands}
         for result in function.results:
             self._last_use.pop(result, None)
@@ -53,6 +54,8 @@ class _Interpreted:
             context.location = op.location
             results = evaluate(op, [values[x] for x in op.operands], self._sizes)
             values.update(zip(op.results, results, strict=True))
+            if Trait.BINDS in op.kind.traits:
+                self._sizes |= dict.fromkeys(dims.names_in(op.attrs["size"]), int(results[0]))
             for operand in op.operands:
                 if self._last_use.get(operand) is op:
                     values.pop(operand, None)

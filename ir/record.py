@@ -41,7 +41,8 @@ class OpDef:
         self.region_names = [p.name for p in attributes if p.annotation is Function]
         self.has_open_regions = bool(self.region_names) and Trait.OPAQUE not in traits
         self.defaults = {p.name: p.default for p in attributes if p.default is not p.empty}
-        OPS[name] = self
+        if Trait.INTERNAL not in traits:
+            OPS[name] = self
 
     def reference(self, rule: Rule) -> Rule:
         """Sets the op's meaning: `rule(*arrays, **attrs)` in NumPy."""

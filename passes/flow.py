@@ -82,6 +82,7 @@ def scan_by_while(
     stacks: Callable[[], Iterable[Value]],
     run: Callable[[Sequence[Value]], Sequence[Value]],
     number: Callable[[Dim], Value],
+    limit: int = -1,
 ) -> Sequence[Value]:
     """A scan as a loop that writes into `stacks`. `run` builds its body, and `number` a size."""
     carried, length = op.attrs["carried"], op.attrs["length"]
@@ -100,4 +101,4 @@ def scan_by_while(
         ]
 
     start = [number(0), *state, *stacks()]
-    return ops.build_while(lambda i, *_: i < number(length), step, start)[1:]
+    return ops.build_while(lambda i, *_: i < number(length), step, start, limit)[1:]

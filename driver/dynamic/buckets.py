@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from edgewise.driver.arguments import Argument
-from edgewise.driver.array import DeviceArray, placement, to_device
+from edgewise.driver.array import DeviceArray
 from edgewise.driver.compiled import Run
+from edgewise.driver.cutting import cut
 from edgewise.ir import dims
 from edgewise.ir.dims import Shape
 from edgewise.ir.types import TensorType
@@ -63,24 +64,10 @@ class Padded:
         given[self._count : self._count] = [np.array(n, np.int64) for n in sizes.values()]
         results = self._runner(given)
         for r, true in self._results.items():
-            self._cut(results[r], tuple([dims.evaluate(n, sizes) for n in true]))
+            cut(results[r], tuple([dims.evaluate(n, sizes) for n in true]), self._as_numpy)
         for block in blocks:
             memory.unstage(block)
         return results
-
-    def _cut(self, x: DeviceArray, shape: tuple[int, ...]) -> None:
-        """It stays the same object, whose end a donation may be watching for."""
-        if shape != x.shape:
-            box: Any = *[0] * (x.ndim - len(shape)), *map(slice, shape)
-            x._take(like_result(x._on_host()[box].copy(), x, self._as_numpy))
-
-
-def like_result(array: np.ndarray, result: DeviceArray, as_numpy: bool) -> DeviceArray:
-    """Takes over the array. It goes to the result's device unless it would come straight back."""
-    device = result._placement.device
-    if as_numpy or (type(result._buffer) is np.ndarray):
-        return DeviceArray(array, placement(TensorType(array.shape, array.dtype), device))
-    return to_device(array, device)
 
 
 def _padded(x: DeviceArray | np.ndarray, shape: tuple[int, ...], blocks: list[np.ndarray]) -> Any:

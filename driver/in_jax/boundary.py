@@ -26,6 +26,7 @@ from edgewise.ir.core import Function, Op
 from edgewise.ir.errors import DTypeError, TraceError
 from edgewise.ir.types import TensorType
 from edgewise.passes.rewriter import Replacement, RuleSet
+from edgewise.passes.transforms.padding.data_sizes import pad_data_sizes
 from edgewise.passes.transforms.prints import drop_prints
 from edgewise.runtime.cache import bounded_cache
 
@@ -99,7 +100,8 @@ class Boundary:
         capture = Capture(flat, parameters, self._signature.name, [self._signature.fn, *statics])
         guards = None if capture.obstacle else Guards(capture.watch.outside.facts, statics)
         warn_of_prints(capture.traced.function, "a JAX program")
-        function = without_marked_checks(drop_prints(capture.traced.function))
+        function, _ = pad_data_sizes(drop_prints(capture.traced.function), gated=True)
+        function = without_marked_checks(function)
         if self._clips:
             function = without_index_checks(function)
         _refuse_checks(function)

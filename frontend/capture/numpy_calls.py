@@ -16,8 +16,6 @@ from edgewise.frontend.core.table import table
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation import buffers, conversions, draws, writes
 from edgewise.frontend.mutation.foreign import ForeignTracer, plain
-from edgewise.frontend.mutation.masked import Positions
-from edgewise.frontend.mutation.selection import Selection
 from edgewise.frontend.mutation.tracer import MutableTracer, made, on_host
 from edgewise.frontend.numpy.applying import vectorize
 from edgewise.ir import dtypes
@@ -26,7 +24,7 @@ from edgewise.ir.core import Value
 from edgewise.ir.dims import Symbolic, as_numpys
 from edgewise.ir.types import TensorType
 
-TRACED = (Tracer, Symbolic, Selection, Positions)
+TRACED = (Tracer, Symbolic)
 
 _READY = [{MutableTracer}, {MutableTracer, int}, {MutableTracer, float}]
 _VIEWS = {"asarray", "asanyarray", "reshape", "ravel", "transpose", "swapaxes", "moveaxis"}
@@ -93,7 +91,7 @@ def _call_traced(
     is_hashable = type(fn).__hash__ is not None  # A np.poly1d is not.
     if is_hashable and (conversion := conversions.for_numpy(fn)):
         return conversion(*(args if fn is np.asanyarray else map(plain, args)), **kwargs)
-    if any(isinstance(x, Selection) for x in args) or not (is_hashable and _has_traced_form(fn)):
+    if not (is_hashable and _has_traced_form(fn)):
         if context.example and not is_traced(*(numbers := with_numbers((args, kwargs)))):
             return call_numpy(watch, fn, *numbers[0], **numbers[1])
         watch.read([fn, *given])

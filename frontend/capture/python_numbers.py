@@ -15,7 +15,6 @@ from edgewise.frontend.core.operands import holds_arrays, is_weak, operand, valu
 from edgewise.frontend.core.scalars import python_number
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation.python_arithmetic import require_real
-from edgewise.frontend.mutation.selection import Selection
 from edgewise.frontend.numpy.elementwise.logic import where
 from edgewise.ir import dims
 from edgewise.ir.context import context
@@ -75,8 +74,6 @@ def _extreme(fn: Any, *args: Any) -> Any:
 
 
 def _len(x: Any = None, *rest: Any) -> Any:
-    if isinstance(x, Selection):
-        return x.length
     return x.shape[0] if isinstance(x, Tracer) and x.ndim and not rest else NotImplemented
 
 

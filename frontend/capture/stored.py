@@ -19,10 +19,10 @@ from edgewise.frontend.core.operands import PYTHON_DTYPES
 from edgewise.frontend.core.origins import library_of
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation.meanings import meaning_of
-from edgewise.frontend.mutation.views import STRIDED, View
+from edgewise.frontend.mutation.views import View, is_strided
 from edgewise.ir.builder import current
 from edgewise.ir.core import Value
-from edgewise.ir.dims import Symbolic
+from edgewise.ir.dims import Symbolic, depends_on_data
 from edgewise.ir.errors import TraceError
 from edgewise.ir.interpreter import evaluate
 
@@ -76,9 +76,11 @@ def holds_traced(fact: Fact, outside: Outside) -> bool:
 def _as_view(view: View, parent: np.ndarray) -> np.ndarray | None:
     """The same part of the real array, unless a traced index picks it."""
     if view.index is not None:
-        is_traced = any(isinstance(x, Tracer) for x in trees.leaves(view.index))
+        is_traced = any(
+            isinstance(x, Tracer) or depends_on_data(x) for x in trees.leaves(view.index)
+        )
         return None if is_traced else parent[view.index]
-    if view.path is None or not all(op.kind in STRIDED for op in view.path):
+    if view.path is None or not all(map(is_strided, view.path)):
         return None
     return functools.reduce(lambda array, op: evaluate(op, [array], {})[0], view.path, parent)
 

@@ -15,6 +15,7 @@ from edgewise.frontend.capture.refusals import final_refusals
 from edgewise.frontend.capture.stored import Stored, holds_traced
 from edgewise.frontend.capture.watch import Memory, Watch
 from edgewise.frontend.core import trees
+from edgewise.frontend.core.sizes import leaving
 from edgewise.frontend.core.trees import Static, Structure
 from edgewise.frontend.core.user_code import call_user, flat_values
 from edgewise.frontend.mutation import buffers
@@ -51,11 +52,17 @@ class _Trace(Builder):
         return MutableTracer(ops.dim(size=size), weak=not size.is_numpys)
 
 
-def trace_nested(fn: Callable[..., Any], parameters: Iterable[Parameter]) -> Traced:
-    """Calls `fn` with a tracer for each parameter. It may use the current trace's too."""
+def trace_nested(
+    fn: Callable[..., Any], parameters: Iterable[Parameter], fixed_for: str = ""
+) -> Traced:
+    """Calls `fn` with a tracer for each parameter. It may use the current trace's too.
+
+    `fixed_for` names a caller that cannot take results whose size depends on the data.
+    """
     with _Trace(context.builder) as builder:
         result = call_user(fn, *_tracers(builder, parameters))
         values, structure = flat_values(result, "the result")
+        values = [leaving(x, f"a result of {fixed_for}") for x in values] if fixed_for else values
         return Traced(builder.finish(values), structure, list(builder.captures))
 
 
@@ -136,6 +143,8 @@ class Capture:
             self.failure = error
         result = self._with_outer_objects(result)
         values, structure = flat_values(result, "the result")
+        if not self._live:  # Only `jit` can cut a result after the call.
+            values = [leaving(x, "a result of this program") for x in values]
         for leaf in trees.leaves(result):
             watch.printer.refuse_markers(leaf)
         self.changed = watch.outside.changed()

@@ -6,21 +6,17 @@ from typing import Any
 import numpy as np
 
 from edgewise.frontend.core.origins import library_of
-from edgewise.frontend.mutation.masked import Positions
-from edgewise.frontend.mutation.selection import Selection
 from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.ir.dims import Symbolic
 from edgewise.ir.errors import TraceError
-
-_OTHERS = {Symbolic: int, Selection: np.ndarray, Positions: tuple}
 
 
 def _real_class(x: Any) -> type | None:
     if isinstance(x, MutableTracer):
         return x._stands_for
-    if type(x) is Symbolic and x.is_numpys:
-        return np.int64
-    return next((real for kind, real in _OTHERS.items() if issubclass(type(x), kind)), None)
+    if type(x) is Symbolic:
+        return np.int64 if x.is_numpys else int
+    return None
 
 
 def _type(x: Any = None, *rest: Any) -> Any:

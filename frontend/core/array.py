@@ -54,7 +54,7 @@ def _is_bool(x: Any) -> bool:
 _KEEPING_BOOLS = (np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert)
 
 
-_PROTOCOLS = ("__array__", "__array_interface__", "__dlpack__", "__buffer__", "_rows")
+_PROTOCOLS = ("__array__", "__array_interface__", "__dlpack__", "__buffer__")
 
 
 def is_operand(x: Any) -> bool:

@@ -24,11 +24,12 @@ from edgewise.frontend.core.operands import (
     shape_of,
     value,
 )
+from edgewise.frontend.core.sizes import leaving
 from edgewise.frontend.core.table import table
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.core.user_code import call_once, flat_values, tracers_in
 from edgewise.frontend.core.zero_fields import has_unwritten_zeros, with_zeros
-from edgewise.ir import builder, dtypes, ops
+from edgewise.ir import builder, dims, dtypes, ops
 from edgewise.ir.builder import Builder
 from edgewise.ir.constraints import require_equal, require_same_shape
 from edgewise.ir.core import Value
@@ -50,6 +51,24 @@ def _predicate(pred: ArrayLike) -> Value:
 def _flatten(tree: Any) -> tuple[list[Any], trees.Structure]:
     """Unlike in a call's arguments, a bool is data here."""
     return trees.flatten(tree, is_static=lambda x: x is None or isinstance(x, str))
+
+
+def _traced(fn: Callable[..., Any], *args: Any) -> Any:
+    """What a loop's body or a branch returns, in shapes that are known outside it."""
+    result = call_once(fn, *args)
+    if not builder.current().bindings:
+        return result
+
+    def is_sized(x: Any) -> bool:
+        return isinstance(x, Tracer) and any(map(dims.depends_on_data, x.shape))
+
+    leaves, structure = _flatten(result)
+    if not any(map(is_sized, leaves)):
+        return result
+    what = f"a value that {caller()} passes on"
+    return trees.unflatten(
+        structure, (Tracer(leaving(value(x), what)) if is_sized(x) else x for x in leaves)
+    )
 
 
 class _Slot(NamedTuple):
@@ -153,10 +172,10 @@ def while_loop(
     limit = -1 if max_iterations is None else as_int(max_iterations, "max_iterations")
     if max_iterations is not None and limit < 0:
         raise ShapeError(f"max_iterations is {limit}", "use 0 or more, or None")
-    carry = _Carry(init, lambda tree: call_once(body, tree))
+    carry = _Carry(init, lambda tree: _traced(body, tree))
     results = ops.build_while(
         lambda *state: _predicate(call_once(cond, carry.tree(state))),
-        lambda *state: carry.values(call_once(body, carry.tree(state))),
+        lambda *state: carry.values(_traced(body, carry.tree(state))),
         carry.start,
         limit,
     )
@@ -191,7 +210,7 @@ def scan(
 
     def step(tree: Any, rows: Sequence[Value]) -> Any:
         row = trees.unflatten(structure, (table.mutable(x, lent="a row of xs") for x in rows))
-        result = call_once(fn, tree, row)
+        result = _traced(fn, tree, row)
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise TraceError("scan's function must return a pair", "return carry, y; y may be None")
         return result
@@ -235,7 +254,7 @@ class _Branch:
 
     def __init__(self, fn: Callable[..., Any], args: Sequence[Any], other: _Branch | None) -> None:
         with Builder(builder.current()) as inner:
-            result = model = call_once(functools.partial(fn, *args) if callable(fn) else fn)
+            result = model = _traced(functools.partial(fn, *args) if callable(fn) else fn)
             if other:
                 model = trees.unflatten(other.structure, [0] * len(other.slots))
                 result, model = with_zeros(result, model), with_zeros(model, result)

@@ -28,33 +28,6 @@ _HARMLESS: dict[str, list[Any]] = {
 }
 """Values that change no result: they describe memory, or allow a shortcut."""
 
-_BY_MASK = "keep the shape: compute with the mask itself, as in where(mask, x, fill)"
-_BY_INDEX = f"{_BY_MASK}; argsort(~mask)[:k] has the first k indices too"
-_BY_SORTING = (
-    "keep the shape: with s = sort(x), s[1:] != s[:-1] marks each new value; "
-    "bincount(x, minlength=n) counts small integers"
-)
-_STATIC_FORMS = {
-    **{
-        name: f"edgewise.{sized}(x, size=k) gives the first k, padded; or {otherwise}"
-        for name, sized, otherwise in [
-            ("nonzero", "nonzero", _BY_INDEX),
-            ("argwhere", "nonzero", _BY_INDEX),
-            ("flatnonzero", "flatnonzero", _BY_INDEX),
-            ("unique", "unique_values", _BY_SORTING),
-            ("unique_values", "unique_values", _BY_SORTING),
-            ("unique_counts", "unique_counts", _BY_SORTING),
-        ]
-    },
-    **dict.fromkeys(["unique_all", "unique_inverse", "union1d"], _BY_SORTING),
-    **dict.fromkeys(
-        ["intersect1d", "setdiff1d", "setxor1d"], "keep the shape: isin(x, y) is a mask"
-    ),
-    "trim_zeros": _BY_MASK,
-}
-"""What to write for the functions whose result's shape depends on the data."""
-
-
 _INSTEAD = {
     "linalg.lstsq": "for a well-conditioned a, write solve(a.T @ a, a.T @ b)",
     "linalg.pinv": "for a tall, well-conditioned a, write solve(a.T @ a, a.T)",
@@ -64,10 +37,6 @@ _INSTEAD = {
         for name in ("eig", "eigh", "eigvals", "eigvalsh", "svd", "svdvals", "cond", "matrix_rank")
     },
 }
-
-
-def data_dependent(name: str) -> tuple[str, str]:
-    return f"{name} gives a shape that depends on the data", _STATIC_FORMS[name]
 
 
 def _size(a: Any, axis: int | None = None) -> Any:
@@ -109,8 +78,6 @@ def _lookup(function: Any) -> Callable[..., Any]:
     name, special = _name_of(function), if_imported("scipy.special")
     if name in _SAME_IN_SCIPY and function is getattr(special, name, None):
         return table.functions[getattr(np, name)]
-    if name in _STATIC_FORMS:
-        raise Unsupported(*data_dependent(name))
     instead = _INSTEAD.get(name, "write it with supported functions")
     ufunc = function if isinstance(function, np.ufunc) else getattr(function, "__self__", None)
     is_foreign = ufunc is not None and vars(np).get(ufunc.__name__) is not ufunc

@@ -11,6 +11,7 @@ import numpy as np
 from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.host import host_array, parts_of
 from edgewise.frontend.core.observer import watching
+from edgewise.frontend.core.sizes import broadcast_size, may_stretch
 from edgewise.frontend.core.table import table
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.ir import builder, dtypes, ops
@@ -214,7 +215,11 @@ def broadcast_shape(*types: TensorType) -> Shape:
         for axis, size in enumerate(x.shape, len(shape) - x.rank):
             if stretches(shape[axis], size):
                 shape[axis] = size
-            elif not stretches(size, shape[axis]):
+            elif stretches(size, shape[axis]):
+                continue
+            elif may_stretch(shape[axis], size) or may_stretch(size, shape[axis]):
+                shape[axis] = broadcast_size(shape[axis], size, complaint)
+            else:
                 require_equal(shape[axis], size, complaint)
                 shape[axis] = size if isinstance(size, int) else shape[axis]
     return tuple(shape)
@@ -224,9 +229,11 @@ def broadcast_value(x: Value, shape: Shape) -> Value:
     if x.shape == shape:
         return x
 
+    given = x.type
+
     def complaint() -> ShapeError:
         return ShapeError(
-            f"{caller()} cannot broadcast {x.type} to {x.type.with_shape(shape)}",
+            f"{caller()} cannot broadcast {given} to {given.with_shape(shape)}",
             "counted from the last axis, each size must be the target's or 1",
         )
 
@@ -235,7 +242,13 @@ def broadcast_value(x: Value, shape: Shape) -> Value:
         raise complaint()
     kept = [axis for axis, size in enumerate(x.shape) if not stretches(size, shape[offset + axis])]
     for axis in kept:
-        require_equal(x.shape[axis], shape[offset + axis], complaint)
+        size, wanted = x.shape[axis], shape[offset + axis]
+        if may_stretch(size, wanted):  # An index past the end reads the last element.
+            require_equal((size - wanted) * (size - 1), 0, complaint)
+            at = ops.iota(axis=0, shape=(wanted,), dtype=dtypes.i64)
+            x = ops.moved(ops.gather(x, at, axes=(axis,)), 0, axis)
+        else:
+            require_equal(size, wanted, complaint)
     x = ops.reshaped(x, pick(x.shape, kept))
     if x.rank == len(shape):
         return ops.broadcast(x, axes=tuple(kept), shape=shape)
@@ -267,6 +280,8 @@ def as_int(x: Any, name: str) -> int:
 
 
 def as_size(x: Any, name: str = "a size") -> Dim:
+    if isinstance(x, Tracer) and (size := table.size_of(x._value)) is not None:
+        return size
     return Symbolic(x.terms) if isinstance(x, Symbolic) else as_int(x, name)
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol
 
 from edgewise.ir.core import Value
+from edgewise.ir.dims import Dim
 
 if TYPE_CHECKING:
     from edgewise.frontend.core.array import Array
@@ -29,6 +30,8 @@ class Table:
     index: Callable[[Array, Any], Array]
     at: Callable[[Array], Any]
     view: Callable[[Array, Any], Array]
+    size_of: Callable[[Value], Dim | None]
+    """A traced integer as a size, if something bounds it."""
 
     # frontend.mutation
     mutable: Mutable

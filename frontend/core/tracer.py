@@ -67,7 +67,7 @@ class Tracer(Array):
     def __index__(self) -> NoReturn:
         self._refuse(
             "cannot take a size, an axis or a Python index from",
-            "keep it an array; x[i : i + 3] has a fixed length, and x[:n] can be reduced or set",
+            "give a size a bound: np.clip(k, 0, most), or np.arange(most)[:k]",
         )
 
     def __int__(self) -> NoReturn:

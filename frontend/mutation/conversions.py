@@ -17,7 +17,6 @@ from edgewise.frontend.core.operands import (
 from edgewise.frontend.core.scalars import python_number
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation.memory import InMemory
-from edgewise.frontend.mutation.selection import Selection
 from edgewise.frontend.mutation.views import View, owner_of
 from edgewise.frontend.numpy.creation import check_device
 from edgewise.frontend.numpy.layout import stack
@@ -39,9 +38,6 @@ def array(
 ) -> Any:
     check_choice("array", "order", order or "K", ["K", "A", "C", "F"])
     x = object
-    if isinstance(x, Selection):
-        dtype = x.dtype if dtype is None else dtypes.as_dtype(dtype)
-        return x.astype(dtype) if copy or dtype != x.dtype else x
     is_array = isinstance(x, InMemory) and not x._is_scalar
     if copy or not is_array or (dtype is not None and dtypes.as_dtype(dtype) != x.dtype):
         if copy is False:

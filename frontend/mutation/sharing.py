@@ -16,7 +16,7 @@ from edgewise.frontend.core.table import Arguments
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation.memory import InMemory
 from edgewise.frontend.mutation.tracer import MutableTracer, on_host
-from edgewise.frontend.mutation.views import STRIDED, View
+from edgewise.frontend.mutation.views import View, is_strided
 from edgewise.ir import builder, ops
 from edgewise.ir.core import Op, Value
 from edgewise.ir.dims import Symbolic
@@ -62,6 +62,8 @@ def is_basic(index: Any, x: Array) -> bool:
 
     def is_plain(item: Any) -> bool:
         if isinstance(item, Tracer):
+            if item.dtype == bool:
+                return False
             return item._is_scalar if isinstance(item, InMemory) else item.ndim == 0
         is_size = isinstance(item, int | np.integer | Symbolic) and not isinstance(item, bool)
         return is_size or item is None or item is Ellipsis or isinstance(item, slice)
@@ -124,7 +126,7 @@ def _model(x: InMemory) -> np.ndarray | None:
     strides = [math.prod(x.shape[axis + 1 :]) for axis in range(x.ndim)]
     model = np.lib.stride_tricks.as_strided(np.empty(1, np.uint8), x.shape, strides)
     for op in itertools.chain(*reversed(paths)):
-        if op.kind not in STRIDED:
+        if not is_strided(op):
             return None
         (model,) = evaluate(op, [model], {})
     return model

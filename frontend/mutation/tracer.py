@@ -20,10 +20,9 @@ from edgewise.frontend.core.origins import library_at
 from edgewise.frontend.core.scalars import python_number
 from edgewise.frontend.core.table import table
 from edgewise.frontend.core.tracer import Tracer
-from edgewise.frontend.mutation import conversions, masked, python_arithmetic, writes
+from edgewise.frontend.mutation import conversions, python_arithmetic, writes
 from edgewise.frontend.mutation.buffers import will_be_written
 from edgewise.frontend.mutation.memory import InMemory
-from edgewise.frontend.mutation.selection import Selection
 from edgewise.frontend.mutation.views import OnHost
 from edgewise.ir import ops
 from edgewise.ir.errors import Misuse, TraceError
@@ -113,11 +112,6 @@ class MutableTracer(InMemory):
         is_python_bool = self._weak and self.dtype == bool and not in_library()
         return Array.__invert__(self + 0 if is_python_bool else self)
 
-    def __getitem__(self, index: Any) -> Any:
-        # Within an array function, such a slice is a size that should have been static.
-        selection = masked.select(self, index, slices=not in_library())
-        return super().__getitem__(index) if selection is None else selection
-
     def __setitem__(self, index: Any, values: ArrayLike) -> None:
         if getattr(values, "_view", None) and _is_in_compiled_code(sys._getframe(1)):
             raise TraceError(
@@ -127,8 +121,6 @@ class MutableTracer(InMemory):
         writes.assign(self, index, values)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        if any(isinstance(x, Selection) for x in inputs):
-            return NotImplemented
         if method == "__call__" and not (_PLAIN.issuperset(map(type, inputs)) or in_library()):
             given = tuple(map(table.with_meaning, inputs))
             if foreign := [x for x in given if getattr(x, "_meaning", None)]:
@@ -137,8 +129,6 @@ class MutableTracer(InMemory):
         return writes.call_ufunc(compute, ufunc, method, inputs, options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if any(isinstance(x, Selection) for x in args):
-            return NotImplemented
         compute = functools.partial(super().__array_function__, function, types)
         return writes.call_function(compute, function, args, kwargs)
 

@@ -14,15 +14,19 @@ from edgewise.frontend.mutation import buffers
 from edgewise.frontend.mutation.memory import InMemory
 from edgewise.frontend.numpy.indexing.subscripts import Range, Subscript
 from edgewise.frontend.numpy.indexing.updates import write
-from edgewise.ir import builder, ops
+from edgewise.ir import builder, dims, ops
 from edgewise.ir.context import context
 from edgewise.ir.core import Op, Value
 from edgewise.ir.errors import TraceError
 from edgewise.ir.ops.layout import steps
 from edgewise.ir.ops.rules import inverse
 
-STRIDED = (ops.reshape, ops.transpose, ops.reverse, ops.slice_)
-"""The ops whose reference gives a view of a NumPy array."""
+
+def is_strided(op: Op) -> bool:
+    """Whether the op's reference gives a view of a NumPy array, and needs no data for that."""
+    sizes = (*op.attrs.get("start", ()), *op.attrs.get("shape", ()))
+    is_fixed = not any(map(dims.depends_on_data, sizes))
+    return is_fixed and op.kind in (ops.reshape, ops.transpose, ops.reverse, ops.slice_)
 
 
 class View:

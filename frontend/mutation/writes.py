@@ -10,11 +10,18 @@ from edgewise.frontend.core import trees
 from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.numpy_protocol import parameters_of
-from edgewise.frontend.core.operands import caller, common_dtype, is_weak, kind_rank, operand, value
+from edgewise.frontend.core.operands import (
+    caller,
+    common_dtype,
+    common_shape,
+    is_weak,
+    kind_rank,
+    operand,
+    value,
+)
 from edgewise.frontend.core.tracer import Tracer
-from edgewise.frontend.mutation import buffers, masked, views
+from edgewise.frontend.mutation import buffers, views
 from edgewise.frontend.mutation.memory import InMemory
-from edgewise.frontend.mutation.selection import gated
 from edgewise.frontend.numpy.creation import arange
 from edgewise.frontend.numpy.cumulative import cumsum
 from edgewise.frontend.numpy.indexing.reading import take, take_along_axis
@@ -56,9 +63,7 @@ def _writer(fn: Callable[..., None]) -> Callable[..., None]:
 @_writer
 def _assignment(x: Any, index: Any, values: ArrayLike) -> None:
     target = _target(x)
-    if (selection := masked.select(target, index)) is not None:
-        index, values = selection.assignment(values)
-    elif views.is_part(values, target, index):
+    if views.is_part(values, target, index):
         return  # The last step of x[i] += y, which has been written through the view already.
     old = target._value
     views.store(target, write(old, parse(old.type, index), value(values, old.dtype)))
@@ -118,7 +123,7 @@ def call_ufunc(
     where = options.pop("where", True) if method == "__call__" else True
     casting = options.pop("casting", "same_kind" if method == "__call__" else "unsafe")
     if where is not True:
-        inputs = [gated(x, where, ufunc) for x in inputs]
+        inputs = [_gated(x, where, ufunc) for x in inputs]
     if method in ("reduce", "accumulate") and options.get("dtype") is None:
         options |= _accumulator(inputs[0], outs[0])
     results = compute(*inputs, **options)
@@ -126,6 +131,19 @@ def call_ufunc(
         return write_result(outs[0], results, where, casting)
     pairs = zip(outs, results, strict=True)
     return tuple(y if out is None else write_result(out, y, where, casting) for out, y in pairs)
+
+
+_IN_DOMAIN = {np.arcsin: 0, np.arccos: 0, np.arctanh: 0, np.arccosh: 2}
+"""These have no finite slope at 1."""
+
+
+def _gated(x: ArrayLike, mask: ArrayLike, ufunc: Any) -> Any:
+    """An operand, with a harmless number where the mask is off: its own may give NaN."""
+    if not isinstance(x, Tracer) or x._weak or x.dtype == dtypes.bool_:
+        return x
+    shape = common_shape([x, operand(mask)])
+    harmless = value(_IN_DOMAIN.get(ufunc, 1), x.dtype, shape)
+    return Tracer(ops.select(value(mask, dtypes.bool_, shape), value(x, shape=shape), harmless))
 
 
 def _accumulator(x: ArrayLike, out: Any) -> dict[str, Any]:
@@ -140,11 +158,8 @@ def call_function(
     """Like `call_ufunc`, for NumPy's other functions."""
     if function in WRITERS:
         return WRITERS[function](*args, **kwargs)
-    if function in (np.where, np.nonzero) and len(args) == 1 and not kwargs:
-        try:
-            return compute(args, kwargs)
-        except TraceError as error:
-            return masked.Positions(operand(args[0]), error)
+    if function is np.where and len(args) == 1 and not kwargs:
+        return np.nonzero(*args)
     _check_casting(function, args, kwargs)
     names, kwargs = _positional_names(function), dict(kwargs)
     if "out" in names[: len(args)]:
@@ -214,7 +229,7 @@ def _at(x: Any, ufunc: Any, index: Any, *values: ArrayLike) -> None:
         return [ops.scatter(flat, value(element, old.dtype), position, axes=(0,), unique=True)]
 
     columns = [value(_positions(target)[index])]
-    columns += [value(y, wide, subscript.shape) for y in values]
+    columns += [value(y, wide, subscript.result_shape) for y in values]
     flat, *columns = (ops.reshaped(y, [y.type.size]) for y in (old, *columns))
     (flat,) = ops.build_scan(step, [flat], columns, columns[0].shape[0])
     views.store(target, ops.reshaped(flat, old.shape))

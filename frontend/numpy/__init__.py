@@ -5,6 +5,7 @@ from edgewise.frontend.numpy import (
     applying,
     choosing,
     counting,
+    data_dependent,
     fourier,
     inspection,
     integers,
@@ -14,8 +15,9 @@ from edgewise.frontend.numpy import (
     statistics,
     ufuncs,
 )
-from edgewise.frontend.numpy.indexing import reading, updates
+from edgewise.frontend.numpy.indexing import reading, traced_sizes, updates
 from edgewise.frontend.numpy.linalg import einsum, norms
 
 table.index, table.at, table.view = reading.index, updates.Updater, integers.view
+table.size_of = traced_sizes.size_of
 ufuncs.register()

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from edgewise.frontend.core.array import Array, ArrayLike, Known
+from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import array_function
-from edgewise.frontend.core.operands import operand, promoted, value
+from edgewise.frontend.core.operands import along_or_flat, operand, promoted, value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy import reductions
-from edgewise.frontend.numpy.common import array, known, require, with_rank
+from edgewise.frontend.numpy.common import array, constant, require, with_rank
 from edgewise.frontend.numpy.elementwise.arithmetic import imag
 from edgewise.frontend.numpy.elementwise.clipping import clip
 from edgewise.frontend.numpy.elementwise.logic import (
@@ -20,13 +20,13 @@ from edgewise.frontend.numpy.elementwise.logic import (
     where,
 )
 from edgewise.frontend.numpy.indexing.reading import take
+from edgewise.frontend.numpy.indexing.subscripts import indices_of
+from edgewise.frontend.numpy.indexing.traced_sizes import compressed
 from edgewise.frontend.numpy.layout import ravel
 from edgewise.ir import dims, dtypes
 from edgewise.ir.constraints import require_same_shape
 from edgewise.ir.errors import ShapeError
 from edgewise.ir.ops.rules import check_choice, check_dtype
-
-KEEP_THE_SHAPE = "keep the shape: where(mask, x, fill), or reduce with where=mask"
 
 
 @array_function
@@ -60,17 +60,21 @@ def choose(a: ArrayLike, choices: Sequence[ArrayLike], *, mode: str = "raise") -
 
 
 @array_function
-def compress(condition: Known, a: ArrayLike, axis: int | None = None) -> Array:
-    """The slices where a condition holds. In a trace, the condition must be known."""
-    mask = known(condition, "conditions", KEEP_THE_SHAPE)
-    with_rank(mask, "the condition", 1)
-    return take(a, mask.nonzero()[0], axis)
+def compress(condition: ArrayLike, a: ArrayLike, axis: int | None = None) -> Array:
+    """The slices where a condition holds."""
+    mask, (v, axis) = with_rank(condition, "the condition", 1), along_or_flat(a, axis)
+    if (held := constant(condition)) is not None:
+        return take(Tracer(v), held.nonzero()[0], axis)
+    if mask.size == v.shape[axis]:
+        return Tracer(compressed(v, value(mask, dtypes.bool_), axis))
+    return take(Tracer(v), Tracer(indices_of(value(mask, dtypes.bool_))[0]), axis)
 
 
 @array_function
-def extract(condition: Known, arr: ArrayLike) -> Array:
+def extract(condition: ArrayLike, arr: ArrayLike) -> Array:
     """`compress` of the flattened arrays."""
-    return compress(known(condition, "conditions", KEEP_THE_SHAPE).ravel(), ravel(arr))
+    held = constant(condition)
+    return compress(ravel(condition) if held is None else held.ravel(), ravel(arr))
 
 
 @array_function

@@ -21,6 +21,7 @@ from edgewise.frontend.core.operands import (
     promote_types,
     value,
 )
+from edgewise.frontend.core.sizes import size_for
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy import reductions
 from edgewise.frontend.numpy.common import array, concrete_if_known, constant, require, with_rank
@@ -28,11 +29,13 @@ from edgewise.frontend.numpy.cumulative import diff
 from edgewise.frontend.numpy.elementwise.arithmetic import floor
 from edgewise.frontend.numpy.elementwise.logic import isfinite, where
 from edgewise.frontend.numpy.grids import linspace
+from edgewise.frontend.numpy.indexing.analysis import known_range
 from edgewise.frontend.numpy.joining import unstack
 from edgewise.frontend.numpy.layout import ravel
 from edgewise.frontend.numpy.searching import searchsorted
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.context import context
+from edgewise.ir.core import Value
 from edgewise.ir.dims import Dim
 from edgewise.ir.errors import ShapeError, TraceError
 from edgewise.ir.keys import to_bits
@@ -41,6 +44,8 @@ from edgewise.ir.ops.rules import check_dtype, check_same_shape
 
 _MOST_EVEN_BINS = 2**20
 """With more, float32 could miss by two."""
+
+_MOST_UNASKED_BINS = 2**24
 
 
 def _tally(index: Array, weights: ArrayLike, size: Dim) -> Array:
@@ -52,13 +57,28 @@ def _tally(index: Array, weights: ArrayLike, size: Dim) -> Array:
     return Tracer(ops.scatter(nothing, amounts, at, axes=(0,), combine="add"))
 
 
+def _needed_length(index: Value, bound: Dim) -> Dim:
+    if isinstance(bound, int) and bound > _MOST_UNASKED_BINS:
+        raise TraceError(
+            "nothing bounds the values that bincount counts, and so the size of its result",
+            "write bincount(x, minlength=n), where n is above every value",
+        )
+
+    def number() -> Value:
+        return value(reductions.max(Tracer(index), initial=-1) + 1)
+
+    return size_for(("bincount", index), number, dims.maximum(bound, 0))
+
+
 @traceable
 def _bincount(x: ArrayLike, weights: ArrayLike, length: Any) -> Array:
     index = value(with_rank(x, "its operand", 1))
     check_dtype("bincount", index.type, dtypes.BOOL | dtypes.INTEGER)
-    least, most = map(int, dtypes.limits(index.dtype))
+    least, most = known_range(index) or map(int, dtypes.limits(index.dtype))
     index = ops.cast(index, dtypes.i64)
-    if least < 0 or not dims.at_least(length, most + 1):
+    if is_open := length is None:
+        length = _needed_length(index, most + 1)
+    if not (dims.at_least(least, 0) and (is_open or dims.at_least(length, most + 1))):
         ops.check.many(
             ops.in_range([index], (length,)),
             index,
@@ -72,16 +92,13 @@ def _bincount(x: ArrayLike, weights: ArrayLike, length: Any) -> Array:
 
 
 def bincount(x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0) -> Array:
-    """How often each integer occurs. In a trace, `minlength` is the length of the result."""
-    length = as_size(minlength, "minlength")
+    """How often each integer occurs. In a trace, a `minlength` is the length of the result."""
+    length: Any = as_size(minlength, "minlength")
     held = constant(x)
     if held is not None and held.size:
         length = dims.maximum(length, int(held.max()) + 1)
     elif length == 0 and held is None and context.builder is not None:
-        raise TraceError(
-            "bincount without minlength gives a shape that depends on the data",
-            "write bincount(x, minlength=n), where n is above every value",
-        )
+        length = None
     return _bincount(x, weights, length)
 
 

@@ -17,19 +17,22 @@ from edgewise.frontend.core.operands import (
     as_int,
     caller,
     common_shape,
+    holds_arrays,
     value,
 )
 from edgewise.frontend.core.tracer import Tracer
-from edgewise.frontend.numpy.common import array, known
-from edgewise.frontend.numpy.indexing.bounds import require_in_range
+from edgewise.frontend.numpy.common import array, constant, known, positions
+from edgewise.frontend.numpy.indexing.bounds import from_front, require_in_range
 from edgewise.frontend.numpy.indexing.reading import picked
+from edgewise.frontend.numpy.indexing.traced_sizes import compressed
 from edgewise.frontend.numpy.layout import concat, moveaxis
-from edgewise.ir import dims, ops
+from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.constraints import require_equal
 from edgewise.ir.core import Value
 from edgewise.ir.dims import Symbolic
 from edgewise.ir.errors import BoundsError, ShapeError
 from edgewise.ir.ops.rules import replaced, without
+from edgewise.ir.types import TensorType
 
 
 def with_leading_axes(x: ArrayLike, rank: int) -> Array:
@@ -214,10 +217,21 @@ def _spliced(x: Value, axis: int, at: dims.Dim, dropped: int, *added: Value) -> 
 def delete(arr: ArrayLike, obj: Known, axis: int | None = None) -> Array:
     """Leaves out the slices at these positions."""
     v, axis = along_or_flat(arr, axis)
-    if type(obj) is int and isinstance(size := v.shape[axis], Symbolic):
+    size = v.shape[axis]
+    if type(obj) is int and isinstance(size, Symbolic):
         require_in_range(obj, size, axis)
         return _spliced(v, axis, obj + size if obj < 0 else obj, 1)
-    return Tracer(picked(v, _edited_positions(np.delete, v.shape[axis], obj), axis))
+    ends = (obj.start, obj.stop) if isinstance(obj, slice) else obj
+    if not (dims.depends_on_data(size) or (holds_arrays(ends) and constant(ends) is None)):
+        return Tracer(picked(v, _edited_positions(np.delete, size, obj), axis))
+    if not isinstance(obj, slice) and value(obj).type.size == 1 and value(obj).dtype != bool:
+        gap, at = (
+            from_front(ops.reshaped(value(obj), ()), size, axis, check=True),
+            positions(size - 1),
+        )
+        return Tracer(picked(v, at + (at >= Tracer(gap)), axis))
+    kept = Tracer(ops.splat(True, TensorType((size,), dtypes.bool_))).at[obj].set(False)
+    return Tracer(compressed(v, value(kept), axis))
 
 
 @array_function

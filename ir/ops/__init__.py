@@ -10,6 +10,7 @@ from edgewise.ir.ops.creation import (
     constant, constant_value, dim, iota, literal, splat_value, zeros_like,
 )
 from edgewise.ir.ops.cumulative import cumsum, prefixes, running
+from edgewise.ir.ops.data_sizes import bind, compress, count, expand, put_back
 from edgewise.ir.ops.elementwise import (
     ELEMENTARY,
     abs_, add, and_, atan2, bitcast, cast, ceil, complex_, convert, cos, div, eq, exp, expm1, floor,

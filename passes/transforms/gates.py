@@ -66,8 +66,9 @@ class Gates:
         if op.kind is ops.sum_:  # Reducing the mask of an index would cost as much as the sum.
             gate = self._of(op.operands[0], depth, unread=False)
             return gate and ~ops.all_(~gate, op.axes)
-        gate = self._of(op.operands[0], depth, unread) if Trait.MOVES in op.kind.traits else None
-        return gate and op.kind(gate, **op.attrs)
+        moves = Trait.MOVES in op.kind.traits or op.kind in (ops.compress, ops.expand)
+        gate = self._of(op.operands[0], depth, unread) if moves else None
+        return gate and op.kind(gate, *op.operands[1:], **op.attrs)
 
     def _of_selection(self, pred: Value, *sides: Value, depth: int, unread: bool) -> Value | None:
         if not any(map(_is_zero, sides)):

@@ -11,7 +11,7 @@ from edgewise.passes.flow import CONTROL, Flow
 _PASS_ON = frozenset(
     {*with_trait(Trait.MOVES), *with_trait(Trait.SELECTS), ops.pad, ops.concat, ops.sort, ops.kth}
     | {ops.select, ops.maximum, ops.minimum, ops.relu, ops.reduce, ops.gather, ops.scatter}
-    | {ops.running, ops.barrier, ops.stop_gradient, ops.with_slope}
+    | {ops.running, ops.barrier, ops.stop_gradient, ops.with_slope, ops.compress, ops.expand}
 )
 SHIFTS = frozenset({ops.add, ops.sub, ops.mul, ops.div, ops.neg, ops.convert})
 """A mask is often added to scores, and the sum is then scaled and shifted."""

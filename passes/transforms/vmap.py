@@ -130,6 +130,12 @@ def _layout(batch: Batch, op: Op, *operands: Value) -> Value:
     return op.kind(*operands, **attrs)
 
 
+@rule(ops.compress, ops.expand)
+def _under_shared_mask(batch: Batch, op: Op, x: Value, mask: Value) -> Value:
+    """A mask that differs by lane has been padded away."""
+    return op.kind(x, mask, **_with_shifted_axes(op))
+
+
 @rule(ops.pad)
 def _pad(batch: Batch, op: Op, x: Value, filler: Value) -> Value:
     x = batch.each(x, op.operands[0])

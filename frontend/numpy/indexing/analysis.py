@@ -17,7 +17,7 @@ _SIGNS = {ops.add: (1, 1), ops.sub: (1, -1), ops.neg: (-1,), ops.convert: (1,)}
 
 def known_range(x: Value, depth: int = _SEARCH_DEPTH) -> tuple[Dim, Dim] | None:
     """The least and the greatest value that x can hold, if that shows in how it was made."""
-    x = _uncaptured(x)
+    x = uncaptured(x)
     if context.builder is not None and x in context.builder.ranges:
         return context.builder.ranges[x]
     op = x.op
@@ -30,7 +30,7 @@ def known_range(x: Value, depth: int = _SEARCH_DEPTH) -> tuple[Dim, Dim] | None:
     is_selection = Trait.SELECTS in op.kind.traits and op.kind not in (ops.max_, ops.min_)
     if is_selection and x is op.results[-1]:
         return 0, dims.product(pick(op.operands[0].shape, op.axes)) - 1
-    if Trait.MOVES in op.kind.traits or op.kind in (ops.gather, ops.sort):
+    if Trait.MOVES in op.kind.traits or op.kind in (ops.gather, ops.sort, ops.compress):
         return known_range(op.operands[op.results.index(x)], depth - 1)
     if op.kind is ops.iota:
         found = 0, x.shape[op.attrs["axis"]] - 1
@@ -65,19 +65,23 @@ def _fits(found: tuple[Dim, Dim], x: Value) -> bool:
 
 def computed_alike(a: Value, b: Value, depth: int = _COMPARED_DEPTH) -> bool:
     """Whether two values are computed alike, as the two masks of `x[x < 0] = -x[x < 0]` are."""
-    a, b = _uncaptured(a), _uncaptured(b)
+    a, b = uncaptured(a), uncaptured(b)
     if a is b or a.op is None or b.op is None or depth == 0:
         return a is b
     watching.observer.read([ops.constant_value(a), ops.constant_value(b)])
     return (
         (a.op.kind, a.type, a.op.results.index(a)) == (b.op.kind, b.type, b.op.results.index(b))
         and len(a.op.operands) == len(b.op.operands)
-        and all(np.array_equal(x, b.op.attrs[name]) for name, x in a.op.attrs.items())
+        and all(_is_same(x, b.op.attrs[name]) for name, x in a.op.attrs.items())
         and all(
             computed_alike(x, y, depth - 1)
             for x, y in zip(a.op.operands, b.op.operands, strict=True)
         )
     )
+
+
+def _is_same(a: object, b: object) -> bool:
+    return np.array_equal(a, b) if isinstance(a, np.ndarray) else a == b  # type: ignore[arg-type]
 
 
 class Sum:
@@ -92,7 +96,7 @@ class Sum:
         return [x for x, factor in self._factors.items() if factor != 0]
 
     def add(self, x: Value, factor: Dim = 1, depth: int = _SEARCH_DEPTH) -> Sum:
-        x = _uncaptured(x)
+        x = uncaptured(x)
         op = x.op
         if op is None or depth == 0 or any(y.dtype not in dtypes.INTEGER for y in op.operands):
             return self._add_unknown(x, factor)
@@ -116,7 +120,7 @@ class Sum:
         return self
 
 
-def _uncaptured(x: Value) -> Value:
+def uncaptured(x: Value) -> Value:
     """The value outside a loop or a branch that a parameter of its region stands for."""
     builder = context.builder
     while builder is not None and x.op is None:

@@ -18,6 +18,7 @@ from edgewise.frontend.core.operands import (
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy.indexing.bounds import as_index, from_front
 from edgewise.frontend.numpy.indexing.subscripts import Range, Subscript, parse
+from edgewise.frontend.numpy.indexing.traced_sizes import compressed
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.constraints import require_at_least
 from edgewise.ir.core import Value
@@ -42,17 +43,25 @@ def window(x: Value, subscript: Subscript) -> tuple[dict[str, Any], tuple[int, .
 
 
 def read(x: Value, subscript: Subscript) -> Value:
-    for axis, index in subscript.moving.items():
-        x = picked(x, Tracer(index), axis)
+    if subscript.arrays and subscript.has_traced_ranges:  # So `a[i, :i]` touches only one row.
+        x = ops.gather(x, *subscript.arrays.values(), axes=tuple(subscript.arrays))
+        x = ops.transposed(_in_ranges(x, subscript.within_rows()), subscript.order)
+    else:
+        x = _in_ranges(x, subscript)
+        if subscript.arrays:
+            x = ops.gather(x, *subscript.arrays.values(), axes=tuple(subscript.arrays))
+            x = ops.transposed(x, subscript.order)
+    if (mask := subscript.mask) is None:
+        return ops.reshaped(x, subscript.shape)
+    rows = ops.reshaped(x, subscript.with_mask_as(mask.type.size))
+    return compressed(rows, mask, subscript.mask_axis)
+
+
+def _in_ranges(x: Value, subscript: Subscript) -> Value:
     attrs, backward = window(x, subscript)
     if attrs["shape"] != x.shape:
         x = ops.slice_(x, **attrs)
-    if backward:
-        x = ops.reverse(x, axes=backward)
-    if subscript.arrays:
-        x = ops.gather(x, *subscript.arrays.values(), axes=tuple(subscript.arrays))
-        x = ops.transposed(x, subscript.order)
-    return ops.reshaped(x, subscript.shape)
+    return ops.reverse(x, axes=backward) if backward else x
 
 
 @traceable

@@ -9,12 +9,13 @@ from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import broadcast_value, value
 from edgewise.frontend.core.tracer import Tracer
-from edgewise.frontend.numpy.indexing.reading import picked, window
+from edgewise.frontend.numpy.indexing.reading import read, window
 from edgewise.frontend.numpy.indexing.subscripts import Range, Subscript, parse
+from edgewise.frontend.numpy.indexing.traced_sizes import count_of
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.ir.ops.indexing import COMBINERS
-from edgewise.ir.ops.rules import check_choice, inverse, other_axes, pick
+from edgewise.ir.ops.rules import check_choice, inverse, pick
 
 _SMALL_SHARE = 16
 
@@ -52,21 +53,39 @@ def _at(x: ArrayLike, index: Any, values: ArrayLike, combine: str, mode: str) ->
 
 
 def write(x: Value, subscript: Subscript, updates: Value, combine: str = "set") -> Value:
-    if subscript.moving:
-        (axis, index), *others = subscript.moving.items()
-        rest = dataclasses.replace(subscript, moving=dict(others))
-        part = write(picked(x, Tracer(index), axis), rest, updates, combine)
-        rows = ops.transposed(part, [axis, *other_axes([axis], x.rank)])
-        return ops.scatter(x, rows, index, axes=(axis,), unique=True)
-    while updates.rank > len(subscript.shape) and updates.shape[0] == 1:
-        updates = ops.reshape(updates, shape=updates.shape[1:])
-    updates = broadcast_value(updates, subscript.shape)
+    combine = "max" if combine == "add" and x.dtype == dtypes.bool_ else combine
+    if subscript.mask is not None:
+        return _under_mask(x, subscript, subscript.mask, updates, combine)
+    updates = broadcast_value(_at_most(updates, len(subscript.shape)), subscript.shape)
     updates = ops.reshaped(updates, pick(subscript.array_shape + subscript.counts, subscript.order))
     updates = ops.transposed(updates, inverse(subscript.order))
-    combine = "max" if combine == "add" and x.dtype == dtypes.bool_ else combine
     # A scatter works in place but is slow for each element; a select is fast but touches them all.
     is_small = dims.at_least(x.type.size, _SMALL_SHARE * updates.type.size + 1)
     return (_scatter if subscript.arrays or is_small else _overlay)(x, subscript, updates, combine)
+
+
+def _at_most(updates: Value, rank: int) -> Value:
+    """Without leading axes of size 1 that the target does not have."""
+    while updates.rank > rank and updates.shape[0] == 1:
+        updates = ops.reshape(updates, shape=updates.shape[1:])
+    return updates
+
+
+def _under_mask(x: Value, subscript: Subscript, mask: Value, updates: Value, combine: str) -> Value:
+    whole, axis = dataclasses.replace(subscript, mask=None), subscript.mask_axis
+    old = ops.reshaped(read(x, whole), subscript.with_mask_as(mask.type.size))
+    flat = ops.reshaped(mask, [mask.type.size])
+    updates = _at_most(updates, old.rank)
+    if updates.rank < old.rank - axis:
+        new = broadcast_value(updates, old.shape)
+    else:
+        size = count_of(mask)
+        new = ops.expand(
+            broadcast_value(updates, subscript.result_shape), flat, axis=axis, size=size
+        )
+    if join := COMBINERS[combine]:
+        new = join(old, new)
+    return write(x, whole, ops.reshaped(ops.put_back(old, new, flat, axis), whole.shape))
 
 
 def _overlay(x: Value, subscript: Subscript, updates: Value, combine: str) -> Value:

@@ -5,12 +5,38 @@ could see it masks it first, and no other op pays for it.
 """
 
 import dataclasses
+import functools
+from collections.abc import Mapping
 
 from edgewise.ir.builder import Builder
 from edgewise.ir.core import Function, Value
+from edgewise.ir.dims import Dim, Symbolic
 from edgewise.passes.transforms.padding import control, indexing, layout, ordering, reductions  # noqa: F401  (they register their rules)
 from edgewise.passes.transforms.padding.bucket import SIZE, Bucket
-from edgewise.passes.transforms.padding.intervals import Bounds
+from edgewise.passes.transforms.padding.intervals import Bounds, interval_of, simplified
+
+
+class _IntervalBucket(Bucket):
+    def __init__(self, bounds: Bounds, sizes: Mapping[str, Value]) -> None:
+        super().__init__()
+        self._sizes = sizes
+        self._simplified = functools.cache(lambda dim: simplified(dim, bounds))
+        self._interval = functools.cache(lambda dim: interval_of(self._simplified(dim), bounds))
+
+    def varies(self, size: Dim) -> bool:
+        return isinstance(size, Symbolic) and isinstance(self._simplified(size), Symbolic)
+
+    def bound(self, size: Dim) -> Dim:
+        return size if isinstance(size, int) else self._interval(size).high
+
+    def number(self, name: str) -> Value:
+        return self._sizes[name]
+
+    def simplified(self, size: Dim) -> Dim:
+        return self._simplified(size)
+
+    def at_least(self, a: Dim, b: Dim) -> bool:
+        return self._interval(a - b).low >= 0
 
 
 def pad_to_bounds(function: Function, bounds: Bounds) -> Function:
@@ -20,7 +46,7 @@ def pad_to_bounds(function: Function, bounds: Bounds) -> Function:
     """
     with Builder() as builder:
         sizes: dict[str, Value] = {}
-        bucket = Bucket(bounds, sizes)
+        bucket = _IntervalBucket(bounds, sizes)
         args = [
             builder.param(x.type.with_shape(bucket.shape(x.shape)), x.name) for x in function.params
         ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ from edgewise.ir.errors import TraceError
 from edgewise.ir.ops.rules import normalized, replaced
 from edgewise.ir.record import OpDef, registrar
 from edgewise.ir.types import TensorType
-from edgewise.passes.transforms.padding.intervals import Bounds, interval_of, simplified
+from edgewise.passes.flow import with_captures
 
 SIZE = TensorType((), dtypes.i64)
 
@@ -32,26 +33,54 @@ class Unmasked(TraceError):
     """An op would see the padding, unless the `names` have exact sizes."""
 
     def __init__(self, op: Op, sizes: Iterable[Dim]) -> None:
+        self.op = op
         self.names = set[str]().union(*map(dims.names_in, sizes))
         message = f"this {op.kind.name} cannot ignore padding"
         super().__init__(message, f"specialize {', '.join(sorted(self.names))} first")
 
 
-class Bucket:
-    def __init__(self, bounds: Bounds, sizes: Mapping[str, Value]) -> None:
-        self._sizes = sizes
+class Bucket(ABC):
+    """How the sizes that are `varying` are padded. Any others stay as they are."""
+
+    keeps_gradients = False
+    """Whether the padded function may still be differentiated."""
+
+    def __init__(self) -> None:
         self._masks: dict[Hashable, Value] = {}
         self._sorts: dict[Op | None, tuple[object, int, Dim]] = {}
         self._replaced: dict[tuple[object, Value, Value], Value] = {}
-        self.simplified = functools.cache(lambda dim: simplified(dim, bounds))
-        self.interval = functools.cache(lambda dim: interval_of(self.simplified(dim), bounds))
+
+    @abstractmethod
+    def varies(self, size: Dim) -> bool: ...
+
+    @abstractmethod
+    def bound(self, size: Dim) -> Dim:
+        """The length of a padded axis of this size."""
+
+    @abstractmethod
+    def number(self, name: str) -> Value: ...
+
+    def simplified(self, size: Dim) -> Dim:
+        return size
+
+    def at_least(self, a: Dim, b: Dim) -> bool:
+        return dims.at_least(a, b)
+
+    def offset(self, size: Dim) -> Dim:
+        """Where the elements that count start, on an axis of this size."""
+        return 0
+
+    def counting(self, size: Dim, length: Dim) -> Value:
+        """The positions that count, on an axis of this size that is padded to `length`."""
+        at = positions(length)
+        return at < self.size(size, at.type)
 
     def run(self, function: Function, args: Values, like: Values = ()) -> list[Value]:
         """Builds the function on padded arguments. Its results are padded `like` those values."""
-        results = inline(function, self.fitted(args, function.params), self._build)
+        results = inline(function, self.fitted(args, function.params), self.build)
         return self.fitted(results, like or function.results)
 
-    def _build(self, op: Op, operands: Values) -> Values:
+    def build(self, op: Op, operands: Values) -> Values:
         pairs, scope = zip(op.operands, operands, strict=True), current().scope
         operands = [self._replaced.get((scope, old, x), x) for old, x in pairs]
         if not op.kind.region_names and not self.varying(sizes_in(op)):
@@ -61,14 +90,20 @@ class Bucket:
         built = RULES[op.kind](self, op, *operands)
         return self.fitted([built] if isinstance(built, Value) else built, op.results)
 
+    def rebuilt(self, op: Op, operands: Values) -> Values:
+        """A branch, or a loop whose number of steps stays as it is."""
+
+        def run(name: str, args: Values) -> list[Value]:
+            region = op.attrs[name]
+            count = op.attrs.get("carried", 0 if name == "test" else len(op.results))
+            return self.run(region, args, [*op.results[:count], *region.results[count:]])
+
+        return with_captures(op, operands, run)
+
     def varying(self, sizes: Iterable[Dim]) -> list[Dim]:
-        found = (self.simplified(size) for size in sizes if isinstance(size, Symbolic))
-        return [size for size in found if isinstance(size, Symbolic)]
+        return [self.simplified(size) for size in sizes if self.varies(size)]
 
-    def bound(self, size: Dim) -> int:
-        return size if isinstance(size, int) else self.interval(size).high
-
-    def shape(self, shape: Iterable[Dim]) -> tuple[int, ...]:
+    def shape(self, shape: Iterable[Dim]) -> Shape:
         return tuple(map(self.bound, shape))
 
     def attributes(self, op: Op) -> dict[str, Any]:
@@ -85,7 +120,7 @@ class Bucket:
         """A true size, at every position of `type`."""
 
         def leaf(x: int | str) -> Value:
-            return self._sizes[x] if isinstance(x, str) else ops.splat(x, SIZE)
+            return self.number(x) if isinstance(x, str) else ops.splat(x, SIZE)
 
         size = self.simplified(size)
         if isinstance(size, int):
@@ -98,10 +133,10 @@ class Bucket:
         every = range(x.rank) if axes is None else normalized(axes, x.rank)
         sizes = {a: size for a in every if (size := self.simplified(true[a])) != x.shape[a]}
         if sizes and (key := (current().scope, x.shape, *sizes.items())) not in self._masks:
-            masks = []
-            for axis, size in sizes.items():
-                at = positions(x.shape[axis])
-                masks.append(ops.spread(at < self.size(size, at.type), x.shape, [axis]))
+            masks = [
+                ops.spread(self.counting(size, x.shape[axis]), x.shape, [axis])
+                for axis, size in sizes.items()
+            ]
             self._masks[key] = functools.reduce(operator.and_, masks)
         return self._masks[key] if sizes else None
 
@@ -136,7 +171,7 @@ class Bucket:
 
     def zero_if_empty(self, x: Value, sizes: Iterable[Dim]) -> Value:
         for size in sizes:
-            if self.interval(size).low <= 0:
+            if not self.at_least(size, 1):
                 x = ops.select(ops.spread(self.size(size) > 0, x.shape), x, 0)
         return x
 
@@ -185,8 +220,6 @@ def fit_axes(x: Value, sizes: Mapping[int, Dim]) -> Value:
 
 def alike(values: Values, but: int | None = None) -> list[Value]:
     """Values of one true shape, but for one axis, with the least padding that any of them has."""
-    shapes = [x.type.static_shape for x in values]
-    least = {
-        axis: min(sizes) for axis, sizes in enumerate(zip(*shapes, strict=True)) if axis != but
-    }
+    axes = enumerate(zip(*(x.shape for x in values), strict=True))
+    least = {axis: functools.reduce(dims.minimum, sizes) for axis, sizes in axes if axis != but}
     return [fit_axes(x, least) for x in values]

@@ -2,7 +2,7 @@
 
 from edgewise.ir import ops
 from edgewise.ir.core import Op, Value
-from edgewise.passes.flow import scan_by_while, with_captures
+from edgewise.passes.flow import scan_by_while
 from edgewise.passes.transforms.padding.bucket import Bucket, Values, alike, rule
 
 
@@ -13,16 +13,14 @@ def _inlined(bucket: Bucket, op: Op, *operands: Value) -> Values:
 
 @rule(ops.cond, ops.while_)
 def _branch_or_loop(bucket: Bucket, op: Op, *operands: Value) -> Values:
-    def run(name: str, args: Values) -> list[Value]:
-        return bucket.run(op.attrs[name], args, () if name == "test" else op.results)
-
-    return with_captures(op, operands, run)
+    return bucket.rebuilt(op, operands)
 
 
 @rule(ops.scan)
 def _scan(bucket: Bucket, op: Op, *operands: Value) -> Values:
     body, carried = op.attrs["body"], op.attrs["carried"]
     like = [*op.results[:carried], *body.results[carried:]]
+    steps = bucket.bound(op.attrs["length"])
     types = [y.type.with_shape(bucket.shape(y.shape)) for y in op.results[carried:]]
     return scan_by_while(
         op,
@@ -30,6 +28,7 @@ def _scan(bucket: Bucket, op: Op, *operands: Value) -> Values:
         lambda: (ops.splat(0, type) for type in types),
         lambda args: bucket.run(body, args, like),
         bucket.size,
+        steps if bucket.keeps_gradients and isinstance(steps, int) else -1,
     )
 
 

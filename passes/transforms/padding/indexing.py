@@ -23,7 +23,7 @@ def _stays_inside(bucket: Bucket, op: Op, i: int) -> bool:
     while spread := index.made_by(ops.broadcast, ops.reshape):
         index = spread.operands[0]
     counted = index.made_by(ops.iota)
-    return bool(counted and bucket.interval(size - index.shape[counted.attrs["axis"]]).low >= 0)
+    return bool(counted and bucket.at_least(size, index.shape[counted.attrs["axis"]]))
 
 
 @rule(ops.scatter)

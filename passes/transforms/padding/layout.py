@@ -20,7 +20,7 @@ from edgewise.passes.transforms.padding.bucket import (
 )
 
 
-@rule(ops.constant, ops.iota, ops.transpose, ops.barrier, ops.cumsum, ops.running)
+@rule(ops.constant, ops.transpose, ops.barrier, ops.cumsum, ops.running)
 def as_it_is(bucket: Bucket, op: Op, *operands: Value) -> Values:
     """A running total reaches the padding only after all that counts."""
     return op.kind.many(*operands, **bucket.attributes(op))
@@ -30,6 +30,12 @@ def as_it_is(bucket: Bucket, op: Op, *operands: Value) -> Values:
 def _elementwise(bucket: Bucket, op: Op, *operands: Value) -> Values:
     arrays = iter(alike([x for x in operands if x.rank]))
     return as_it_is(bucket, op, *(next(arrays) if x.rank else x for x in operands))
+
+
+@rule(ops.iota)
+def _iota(bucket: Bucket, op: Op) -> Value:
+    (at,), offset = as_it_is(bucket, op), bucket.offset(op.result.shape[op.attrs["axis"]])
+    return at if offset == 0 else at - bucket.size(offset, at.type)
 
 
 @rule(ops.dim)
@@ -42,7 +48,7 @@ def _broadcast(bucket: Bucket, op: Op, x: Value) -> Values:
     return as_it_is(bucket, op, fit(x, bucket.shape(pick(op.result.shape, op.attrs["axes"]))))
 
 
-def _take(x: Value, axis: int, index: Value) -> Value:
+def take(x: Value, axis: int, index: Value) -> Value:
     """XLA gathers whole slices quickly only if they lie in one piece."""
     if axis == 0:
         return ops.gather(x, index, axes=(0,))
@@ -58,7 +64,7 @@ def _reversed(bucket: Bucket, x: Value, axis: int, size: Dim) -> Value:
         results = bucket.sort(operands, axis, size, not sort.attrs["descending"])
         return results[sort.results.index(x)]
     at = positions(x.shape[axis])
-    return _take(x, axis, bucket.size(size - 1, at.type) - at)
+    return take(x, axis, bucket.size(size - 1, at.type) - at)
 
 
 @rule(ops.reverse)
@@ -83,8 +89,11 @@ def _slice(bucket: Bucket, op: Op, x: Value) -> Value:
 def _slice_axis(
     bucket: Bucket, x: Value, axis: int, size: Dim, start: Dim, step: int, count: Dim
 ) -> Value:
-    first, bound = bucket.simplified(start), bucket.bound(count)
-    if isinstance(first, int):
+    first, bound = (
+        bucket.simplified(start - bucket.offset(count) + bucket.offset(size)),
+        bucket.bound(count),
+    )
+    if not bucket.varies(first):
         x = fit_axes(x, {axis: dims.maximum(x.shape[axis], first + span(bound, step))})
         if bound == x.shape[axis]:
             return x
@@ -95,7 +104,7 @@ def _slice_axis(
         x = _slice_axis(bucket, _reversed(bucket, x, axis, size), axis, size, after, step, count)
         return ops.reverse(x, axes=(axis,))
     at = positions(bound)
-    return _take(x, axis, bucket.size(first, at.type) + at * step)
+    return take(x, axis, bucket.size(first, at.type) + at * step)
 
 
 def _apart(x: Value, axis: int, step: int) -> Axes:
@@ -107,8 +116,12 @@ def _pad(bucket: Bucket, op: Op, x: Value, filler: Value) -> Value:
     true, shape = op.operands[0].shape, bucket.shape(op.result.shape)
     x, origin = bucket.filled(x, true, None, filler), (0,) * x.rank
     for axis, step in enumerate(steps(op.attrs["step"], x.rank)):
-        first, length = bucket.simplified(op.attrs["start"][axis]), span(x.shape[axis], step)
-        fixed = first if isinstance(first, int) else 0
+        shift = bucket.offset(op.result.shape[axis]) - bucket.offset(true[axis])
+        first, length = (
+            bucket.simplified(op.attrs["start"][axis] + shift),
+            span(x.shape[axis], step),
+        )
+        fixed = 0 if bucket.varies(first) else first
         # A start that moves reads the filler from one more place at the end.
         size = dims.maximum(fixed + length + (first != fixed), shape[axis])
         if size != x.shape[axis]:
@@ -117,7 +130,7 @@ def _pad(bucket: Bucket, op: Op, x: Value, filler: Value) -> Value:
         if first != fixed:
             at = positions(shape[axis])
             source = at - bucket.size(first, at.type)
-            x = _take(x, axis, ops.select(source < 0, size - 1, source))
+            x = take(x, axis, ops.select(source < 0, size - 1, source))
     return x
 
 
@@ -135,7 +148,7 @@ def _concat(bucket: Bucket, op: Op, *operands: Value) -> Value:
         if bucket.varying([size]):
             gap = bucket.size(bucket.bound(size) - size, at.type)
             source += ops.select(at < bucket.size(end, at.type), 0, gap)
-    return _take(joined, axis, source)
+    return take(joined, axis, source)
 
 
 @rule(ops.windows)
@@ -162,7 +175,12 @@ def _inner(bucket: Bucket, shape: Shape) -> list[Dim]:
     return list(map(bucket.simplified, shape[1:]))
 
 
-def _groups(old: Shape, new: Shape) -> Iterator[tuple[Shape, Shape]]:
+def groups(old: Shape, new: Shape) -> list[tuple[Shape, Shape]]:
+    """The shortest runs of axes, but for those of size 1, that a reshape turns into each other."""
+    return list(_runs(*(without(s, [a for a, n in enumerate(s) if n == 1]) for s in (old, new))))
+
+
+def _runs(old: Shape, new: Shape) -> Iterator[tuple[Shape, Shape]]:
     """Runs of axes that have the same number of elements before a reshape as after."""
     for i in range(1, len(old)):
         for j in range(1, len(new)):
@@ -171,7 +189,7 @@ def _groups(old: Shape, new: Shape) -> Iterator[tuple[Shape, Shape]]:
                 for a, b in [(old[:i], new[:j]), (old[i:], new[j:])]
             ):
                 yield old[:i], new[:j]
-                yield from _groups(old[i:], new[j:])
+                yield from _runs(old[i:], new[j:])
                 return
     yield old, new
 
@@ -182,15 +200,13 @@ def _reshape(bucket: Bucket, op: Op, x: Value) -> Value:
     old, new = (tuple(map(bucket.simplified, y.shape)) for y in (op.operands[0], op.result))
     if 0 in (*x.shape, *bucket.shape(new)):
         return ops.splat(0, x.type.with_shape(bucket.shape(new)))
-    groups = list(
-        _groups(*(without(s, [a for a, n in enumerate(s) if n == 1]) for s in (old, new)))
-    )
-    x = ops.reshaped(x, [math.prod(bucket.shape(before)) for before, _ in groups])
-    for axis, (before, after) in enumerate(groups):
+    runs = groups(old, new)
+    x = ops.reshaped(x, [math.prod(bucket.shape(before)) for before, _ in runs])
+    for axis, (before, after) in enumerate(runs):
         count = math.prod(bucket.shape(after))
         if bucket.varying([*before[1:], *after[1:]]):
             true = renumbered(bucket, positions(count), bucket.shape(after), after)
-            x = _take(x, axis, renumbered(bucket, true, before, bucket.shape(before)))
+            x = take(x, axis, renumbered(bucket, true, before, bucket.shape(before)))
         else:
             x = fit_axes(x, {axis: count})
     return ops.reshaped(x, bucket.shape(new))

@@ -1,6 +1,6 @@
 """Ops that combine elements. The padding becomes what changes no result."""
 
-from edgewise.ir import dtypes, ops
+from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.builder import inline, region
 from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.dims import Shape
@@ -28,7 +28,7 @@ def _sum(bucket: Bucket, op: Op, x: Value) -> Value:
 def _dot(bucket: Bucket, op: Op, a: Value, b: Value) -> Value:
     """Both sides get zeros, since zero times NaN is NaN."""
     left, right = (op.attrs[f"{side}_batch"] + op.attrs[side] for side in ("left", "right"))
-    least = list(map(min, pick(a.type.static_shape, left), pick(b.type.static_shape, right)))
+    least = list(map(dims.minimum, pick(a.shape, left), pick(b.shape, right)))
     a, b = (fit_axes(x, dict(zip(axes, least, strict=True))) for x, axes in [(a, left), (b, right)])
     return ops.dot(
         _as_factor(bucket, a, op.operands[0].shape, op.attrs["left"]),
@@ -39,7 +39,7 @@ def _dot(bucket: Bucket, op: Op, a: Value, b: Value) -> Value:
 
 def _as_factor(bucket: Bucket, x: Value, true: Shape, axes: Axes) -> Value:
     """A softmax's padding is 0 already, or else NaN in a row that has no other value."""
-    has_terms = all(bucket.interval(size).low > 0 for size in pick(true, axes))
+    has_terms = all(bucket.at_least(size, 1) for size in pick(true, axes))
     if has_terms and _is_masked_softmax(x, bucket.inside(x, true, axes), axes):
         return x
     return bucket.filled(x, true, axes, 0)
@@ -70,7 +70,7 @@ def _conv(bucket: Bucket, op: Op, x: Value, kernel: Value) -> Value:
     if exact := bucket.varying([*true[:-2], *op.attrs["padding"], *grouped]):
         raise Unmasked(op, exact)
     attrs = bucket.attributes(op)
-    depth = int(kernel.shape[-2]) * op.attrs["groups"]
+    depth = kernel.shape[-2] * op.attrs["groups"]
     x = fit_axes(x, {0: attrs["shape"][0], x.rank - 1: depth})
     kernel = fit_axes(kernel, {x.rank - 1: attrs["shape"][-1]})
     x = bucket.filled(x, (batch, *inner, channels), range(1, x.rank), 0)
