@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from edgewise.frontend.core.array import Array, ArrayLike
+from edgewise.frontend.core.declarations import returns_view, returns_view_of_each
 from edgewise.frontend.core.dispatch import array_function
 from edgewise.frontend.core.operands import as_axis, as_size, caller, value
 from edgewise.frontend.core.tracer import Tracer
@@ -118,6 +120,7 @@ def argwhere(a: ArrayLike) -> Array:
 
 
 @array_function
+@returns_view
 def trim_zeros(filt: ArrayLike, trim: str = "fb") -> Array:
     """A vector without the zeros at its front, its back, or both."""
     check_choice("trim_zeros", "trim", trim := trim.lower(), ["fb", "bf", "f", "b"])
@@ -268,6 +271,9 @@ def setdiff1d(ar1: ArrayLike, ar2: ArrayLike, assume_unique: bool = False) -> Ar
 
 
 @array_function
+@dataclasses.replace(
+    returns_view_of_each, when=lambda result: result.argument()[result.position].dtype != bool
+)
 def ix_(*args: ArrayLike) -> tuple[Array, ...]:
     """Indices that pick every combination. A mask stands for the positions that it keeps."""
     lines = (with_rank(x, "each index", 1) for x in args)

@@ -333,29 +333,13 @@ def a_growing(x, i):
     y += x
 
 
-@refused("shape that depends on the data")
+@refused("cannot broadcast", ew.ShapeError)
 def another_mask(x, i):
     y = x.copy()
     y[x > 0] = x[x > 1]
 
 
-@refused("shape that depends on the data")
-def one_value_for_each_kept_element(x, i):
-    y = x[0].copy()
-    y[y > 0] = x[1]
-
-
-@refused("shape that depends on the data")
-def a_masked_result(x, i):
-    return x[x > 0] * 2
-
-
-@refused("shape that depends on the data")
-def one_position_of_a_mask(x, i):
-    return x[np.where(i > 0)[0][0]]
-
-
-@refused("the mask keeps nothing", ew.ShapeError)
+@refused("it is empty", ew.ShapeError)
 def the_largest_of_nothing(x, i):
     return x[x > 99].max()
 

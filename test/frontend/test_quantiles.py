@@ -88,7 +88,7 @@ def test_masked_rows_with_nan(jit):
 
 
 def test_a_mask_that_keeps_nothing_is_an_error(jit):
-    with pytest.raises(ew.ShapeError, match="keeps nothing"):
+    with pytest.raises(ew.ShapeError, match="it is empty"):
         jit(lambda x: np.quantile(x[x > 9], 0.5, method="lower"))(np.arange(3))
 
 

@@ -177,8 +177,8 @@ def test_refusals_in_a_trace_and_outside(index, error):
         ew.asarray(x)[index]
 
 
-def test_a_mask_must_be_known():
-    with pytest.raises(ew.TraceError, match="depends on the data"):
+def test_a_program_cannot_return_a_selection():
+    with pytest.raises(ew.ShapeError, match="depends on the data"):
         ew.trace(lambda x: x[x > 0], np.zeros(3))
 
 
@@ -193,23 +193,31 @@ def test_outside_a_trace_masks_and_bounds_are_known():
 
 
 @pytest.mark.parametrize("step", [1, 2, -1, -3])
-def test_a_moving_slice_is_numpys_or_an_error(step):
+def test_a_moving_slice_is_numpys(step):
     x = np.arange(6)
-    for distance in (-4, 0, 1, 3, 4):
-        count = len(range(0, distance, step))
+    for distance in (-4, 0, 1, 3, 7):
         moving = ew.jit(lambda x, i, d=distance: x[i : i + d : step], backend="reference")
         for i in range(-9, 9):
-            if len(expected := x[i : i + distance : step]) == count:
-                assert moving(x, i).tolist() == expected.tolist()
-            else:
-                with pytest.raises(ew.BoundsError, match=f"does not hold {count} elements"):
-                    moving(x, i)
+            assert moving(x, i).tolist() == x[i : i + distance : step].tolist()
 
 
-def test_a_moving_slice_whose_end_wraps_around_is_an_error():
+def test_a_moving_slice_must_be_whole_where_its_length_is_fixed():
+    def unpacked(x, i):
+        a, b, c = x[i : i + 3]
+        return a * b * c
+
+    x, program = np.arange(6), ew.trace(lambda x, i: x[i : i + 3], np.arange(6), 0)
+    for fn, expected in [(ew.jit(unpacked), 60), (program.compile(), [3, 4, 5])]:
+        assert fn(x, 3).tolist() == expected
+        with pytest.raises(ew.BoundsError, match="does not hold 3 elements"):
+            fn(x, 4)
+
+
+def test_a_moving_slice_whose_end_wraps_around_is_never_wrong():
     moving = ew.jit(lambda x, i: x[i : i + 10], backend="reference")
-    with pytest.raises(ew.BoundsError, match="250:4 does not hold 10"):
-        moving(np.arange(300), np.uint8(250))
+    assert moving(np.arange(300), np.uint8(250)).tolist() == []
+    with pytest.raises(ew.BoundsError, match="does not hold 10"):
+        moving(np.arange(300), np.int8(120))
 
 
 def test_slices_move_under_scan_vmap_and_grad(jit):

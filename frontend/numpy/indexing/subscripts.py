@@ -112,16 +112,17 @@ def _is_mask(item: Any) -> bool:
     return isinstance(item, Value) and item.dtype == dtypes.bool_
 
 
+def _is_position(item: Any) -> bool:
+    is_traced = isinstance(item, Value) and item.rank == 0 and not _is_mask(item)
+    return is_traced or isinstance(item, int | Symbolic)
+
+
 def _with_one_mask(x: TensorType, items: list[Any], spare: int, check: bool) -> Subscript | None:
     """A traced mask needs no indices if only single positions, right beside it, pick too."""
     picking = [
         i for i, item in enumerate(items) if not isinstance(item, slice | EllipsisType | None)
     ]
-    arrays = [
-        i
-        for i in picking
-        if isinstance(items[i], np.ndarray) or getattr(items[i], "rank", 0) or _is_mask(items[i])
-    ]
+    arrays = [i for i in picking if not _is_position(items[i])]
     if len(arrays) != 1 or picking[-1] - picking[0] >= len(picking):
         return None
     place, before = arrays[0], items[: picking[0]]
@@ -311,6 +312,8 @@ def _range(part: slice, size: Dim, axis: int) -> Range:
             "its length must be fixed here: pad the array, or clip where the slice starts",
         )
 
+    if any(x.dtype != dtypes.i64 for x in Sum().add(value(part.start)).unknowns):
+        require_at_least(usual, count, shortfall)  # A narrow bound may have wrapped around.
     length = size_for((count, usual), lambda: ops.dim(size=count), usual, shortfall)
     room = size - span(length, stride)
     return Range(

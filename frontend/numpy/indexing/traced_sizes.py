@@ -86,7 +86,7 @@ def _from_operands(op: Op, depth: int) -> Dim | None:
         (mask,) = counted.operands
         return count_of(mask) if mask.dtype == dtypes.bool_ else None
     if op.kind is ops.select:
-        return _extreme(*op.operands, depth=depth // 2)
+        return _extreme(op, depth // 2)
     if op.kind not in _ARITHMETIC:
         return None
     parts = [size_of(x, depth) for x in op.operands]
@@ -95,8 +95,9 @@ def _from_operands(op: Op, depth: int) -> Dim | None:
     return _ARITHMETIC[op.kind](*parts)
 
 
-def _extreme(pred: Value, yes: Value, no: Value, depth: int) -> Dim | None:
+def _extreme(op: Op, depth: int) -> Dim | None:
     """Python's `max` and `min` compare two numbers, and then choose one of them."""
+    pred, yes, no = op.operands
     if not (test := uncaptured(pred).made_by(ops.lt, ops.le, ops.gt, ops.ge)):
         return None
     a, b, first, second = (size_of(x, depth) for x in (*test.operands, yes, no))

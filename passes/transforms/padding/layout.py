@@ -130,7 +130,7 @@ def _pad(bucket: Bucket, op: Op, x: Value, filler: Value) -> Value:
         if first != fixed:
             at = positions(shape[axis])
             source = at - bucket.size(first, at.type)
-            x = take(x, axis, ops.select(source < 0, size - 1, source))
+            x = take(x, axis, ops.select(source < 0, ops.size_like(size - 1, at.type), source))
     return x
 
 
