@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 import edgewise.driver  # noqa: F401  (it runs array functions outside a trace)
-from edgewise.frontend.capture.interception import current_watch
+from edgewise.frontend.capture.watch import current_watch
 from edgewise.frontend.core.observer import listening
 from edgewise.ir.errors import DTypeError
 

@@ -17,6 +17,7 @@ from edgewise.frontend.capture.hooks import adapted
 from edgewise.frontend.capture.tracing import Parameter, trace_nested
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.dispatch import on_behalf_of
+from edgewise.frontend.core.observer import watching
 from edgewise.frontend.core.operands import as_int, as_items, is_weak, operand, value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.core.user_code import tracers_in
@@ -72,7 +73,8 @@ class Linearization:
 
         types, meanings = (x.type for x in self._inputs), map(meaning_of, leaves)
         parameters = map(Parameter, self.names, types, map(is_weak, operands), meanings)
-        self._function, structure, captured = trace_nested(flat, parameters)
+        with watching.observer.differentiating():
+            self._function, structure, captured = trace_nested(flat, parameters)
         wanted = range(len(leaves))
         self._results, self._pullback = linearize(
             self._function, [*self._inputs, *captured], wanted, wanted if sparse else ()

@@ -44,6 +44,8 @@ class Builder:
     def __init__(self, parent: Builder | None = None) -> None:
         self.parent = parent
         self.scope = _Scope()
+        self.home = self.scope
+        """Shared by the regions in which code may write into the same arrays."""
         self.depth: int = parent.depth + 1 if parent else 0
         self.params: list[Value] = []
         self.ops: list[Op] = []
@@ -83,6 +85,16 @@ class Builder:
         if self._call is not None:
             self._tags[op] = self._call
         return op.results
+
+    def discard(self, start: int, is_kept: Callable[[Value], bool]) -> None:
+        """Takes back the ops from this position on. Their results are then out of sight."""
+        built, self.ops = self.ops[start:], self.ops[:start]
+        for op in built:
+            if op.results and is_kept(op.results[0]):
+                self.ops.append(op)
+            else:
+                for x in op.results:
+                    x.scope = None
 
     @contextmanager
     def calling(self, call: Call | None) -> Iterator[None]:

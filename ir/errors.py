@@ -1,7 +1,12 @@
 """The errors that edgewise raises. Each gives the place, the facts and the way out."""
 
+import builtins
 import re
+import struct
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from edgewise.ir.context import context
 from edgewise.ir.location import Location, user_location
@@ -66,10 +71,42 @@ class BackendError(EdgewiseError, RuntimeError):
     """A backend or device is missing, or cannot run the program."""
 
 
-ERROR_KINDS = {kind.__name__: kind for kind in EdgewiseError.__subclasses__()}
+class CheckError(EdgewiseError):
+    """The function has raised under a traced condition. It is of that built-in class too."""
+
+    def __reduce__(self) -> Any:
+        return _raised, (type(self).__name__, self.message, self.hint, self.location)
+
+    __str__ = EdgewiseError.__str__
 
 
-def fill(template: str, values: Sequence[object]) -> str:
-    """Puts values in for `{0}`, `{1}`... Unlike `str.format`, it is safe on text from a file."""
-    known = {str(position): str(value) for position, value in enumerate(values)}
-    return re.sub(r"\{(\d+)\}", lambda match: known.get(match[1], match[0]), template)
+def _raised(name: str, *args: Any) -> EdgewiseError:
+    return ERROR_KINDS[name](*args)
+
+
+RAISED = "AssertionError ArithmeticError FloatingPointError OverflowError ZeroDivisionError"
+RAISED += " LookupError IndexError KeyError NameError NotImplementedError RuntimeError TypeError"
+RAISED += " ValueError"
+
+ERROR_KINDS: dict[str, type[EdgewiseError]] = {
+    **{kind.__name__: kind for kind in EdgewiseError.__subclasses__()},
+    **{name: type(name, (CheckError, getattr(builtins, name)), {}) for name in RAISED.split()},
+}
+
+NUMBER_FORMAT = r"[-+ ]?\d{0,2}(?:\.\d{1,2})?[efg%]?"
+
+
+def fill(template: str, values: Sequence[Any]) -> str:
+    """Puts values in for `{0}`, `{1}`... Unlike `str.format`, it is safe on text from a file.
+
+    `{0:float32:.3f}` takes an integer for the bits of a float64, and shows it in that type.
+    """
+    known = {str(position): value for position, value in enumerate(values)}
+
+    def field(match: re.Match[str]) -> str:
+        if match[1] not in known or not match[2]:
+            return str(known.get(match[1], match[0]))
+        (number,) = struct.unpack("d", struct.pack("q", known[match[1]]))
+        return format(np.dtype(match[2]).type(number), match[3])
+
+    return re.sub(rf"\{{(\d+)(?::(float(?:16|32|64)):({NUMBER_FORMAT}))?\}}", field, template)

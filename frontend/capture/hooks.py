@@ -10,17 +10,23 @@ import numpy as np
 
 from edgewise.frontend.capture import type_tests
 from edgewise.frontend.capture.facts import ATOMS, NUMBERS
-from edgewise.frontend.capture.interception import Interceptor, current_watch
+from edgewise.frontend.capture.flow import lists
+from edgewise.frontend.capture.flow.hooks import FlowHooks
+from edgewise.frontend.capture.flow.loops import negated
+from edgewise.frontend.capture.flow.rows import stacked
+from edgewise.frontend.capture.interception import Interceptor
 from edgewise.frontend.capture.kinds import Kind, kind_of
 from edgewise.frontend.capture.numpy_calls import TRACED, is_traced, is_view_of, noted, with_numbers
+from edgewise.frontend.capture.python_numbers import contains
 from edgewise.frontend.capture.refusals import as_refusal
 from edgewise.frontend.capture.rewriting import OPERATORS
-from edgewise.frontend.capture.watch import Watch
+from edgewise.frontend.capture.watch import Watch, current_watch
 from edgewise.frontend.core.array import Array, add_in_place_operators
 from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.observer import listening
 from edgewise.frontend.core.operands import value
 from edgewise.frontend.core.origins import library_of
+from edgewise.frontend.core.scalars import python_number
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation import buffers, conversions
 from edgewise.frontend.mutation.tracer import MutableTracer, made, on_host
@@ -30,7 +36,7 @@ from edgewise.ir.dims import Symbolic
 from edgewise.ir.errors import TraceError
 
 _IN_PLACE = {f"i{name}" for name in OPERATORS.values()}
-_NEED_NO_NOTE = NUMBERS | {MutableTracer}
+_NEED_NO_NOTE = NUMBERS - {type(None)} | {MutableTracer}
 CALLS_FOR_USER = True
 
 
@@ -78,15 +84,16 @@ class _Subscripts:
                 return conversions.joined(index, columns=container is np.c_)
             return made(container[index])
         if type(container) in (list, tuple) and isinstance(index, Tracer):
-            return conversions.item_of(container, index)
+            return _item_of(self._watch, container, index)
         return container[self._as_data(index)]
 
     def _without_names(self, index: Any) -> Any:
         """A list's or a dict's item is picked now, so a size has to be a number."""
-        if type(index) in ATOMS or kind_of(self._container) is not Kind.CONTAINER:
+        if type(index) in ATOMS or type(index) is MutableTracer:
             return index
         with listening(False):
-            return with_numbers(index)
+            is_container = kind_of(self._container) is Kind.CONTAINER
+            return with_numbers(index) if is_container else lists.with_arrays(index)
 
     def _as_data(self, index: Any) -> Any:
         """So that a counter can pick another row at each call, with the same executable."""
@@ -101,6 +108,8 @@ class _Subscripts:
         array = container.base if type(container) is np.flatiter else container
         with listening(False):
             self._note(index)
+            if type(values) is lists.TracedList and isinstance(array, np.ndarray | Tracer):
+                values = values.as_array()
             if kind_of(array) is Kind.ARRAY and is_traced(index, values):
                 buffers.demand_traced(array)
             holds_objects = isinstance(array, np.ndarray) or library_of(type(array)) == "pandas"
@@ -111,6 +120,8 @@ class _Subscripts:
                 )
             if isinstance(array, np.ndarray):
                 self._watch.uses.used([array, values])
+            elif type(array) is list and isinstance(index, Tracer):
+                lists.demand_traced(self._watch.conversion, [array], values)
             elif kind_of(array) is not Kind.CONTAINER or isinstance(index, slice):
                 self._watch.uses.opened(values)
         container[self._as_data(index)] = values
@@ -119,6 +130,20 @@ class _Subscripts:
         with listening(False):
             self._watch.uses.iterated(self._container)
         del self._container[index]
+
+
+def _item_of(watch: Watch, items: Any, index: Tracer) -> Any:
+    with listening(False):
+        if rows := stacked(items):
+            return (
+                python_number(rows()[index])
+                if getattr(items[-1], "_weak", False)
+                else rows()[index]
+            )
+    kinds = {(type(x), getattr(x, "dtype", None), getattr(x, "ndim", 0)) for x in items}
+    if watch.conversion.is_counted(index._value) and (len(kinds) > 1 or any(x[2] for x in kinds)):
+        raise TraceError("it picks from a list of arrays, or of several types", "")
+    return conversions.item_of(items, index)
 
 
 class _Updating:
@@ -175,16 +200,18 @@ def _note_operands(watch: Watch, name: str, a: Any, b: Any) -> None:
         watch.uses.used([x for x in (a, b) if is_text or kind_of(x) is not Kind.INSTANCE])
 
 
-class Hooks:
-    call: Callable[..., Any]
-
+class Hooks(FlowHooks):
     @staticmethod
     def operate(name: str, a: Any, b: Any) -> Callable[[], Any]:
-        if watch := _watch_for(a, b):
+        if watch := current_watch() if name == "in" else _watch_for(a, b):
             with listening(False):
                 _note_operands(watch, name, a, b)
             if name == "mod" and type(a) is str and any(isinstance(x, Tracer) for x in _fields(b)):
                 return functools.partial(watch.printer.percent, a, b)
+            if name in ("eq", "ne") and (found := type_tests.is_none(a, b)) is not None:
+                return lambda: found if name == "eq" else negated(found)
+            if name == "in" and (issubclass(type(a), TRACED) or issubclass(type(b), TRACED)):
+                return functools.partial(contains, b, a)
         if name == "in":
             return functools.partial(operator.contains, b, a)
         return functools.partial(getattr(operator, f"__{name}__"), a, b)
@@ -222,8 +249,7 @@ class Hooks:
     @staticmethod
     def iterated(x: Any, depth: int = 1) -> Any:
         if watch := _watch_for(x):
-            with listening(False):
-                watch.uses.iterated(x, depth)
+            watch.iterated(x, depth)
         return x
 
     @staticmethod

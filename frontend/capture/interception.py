@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from edgewise.frontend.capture import facts, python_numbers, text_calls, type_tests
+from edgewise.frontend.capture.flow.comprehensions import FOLDS
 from edgewise.frontend.capture.kinds import CACHED, Kind, kind_of
 from edgewise.frontend.capture.numpy_calls import TRACED, call_numpy
 from edgewise.frontend.capture.recompile import with_hooks
-from edgewise.frontend.capture.watch import Watch
-from edgewise.frontend.core.observer import listening, watching
+from edgewise.frontend.capture.watch import Watch, current_watch
+from edgewise.frontend.core.observer import listening
 from edgewise.frontend.core.origins import library_of
 from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.ir.errors import TraceError
@@ -30,16 +31,12 @@ _PASSING_ON = (zip, enumerate, reversed, list, tuple, dict, iter, next, slice)
 """These look into containers, but not into the arrays that those hold."""
 
 _ARITHMETIC = set(map(id, (abs, min, max, int, float, round, range, *vars(math).values())))
-_TRACED_FORMS = python_numbers.TRACED_FORMS | type_tests.TRACED_FORMS
+_TRACED_FORMS = python_numbers.TRACED_FORMS | type_tests.TRACED_FORMS | FOLDS
 _NUMPYS = (np.ufunc, type(np.sum))
 _BLIND = (callable, super, issubclass, locals, globals, vars, bool)
 _BY_NAME = (getattr, setattr, delattr, hasattr)
 _MOVING_ITEMS = {"items", "values", "keys", "copy", "extend", "insert", "pop", "update"}
 _MOVING_ITEMS |= {"setdefault", "clear", "reverse", "append", "appendleft", "popleft", "get"}
-
-
-def current_watch() -> Watch | None:
-    return watch if isinstance(watch := watching.observer, Watch) else None
 
 
 def _is_users(fn: Any) -> bool:
@@ -140,7 +137,7 @@ class Interceptor:
             )
         _note_use(watch, fn, owner, args, given)
         if _is_among(fn, _TRACED_FORMS) and not kwargs:
-            is_needed = fn in (min, max) or any(issubclass(type(x), TRACED) for x in args)
+            is_needed = fn in (min, max, *FOLDS) or any(issubclass(type(x), TRACED) for x in args)
             return functools.partial(_call_python, fn) if is_needed else fn
         return functools.partial(_call_cached, watch, fn) if type(fn) is CACHED else fn
 
@@ -188,9 +185,12 @@ def _note_use(watch: Watch, fn: Any, owner: Any, args: tuple[Any, ...], given: l
     if _is_among(fn, _BY_NAME) and len(args) > 1 and type(args[1]) is str:
         for scope in watch.scopes:
             scope.learn({args[1]: None})
-    elif fn is len or (name == "append" and type(owner) is list):
+    elif fn is len and args:
         for scope in watch.scopes:
-            scope.count(args[0] if fn is len and args else owner)
+            scope.count(args[0])
+    elif name == "append" and type(owner) is list:
+        for scope in watch.scopes:
+            scope.grows(owner)
     elif name == "get" and args:
         for scope in watch.scopes:
             scope.item(owner, args[0])

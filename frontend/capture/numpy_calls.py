@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from edgewise.frontend.capture import type_tests
+from edgewise.frontend.capture.flow import rows
+from edgewise.frontend.capture.flow.lists import TracedList, with_arrays
 from edgewise.frontend.capture.watch import Watch
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.observer import listening
@@ -24,7 +26,7 @@ from edgewise.ir.core import Value
 from edgewise.ir.dims import Symbolic, as_numpys
 from edgewise.ir.types import TensorType
 
-TRACED = (Tracer, Symbolic)
+TRACED = (Tracer, Symbolic, TracedList)
 
 _READY = [{MutableTracer}, {MutableTracer, int}, {MutableTracer, float}]
 _VIEWS = {"asarray", "asanyarray", "reshape", "ravel", "transpose", "swapaxes", "moveaxis"}
@@ -73,6 +75,12 @@ def _call_traced(
     owner = given[0]
     if drawing := draws.traced_form(owner, getattr(fn, "__name__", "")):
         return drawing(functools.partial(_draw, watch, owner), *args, **kwargs)
+    if args and fn is not np.block and (stack := _filled_by_loop(args[0])) is not None:
+        if not any(fn is x for x in rows.JOINING):
+            args = (stack, *args[1:])
+        elif (joined := rows.joining(fn, stack, *args[1:], **kwargs)) is not None:
+            return joined
+    args, kwargs = with_arrays((args, kwargs))
     if isinstance(fn, np.vectorize):
         return vectorize(fn, *args, **kwargs)
     if (fn is np.prod or fn is np.sum) and len(given) == 2 and _is_shape(given[1]):
@@ -99,6 +107,13 @@ def _call_traced(
             return fn(*args, **kwargs)
     receiver = next((x for x in args if isinstance(x, ForeignTracer)), _ANY_TRACER)
     return receiver.__array_function__(fn, (), args, kwargs)
+
+
+def _filled_by_loop(items: Any) -> Any:
+    """The array of a list whose items need not be looked at one by one."""
+    if type(items) is TracedList:
+        return items.as_array()
+    return build() if (build := rows.stacked(items)) else None
 
 
 def _call_on_host(

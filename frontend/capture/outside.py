@@ -63,6 +63,10 @@ class Outside:
     def fact(self, kind: type[Fact], holder: Any) -> Any:
         return self._noted.get((kind, id(holder), None))
 
+    def add_effect(self, effect: Effect) -> None:
+        """It is about to happen."""
+        self.effects.append(effect)
+
     def cast_doubt(self, what: str) -> None:
         self.doubt = self.doubt or Effect(what, line_in_users_code())
 
@@ -239,6 +243,10 @@ class Outside:
 
     def count(self, container: Any) -> None:
         """Its length is."""
+        self.grows(container)
+
+    def grows(self, container: Any) -> None:
+        """It is appended to."""
         if self._is_closed(container) and kind_of(container) is Kind.CONTAINER:
             self.note(facts.Length, container)
 
@@ -247,7 +255,7 @@ class Outside:
         if not self._is_closed(container):
             return
         if type(container) is list and type(key) is int:
-            self.count(container)
+            self.grows(container)
             self.note(facts.Element, container, key + len(container) * (key < 0))
         elif isinstance(container, dict) and type(key) in facts.ATOMS:
             self.note(facts.Item, container, key)

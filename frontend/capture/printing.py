@@ -83,8 +83,16 @@ class Printer:
 
         return _MARKER.sub(field, text)
 
-    def refuse_unprinted(self) -> None:
-        for number, field in enumerate(self._fields):
+    def with_fields(self, text: str, field: Callable[[Tracer, str], str]) -> str:
+        """For text that becomes a check's message. `field` gets each value, and its format."""
+        self.fields_in(text)
+        return _MARKER.sub(lambda match: field(*self._fields[int(match[1])][:2]), text)
+
+    def count_fields(self) -> int:
+        return len(self._fields)
+
+    def refuse_unprinted(self, start: int = 0) -> None:
+        for number, field in enumerate(self._fields[start:], start):
             if number not in self._printed:
                 raise refuse_text(field.x, field.location)
 

@@ -5,21 +5,33 @@ Each answers NotImplemented where Python's own function should.
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from edgewise.frontend.capture.flow.comprehensions import extreme
+from edgewise.frontend.capture.flow.lists import TracedList, with_arrays
 from edgewise.frontend.core.dispatch import on_behalf_of
-from edgewise.frontend.core.operands import holds_arrays, is_weak, operand, value
+from edgewise.frontend.core.operands import (
+    dtype_of,
+    holds_arrays,
+    is_weak,
+    operand,
+    shape_of,
+    value,
+)
 from edgewise.frontend.core.scalars import python_number
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation.python_arithmetic import require_real
+from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.frontend.numpy.elementwise.logic import where
-from edgewise.ir import dims
+from edgewise.ir import dims, dtypes
 from edgewise.ir.context import context
 from edgewise.ir.dims import Symbolic
 
+_MOST_COMPARED = 256
 _MAY_RAISE = {"sqrt", "exp", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan"}
 _MAY_RAISE |= {"sinh", "cosh", "arcsin", "arccos", "power"}
 
@@ -55,6 +67,8 @@ def _math(ufunc: Any, kind: type, *args: Any) -> Any:
 
 def _extreme(fn: Any, *args: Any) -> Any:
     """Python's rule: a later item wins only if it is strictly better, so never if it is NaN."""
+    if len(args) == 1 and (found := extreme(fn, args[0])) is not NotImplemented:
+        return found
     if len(args) == 1 and not isinstance(args[0], list | tuple | Tracer | Iterator):
         return NotImplemented
     items = list(args[0] if len(args) == 1 else args)
@@ -66,14 +80,43 @@ def _extreme(fn: Any, *args: Any) -> Any:
         return fn(items)
     best: Any = items[0]
     for x in items[1:]:
-        better = python_number(x > best if fn is max else x < best)
-        weak = is_weak(operand(x)) and is_weak(operand(best))
-        best = where(better, x, best)
+        pair = operand(x), operand(best)
+        weak = all(map(is_weak, pair))
+        if not any(isinstance(y, Tracer) for y in (x, best)) and not holds_arrays([x, best]):
+            best = fn(best, x)
+            continue
+        if all(dtype_of(y) == dtypes.i64 and not shape_of(y) for y in pair):
+            best = (np.maximum if fn is max else np.minimum)(*pair)  # This shows its range.
+        else:
+            best = where(python_number(x > best if fn is max else x < best), x, best)
         best._weak, best._is_scalar = weak, best.ndim == 0
     return best
 
 
+def contains(items: Any, x: Any) -> Any:
+    """`x in items`."""
+    items = (
+        with_arrays(items) if type(items) is TracedList and items.plan.structure is None else items
+    )
+    if isinstance(items, MutableTracer) or (type(items) is np.ndarray and _is_traced(x)):
+        return python_number(np.any(items == x))
+    if (
+        isinstance(x, Tracer)
+        and x.ndim == 0
+        and type(items) in (list, tuple, set, frozenset, range)
+    ):
+        if (
+            items
+            and {int, float, bool}.issuperset(map(type, items))
+            and len(items) <= _MOST_COMPARED
+        ):
+            return python_number(functools.reduce(operator.or_, (x == item for item in items)))
+    return x in items
+
+
 def _len(x: Any = None, *rest: Any) -> Any:
+    if type(x) is TracedList:
+        return x.length
     return x.shape[0] if isinstance(x, Tracer) and x.ndim and not rest else NotImplemented
 
 

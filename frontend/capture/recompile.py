@@ -19,7 +19,8 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
-from edgewise.frontend.capture.rewriting import PLACEHOLDER, WithHooks
+from edgewise.frontend.capture.flow.rewriting import WithFlow
+from edgewise.frontend.capture.rewriting import PLACEHOLDER
 
 _FUTURE = __future__.annotations.compiler_flag
 
@@ -78,7 +79,7 @@ def _twins(
         with _parsing:
             tree = ast.parse(source, filename)
         plain = list(compiled(tree.body))
-        hooked = [_bound(code, hooks) for code in compiled(WithHooks().visit(tree).body)]
+        hooked = [_bound(code, hooks) for code in compiled(WithFlow().visit(tree).body)]
     except (SyntaxError, ValueError, RecursionError):
         return {}
     return {a: b for pair in zip(plain, hooked, strict=True) for a, b in _pairs(*pair)}

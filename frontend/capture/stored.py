@@ -9,6 +9,7 @@ import numpy as np
 
 from edgewise.frontend.capture import facts
 from edgewise.frontend.capture.facts import Fact, Place
+from edgewise.frontend.capture.flow.lists import Listed
 from edgewise.frontend.capture.kinds import Kind, attributes_of, kind_of, slots_of
 from edgewise.frontend.capture.outside import Outside
 from edgewise.frontend.capture.printing import has_marker, refuse_text
@@ -103,6 +104,8 @@ def finisher(x: Any) -> Callable[[Any], Any] | None:
     is_size = type(x) is Symbolic and not x.is_numpys
     if is_size or type(x) in PYTHON_DTYPES or getattr(x, "_weak", False):
         return operator.methodcaller("item")
+    if type(x) is Listed:
+        return x.finish
     meaning = meaning_of(x) if hasattr(x, "ndim") else None
     return meaning.maker() if meaning else None
 

@@ -10,6 +10,8 @@ import numpy as np
 from edgewise.frontend.capture import facts
 from edgewise.frontend.capture.effects import Effect
 from edgewise.frontend.capture.facts import Fact
+from edgewise.frontend.capture.flow.attempt import converting
+from edgewise.frontend.capture.flow.lists import TracedList, with_arrays
 from edgewise.frontend.capture.kinds import LOCKS, Kind, kind_of
 from edgewise.frontend.capture.refusals import final_refusals
 from edgewise.frontend.capture.stored import Stored, holds_traced
@@ -109,7 +111,11 @@ class Capture:
 
         def attempt() -> None:
             with _Trace() as builder, self.watch:
-                self._trace(builder, fn, name)
+                try:
+                    self._trace(builder, fn, name)
+                except TraceError as error:
+                    self.watch.conversion.blame(error)
+                    raise
 
         def start_again() -> None:
             self._undo_for_restart()
@@ -135,13 +141,13 @@ class Capture:
         watch.start()
         result, self.failure = None, None
         try:
-            with final_refusals():
+            with converting(watch.conversion), final_refusals():
                 result = call_user(fn, *arguments)
         except Exception as error:
             if isinstance(error, EdgewiseError) or not self._live:
                 raise
             self.failure = error
-        result = self._with_outer_objects(result)
+        result = with_arrays(self._with_outer_objects(result), TracedList.as_result)
         values, structure = flat_values(result, "the result")
         if not self._live:  # Only `jit` can cut a result after the call.
             values = [leaving(x, "a result of this program") for x in values]

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from edgewise.frontend.capture.flow.lists import TracedList
+from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.origins import library_of
 from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.ir.dims import Symbolic
@@ -13,7 +15,11 @@ from edgewise.ir.errors import TraceError
 
 def _real_class(x: Any) -> type | None:
     if isinstance(x, MutableTracer):
+        if x._unsure and x._unsure.is_none:
+            raise TraceError(f"cannot tell the type of {x._unsure.name}", "ask whether it is None")
         return x._stands_for
+    if type(x) is TracedList:
+        return list
     if type(x) is Symbolic:
         return np.int64 if x.is_numpys else int
     return None
@@ -52,14 +58,34 @@ def _getattr(x: Any = None, *rest: Any) -> Any:
 
 def having(x: Any, name: str) -> Any:
     """x, or a real number if x stands for one, and numbers lack this attribute."""
-    real = _real_class(x)
+    real = None if type(x) is MutableTracer and x._unsure else _real_class(x)
     return real() if real in (bool, int, float, complex) and not _has(real, name) else x
 
 
-def is_same(a: Any, b: Any) -> bool:
+def is_none(a: Any, b: Any) -> MutableTracer | None:
+    """`a is b`, if one is None, and a traced branch decides whether the other is."""
+    x = b if a is None else a if b is None else None
+    if not (type(x) is MutableTracer and x._unsure and x._unsure.is_none):
+        return None
+    with on_behalf_of("is"):
+        return MutableTracer(~x._unsure.is_set, weak=True)
+
+
+def is_same(a: Any, b: Any) -> Any:
     """`a is b`. An argument may be any array of its type that the caller has."""
+    if (found := is_none(a, b)) is not None:
+        return found
     for x, y in ((a, b), (b, a)) if a is not b else ():
-        is_argument = isinstance(x, MutableTracer) and x._callers and not x._is_scalar
+        if not issubclass(type(x), MutableTracer):
+            continue
+        if type(y) is bool and x._weak and x.dtype == bool:
+            return x == y
+        if any(y is other for other in x._sharers):
+            raise TraceError(
+                "a traced branch or a loop decides whether these are the same array",
+                "keep a bool that says so",
+            )
+        is_argument = x._callers and not x._is_scalar
         is_callers = type(y) is np.ndarray or (isinstance(y, MutableTracer) and y._callers)
         if is_argument and is_callers and (x.shape, x.dtype) == (y.shape, y.dtype):
             raise TraceError(

@@ -116,6 +116,6 @@ class Uses:
 
     def changes(self, x: Any, what: str, can_repeat: bool = False) -> None:
         """It is an effect wherever x is outside."""
-        for scope in self._scopes:
+        for scope in reversed(self._scopes):
             if x in scope:
-                scope.effects.append(Effect(what, line_in_users_code(), can_repeat))
+                scope.add_effect(Effect(what, line_in_users_code(), can_repeat))

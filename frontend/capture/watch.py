@@ -22,6 +22,7 @@ import numpy as np
 from edgewise.frontend.capture import effects, facts
 from edgewise.frontend.capture.bytecode import lookups
 from edgewise.frontend.capture.effects import Effect
+from edgewise.frontend.capture.flow.conversion import Conversion, Lessons
 from edgewise.frontend.capture.guards import errors_raise
 from edgewise.frontend.capture.kinds import Kind, kind_of
 from edgewise.frontend.capture.lending import Loans
@@ -35,7 +36,7 @@ from edgewise.frontend.core.observer import Observer, listening, watching
 from edgewise.frontend.core.origins import library_at, line_in_users_code
 from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import current
-from edgewise.ir.core import Op, Trait
+from edgewise.ir.core import Op, Trait, Value
 from edgewise.ir.errors import TraceError
 from edgewise.ir.location import line_of
 
@@ -54,6 +55,7 @@ class Memory:
     def __init__(self) -> None:
         self.buffers: set[Hashable] = set()
         self.written: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self.loops = Lessons()
         self.compiles = 0
 
     @property
@@ -78,6 +80,7 @@ class Watch(Observer):
         self.outside = Outside(self.written.stand_in)
         self.scopes: list[Outside] = [*getattr(outer, "scopes", ()), self.outside]
         self.loans, self.uses = Loans(self.outside), Uses(self.scopes, self._read_array)
+        self.conversion = Conversion(memory.loops, memory.buffers, live)
         self._arguments: list[tuple[Any, ...]] = []
         self.literals: set[Any] = set()
         self._is_formatting = False
@@ -140,7 +143,7 @@ class Watch(Observer):
         found = lookups(code)
         if (id(self.scopes[-1]), code) not in self._seen:
             self._seen.add((id(self.scopes[-1]), code))
-            self._learn(code, namespace)
+            self._learn(code, namespace, self.scopes)
         if not has_hooks(code):
             names = None if found.any_attribute else found.attributes
             start = [*map(namespace.get, found.globals), *_imported(code, namespace)]
@@ -157,7 +160,7 @@ class Watch(Observer):
         if code.co_freevars not in ((), ("__class__",)) and not is_known:
             self.outside.cast_doubt(f"calls {code.co_name}, whose closure cannot be found")
 
-    def _learn(self, code: CodeType, namespace: dict[str, Any]) -> None:
+    def _learn(self, code: CodeType, namespace: dict[str, Any], scopes: list[Outside]) -> None:
         found = lookups(code)
         self._made_here.update(found.inner)
         self.literals.update(x for x in code.co_consts if type(x) in (int, float))
@@ -165,7 +168,7 @@ class Watch(Observer):
             {name: line_of(code.co_filename, line) for name, line in lines.items()}
             for lines in (found.globals, found.attributes)
         )
-        for scope in self.scopes:
+        for scope in scopes:
             scope.look_up_globals(namespace, names)
             scope.learn(attributes)
             if "random" in attributes:
@@ -215,12 +218,12 @@ class Watch(Observer):
 
     def did(self, what: str, can_repeat: bool = False) -> None:
         effect = Effect(what, line_in_users_code(), can_repeat)
-        for scope in self.scopes:
-            scope.effects.append(effect)
+        for scope in reversed(self.scopes):
+            scope.add_effect(effect)
 
     def refuse_if_traced_once(self, what: str) -> None:
         for scope in self.scopes[self.scopes.index(self.outside) + 1 :]:
-            scope.effects.append(Effect(what, line_in_users_code()))
+            scope.add_effect(Effect(what, line_in_users_code()))
 
     def cast_doubt(self, what: str) -> None:
         for scope in self.scopes:
@@ -262,6 +265,32 @@ class Watch(Observer):
         """Those that were given to array functions."""
         return list(filter(_is_number, trees.leaves(self._arguments)))
 
+    def iterated(self, x: Any, depth: int = 1) -> None:
+        with listening(False):
+            self.uses.iterated(x, depth)
+
+    def may_outgrow(self, *numbers: Value) -> None:
+        self.conversion.note_inexact(numbers, "its integers may outgrow 64 bits")
+
+    @contextlib.contextmanager
+    def differentiating(self) -> Iterator[None]:
+        outer, self.conversion.needs_gradients = self.conversion.needs_gradients, True
+        try:
+            yield
+        finally:
+            self.conversion.needs_gradients = outer
+
+    def add_scope(self, scope: Outside, frame: FrameType) -> None:
+        """For a part of the function that runs in this frame."""
+        self.scopes.append(scope)
+        for code in (frame.f_code, *lookups(frame.f_code).inner):
+            if code is frame.f_code or code.co_name in (*_RETURN_TO_THEIR_FUNCTION, "<genexpr>"):
+                self._learn(code, frame.f_globals, [scope])
+
+    def drop_scope(self, scope: Outside) -> None:
+        self.scopes.remove(scope)
+        self._seen = {key for key in self._seen if key[0] != id(scope)}
+
     @contextlib.contextmanager
     def traced_once(self, construct: str, *functions: Any) -> Iterator[None]:
         with listening(False):
@@ -270,10 +299,9 @@ class Watch(Observer):
         try:
             yield
         finally:
-            self.scopes.pop()
-            self._seen = {key for key in self._seen if key[0] != id(scope)}
+            self.drop_scope(scope)
         with listening(False):
-            if found := scope.all_effects(itertools.filterfalse(_fills_a_cache, scope.changed())):
+            if found := scope.all_effects(itertools.filterfalse(fills_a_cache, scope.changed())):
                 scope.undo()
                 raise TraceError(
                     f"a function in {construct} {found[0].what}, but is traced just once",
@@ -300,7 +328,11 @@ class Watch(Observer):
         raise refuse_text(x)
 
 
-def _fills_a_cache(fact: facts.Fact) -> bool:
+def current_watch() -> Watch | None:
+    return watch if isinstance(watch := watching.observer, Watch) else None
+
+
+def fills_a_cache(fact: facts.Fact) -> bool:
     """Whether the change only put arrays where there was nothing, as `cached_property` does."""
     is_new = isinstance(fact, facts.Absent) or (
         type(fact) is facts.Item and fact.before is facts.MISSING

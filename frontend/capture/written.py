@@ -44,7 +44,7 @@ class Written:
             return x
         if id(x) not in self.tracers:
             tracer = MutableTracer(value(x))
-            tracer._home = outermost()
+            tracer._home, tracer._born = outermost().home, 0
             tracer._contiguous = not isinstance(x, np.ndarray) or x.flags.c_contiguous
             self.tracers[id(x)] = x, tracer
             self._owners.add(_memory(x))

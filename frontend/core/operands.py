@@ -102,6 +102,11 @@ def _embed(data: Any) -> Value:
     return known[id(data)]
 
 
+def is_embedded(x: Value) -> bool:
+    """Whether later uses of the same data will find this constant."""
+    return x.made_by(ops.constant) is not None and x in _embedded.get(outermost(), {}).values()
+
+
 def dtype_of(x: Operand) -> DType:
     return x.dtype if isinstance(x, Array) else PYTHON_DTYPES[type(x)]
 

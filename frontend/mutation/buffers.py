@@ -31,9 +31,9 @@ class _Search:
         reference, place = self.made.get(id(owner), (None, None))
         return place if reference and reference() is owner else None
 
-    def here(self) -> Hashable:
+    def here(self, frame: FrameType) -> Hashable:
         """The whole chain of calls, so that a helper can make a buffer here and a table there."""
-        frame, calls = sys._getframe(1), []
+        calls = []
         while frame is not self.top and frame.f_back is not None:
             calls.append((frame.f_code.co_filename, frame.f_lineno, frame.f_lasti))
             frame = frame.f_back
@@ -86,7 +86,7 @@ def will_be_written(array: Any) -> bool:
     owner = owner_of(array)
     if owner.base is not None or not array.flags.writeable or search.place_of(owner):
         return False
-    if (place := search.here()) not in search.traced:
+    if (place := search.here(sys._getframe())) not in search.traced:
         search.made[id(owner)] = weakref.ref(owner), place
     return place in search.traced
 
@@ -103,7 +103,27 @@ def demand_traced(array: Any) -> NoReturn:
             ": it is read-only, or was not seen being made in this function",
             "write x = x + y for x += y, or x = edgewise.asarray(x) first, which makes a copy",
         )
-    search.traced.add(place)
-    search.made.clear()
-    search.must_restart = True
+    demand_places({place})
+
+
+def demand_places(places: set[Hashable]) -> NoReturn:
+    assert _state.search is not None
+    _state.search.traced |= places
+    start_again()
+
+
+def place_of(array: np.ndarray) -> Hashable | None:
+    """Where the function has made an array, if it was seen doing so."""
+    return _state.search and _state.search.place_of(owner_of(array))
+
+
+def place_at(frame: FrameType) -> Hashable:
+    assert _state.search is not None
+    return _state.search.here(frame)
+
+
+def start_again() -> NoReturn:
+    assert _state.search is not None
+    _state.search.made.clear()
+    _state.search.must_restart = True
     raise _StartAgain

@@ -4,11 +4,13 @@ from typing import Any
 
 from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import traceable
+from edgewise.frontend.core.observer import watching
 from edgewise.frontend.core.operands import dtype_of, operand, value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy.elementwise.floats import copysign
 from edgewise.frontend.numpy.indexing.analysis import known_range
 from edgewise.ir import dtypes, ops
+from edgewise.ir.builder import current
 from edgewise.ir.constraints import require_at_least
 from edgewise.ir.core import Value
 from edgewise.ir.errors import NumericsError, TraceError
@@ -45,12 +47,22 @@ def check(name: str, left: Any, right: Any, result: Tracer) -> None:
     a, b = operand(left), operand(right)
     if name in ("truediv", "floordiv", "mod"):
         _require_divisor(b)
+        if result.dtype == dtypes.i64 and type(b) is int and b > 0:
+            _note_range(name, a, b, result._value)
     elif name in ("lshift", "rshift") and not _is_at_least_zero(b):
         _require(value(b, dtypes.i64) >= 0, "DTypeError", "a shift's count is negative")
     if result.dtype == dtypes.f64 and name == "pow" and not _is_small_power(a, b):
         require_real("a power", [value(x, dtypes.f64) for x in (a, b)], result._value)
     elif result.dtype == dtypes.i64 and (name in _GROWING or name == "lshift"):
         _require_64_bits(name, a, b, result._value)
+
+
+def _note_range(name: str, a: Any, divisor: int, result: Value) -> None:
+    """So that `x[i % n]` and `x[i // 2]` need no check."""
+    if name == "mod":
+        current().ranges[result] = 0, divisor - 1
+    elif known := known_range(value(a)):
+        current().ranges[result] = known[0] // divisor, known[1] // divisor
 
 
 def _is_small_power(base: Any, exponent: Any) -> bool:
@@ -86,6 +98,7 @@ def _require_64_bits(name: str, a: Any, b: Any, result: Value) -> None:
     ):
         return
     x, y = (value(side, dtypes.f64) for side in (a, b))
+    watching.observer.may_outgrow(x, y)
     rough = x * ops.pow_(2.0, y) if name == "lshift" else _GROWING[name](x, y)
     ok = ~(ops.abs_(rough) >= float(LARGEST))
     _require(ok, "DTypeError", "a traced Python integer grows too large for 64 bits")

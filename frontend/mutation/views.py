@@ -4,20 +4,21 @@ A view remembers the ops that made it from its parent. To read it after the pare
 are built again; to write to it, they are undone one by one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
 from edgewise.frontend.core.operands import value
 from edgewise.frontend.mutation import buffers
-from edgewise.frontend.mutation.memory import InMemory
+from edgewise.frontend.mutation.memory import InMemory, change
 from edgewise.frontend.numpy.indexing.subscripts import Range, Subscript
 from edgewise.frontend.numpy.indexing.updates import write
 from edgewise.ir import builder, dims, ops
 from edgewise.ir.context import context
 from edgewise.ir.core import Op, Value
 from edgewise.ir.errors import TraceError
+from edgewise.ir.location import Location
 from edgewise.ir.ops.layout import steps
 from edgewise.ir.ops.rules import inverse
 
@@ -52,7 +53,7 @@ class View:
         self._owned: Value = above._owned if isinstance(above, View) else base
 
     def _is_current(self, x: InMemory) -> bool:
-        if isinstance(self._owner._view, _Doubtful) or self._owner._value is not self._owned:
+        if isinstance(self._owner._view, Doubtful) or self._owner._value is not self._owned:
             return False
         return self.path is None or builder.current().sees(x._held)
 
@@ -77,7 +78,9 @@ class View:
         if self.path is None:
             owner = owner_of(x)
             store(owner, owner._held)  # Refuses, if the owner may not change.
-            owner._view, x._view, x._held = _Doubtful(), None, new
+            reason = f"its reshaped form was changed at {context.location}"
+            change(owner, owner._held, Doubtful(lambda: _in_doubt(reason)))
+            change(x, new, None)
             return
         written = []
         while isinstance(view := x._view, View) and view.path is not None:
@@ -98,14 +101,14 @@ class View:
         return stages
 
 
-class _Doubtful:
+class Doubtful:
     """An array that a write may or may not have reached."""
 
-    def __init__(self) -> None:
-        self._where = context.location
+    def __init__(self, refusal: Callable[[], TraceError]) -> None:
+        self._refusal = refusal
 
     def read(self, x: InMemory, *_: Value) -> NoReturn:
-        raise _in_doubt(f"its reshaped form was changed at {self._where}")
+        raise self._refusal()
 
     write = read
 
@@ -166,13 +169,27 @@ def store(x: InMemory, new: Value) -> None:
             f"cannot write into {x._lent}: the change could not be handed back",
             "copy it first, with x = x.copy(), or write x = x + y for x += y",
         )
-    elif x._home is not context.builder:
+    elif x._home is not builder.current().home:
         raise TraceError(
             "cannot write into an array from outside this loop, branch or transformed function",
             "copy it first, or pass it in the carry, and return the new array",
         )
     else:
-        x._held = new
+        change(x, new, None)
+        for other in sharers_of(x):
+            change(other, other._held, may_be_changed(context.location))
+
+
+def sharers_of(owner: InMemory) -> list[InMemory]:
+    return [x for x in owner._sharers if builder.current().sees(x._held)]
+
+
+def may_be_changed(where: Location | None) -> Doubtful:
+    message = (
+        f"cannot use this array: a traced branch or a loop decides whether the write at {where} "
+        "has changed it"
+    )
+    return Doubtful(lambda: TraceError(message, "keep the two apart, as in best = x.copy()"))
 
 
 def _undo(op: Op, before: Value, after: Value, *, is_subscript: bool) -> Value:

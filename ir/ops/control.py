@@ -221,11 +221,18 @@ def split(items: Sequence[Any], *counts: int) -> list[list[Any]]:
 def _sibling_regions(
     bodies: Sequence[Body], types: Sequence[TensorType]
 ) -> tuple[list[Function], list[Value]]:
-    """Regions that all take whatever any of them captures."""
     builders, results = [Builder(builder.current()) for _ in bodies], []
     for inner, body in zip(builders, bodies, strict=True):
         with inner:
-            results.append([inner.local(x) for x in body(*map(inner.param, types))])
+            results.append(list(body(*map(inner.param, types))))
+    return siblings(builders, results)
+
+
+def siblings(
+    builders: Sequence[Builder], results: Sequence[Sequence[Value]]
+) -> tuple[list[Function], list[Value]]:
+    """Regions that all take whatever any of them captures."""
+    results = [list(map(inner.local, xs)) for inner, xs in zip(builders, results, strict=True)]
     captured = list(dict.fromkeys(x for inner in builders for x in inner.captures))
     for inner in builders:
         inner.captures = {x: inner.local(x) for x in captured}

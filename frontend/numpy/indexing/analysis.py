@@ -43,6 +43,12 @@ def known_range(x: Value, depth: int = _SEARCH_DEPTH) -> tuple[Dim, Dim] | None:
     elif op.kind is ops.clip:
         low, high = (known_range(bound, depth - 1) for bound in op.operands[1:])
         found = (dims.minimum(low[0], high[0]), high[1]) if low and high else None
+    elif op.kind in (ops.maximum, ops.minimum):
+        a, b = (known_range(side, depth // 2) for side in op.operands)
+        best = dims.maximum if op.kind is ops.maximum else dims.minimum
+        found = (best(a[0], b[0]), best(a[1], b[1])) if a and b else None
+    elif op.kind is ops.neg:
+        found = (a := known_range(op.operands[0], depth - 1)) and (-a[1], -a[0])
     elif op.kind is ops.select:
         a, b = (known_range(side, depth // 2) for side in op.operands[1:])
         found = (dims.minimum(a[0], b[0]), dims.maximum(a[1], b[1])) if a and b else None
@@ -52,6 +58,9 @@ def known_range(x: Value, depth: int = _SEARCH_DEPTH) -> tuple[Dim, Dim] | None:
             found = (a[0] + b[0], a[1] + b[1]) if op.kind is ops.add else (a[0] - b[1], a[1] - b[0])
         elif a and b and dims.at_least(a[0], 0) and dims.at_least(b[0], 0):
             found = a[0] * b[0], a[1] * b[1]
+        elif a and b and all(isinstance(end, int) for end in (*a, *b)):
+            products = [i * j for i in a for j in b]
+            found = min(products), max(products)
     return found if found and _fits(found, x) else None
 
 

@@ -1,0 +1,143 @@
+"""What one attempt at a trace knows of its branches and loops, and what later attempts learn."""
+
+import traceback
+from collections.abc import Hashable, Iterable
+from typing import Any, NamedTuple, NoReturn
+
+from edgewise.frontend.capture.facts import Contents
+from edgewise.frontend.core.origins import library_at
+from edgewise.frontend.mutation import buffers
+from edgewise.frontend.numpy.indexing.analysis import uncaptured
+from edgewise.ir.core import Value
+from edgewise.ir.errors import EdgewiseError, TraceError
+from edgewise.ir.location import Location, line_of
+
+
+class Lessons:
+    """By the place of each loop. They outlive an attempt, like the places of buffers."""
+
+    def __init__(self) -> None:
+        self.unrolled: dict[Hashable, str] = {}
+        """Why it could not be rolled."""
+        self.demands: dict[Hashable, set[Hashable]] = {}
+        """The places that give a tracer only so that it can be rolled."""
+        self.warned: set[Location] = set()
+        self.lists: dict[Hashable, Any] = {}
+        """How to make a traced list, by the place of Python's."""
+
+
+class Choice:
+    """A loop that is being rolled, though Python could run it."""
+
+    def __init__(self, place: Hashable, traced: set[Hashable]) -> None:
+        self.place, self.traced_before = place, set(traced)
+        self.inexact = ""
+        """How Python's own numbers might make a difference."""
+
+
+class Frozen(NamedTuple):
+    """A list or a dict that may be the same as another, and so must not change."""
+
+    contents: Contents
+    location: Location | None
+
+
+class Conversion:
+    def __init__(self, lessons: Lessons, traced: set[Hashable], is_live: bool) -> None:
+        self.lessons, self.traced = lessons, traced
+        self.needs_gradients = not is_live
+        """A `Program` may be differentiated later."""
+        self.tries = 0
+        """How many `try` statements are waiting for an exception."""
+        self.expressions: list[Any] = []
+        """The open branches that are part of an expression."""
+        self.choices: list[Choice] = []
+        self.nested_ops = 0
+        """Of all the regions so far. With the builder's own, they measure a stretch of code."""
+        self.counters: set[Value] = set()
+        """Parameters that would be Python's numbers if their loops were unrolled."""
+        self.suspects: list[Hashable] = []
+        """The rolled loops that may be the cause of a later refusal."""
+        self.frozen: list[Frozen] = []
+        self.trips: list[int | None] = []
+        """The most iterations of each loop that is being rolled."""
+        self.made_lists: dict[int, tuple[list[Any], Hashable]] = {}
+        """Python's own, each with its place."""
+        self.lists: list[Any] = []
+        """Those that stand in for one."""
+
+    def is_traced(self, place: Hashable) -> bool:
+        return place in self.traced
+
+    def unroll(self, places: Iterable[Hashable], reason: str) -> NoReturn:
+        for place in places:
+            self.lessons.unrolled[place] = reason
+            self.traced -= self.lessons.demands.pop(place, set())
+        buffers.start_again()
+
+    @property
+    def depth(self) -> int:
+        return len(self.expressions) + len(self.trips)
+
+    def require_depth(self, depth: int, error: BaseException | None) -> None:
+        """An exception has left code that may not run at all. Nothing may go on after that."""
+        if self.depth > depth:
+            raise TraceError(
+                f"{reason_in(error) if error else 'an exception'} is raised in a compiled loop, "
+                "or on one side of an expression, while it is traced",
+                "raise it under an if statement, with no handler around it",
+                error and origin_of(error),
+            ) from error
+
+    def note_demands(self) -> None:
+        for choice in self.choices:
+            demands = self.lessons.demands.setdefault(choice.place, set())
+            demands |= self.traced - choice.traced_before
+
+    def blame(self, error: BaseException) -> None:
+        """The trace has failed. It starts again if Python's own loops might get further."""
+        if self.choices:
+            self.unroll([self.choices[-1].place], reason_in(error))
+        if self.suspects and isinstance(error, TraceError):
+            self.unroll(self.suspects, f"later code needs its results: {reason_in(error)}")
+
+    def note_inexact(self, values: Iterable[Value], reason: str) -> None:
+        """Python would differ, or get further, if it had these values as numbers of its own."""
+        if self.choices and not self.choices[-1].inexact and self._need_no_data(values):
+            self.choices[-1].inexact = reason
+
+    def is_counted(self, x: Value) -> bool:
+        """Whether it is traced only because a loop is being rolled by choice."""
+        return bool(self.choices) and self._need_no_data([x])
+
+    def _need_no_data(self, values: Iterable[Value]) -> bool:
+        pending, seen = list(values), set()
+        for x in map(uncaptured, pending):
+            if x.op is None and x not in self.counters:
+                return False
+            if x.op is not None and x.op not in seen:
+                seen.add(x.op)
+                pending += x.op.operands
+        return True
+
+    def check_frozen(self, start: int = 0) -> None:
+        for contents, location in self.frozen[start:]:
+            if not contents.holds():
+                kind = type(contents.holder).__name__
+                raise TraceError(
+                    f"a {kind} is changed, and this branch or loop decides which {kind} that is",
+                    f"make a copy first, as in {kind}(x)",
+                    location,
+                )
+
+
+def origin_of(error: BaseException) -> Location | None:
+    """The user's last line before an exception."""
+    steps = [(x, line) for x, line in traceback.walk_tb(error.__traceback__) if not library_at(x)]
+    return line_of(steps[-1][0].f_code.co_filename, steps[-1][1]) if steps else None
+
+
+def reason_in(error: BaseException) -> str:
+    if not isinstance(error, EdgewiseError):
+        return repr(error)
+    return f"{error.location}: {error.message}" if error.location else error.message

@@ -1,0 +1,94 @@
+"""An exception on one side of a traced branch becomes a check, which fails if that side is taken."""
+
+import dis
+import re
+from typing import Any, NamedTuple
+
+from edgewise.frontend.capture.flow.conversion import origin_of
+from edgewise.frontend.capture.refusals import as_refusal
+from edgewise.frontend.capture.watch import Watch
+from edgewise.frontend.core.operands import value
+from edgewise.frontend.core.origins import library_at
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.ir import dtypes, ops
+from edgewise.ir.core import Value
+from edgewise.ir.errors import (
+    NUMBER_FORMAT,
+    RAISED,
+    BoundsError,
+    EdgewiseError,
+    NumericsError,
+    ShapeError,
+    TraceError,
+)
+from edgewise.ir.location import Location, located
+from edgewise.ir.ops.control import MAX_DETAILS
+
+_OF_DATA = (ArithmeticError, LookupError, ValueError)
+"""Python raises these for a value, and not for a tracer in its place."""
+
+
+class Failure(NamedTuple):
+    error: str
+    message: str
+    hint: str
+    details: list[Value]
+    location: Location | None
+
+    def check(self, ok: Value) -> None:
+        with located(self.location):
+            ops.check.many(
+                ok, *self.details, error=self.error, message=self.message, hint=self.hint
+            )
+
+
+def as_failure(watch: Watch, error: BaseException) -> Failure | None:
+    """None for what has to end the trace."""
+    if isinstance(error, EdgewiseError):
+        is_numpys = isinstance(error, BoundsError | NumericsError | ShapeError)
+        if not is_numpys or watch.conversion.tries:
+            return None
+        return Failure(type(error).__name__, error.message, error.hint, [], error.location)
+    if not isinstance(error, Exception) or as_refusal(error):
+        return None
+    location = origin_of(error)
+    if watch.conversion.tries:
+        raise TraceError(
+            f"a traced condition decides whether {error!r} is raised, so no handler can catch it",
+            "test the condition with if, or move the try statement outside the compiled function",
+            location,
+        ) from error
+    if not (_is_explicit(error) or isinstance(error, _OF_DATA)):
+        message = f"one side of a traced branch fails with {error!r}"
+        raise TraceError(message, "both sides are traced, whichever is taken", location) from error
+    names = [kind.__name__ for kind in type(error).__mro__ if kind.__module__ == "builtins"]
+    name = next((x for x in names if x in RAISED.split()), "CheckError")
+    details: list[Value] = []
+    text = watch.printer.with_fields(str(error), lambda x, how: _field(x, how, details))
+    own = type(error).__name__
+    return Failure(
+        name, text if own == name and text else f"{own}: {text}".rstrip(": "), "", details, location
+    )
+
+
+def _is_explicit(error: BaseException) -> bool:
+    """Whether it comes from a `raise` or an `assert` of the user's."""
+    step: Any = error.__traceback__
+    while step.tb_next is not None:
+        step = step.tb_next
+    code = step.tb_frame.f_code.co_code
+    return not library_at(step.tb_frame) and dis.opname[code[step.tb_lasti]] == "RAISE_VARARGS"
+
+
+def _field(x: Tracer, how: str, details: list[Value]) -> str:
+    """A check has room for two numbers."""
+    if x.ndim or len(details) == MAX_DETAILS or x.dtype.kind not in "iuf":
+        return "..."
+    if x.dtype.kind != "f":
+        details.append(value(x, dtypes.i64))
+        return f"{{{len(details) - 1}}}"
+    details.append(ops.bitcast(value(x, dtypes.f64), dtype=dtypes.i64))
+    spec = how.partition(":")[2].removeprefix("%")
+    return (
+        f"{{{len(details) - 1}:{x.dtype.name}:{spec if re.fullmatch(NUMBER_FORMAT, spec) else ''}}}"
+    )
