@@ -13,13 +13,13 @@ from edgewise.frontend.capture.facts import ATOMS, NUMBERS
 from edgewise.frontend.capture.flow import lists
 from edgewise.frontend.capture.flow.hooks import FlowHooks
 from edgewise.frontend.capture.flow.loops import negated
-from edgewise.frontend.capture.flow.rows import stacked
+from edgewise.frontend.capture.flow.rows import row_at, stacked
 from edgewise.frontend.capture.interception import Interceptor
 from edgewise.frontend.capture.kinds import Kind, kind_of
 from edgewise.frontend.capture.numpy_calls import TRACED, is_traced, is_view_of, noted, with_numbers
 from edgewise.frontend.capture.python_numbers import contains
 from edgewise.frontend.capture.refusals import as_refusal
-from edgewise.frontend.capture.rewriting import OPERATORS
+from edgewise.frontend.capture.rewriting.values import OPERATORS
 from edgewise.frontend.capture.watch import Watch, current_watch
 from edgewise.frontend.core.array import Array, add_in_place_operators
 from edgewise.frontend.core.dispatch import on_behalf_of
@@ -133,13 +133,8 @@ class _Subscripts:
 
 
 def _item_of(watch: Watch, items: Any, index: Tracer) -> Any:
-    with listening(False):
-        if rows := stacked(items):
-            return (
-                python_number(rows()[index])
-                if getattr(items[-1], "_weak", False)
-                else rows()[index]
-            )
+    if stacked(items) and type(items[-1]) is MutableTracer:
+        return row_at(items, index)
     kinds = {(type(x), getattr(x, "dtype", None), getattr(x, "ndim", 0)) for x in items}
     if watch.conversion.is_counted(index._value) and (len(kinds) > 1 or any(x[2] for x in kinds)):
         raise TraceError("it picks from a list of arrays, or of several types", "")
@@ -193,6 +188,10 @@ def _note_operands(watch: Watch, name: str, a: Any, b: Any) -> None:
             scope.item(b, a)
     elif any(issubclass(type(x), (Array, *TRACED)) for x in (a, b)) and name != "in":
         watch.uses.opened([a, b])
+    elif name == "iadd" and type(a) is type(b) is list:
+        watch.uses.iterated(b)
+        for scope in watch.scopes:
+            scope.grows(a)
     elif kinds == (Kind.CONTAINER, Kind.CONTAINER) and name in ("add", "iadd", "or", "ior"):
         watch.uses.iterated([a, b], 2)
     else:  # An instance's own methods are followed when they start.

@@ -188,7 +188,9 @@ def _note_use(watch: Watch, fn: Any, owner: Any, args: tuple[Any, ...], given: l
     elif fn is len and args:
         for scope in watch.scopes:
             scope.count(args[0])
-    elif name == "append" and type(owner) is list:
+    elif name in ("append", "extend") and type(owner) is list:
+        for x in given if name == "extend" else ():
+            watch.uses.iterated(x)
         for scope in watch.scopes:
             scope.grows(owner)
     elif name == "get" and args:

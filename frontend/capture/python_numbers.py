@@ -100,18 +100,14 @@ def contains(items: Any, x: Any) -> Any:
     )
     if isinstance(items, MutableTracer) or (type(items) is np.ndarray and _is_traced(x)):
         return python_number(np.any(items == x))
-    if (
-        isinstance(x, Tracer)
-        and x.ndim == 0
-        and type(items) in (list, tuple, set, frozenset, range)
-    ):
-        if (
-            items
-            and {int, float, bool}.issuperset(map(type, items))
-            and len(items) <= _MOST_COMPARED
-        ):
-            return python_number(functools.reduce(operator.or_, (x == item for item in items)))
+    if isinstance(x, Tracer) and not x.ndim and _are_few_numbers(items):
+        return python_number(functools.reduce(operator.or_, (x == item for item in items)))
     return x in items
+
+
+def _are_few_numbers(items: Any) -> bool:
+    is_few = type(items) in (list, tuple, set, frozenset, range) and len(items) <= _MOST_COMPARED
+    return bool(is_few and items) and {int, float, bool}.issuperset(map(type, items))
 
 
 def _len(x: Any = None, *rest: Any) -> Any:

@@ -19,8 +19,8 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
-from edgewise.frontend.capture.flow.rewriting import WithFlow
-from edgewise.frontend.capture.rewriting import PLACEHOLDER
+from edgewise.frontend.capture.rewriting.nodes import PLACEHOLDER
+from edgewise.frontend.capture.rewriting.statements import WithFlow
 
 _FUTURE = __future__.annotations.compiler_flag
 

@@ -21,8 +21,8 @@ import numpy as np
 
 from edgewise.frontend.capture import effects, facts
 from edgewise.frontend.capture.bytecode import lookups
+from edgewise.frontend.capture.conversion import Conversion, Lessons
 from edgewise.frontend.capture.effects import Effect
-from edgewise.frontend.capture.flow.conversion import Conversion, Lessons
 from edgewise.frontend.capture.guards import errors_raise
 from edgewise.frontend.capture.kinds import Kind, kind_of
 from edgewise.frontend.capture.lending import Loans

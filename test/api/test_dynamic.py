@@ -483,7 +483,7 @@ def test_precompile_finds_the_sizes_that_fit_and_leaves_weights_alone(compiles, 
     ew.jit(lambda w, x: x @ w, dynamic=True).precompile(np.eye(8), ew.Spec((8, 8), "float64"))
     assert len(compiles) == count + 4
     assert not caplog.text
-    ew.jit(lambda x: sum(x), dynamic=True).precompile(ew.Spec(3, "float64"))
+    ew.jit(lambda x: sum([*x]), dynamic=True).precompile(ew.Spec(3, "float64"))
     assert "for some sizes only" in caplog.text
 
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from edgewise.frontend.capture.conversion import Conversion, Frozen
 from edgewise.frontend.capture.facts import Contents
-from edgewise.frontend.capture.flow.conversion import Conversion, Frozen
 from edgewise.frontend.capture.flow.forms import Leaf
 from edgewise.frontend.core import trees
 from edgewise.frontend.mutation import buffers

@@ -3,8 +3,8 @@
 import contextlib
 from collections.abc import Iterator
 
+from edgewise.frontend.capture.conversion import Conversion
 from edgewise.frontend.capture.flow import lists
-from edgewise.frontend.capture.flow.conversion import Conversion
 from edgewise.frontend.mutation.memory import journals
 from edgewise.ir.context import context
 from edgewise.ir.errors import EdgewiseError

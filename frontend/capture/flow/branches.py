@@ -11,9 +11,9 @@ from edgewise.frontend.capture.flow import aliases, lists
 from edgewise.frontend.capture.flow.aliases import Aliases
 from edgewise.frontend.capture.flow.changes import Key, Recording, name_of
 from edgewise.frontend.capture.flow.forms import Form, Outcome, is_converted
-from edgewise.frontend.capture.flow.liveness import Site
 from edgewise.frontend.capture.flow.raising import Failure, as_failure
-from edgewise.frontend.capture.flow.variables import Variable, Variables
+from edgewise.frontend.capture.flow.variables import RESULT, Variable, Variables
+from edgewise.frontend.capture.rewriting.liveness import Site
 from edgewise.frontend.capture.watch import Watch
 from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.operands import value
@@ -36,7 +36,7 @@ from edgewise.ir.parser import MAX_NESTING
 def truth(x: Any) -> bool | MutableTracer:
     """`bool(x)`, which is traced if x is."""
     if type(x) is lists.TracedList:
-        x = x.size
+        x = x.length
     if type(x) is Symbolic and dims.depends_on_data(x):
         x = x.as_number()
     if not issubclass(type(x), Tracer) or isinstance(x, ForeignTracer) or context.builder is None:
@@ -116,6 +116,8 @@ class Branch:
         jumps = variables.pending_jumps()
         if self._is_guard and (not is_second or len(jumps) == 1):
             variables.own |= dict.fromkeys(jumps, is_second)
+        if self._is_guard and not is_second:  # No write on this side can reach what was returned.
+            variables.own[RESULT] = MISSING
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> bool:
         if self._is_decided:

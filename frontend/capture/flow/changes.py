@@ -9,9 +9,10 @@ from typing import Any
 from edgewise.frontend.capture import facts
 from edgewise.frontend.capture.effects import Effect
 from edgewise.frontend.capture.facts import MISSING, Fact, Place
-from edgewise.frontend.capture.flow.liveness import Site
+from edgewise.frontend.capture.flow import lists
 from edgewise.frontend.capture.flow.variables import FLAGS, RESULT, VALUE, Variable, Variables
 from edgewise.frontend.capture.outside import Outside
+from edgewise.frontend.capture.rewriting.liveness import Site
 from edgewise.frontend.capture.watch import Watch, fills_a_cache
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation import buffers
@@ -144,6 +145,8 @@ class Recording:
             self.appended.setdefault(id(holder), (holder, fact.before))
         elif isinstance(fact, facts.Contents) and (found := self._changed_items(fact)) is not None:
             yield from found
+        elif self._where and isinstance(fact, facts.Contents) and type(holder) is list:
+            lists.demand_traced(self._watch.conversion, [holder], *fact.before[:8])
         else:
             self._has_effect(fact.what, fact.place())
 

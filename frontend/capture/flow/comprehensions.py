@@ -10,10 +10,10 @@ import numpy as np
 from edgewise.frontend.capture.flow import lists
 from edgewise.frontend.capture.flow.branches import truth
 from edgewise.frontend.capture.flow.lists import TracedList
-from edgewise.frontend.capture.flow.liveness import Site
 from edgewise.frontend.capture.flow.loops import Loop, PlainLoop
-from edgewise.frontend.capture.flow.rows import stacked
+from edgewise.frontend.capture.flow.rows import are_numbers, stacked
 from edgewise.frontend.capture.flow.variables import Variables
+from edgewise.frontend.capture.rewriting.liveness import Site
 from edgewise.frontend.capture.watch import current_watch
 from edgewise.frontend.core.control import scan
 from edgewise.frontend.core.dispatch import on_behalf_of
@@ -80,7 +80,7 @@ def _as_array(items: Any) -> tuple[Any, bool] | None:
         is_long = not isinstance(items.shape[0], int) or items.shape[0] > _FEW
         return (items, False) if is_long else None
     if type(items) is list and len(items) > _FEW and (rows := stacked(items)):
-        return rows(), all(getattr(x, "_weak", type(x) in (bool, int, float)) for x in items)
+        return rows(), are_numbers(items)
     return None
 
 

@@ -12,9 +12,9 @@ from typing import Any
 from edgewise.frontend.capture.flow import lists, steps
 from edgewise.frontend.capture.flow.branches import FIRST, SECOND, Branch, truth
 from edgewise.frontend.capture.flow.comprehensions import Comprehension, handed
-from edgewise.frontend.capture.flow.liveness import Site
 from edgewise.frontend.capture.flow.loops import WHILE, Loop, PlainLoop, negated
 from edgewise.frontend.capture.flow.variables import BREAK, RESULT, RETURN, VALUE, Variables
+from edgewise.frontend.capture.rewriting.liveness import Site
 from edgewise.frontend.capture.watch import Watch, current_watch
 from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.operands import value
@@ -53,7 +53,7 @@ class Activation(Variables):
             if construct.is_traced:
                 if skips_clause:
                     raise TraceError(
-                        f"a traced condition decides this {flag[1:]}, in a try with else or finally",
+                        f"a traced condition decides this {flag[1:]}, and it leaves a try",
                         "set a variable, and jump after the try statement",
                     )
                 self.own[flag] = self.has_left = True

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from edgewise.frontend.capture.flow.conversion import Conversion
+from edgewise.frontend.capture.conversion import Conversion
 from edgewise.frontend.capture.flow.forms import SIZE, Leaf, Outcome, Slot
 from edgewise.frontend.core import sizes, trees
 from edgewise.frontend.core.dispatch import on_behalf_of
@@ -211,11 +211,6 @@ class TracedList:
 
     def copy(self) -> TracedList:
         return self[:]
-
-    @property
-    def size(self) -> MutableTracer:
-        with on_behalf_of("len"):
-            return MutableTracer(ops.dim(size=self.length), weak=True)
 
     @property
     def length(self) -> dims.Dim:

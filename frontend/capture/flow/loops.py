@@ -1,7 +1,7 @@
 """Runs a `for` or a `while` as Python would, until it has to be rolled, or is worth it.
 
-An iteration that Python runs shows how large the body is, and whether it has an effect. If it leaves
-each variable with the type that it found, it is taken back, and the rolled loop starts there.
+An iteration that Python runs shows how large the body is, and whether it has an effect. If it
+leaves each variable with the type that it found, it is taken back, and rolled with the rest.
 """
 
 from __future__ import annotations
@@ -11,15 +11,15 @@ from collections.abc import Hashable, Iterator
 from functools import cached_property
 from typing import Any
 
+from edgewise.frontend.capture.conversion import Choice
 from edgewise.frontend.capture.flow import aliases
 from edgewise.frontend.capture.flow.branches import line_at, truth
 from edgewise.frontend.capture.flow.changes import Key, Recording, name_of
-from edgewise.frontend.capture.flow.conversion import Choice
 from edgewise.frontend.capture.flow.forms import Form, Outcome, is_converted
-from edgewise.frontend.capture.flow.liveness import Site
 from edgewise.frontend.capture.flow.rolling import Rolling
 from edgewise.frontend.capture.flow.steps import is_finite, plain, steps_of
 from edgewise.frontend.capture.flow.variables import BREAK, CONTINUE, DONE, Variable, Variables
+from edgewise.frontend.capture.rewriting.liveness import Site
 from edgewise.frontend.capture.watch import Watch
 from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.observer import listening
@@ -311,8 +311,8 @@ class Loop(PlainLoop):
             for outcome in (rolling.starts.get(key), rolling.ends.get(key)):
                 if any(is_converted(x, form.slots[i]) for i, x in form.leaves_of(outcome).items()):
                     choice.inexact = f"{name_of(rolling.places[key])} changes its type"
-        if demands & conversion.lessons.lists.keys():
-            choice.inexact = "it reads or fills a list at its own pace"
+        if rolling.has_lists and demands & conversion.lessons.lists.keys():
+            choice.inexact = "its counter decides what a list holds"
         if choice.inexact and work <= _SHORT:
             conversion.unroll([self._place], choice.inexact)
         kept = (rolling.places[key] for key in rolling.numbers & rolling.places.keys())

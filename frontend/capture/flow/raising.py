@@ -1,10 +1,10 @@
-"""An exception on one side of a traced branch becomes a check, which fails if that side is taken."""
+"""An exception on one side of a traced branch becomes a check, which fails on that side."""
 
 import dis
 import re
 from typing import Any, NamedTuple
 
-from edgewise.frontend.capture.flow.conversion import origin_of
+from edgewise.frontend.capture.conversion import origin_of
 from edgewise.frontend.capture.refusals import as_refusal
 from edgewise.frontend.capture.watch import Watch
 from edgewise.frontend.core.operands import value

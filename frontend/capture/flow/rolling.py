@@ -16,11 +16,12 @@ from edgewise.frontend.capture.flow import aliases, lists
 from edgewise.frontend.capture.flow.aliases import Aliases
 from edgewise.frontend.capture.flow.appends import Appended, Tail, tail_length
 from edgewise.frontend.capture.flow.branches import inline_region, line_at
-from edgewise.frontend.capture.flow.changes import Key, Recording, key_of, name_of
+from edgewise.frontend.capture.flow.changes import Elements, Key, Recording, key_of, name_of
 from edgewise.frontend.capture.flow.forms import SIZE, Form, Leaf, Outcome
-from edgewise.frontend.capture.flow.liveness import Site
 from edgewise.frontend.capture.flow.steps import Steps, as_number
+from edgewise.frontend.capture.flow.swaps import Swaps
 from edgewise.frontend.capture.flow.variables import BREAK, DONE, FLAGS, RETURN, Variable, Variables
+from edgewise.frontend.capture.rewriting.liveness import Site
 from edgewise.frontend.capture.watch import Watch
 from edgewise.frontend.mutation.memory import InMemory, Journal, change
 from edgewise.frontend.mutation.tracer import MutableTracer
@@ -60,8 +61,11 @@ class Rolling:
         self._seen: dict[Key, list[Outcome]] = {}
         self._aliases, self._passes = Aliases(), 0
         self._longest = [(x, x.most) for x in watch.conversion.lists]
+        self.has_lists = bool(self._longest)
         self._recording: Recording | None = None
         self._is_outer = Journal().is_older
+        jumps = [Variable(variables, name) for name in variables.pending_jumps()]
+        self.carry({key_of(x): x for x in jumps}, {})
 
     def carry(self, places: Mapping[Key, Place], ends: Mapping[Key, Outcome]) -> bool:
         """Makes room for what an iteration has left. Says whether there was enough already."""
@@ -93,7 +97,7 @@ class Rolling:
 
     def _bind(self, values: Iterator[Value], shared: Aliases) -> Arrays:
         arrays: Arrays = {}
-        self._bound = {key: MISSING for key in self.places}
+        self._bound = dict.fromkeys(self.places, MISSING)
         for key, form in self.forms.items():
             self._bound[key], new = form.unpacked(values)
             arrays |= {(key, i): x for i, x in new.items()}
@@ -152,7 +156,8 @@ class Rolling:
         needed = variables.needed(
             self._site._replace(live=self._site.at_continue | self._site.at_body)
         )
-        places = recording.places | self.places
+        places = {key: x for key, x in recording.places.items() if not self._is_own(x)}
+        places |= self.places
         self.ends = {
             key: Outcome(place.now(), self._where)
             for key, place in places.items()
@@ -175,6 +180,10 @@ class Rolling:
         aliases.demand_traced(x.item for x in leaves.values())
         self._aliases.add(leaves, self._is_outer)
         return is_settled and known == (len(self._aliases), len(self.doubted), len(self.places))
+
+    def _is_own(self, place: Place) -> bool:
+        """Whether it is the memory of a parameter."""
+        return type(place) is Elements and not self._is_outer(place.holder)
 
     def _refuse_changed_source(self, recording: Recording) -> None:
         changed = {*recording.appended, *(id(x.holder) for x in recording.places.values())}
@@ -212,6 +221,10 @@ class Rolling:
             outputs = [x for items in self.appended for x in items.outputs()]
             state = [self._counter + 1, *state] if self._counter else state
         start = [as_number(self._first), *start] if self._counter else start
+        swaps = Swaps(
+            self._leaves(self.starts), self._params, self._leaves(self.ends), self._aliases
+        )
+        start, state = start + swaps.start(), state + swaps.carried_by(self.region)
         results = self._emit(start, state, outputs)
         stacks = [MutableTracer(x) for x in results[len(start) :]]
         shared = Aliases()
@@ -219,11 +232,13 @@ class Rolling:
         shared.add(self._leaves(self.ends) | items, self._is_outer)
         if self._may_not_run:
             shared.add(self._leaves(self.starts), lambda _: True)
-        self._finish(iter(results[bool(steps) :]), stacks, shared)
+        values = iter(results[bool(steps) : len(start)])
+        arrays = self._finish(values, stacks, shared)
+        swaps.hand_back(list(values), arrays)
 
     def _finish(
         self, values: Iterator[Value], stacks: list[MutableTracer], shared: Aliases
-    ) -> None:
+    ) -> Arrays:
         arrays = self._bind(values, Aliases())
         shared.link(arrays | {(None, i): x for i, x in enumerate(stacks)})  # type: ignore[arg-type]
         for stack in stacks:
@@ -241,6 +256,7 @@ class Rolling:
             aliases.freeze(self._watch.conversion, old and [*old, *self._bound.values()])
         if self._exits == [RETURN] and (self._steps is None or self._steps.count is None):
             self._variables.own[RETURN] = self._variables.has_left = True
+        return arrays
 
     def _emit(
         self, start: list[Value], state: list[Value], outputs: list[Value]

@@ -1,4 +1,4 @@
-"""The items that a rolled loop has appended to a list. Each is a row of an array, once it is read."""
+"""The items that a rolled loop has appended to a list: rows of an array, built when read."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from edgewise.frontend.core.dispatch import on_behalf_of
-from edgewise.frontend.core.operands import operand, value
+from edgewise.frontend.core.operands import PYTHON_DTYPES, operand, value
+from edgewise.frontend.core.scalars import python_number
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.frontend.mutation.views import View
@@ -73,6 +74,19 @@ def stacked(items: Any) -> Callable[[], MutableTracer] | None:
     runs = _runs(items)
     shapes = {np.shape(x[0])[type(x) is list :] for x in runs}
     return (lambda: _joined(runs)) if len(shapes) == 1 else None
+
+
+def are_numbers(items: Sequence[Any]) -> bool:
+    """Whether all are Python's."""
+    return all(type(x) in PYTHON_DTYPES or getattr(x, "_weak", False) for x in items)
+
+
+def row_at(items: Sequence[Any], index: Tracer) -> Any:
+    """For a list that can be `stacked`."""
+    build: Any = stacked(items)
+    stack = build()
+    stack._lent = "the item of a list that a traced index picks"
+    return python_number(stack[index]) if are_numbers(items) else stack[index]
 
 
 def _has_rows(x: Any) -> bool:

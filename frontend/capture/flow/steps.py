@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from edgewise.frontend.capture.flow.lists import TracedList
-from edgewise.frontend.capture.flow.rows import stacked
+from edgewise.frontend.capture.flow.rows import row_at, stacked
 from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.operands import value
 from edgewise.frontend.core.table import table
@@ -57,12 +57,12 @@ def _weak(x: Value) -> MutableTracer:
     return MutableTracer(x, weak=True)
 
 
-def _subscript(array: Callable[[], Any]) -> Callable[[Value], Any]:
+def _over(x: Any, count: Dim, pick: Callable[[MutableTracer], Any]) -> Steps:
     def item(counter: Value) -> Any:
         with on_behalf_of(None):  # A row is a view only if the user asks for it.
-            return array()[_weak(counter)]
+            return pick(_weak(counter))
 
-    return item
+    return Steps(count, item, lambda: x, (x,))
 
 
 def steps_of(x: Any) -> Steps | None:
@@ -71,16 +71,15 @@ def steps_of(x: Any) -> Steps | None:
     if type(x) is range:
         return _range(lambda: x, x.start, x.stop, x.step)
     if type(x) is TracedList:
-        return Steps(x.length, lambda counter: x[_weak(counter)], lambda: x, (x,))
+        return _over(x, x.length, x.__getitem__)
     if type(x) is MutableTracer and x.ndim:
-        return Steps(x.shape[0], _subscript(lambda: x), lambda: x, (x,))
+        return _over(x, x.shape[0], x.__getitem__)
     if type(x) is np.ndarray and x.ndim and x.dtype in dtypes.ALL:
-        return Steps(len(x), _subscript(lambda: on_host(x)), lambda: x, (x,))
+        return _over(x, len(x), lambda i: on_host(x)[i])
     if type(x) in (list, tuple) and x and set(map(type, x)) in ({int}, {float}, {bool}):
-        items = type(x)(x)
-        return Steps(len(x), lambda k: conversions.item_of(items, _weak(k)), lambda: x, (x,))
-    if type(x) is list and x and isinstance(x[-1], Tracer) and (rows := stacked(x)):
-        return Steps(len(x), lambda counter: rows()[_weak(counter)], lambda: x, (x,))
+        return _over(x, len(x), functools.partial(conversions.item_of, x))
+    if stacked(x) and type(x[-1]) is MutableTracer:
+        return _over(x, len(x), functools.partial(row_at, x))
     return None
 
 

@@ -6,7 +6,7 @@ from types import FrameType
 from typing import Any
 
 from edgewise.frontend.capture.facts import MISSING, Place
-from edgewise.frontend.capture.flow.liveness import Site
+from edgewise.frontend.capture.rewriting.liveness import Site
 
 CONTINUE, BREAK, RETURN, DONE = FLAGS = ".continue", ".break", ".return", ".done"
 """Each is False, True or traced. The last says that the test of a `while` has failed."""

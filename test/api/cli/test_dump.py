@@ -126,7 +126,7 @@ def test_a_stored_location_is_only_text(edgewise):
 
 def test_a_notebook_gets_the_page_unless_the_program_is_long():
     def chain(x, length):
-        for _ in range(length):
+        for _ in [None] * length:  # A range would be rolled.
             x = x.max() + np.argmax(x) + x
         return x
 

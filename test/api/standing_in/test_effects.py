@@ -317,13 +317,13 @@ def test_a_trace_that_cannot_start_again_is_refused():
 def test_no_tracer_is_left_by_a_snapshot_a_refusal_or_a_failed_check():
     holder = types.SimpleNamespace(m=X, t=0, history=[])
 
-    def step(x, i, branches):
+    def step(x, i, is_refused):
         holder.m = holder.m + x
         holder.history.append(x[i])
-        return bool(x[0]) or 1 if branches else x
+        return x.tolist() if is_refused else x
 
     ew.trace(step, X, 0, False)
-    with pytest.raises(ew.TraceError, match="cannot branch"):
+    with pytest.raises(ew.TraceError, match="cannot make a Python number"):
         ew.jit(step)(X, 0, True)
     with pytest.raises(ew.BoundsError):
         ew.jit(step)(X, 5, False)

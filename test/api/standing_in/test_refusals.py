@@ -150,7 +150,7 @@ def test_a_counter_needs_no_check():
     assert "check" not in str(ew.trace(lambda x, i: int(x.argmax()) * 2 + 1 + (i - 1) / 2, X, 1))
 
 
-@pytest.mark.parametrize("fn", [lambda x: len(x) in {1, 2}, lambda x: {"3": 1}.get(f"{len(x)}")])
+@pytest.mark.parametrize("fn", [lambda x: {1: 2}.get(len(x)), lambda x: {"3": 1}.get(f"{len(x)}")])
 def test_a_named_size_is_no_key(fn):
     with pytest.raises(ew.TraceError):
         ew.trace(fn, ew.Spec("n", "float64"))
@@ -158,11 +158,11 @@ def test_a_named_size_is_no_key(fn):
 
 SWALLOWING = {
     "except": "try: return np.linalg.svd(x[None])[1]\n    except Exception: return np.zeros(2)",
-    "bare": "try: return 1 if x[0] else 2\n    except: return 3",
-    "finally": "try: np.unique(x)\n    finally: return 3",
+    "bare": "try: return x.tolist()\n    except: return 3",
+    "finally": "try: x.tolist()\n    finally: return 3",
     "suppress": "with contextlib.suppress(TypeError): return x.tolist()\n    return 3",
     "attribute": "try: return x.tobytes()\n    except AttributeError: return 3",
-    "another error": "try: np.unique(x)\n    except Exception as e: raise KeyError from e",
+    "another error": "try: x.tolist()\n    except Exception as e: raise KeyError from e",
     "compiled code": "try: return memoryview(x)\n    except Exception: return 3",
 }
 

@@ -13,7 +13,7 @@ A hook hands the call back, so that it is still made from the user's frame, as `
 import ast
 from typing import Any
 
-PLACEHOLDER = "<edgewise hooks>"
+from edgewise.frontend.capture.rewriting.nodes import hook, then_called
 
 OPERATORS = {
     **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Mod: "mod"},
@@ -24,16 +24,6 @@ COMPARISONS = {
     **{ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"},
     **{ast.In: "in", ast.NotIn: "in"},
 }
-
-
-def hook(name: str, *args: Any, at: Any = None) -> Any:
-    function = ast.Attribute(ast.Constant(PLACEHOLDER), name, ast.Load())
-    values = [x if isinstance(x, ast.AST) else ast.Constant(x) for x in args]
-    return ast.copy_location(ast.Call(function, values, []), at or args[0])  # type: ignore[arg-type]
-
-
-def then_called(node: Any) -> Any:
-    return ast.copy_location(ast.Call(node, [], []), node)
 
 
 def depth_of(target: ast.expr) -> int:

@@ -1,0 +1,1 @@
+"""Puts hooks into the syntax tree of the user's code."""
