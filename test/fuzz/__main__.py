@@ -14,6 +14,8 @@ from fuzz import chains
 from fuzz.checks import CHECKS, SLOW
 from fuzz.generator import Case, generate
 from fuzz.moves import MOVES
+from fuzz.python import search as sources
+from fuzz.python.check import python
 from fuzz.shrink import fault, shrink
 from tqdm import tqdm
 
@@ -24,6 +26,7 @@ from edgewise.passes.check_shapes import check_shapes
 from edgewise.passes.rewriter import RuleSet, recording
 
 SLOW_SHARE = 50
+PYTHON_SHARE = 4
 
 
 def options():
@@ -31,15 +34,16 @@ def options():
     parser.add_argument("--count", type=int, help="how many programs (1000 unless timed)")
     parser.add_argument("--seconds", type=float, help="stop after this long")
     parser.add_argument("--seed", type=int, default=0, help="the first seed; the others follow")
-    parser.add_argument("--checks", nargs="+", choices=CHECKS, help="run these on every program")
+    names = [*CHECKS, "python"]
+    parser.add_argument("--checks", nargs="+", choices=names, help="run these on every program")
     parser.add_argument("--out", type=Path, default=Path("build/fuzz"), help="where failures go")
-    parser.add_argument("--replay", type=Path, nargs="+", help="check saved .ewir files again")
+    parser.add_argument("--replay", type=Path, nargs="+", help="check saved programs again")
     return parser.parse_args()
 
 
 def checks_for(seed, names):
     if names:
-        return [CHECKS[name] for name in names]
+        return [CHECKS[name] for name in names if name in CHECKS]
     return [check for check in CHECKS.values() if check not in SLOW or seed % SLOW_SHARE == 0]
 
 
@@ -79,6 +83,11 @@ def report(check, case, path):
 def replay(paths, names):
     failed = []
     for path in paths:
+        if path.suffix == ".py":
+            if (verdict := python(sources.load(path))).is_fault:
+                sources.report(verdict, path)
+                failed.append(path)
+            continue
         case = load(path)
         if check := next((c for c in checks_for(1, names) if fault(c, case)), None):
             report(check, case, path)
@@ -103,10 +112,17 @@ def search(given):
     deadline = time.monotonic() + (given.seconds or float("inf"))
     seeds = itertools.islice(itertools.count(given.seed), count)
     made, applied, seconds, failed = Counter(), set(), Counter(), []
+    in_python = sources.Search(given.out)
     for seed in tqdm(seeds, total=count, disable=None):
         if time.monotonic() > deadline:
             break
         seconds[seed], start = 0, time.process_time()
+        is_due = "python" in given.checks if given.checks else seed % PYTHON_SHARE == 0
+        if is_due and in_python.fails(seed):
+            failed.append(seed)
+        if not checks_for(seed, given.checks):
+            seconds[seed] = time.process_time() - start
+            continue
         try:
             case = generate(seed, MOVES)
         except Exception:
@@ -126,11 +142,16 @@ def search(given):
             tqdm.write(f"{error}")
             failed.append(seed)
         seconds[seed] = time.process_time() - start
-    print(f"{len(seconds)} programs from seed {given.seed}, with {made.total()} ops")
+    print(f"{len(seconds)} programs from seed {given.seed}")
+    if in_python.kinds:
+        in_python.print_tally()
+    coverage = {
+        f"ops not among the {made.total()} made": sorted(OPS.keys() - made.keys()),
+        "rules never applied": sorted(rule_names() - applied),
+    }
     for title, items in {
         "slowest seeds": [f"{seed} ({taken:.1f} s)" for seed, taken in seconds.most_common(3)],
-        "ops never made": sorted(OPS.keys() - made.keys()),
-        "rules never applied": sorted(rule_names() - applied),
+        **(coverage if made else {}),
         "failed seeds": failed,
     }.items():
         print(f"{title}: {', '.join(map(str, items)) or 'none'}")
