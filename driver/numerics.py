@@ -10,9 +10,10 @@ from edgewise.frontend.core import trees
 from edgewise.frontend.core.observer import watching
 from edgewise.frontend.core.operands import outermost
 from edgewise.frontend.core.user_code import tracers_in
-from edgewise.frontend.mutation.memory import InMemory
+from edgewise.frontend.mutation.memory import InMemory, change
 from edgewise.frontend.mutation.views import View, owner_of
 from edgewise.ir import ops
+from edgewise.ir.builder import current
 from edgewise.ir.context import context
 from edgewise.ir.errors import DTypeError, EdgewiseError, TraceError
 from edgewise.passes.transforms.check_numerics import Wanted, build_checked
@@ -47,7 +48,8 @@ def checking(fn: Callable[..., Any], mode: bool | str) -> Callable[..., Any]:
 def _call_writing(fn: Callable[[], Any], given: Iterable[Any], wanted: Wanted) -> Any:
     """`call_checked`, where `fn` may write into those of the `given` arrays that its caller may."""
     owners = {id(y := owner_of(x)): y for x in given if isinstance(x, InMemory)}.values()
-    arrays = [x for x in owners if x._home is context.builder and x._view is None]
+    home = current().home
+    arrays = [x for x in owners if x._home is home and x._view is None]
     before = [x._held for x in arrays]
     written: dict[int, InMemory] = {}
 
@@ -61,7 +63,7 @@ def _call_writing(fn: Callable[[], Any], given: Iterable[Any], wanted: Wanted) -
 
     def inside() -> Any:
         for x in arrays:
-            x._home = context.builder
+            x._home = current().home
         result = fn()
         written.update({id(x): x for x, y in zip(arrays, before, strict=True) if x._value is not y})
         if written:
@@ -83,7 +85,7 @@ def _call_writing(fn: Callable[[], Any], given: Iterable[Any], wanted: Wanted) -
         raise
     finally:
         for x, old in zip(arrays, before, strict=True):
-            x._home, x._held = context.builder, old
+            x._home, x._held = home, old
     for x, y in zip(written.values(), new, strict=True):
-        x._held = y._value
+        change(x, y._value, None)
     return result

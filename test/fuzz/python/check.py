@@ -106,7 +106,8 @@ def _judge_error(got, want):
     is_ours = isinstance(got, ew.EdgewiseError)
     shown = f"{type(got).__name__}: {got.message if is_ours else got}"
     is_users = isinstance(want, Exception) and want.args in [("asserted",), ("raised",)]
-    if isinstance(got, type(want)) and (not is_users or want.args[0] in shown):
+    kind = NameError if isinstance(want, NameError) else type(want)
+    if isinstance(got, kind) and (not is_users or want.args[0] in shown):
         return Verdict("agrees")
     is_check = isinstance(got, ew.BoundsError | ew.NumericsError)
     if is_check and isinstance(want, Exception) and not is_users:
@@ -154,6 +155,6 @@ def python(program, backends=BACKENDS):
 
 def reason(verdict):
     """A refusal's message, less what is particular to its program."""
-    text = re.sub(r", which depends on [\w, .]+|generated_\w+\.py", "", verdict.detail)
+    text = re.sub(r", which depends on [\w, .]+|generated_\w+\.py|x[0-9a-f]{6,}", "", verdict.detail)
     text = re.sub(r"\b(\w+\d|bool)\[[^]]*\]", "T", text.partition("\n")[0])
     return re.sub(r"\b[a-z]?-?\d+\b", "#", text)[:150]
