@@ -14,7 +14,7 @@ from edgewise.ir.core import Op, Trait, Value
 from edgewise.ir.dims import Symbolic
 from edgewise.ir.interpreter import evaluate
 from edgewise.ir.ops.layout import span, steps
-from edgewise.ir.ops.rules import normalized, pick
+from edgewise.ir.ops.rules import normalized, other_axes, pick
 from edgewise.ir.record import with_trait
 from edgewise.passes.canonicalize.found_values import reuse_found_values
 from edgewise.passes.rewriter import Replacement, RuleSet
@@ -192,6 +192,23 @@ def compose_axes(op: Op) -> Replacement:
     first, second = inner.attrs["axes"], op.attrs["axes"]
     axes = pick(first, second) if op.kind is ops.transpose else pick(second, first)
     return op.kind(*inner.operands, **{**op.attrs, "axes": axes})
+
+
+@simplify.rule(ops.scatter)
+def write_through_row(op: Op) -> Replacement:
+    """`x[i][j] = y` is `x[i, j] = y`. With i out of range, both write nothing."""
+    x, row, *outer = op.operands
+    inner = row.made_by(ops.scatter)
+    read = inner.operands[0].made_by(ops.gather) if inner else None
+    if not inner or not read or outer[0].rank or op.attrs["combine"] != "set":
+        return None
+    if read.operands != (x, *outer) or read.axes != op.axes:
+        return None
+    _, updates, *within = inner.operands
+    axes = op.axes + pick(other_axes(op.axes, x.rank), inner.axes)
+    indices = [ops.spread(ops.cast(i, dtypes.i64), within[0].shape) for i in (*outer, *within)]
+    ordered = (indices[axes.index(axis)] for axis in sorted(axes))
+    return ops.scatter(x, updates, *ordered, **{**inner.attrs, "axes": tuple(sorted(axes))})
 
 
 @simplify.rule(ops.select)

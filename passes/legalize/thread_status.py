@@ -55,7 +55,7 @@ def _thread(
 
     def build(op: Op, operands: Sequence[Value]) -> Sequence[Value]:
         nonlocal status
-        if not op.has_effect:
+        if not op.has_effect and not (failures and _may_not_end(op)):
             return copy_op(op, operands)
         if is_call(op):
             return inline(op.attrs["body"], operands, build)
@@ -68,6 +68,25 @@ def _thread(
 
     results = inline(function, args, build)
     return [*status, *results]
+
+
+def _may_not_end(op: Op) -> bool:
+    """After a failure, a loop's test may see values for which it was not written."""
+    loops = (x for region in op.regions.values() for x in region.walk())
+    return any(x.kind is ops.while_ and not _is_counted(x) for x in (op, *loops))
+
+
+def _is_counted(loop: Op) -> bool:
+    """As a scan or a limit makes it: its first value goes up by 1, and has a constant bound."""
+    test, body = loop.attrs["test"], loop.attrs["body"]
+    both = test.results[0].made_by(ops.and_)
+    bound = (both.operands[0] if both else test.results[0]).made_by(ops.lt)
+    step = body.results[0].made_by(ops.add) if body.results else None
+    if not bound or not step or not bound.operands[1].made_by(ops.constant, ops.dim):
+        return False
+    is_first = bound.operands[0] is test.params[0] and step.operands[0] is body.params[0]
+    is_integer = step.result.dtype == dtypes.i64
+    return is_first and is_integer and bool(ops.splat_value(step.operands[1]) == 1)
 
 
 def _check(

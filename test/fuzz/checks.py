@@ -85,6 +85,7 @@ def _may_round_otherwise(name, function):
     kinds = {op.kind for op in function.walk()}
     regroups = {
         "decompose": ops.adamax in kinds or any(map(leeway.is_regrouped, function.walk())),
+        "form-loops": ops.adamax in kinds,
         "schedule-native": bool(kinds & {ops.dot, ops.windows, ops.search}),
         **dict.fromkeys(
             ["window-reductions", "window-products", "tile-windows"], ops.windows in kinds
@@ -94,7 +95,8 @@ def _may_round_otherwise(name, function):
         ),
     }
     if name in regroups:
-        return regroups[name] and (name == "decompose" or any(map(leeway.adds_up, function.walk())))
+        expands = name in ("decompose", "form-loops")
+        return regroups[name] and (expands or any(map(leeway.adds_up, function.walk())))
     return name == "gradual-underflow" or name.startswith("expand-complex")
 
 

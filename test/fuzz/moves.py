@@ -4,6 +4,7 @@ import functools
 import math
 
 import numpy as np
+from fuzz.stateful import stateful_loop
 from oracles import COMPLEX, DTYPES, FLOATS, INTEGERS, ORDERED
 
 import edgewise as ew
@@ -478,6 +479,9 @@ def scan(w):
         return _after_steps(w, carry, row), _after_steps(w, row, carry)
 
     return ew.scan(step, w.pick(), xs, reverse=w.chance())
+
+
+move(2, nests=True)(stateful_loop)
 
 
 @move(4, nests=True)

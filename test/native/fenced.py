@@ -16,6 +16,7 @@ from edgewise.driver.targets import NATIVE, PORTABLE, compile_for
 from edgewise.ir import interpreter, ops
 from edgewise.ir.interpreter import interpret
 from edgewise.lowering.native import launch, lower_kernel
+from edgewise.passes.legalize.thread_status import STATUS
 
 _protect = ctypes.CDLL(None).mprotect
 _protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
@@ -63,12 +64,16 @@ def run_kernel(op, arrays, at_end):
     return results
 
 
-def check(fn, *args, cores=3, donated=(), decomposed=False):
+def check(fn, *args, **options):
+    return check_function(ew.trace(fn, *args)._function, args, **options)
+
+
+def check_function(traced, args, cores=3, donated=(), decomposed=False):
     """Holds each kernel to its region, and the program to its meaning. Gives the kernels' ops.
 
     With `decomposed`, the meaning is what `portable` makes of it, for a named op rounds otherwise.
     """
-    traced, ran, evaluate = ew.trace(fn, *args)._function, [], interpreter.evaluate
+    ran, evaluate = [], interpreter.evaluate
 
     def checking(op, arrays, sizes):
         expected = evaluate(op, arrays, sizes)
@@ -76,7 +81,9 @@ def check(fn, *args, cores=3, donated=(), decomposed=False):
             ran.append(op)
             for at_end in (False, True):
                 label = f"{op.attrs['family']} of {', '.join(str(x.type) for x in op.operands)}"
-                assert_same(run_kernel(op, arrays, at_end), expected, label)
+                has_failed = op.attrs["checked"] and expected[0]
+                count = STATUS.size if has_failed else len(expected)
+                assert_same(run_kernel(op, arrays, at_end)[:count], expected[:count], label)
         return expected
 
     with kernels_everywhere(cores):
@@ -84,6 +91,8 @@ def check(fn, *args, cores=3, donated=(), decomposed=False):
         module = compile_for(traced, NATIVE, Convention(donated, offered=offered))
         with mock.patch.object(interpreter, "evaluate", checking):
             results = interpret(module.function, args)
+    if module.failures and (status := results[-1].tolist())[0]:
+        raise module.failures[status[0] - 1].exception(status[1:])
     if decomposed:
         traced = compile_for(traced, PORTABLE, Convention(donated)).function
     expected = interpret(traced, args)

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
 
 from edgewise.ir import dtypes, ops
-from edgewise.ir.builder import Builder, copy_op, inline
+from edgewise.ir.builder import Builder, copy_op, current, inline
 from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.ops.indexing import IN_TURN
 from edgewise.ir.ops.rules import pick
+from edgewise.ir.record import OpDef
 from edgewise.ir.strides import is_view
 from edgewise.passes.canonicalize.simplify import MAX_FOLDED_ELEMENTS
 from edgewise.passes.flow import CONTROL, with_captures
 from edgewise.passes.targets.native import thresholds
 from edgewise.passes.targets.native.loop_ops import TAKEN, restate
 from edgewise.passes.targets.native.regions import kernel, reformed
+from edgewise.passes.targets.native.waiting import seeming_work
 
 MOST_OPS = 4000
 MOST_ELEMENTS = 2**17
@@ -26,6 +28,10 @@ MOST_PRODUCTS = 2**13
 MOST_CALLS = 64
 """For an op that XLA computes in vectors, and the C library an element at a time."""
 SMALLEST_IN_PLACE = 64
+_BRIEF = 2**26
+"""So many elements are done before anyone presses Ctrl-C."""
+_CALLS_FOR_A_STEP = 16
+"""So many calls of the C library take about as long as a step of XLA's loop."""
 
 _IN_VECTORS = (ops.exp, ops.expm1, ops.log, ops.log1p, ops.tanh)
 _LOOPS = (ops.scan, ops.while_)
@@ -46,19 +52,21 @@ def _is_plain(op: Op) -> bool:
     return has_sizes and all(x.is_static and x.size and x.dtype in dtypes.ORDERED for x in types)
 
 
-def _is_small(op: Op) -> bool:
+def _work(op: Op) -> int:
+    """The elements that it reads or writes, or the products that it adds."""
     if op.kind in (ops.constant, ops.iota, *CONTROL) or is_view(op):
-        return True
+        return 1
     if op.kind is ops.dot:
-        a, b = (int(x.type.size) for x in op.operands)
-        products = int(op.result.type.size) * math.prod(
-            pick(op.operands[0].shape, op.attrs["left"])
-        )
-        return products <= (MOST_ELEMENTS if products == max(a, b) else MOST_PRODUCTS)
-    touched = (*op.operands[1:], op.result) if op.kind is ops.gather else op.operands[1:]
-    touched = touched if op.kind in (ops.gather, ops.scatter) else (*op.operands, *op.results)
-    most = MOST_CALLS if op.kind in _IN_VECTORS else MOST_ELEMENTS
-    return all(x.type.size <= most for x in touched)
+        return int(op.result.type.size * math.prod(pick(op.operands[0].shape, op.attrs["left"])))
+    if op.kind in (ops.gather, ops.scatter):
+        return int((op.result if op.kind is ops.gather else op.operands[1]).type.size)
+    return max(int(x.type.size) for x in (*op.operands, *op.results))
+
+
+def _is_small(op: Op) -> bool:
+    if op.kind is ops.dot and all(x.type.size < _work(op) for x in op.operands):
+        return _work(op) <= MOST_PRODUCTS
+    return _work(op) <= (MOST_CALLS if op.kind in _IN_VECTORS else MOST_ELEMENTS)
 
 
 def _keeps_digits(op: Op) -> bool:
@@ -86,10 +94,16 @@ def _as_kernel(loop: Op) -> Function | None:
     return restated if is_taken else None
 
 
+def _inside(x: Value, new: Mapping[Value, Value]) -> Value:
+    """A single number is compiled in."""
+    number = ops.splat_value(x)
+    return new[x] if number is None else ops.splat(number, x.type)
+
+
 def _build(
     loop: Op, restated: Function, kept: Collection[Value], new: Mapping[Value, Value]
 ) -> Iterable[tuple[Value, Value]]:
-    """Single numbers are compiled in, and large constants are passed."""
+    """Large constants become operands."""
     passed = {
         op: copy_op(op, [])[0]
         for op in restated.walk()
@@ -101,27 +115,75 @@ def _build(
             return with_captures(op, operands, lambda name, xs: inline(op.attrs[name], xs, build))
         return [passed[op]] if op in passed else copy_op(op, operands)
 
-    def is_splat(x: Value) -> bool:
-        return ops.splat_value(x) is not None
+    largest = max(map(_work, restated.walk()))
+    unread = [seeming_work()] if _steps(loop) * largest > _BRIEF else []
 
     def body() -> list[Value]:
-        args = [copy_op(x.op, [])[0] if x.op and is_splat(x) else new[x] for x in loop.operands]
-        return inline(restated, args, build)
+        for x in unread:
+            current().local(x)
+        return inline(restated, [_inside(x, new) for x in loop.operands], build)
 
     overwritten: list[Value | None] = [None] * len(loop.results)
     for i, x in enumerate(loop.operands[: loop.attrs.get("carried", len(loop.results))]):
-        is_free = x not in kept and not is_splat(x) and x not in loop.operands[:i]
+        is_free = x not in kept and ops.splat_value(x) is None and x not in loop.operands[:i]
         overwritten[i] = new[x] if is_free and x.type.size >= SMALLEST_IN_PLACE else None
     return zip(loop.results, kernel(body, overwritten, family="loop"), strict=True)
 
 
+def _alone(op: Op, new: Mapping[Value, Value]) -> Iterable[tuple[Value, Value]]:
+    found = kernel(lambda: copy_op(op, [_inside(x, new) for x in op.operands]), family="loop")
+    return zip(op.results, found, strict=True)
+
+
+def _split(
+    function: Function, as_kernel: Callable[[Op], Function | None], refused: Set[OpDef]
+) -> tuple[dict[Op, Function], list[Op]]:
+    """The outermost loops that become kernels, and the elementary functions outside them."""
+    loops, outside = {}, []
+    for op in function.ops:
+        body = as_kernel(op) if op.kind in _LOOPS else None
+        if body and refused.isdisjoint(x.kind for x in body.walk()):
+            loops[op] = body
+        elif op.kind in CONTROL:
+            for region in op.regions.values():
+                more_loops, more_outside = _split(region, as_kernel, refused)
+                loops, outside = loops | more_loops, outside + more_outside
+        elif op.kind in ops.ELEMENTARY and _is_plain(op):
+            outside.append(op)
+    return loops, outside
+
+
+def _choose(function: Function) -> tuple[dict[Op, Function], set[Op]]:
+    """An equal expression gives the same bits, so an `exp` is the C library's everywhere or nowhere.
+
+    Gives the loops, and the single ops that become kernels for that reason.
+    """
+    as_kernel, refused = functools.cache(_as_kernel), set[OpDef]()
+    while True:
+        loops, outside = _split(function, as_kernel, refused)
+        allowed: dict[OpDef, float] = {}
+        for loop, body in loops.items():
+            steps = _steps(loop) if _steps(loop) < math.inf else 0
+            for kind in {op.kind for op in body.walk()}:
+                allowed[kind] = allowed.get(kind, MOST_ELEMENTS) + _CALLS_FOR_A_STEP * steps
+        shared = {op for op in outside if op.kind in allowed}
+        for op in shared:
+            allowed[op.kind] -= int(op.result.type.size)
+        if min(allowed.values(), default=0) >= 0:
+            return loops, shared
+        refused.update(kind for kind, left in allowed.items() if left < 0)
+
+
 def form_loops(function: Function, offered: Collection[int] = ()) -> Function:
     """Needs a canonical function. The `offered` arguments are NumPy's, and are best copied once."""
-    kept = {function.params[i] for i in offered}
-    found = {op: body for op in function.ops if op.kind in _LOOPS and (body := _as_kernel(op))}
-    builds = [(op, functools.partial(_build, op, body, kept)) for op, body in found.items()]
+    (loops, alone), kept = _choose(function), {function.params[i] for i in offered}
 
-    def in_region(op: Op, name: str) -> Function:
-        return op.attrs[name] if op in found else form_loops(op.attrs[name])
+    def formed(region: Function) -> Function:
+        builds = [
+            (op, functools.partial(_build, op, loops[op], kept) if op in loops else functools.partial(_alone, op))
+            for op in region.ops
+            if op in loops or op in alone
+        ]
+        return reformed(region, lambda op, name: formed(op.attrs[name]), builds)
 
-    return reformed(function, in_region, builds)
+    return formed(function) if loops else function
