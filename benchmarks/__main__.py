@@ -35,7 +35,7 @@ def main() -> None:
     named = sorted(set(ROWS) - set(numbered))
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
-        description="Times edgewise beside jax.jit, NumPy and optax, and any PyTorch and FAISS.",
+        description="Times edgewise beside jax.jit, NumPy and optax, and any PyTorch, FAISS and Numba.",
         epilog='example: make bench ARGS="1 2 sweep --device cpu"',
     )
     parser.add_argument(
@@ -60,7 +60,13 @@ def main() -> None:
     versions = {name: importlib.metadata.version(name) for name in packages}
     if bench.faiss:
         versions["faiss"] = bench.faiss.__version__  # Its distributions have several names.
-    takes_part = {"faiss": bench.faiss, "exact": "37" in rows}
+    takes_part = {
+        "faiss": bench.faiss,
+        "numba": "loops" in rows and bench.numba,
+        "exact": "37" in rows,
+    }
+    if takes_part["numba"]:
+        versions["numba"] = bench.numba.__version__
     peers = [peer for peer in report.PEERS if takes_part.get(peer, True)]
     bandwidth = read_bandwidth() if options.device.startswith("cpu") else None
     results: list[dict[str, object]] = []

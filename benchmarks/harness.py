@@ -71,6 +71,7 @@ class Bench:
         if self.torch and kind == "gpu" and not self.torch.cuda.is_available():
             self.torch = None
         self.faiss = _if_installed("faiss") if kind == "cpu" else None
+        self.numba = _if_installed("numba")
 
     def normal(self, *shape: int, dtype: Any = np.float32) -> np.ndarray:
         return self.rng.standard_normal(shape, np.float32).astype(dtype, copy=False)

@@ -13,9 +13,14 @@ PEERS = {
     "numpy": "NumPy",
     "torch": "PyTorch",
     "faiss": "FAISS",
+    "numba": "Numba",
     "exact": "exact shapes",
 }
-MEANS = {"rows 19 to 33": list(map(str, range(19, 34))), "the row `everyday`": ["everyday"]}
+MEANS = {
+    "rows 19 to 33": list(map(str, range(19, 34))),
+    "the row `everyday`": ["everyday"],
+    "the row `loops`": ["loops"],
+}
 """The groups of rows whose ratios against NumPy are summed up in one figure."""
 
 
@@ -74,7 +79,7 @@ def means(results: list[dict[str, Any]]) -> Iterator[str]:
 def chart(run: dict[str, Any], path: Path) -> None:
     results = run["results"]
     figure, axes = plt.subplots(figsize=(10, 1.4 + 0.3 * len(results)), layout="constrained")
-    for (peer, name), marker in zip(PEERS.items(), "+osD^x", strict=True):
+    for (peer, name), marker in zip(PEERS.items(), "+osD^vx", strict=True):
         points = [(r["ratios"][peer], y) for y, r in enumerate(results) if peer in r["ratios"]]
         if points:
             label = "the cpu target" if peer == "cpu" else name

@@ -44,6 +44,7 @@ from edgewise.passes.targets.subnormal_angles import subnormal_angles
 from edgewise.passes.targets.underflow import keep_underflow_gradual
 from edgewise.passes.targets.xla.assumed_signs import assumed_signs
 from edgewise.passes.targets.xla.bool_clamp import bool_clamp
+from edgewise.passes.targets.xla.branch_writes import branch_writes
 from edgewise.passes.targets.xla.few_updates import few_updates
 from edgewise.passes.targets.xla.keep_digits import keep_digits
 from edgewise.passes.targets.xla.late_reads import read_before_writing
@@ -165,6 +166,7 @@ def _for_xla(
             "xla-partitioned-gathers", partitioned_gathers, lambda m: m.convention.outer_devices > 1
         ),
         *_legalize({"keep-digits": keep_digits}, _XLA_AND_IREE | _XLA, fusing),
+        rewrite("xla-branch-writes", branch_writes, is_for_one_cpu),
         pipeline.as_written(on_cpu),
         rewrite("xla-long-chains", store_long_chains, is_for_one_cpu),
         rewrite("xla-late-reads", read_before_writing, is_for_one_cpu),

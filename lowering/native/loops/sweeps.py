@@ -11,6 +11,7 @@ from edgewise.lowering.native.loops.slots import FEW
 from edgewise.lowering.native.loops.tensors import Index, Number, Position, Stored, Tensor
 
 WIDEST, NARROWEST = 16, 4
+_LIGHT, _TOTALS_BYTES = 3, 256
 
 
 class Lanes(NamedTuple):
@@ -40,7 +41,19 @@ def lanes_for(
         each += 2 * width.bit_length() / terms if axis in folded else 0
         if width >= NARROWEST and each <= least:
             best, least = Lanes(axis, width), each
+    if best.axis not in folded and terms >= WIDEST and work <= _LIGHT and best.width == WIDEST:
+        return _widened(best, arrays)
     return best
+
+
+def _widened(lanes: Lanes, arrays: Sequence[Tensor]) -> Lanes:
+    """Each total waits for the one before, so a fold keeps several vectors of them going."""
+    axis, width = lanes
+    most = _TOTALS_BYTES // sum(x.dtype.itemsize for x in arrays)
+    is_dense = not any(x.gaps[axis] for x in arrays)
+    while is_dense and 2 * width <= min(most, 4 * WIDEST) and arrays[0].shape[axis] >= 2 * width:
+        width *= 2
+    return Lanes(axis, width)
 
 
 def starts(code: Code, size: int, width: int, unrolled: bool) -> Iterator[Number]:

@@ -23,15 +23,13 @@ from edgewise.passes.targets.native.waiting import seeming_work
 MOST_OPS = 4000
 MOST_ELEMENTS = 2**17
 """On more, an op gains from XLA's threads."""
-MOST_PRODUCTS = 2**13
-"""For two matrices, which XLA multiplies in blocks."""
-MOST_CALLS = 64
-"""For an op that XLA computes in vectors, and the C library an element at a time."""
+MOST_WITH_A_VECTOR, MOST_WITH_A_MATRIX = 2**16, 2**14
+"""The terms of a product of matrices, which XLA takes in blocks."""
 SMALLEST_IN_PLACE = 64
 _BRIEF = 2**26
 """So many elements are done before anyone presses Ctrl-C."""
-_CALLS_FOR_A_STEP = 16
-"""So many calls of the C library take about as long as a step of XLA's loop."""
+_CALLS_FOR_A_START = 16
+"""So many calls of the C library take about as long as XLA needs to start an op."""
 
 _IN_VECTORS = (ops.exp, ops.expm1, ops.log, ops.log1p, ops.tanh)
 _LOOPS = (ops.scan, ops.while_)
@@ -64,9 +62,17 @@ def _work(op: Op) -> int:
 
 
 def _is_small(op: Op) -> bool:
-    if op.kind is ops.dot and all(x.type.size < _work(op) for x in op.operands):
-        return _work(op) <= MOST_PRODUCTS
-    return _work(op) <= (MOST_CALLS if op.kind in _IN_VECTORS else MOST_ELEMENTS)
+    if op.kind is not ops.dot:
+        return _work(op) <= MOST_ELEMENTS
+    has_vector = any(x.type.size == _work(op) for x in op.operands)
+    return _work(op) <= (MOST_WITH_A_VECTOR if has_vector else MOST_WITH_A_MATRIX)
+
+
+def _has_few_calls(inside: Sequence[Op]) -> bool:
+    """XLA computes these in vectors, and the C library an element at a time."""
+    calls = sum(_work(op) for op in inside if op.kind in _IN_VECTORS)
+    starts = sum(not (op.kind.elementwise or is_view(op) or not op.operands) for op in inside)
+    return calls <= _CALLS_FOR_A_START * starts
 
 
 def _keeps_digits(op: Op) -> bool:
@@ -82,7 +88,7 @@ def _as_kernel(loop: Op) -> Function | None:
     inside = [loop, *(x for region in loop.regions.values() for x in region.walk())]
     if len(inside) > MOST_OPS or not all(map(_is_plain, inside)):
         return None
-    if _steps(loop) < thresholds.FEWEST_STEPS:
+    if _steps(loop) < thresholds.FEWEST_STEPS or not _has_few_calls(inside):
         return None
     with Builder() as builder:
         alone = builder.finish(copy_op(loop, [builder.param(x.type) for x in loop.operands]))
@@ -165,7 +171,7 @@ def _choose(function: Function) -> tuple[dict[Op, Function], set[Op]]:
         for loop, body in loops.items():
             steps = _steps(loop) if _steps(loop) < math.inf else 0
             for kind in {op.kind for op in body.walk()}:
-                allowed[kind] = allowed.get(kind, MOST_ELEMENTS) + _CALLS_FOR_A_STEP * steps
+                allowed[kind] = allowed.get(kind, MOST_ELEMENTS) + _CALLS_FOR_A_START * steps
         shared = {op for op in outside if op.kind in allowed}
         for op in shared:
             allowed[op.kind] -= int(op.result.type.size)
