@@ -21,6 +21,7 @@ from edgewise.ir.types import TensorType, substitute
 from edgewise.passes.targets.cpu import THRESHOLDS
 from edgewise.passes.targets.cpu.running import FUSED
 from edgewise.passes.targets.cpu.sorting import FEW
+from edgewise.passes.transforms.padding.data_sizes import pad_data_sizes
 
 MOST_ELEMENTS = 60_000
 LENGTHS = [*THRESHOLDS, *THRESHOLDS, FEW, FUSED]
@@ -45,7 +46,7 @@ def generate(seed, moves):
         writer = Writer(seed, moves, refused)
         try:
             function = Capture(writer.program, [], f"seed_{seed}").traced.function
-            return Case(function, writer.args)
+            return Case(pad_data_sizes(function, gated=True)[0], writer.args)
         except (Unfit, ew.ShapeError, ew.DTypeError, ew.BoundsError, ew.GradientError):
             if writer.step is None:
                 raise

@@ -26,6 +26,7 @@ class _Writer:
             first = self.random.randrange(size)
             count = self.random.randint(1, size - first)
             start = self.index(state, size - count + 1)
+            start = np.clip(start, 0, size - count) if self.chance(0.7) else start
             return self.random.choice(
                 [
                     *[self.index(state, size)] * 3,
@@ -83,7 +84,7 @@ class _Writer:
             turn = np.transpose if self.chance(0.15) else lambda x: x
             target, source = (self.subscript(state, turn(x).shape) for _ in range(2))
             y = turn(self.array(state, old))
-            new = y[source] if y[source].shape == y[target].shape else y[target] + 1
+            new = y[source] if y[source]._type == y[target]._type else y[target] + 1
             update = getattr(turn(x).at[target], self.random.choice(["set", "set", "add", "max"]))
             state[i] = turn(update(new))
         elif kind == "r":

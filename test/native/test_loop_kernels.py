@@ -138,8 +138,9 @@ def test_operands_that_xla_finds_to_be_one_array_stay_apart():
 def test_an_argument_is_read_where_it_lies(monkeypatch):
     monkeypatch.setattr(memory, "stage", lambda array: pytest.fail("an array was copied"))
     x = np.asfortranarray(RNG.integers(99, size=(600, 1000)))[::-1, 1::2]
-    got = in_a_kernel(lambda x: repeat(600, lambda i, s: s + x[i] + x.ravel()[7 * i], x[0]), x)
-    assert_same(got, x[0] + x.sum(0) + x.ravel()[:4200:7].sum())
+    start = np.zeros(500, int)
+    got = in_a_kernel(lambda x: repeat(600, lambda i, s: s + x[i] + x[:, ::2][i, 7], start), x)
+    assert_same(got, x.sum(0) + x[:, 14].sum())
 
 
 def test_writes_in_branches_and_swaps_need_no_second_array():
