@@ -47,7 +47,8 @@ class Processor(NamedTuple):
         module.triple, module.data_layout = self.triple, str(machine.target_data)
         module.verify()
         # The code is written in vectors already, and more of it would only take time to compile.
-        options = llvm.create_pipeline_tuning_options(speed_level=1)
+        # Code that is marked as scalar gains from keeping in registers what it has just stored.
+        options = llvm.create_pipeline_tuning_options(2 if "!edgewise.scalar" in llvm_ir else 1)
         options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
         builder = llvm.create_pass_builder(machine, options)
         builder.getModulePassManager().run(module, builder)

@@ -84,7 +84,8 @@ class _Writer:
             turn = np.transpose if self.chance(0.15) else lambda x: x
             target, source = (self.subscript(state, turn(x).shape) for _ in range(2))
             y = turn(self.array(state, old))
-            new = y[source] if y[source]._type == y[target]._type else y[target] + 1
+            a, b = y[source]._type, y[target]._type
+            new = y[source] if a.is_static and b.is_static and a == b else y[target] + 1
             update = getattr(turn(x).at[target], self.random.choice(["set", "set", "add", "max"]))
             state[i] = turn(update(new))
         elif kind == "r":

@@ -18,6 +18,7 @@ from edgewise.driver.targets import NATIVE, compile_for
 from edgewise.ir import dtypes, ops
 from edgewise.lowering.native import lower_kernel
 from edgewise.passes.rewriter import recording
+from edgewise.passes.transforms.specialize import specialize
 from edgewise.runtime import memory
 
 RNG = np.random.default_rng(0)
@@ -53,7 +54,8 @@ def kernels_of(fn, *args):
 @pytest.mark.share(1)
 def test_random_writes_swaps_and_branches(seed):
     case = generate(seed, [stateful_loop])
-    got = outcome(lambda: check_function(case.function, case.args))
+    function = specialize(case.function, case.function.sizes_in(case.args))
+    got = outcome(lambda: check_function(function, case.args))
     if isinstance(failure := interpreted(case.function, case.args), str):
         assert got == failure
     else:

@@ -36,6 +36,7 @@ def plan(op: Op, buffers: Buffers) -> Launch:
     module, body = llvm.Module(_NAME), op.attrs["body"]
     task = Task(module, f"{_NAME}_task")
     code = task.code
+    module.add_named_metadata("edgewise.scalar", [])
 
     def slot(buffer: int, size: int, dtype: DType, is_lent: bool = False) -> Slot:
         pointer = code.llvm.load(code.pointer((task.buffers + buffer).address), typ=POINTER)
