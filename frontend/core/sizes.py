@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from edgewise.ir import builder, dims, ops
@@ -13,6 +13,7 @@ from edgewise.ir.core import Value
 from edgewise.ir.dims import DataSize, Dim, Shape, Symbolic
 from edgewise.ir.errors import ShapeError
 from edgewise.ir.ops.data_sizes import names_bound_by
+from edgewise.ir.ops.rules import replaced
 from edgewise.ir.record import OpDef
 from edgewise.ir.types import substitute
 
@@ -63,6 +64,22 @@ def to_bounds(x: Value, shape: Shape) -> Value:
     if x.shape == shape:
         return x
     return ops.pad(x, ops.splat(0, x.type.with_shape(())), start=(0,) * x.rank, shape=shape)
+
+
+def filled_up(x: Value, axes: Iterable[int], filler: Any) -> Value:
+    """x's elements in their order, among copies of `filler`, so that these axes need no data."""
+    for axis in axes:
+        while dims.depends_on_data(size := x.shape[axis]):
+            counts = (y.number.made_by(ops.count) for y in _in_reach() if y.size == size)
+            if count := next(counts, None):  # So they can stay where they lie.
+                (mask,) = count.operands
+                spread = ops.expand(x, mask, axis=axis % x.rank, size=size)
+                x = ops.put_back(ops.splat(filler, spread.type), spread, mask, axis % x.rank)
+            else:
+                shape = replaced(x.shape, axis, dims.maximum(dims.upper_bound(size), 0))
+                number = ops.splat(filler, x.type.with_shape(()))
+                x = ops.pad(x, number, start=(0,) * x.rank, shape=shape)
+    return x
 
 
 def to_sizes(x: Value, shape: Shape) -> Value:

@@ -18,6 +18,7 @@ from edgewise.frontend.core.operands import (
     reduced,
     value,
 )
+from edgewise.frontend.core.sizes import filled_up
 from edgewise.frontend.core.table import table
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.core.user_code import call_once
@@ -57,6 +58,7 @@ def combined(x: Value, axes: Axes, combine: Combine, identity: Any) -> Value:
     """Reduces with an associative and commutative `combine`, and keeps its derivative."""
     if x.dtype not in dtypes.INEXACT:
         return ops.fold([x], [identity], lambda a, b: [combine(a, b)], axes)[0]
+    x = filled_up(x, axes, identity)
     kept, count = without(x.shape, axes), dims.product(pick(x.shape, axes))
     rows = ops.transposed(x, normalized(axes, x.rank) + other_axes(axes, x.rank))
     rows = ops.reshaped(ops.cast(rows, dtypes.widened(x.dtype)), (count, *kept))
@@ -106,9 +108,8 @@ def prod(
     x = operand(x)
     v = masked(value(x, accumulator_dtype(dtype_of(x), dtype)), where, 1)
     axes, times = as_axes(v, axis), ops.and_ if v.dtype == dtypes.bool_ else ops.mul
-    found = product(
-        ops.cast(v, dtypes.widened(v.dtype)), axes, lambda y: combined(y, axes, times, 1)
-    )
+    factors = filled_up(ops.cast(v, dtypes.widened(v.dtype)), axes, 1)
+    found = product(factors, axes, lambda y: combined(y, axes, times, 1))
     total = reduced(ops.cast(found, v.dtype), v, axes, keepdims)
     return total if initial is None else total * Tracer(value(initial, v.dtype, ()))
 
@@ -144,9 +145,9 @@ def _extreme(
         return reduced(op(v, axes=axes), v, axes, keepdims)
     check_dtype(op.name, v.type, dtypes.ORDERED)
     worst = dtypes.limits(v.dtype)[op is ops.min_]
-    padded = masked(v, where, worst)
+    padded = filled_up(masked(v, where, worst), axes, worst)
     for a in axes:
-        if not dims.at_least(v.shape[a], 1):
+        if not dims.at_least(padded.shape[a], 1):
             filler = ops.splat(worst, v.type.with_shape(replaced(padded.shape, a, 1)))
             padded = ops.concat(filler, padded, axis=a)
     found = op(padded, axes=axes)

@@ -134,7 +134,7 @@ def _inline_body(*values: Value, body: Function, **_: Any) -> list[Value]:
 
 _FAMILIES = [
     *("reduce", "top_k", "sort", "kth", "network", "sum", "scan", "segments"),
-    *("search", "take", "gather", "map", "scatter", "tally", "loop"),
+    *("search", "take", "gather", "map", "scatter", "tally", "pack", "loop"),
 ]
 
 

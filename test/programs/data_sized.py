@@ -1,6 +1,7 @@
 """Functions of a vector `x` and a mask `m`, with arrays whose sizes depend on them."""
 
 import numpy as np
+import pytest
 
 import edgewise as ew
 
@@ -230,3 +231,31 @@ INPUTS = {
     "all": (_VALUES, np.ones(8, bool)),
     "spoiled": (np.where(_SOME, _VALUES, [np.nan, np.inf, -np.inf, np.nan] * 2), _SOME),
 }
+
+
+def leaves(tree):
+    is_nested = isinstance(tree, tuple | list)
+    return [y for x in tree for y in leaves(x)] if is_nested else [np.asarray(tree)]
+
+
+def score(*fns):
+    """One number that shows each element of each result, and its place."""
+
+    def scored(x, m):
+        arrays = [y.ravel() * 1.0 for fn in fns for y in leaves(fn(x, m))]
+        return sum(np.sin(y) @ np.arange(1, len(y) + 1) for y in arrays)
+
+    return scored
+
+
+def assert_like_numpy(compiled, fn, part=slice(None)):
+    """The same values or the same kind of error, for each of the `INPUTS`."""
+    for name, (x, m) in INPUTS.items():
+        try:
+            expected = leaves(fn(x[part], m[part]))
+        except (ValueError, IndexError) as error:
+            with pytest.raises(ew.ShapeError if isinstance(error, ValueError) else ew.BoundsError):
+                compiled(x[part], m[part])
+            continue
+        for got, want in zip(leaves(compiled(x[part], m[part])), expected, strict=True):
+            np.testing.assert_allclose(got, want, 1e-12, 1e-12, err_msg=name, strict=True)

@@ -1,10 +1,11 @@
-"""Kernels for sums, running totals, segments, and scatters of single elements."""
+"""Kernels for sums, running totals, segments, packing, and scatters of single elements."""
 
 from __future__ import annotations
 
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Op, Value
 from edgewise.ir.ops.indexing import IN_TURN
+from edgewise.ir.packing import mask_of, packed
 from edgewise.ir.segments import by_segments, starts_of
 from edgewise.passes.targets.native import thresholds
 from edgewise.passes.targets.native.regions import kernel
@@ -60,6 +61,21 @@ def segments(site: Site) -> Replace | None:
         return [by_segments(terms, new[starts], op.attrs["combine"])]
 
     return lambda new: kernel(lambda: body(new), family="segments")
+
+
+@totals.rule(ops.scatter)
+def pack(site: Site) -> Replace | None:
+    x, mask = site.op.operands[1], mask_of(site.op)
+    if mask is None or x.dtype not in dtypes.ORDERED or x.type.size < thresholds.SMALL:
+        return None
+    counter = x.made_by(ops.iota)
+    terms, shape = site.terms(mask) if counter else site.terms(mask, x), x.type.static_shape
+
+    def body(new: New) -> list[Value]:
+        kept, *elements = (term.build(shape, new) for term in terms)
+        return [packed(ops.iota(**counter.attrs) if counter else elements[0], kept)]
+
+    return (lambda new: kernel(lambda: body(new), family="pack")) if terms[0].reads() else None
 
 
 def pays_as_tally(op: Op) -> bool:

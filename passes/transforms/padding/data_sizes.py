@@ -12,6 +12,7 @@ from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.dims import DataSize, Dim, Shape
 from edgewise.ir.errors import TraceError
 from edgewise.ir.ops.data_sizes import names_bound_by
+from edgewise.ir.packing import packed, ranks
 from edgewise.passes.flow import CONTROL
 from edgewise.passes.transforms.padding.bucket import (
     Bucket,
@@ -120,12 +121,6 @@ def _bind(bucket: _DataBucket, op: Op, x: Value) -> Value:
     return x
 
 
-def _ranks(mask: Value) -> Value:
-    """The place of each kept element among those."""
-    dtype = dtypes.i32 if dims.at_least(2**31 - 1, mask.shape[0]) else dtypes.i64
-    return ops.cumsum(ops.cast(mask, dtype), axis=0) - 1
-
-
 @rule(ops.compress)
 def _compress(bucket: _DataBucket, op: Op, x: Value, given: Value) -> Value:
     axis, size = op.attrs["axis"], op.attrs["size"]
@@ -134,10 +129,8 @@ def _compress(bucket: _DataBucket, op: Op, x: Value, given: Value) -> Value:
     if bucket.is_in_place(size):
         return x
     mask = bucket.masks[size]
-    x, places = fit_axes(x, {axis: mask.shape[0]}), ops.select(mask, _ranks(mask), -1)
-    moved = x if x.rank == 1 else ops.iota(axis=0, shape=mask.shape, dtype=places.dtype)
-    packed = ops.scatter(ops.zeros_like(moved), moved, places, axes=(0,), unique=True)
-    return packed if x.rank == 1 else take(x, axis, packed)
+    x = fit_axes(x, {axis: mask.shape[0]})
+    return packed(x, mask) if x.rank == 1 else take(x, axis, packed(positions(*mask.shape), mask))
 
 
 @rule(ops.expand)
@@ -145,4 +138,4 @@ def _expand(bucket: _DataBucket, op: Op, x: Value, given: Value) -> Value:
     axis, size = op.attrs["axis"], op.attrs["size"]
     if not bucket.varying([size]):
         return ops.expand(x, given, **op.attrs)
-    return x if bucket.is_in_place(size) else take(x, axis, _ranks(bucket.masks[size]))
+    return x if bucket.is_in_place(size) else take(x, axis, ranks(bucket.masks[size]))

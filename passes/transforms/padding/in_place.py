@@ -80,8 +80,11 @@ def _is_worth(size: Dim, place: Place) -> bool:
 
 def _counted_along(op: Op, used: Set[Value]) -> Iterable[Dim]:
     """The sizes of the axes on which it matters to this op where an element lies."""
-    if op.kind is ops.eq:  # Sizes that are checked to be equal must pair their elements up.
-        return [x.op.attrs["size"] for x in op.operands if x.op and x.op.kind is ops.dim]
+    if (
+        op.kind is ops.eq
+        and len(sides := [x.op for x in op.operands if x.op and x.made_by(ops.dim)]) == 2
+    ):
+        return [x.attrs["size"] for x in sides]  # Sizes that must be equal pair their elements up.
     if op.kind.elementwise or op.kind in _BLIND:
         return []
     if op.kind is ops.kth and op.results[1] not in used:
