@@ -354,14 +354,19 @@ class Symbolic:
         if context.example and _is_functions(sys._getframe(1)) and example_for(self):
             return repr(int(self))
         self._text = self._text or _written(self.terms)  # Sorting and hashing ask again and again.
-        return self._text
+        return ("?" in self._text and self._shown("!r", sys._getframe(1))) or self._text
+
+    def _shown(self, field: str, caller: FrameType) -> str | None:
+        """The function's text of a size that depends on the data waits for its number."""
+        waits = context.builder is not None and _is_functions(caller) and depends_on_data(self)
+        return self.as_number()._text(field, caller) if waits else None
 
     def __str__(self) -> str:
         if context.example and _is_functions(sys._getframe(1)) and example_for(self):
             return str(int(self))
         sizes = mentioned.get()
         if sizes is None:
-            return repr(self)
+            return self._shown("!s", sys._getframe(1)) or repr(self)
         sizes.append(self)
         return f"{{{len(sizes) - 1}}}"
 

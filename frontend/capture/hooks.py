@@ -32,7 +32,7 @@ from edgewise.frontend.mutation import buffers, conversions
 from edgewise.frontend.mutation.tracer import MutableTracer, made, on_host
 from edgewise.ir import dtypes
 from edgewise.ir.context import context
-from edgewise.ir.dims import Symbolic
+from edgewise.ir.dims import Symbolic, depends_on_data
 from edgewise.ir.errors import TraceError
 
 _IN_PLACE = {f"i{name}" for name in OPERATORS.values()}
@@ -205,7 +205,7 @@ class Hooks(FlowHooks):
         if watch := current_watch() if name == "in" else _watch_for(a, b):
             with listening(False):
                 _note_operands(watch, name, a, b)
-            if name == "mod" and type(a) is str and any(isinstance(x, Tracer) for x in _fields(b)):
+            if name == "mod" and type(a) is str and any(map(_waits, _fields(b))):
                 return functools.partial(watch.printer.percent, a, b)
             if name in ("eq", "ne") and (found := type_tests.is_none(a, b)) is not None:
                 return lambda: found if name == "eq" else negated(found)
@@ -262,6 +262,10 @@ class Hooks(FlowHooks):
     def caught() -> None:
         if current_watch() and (refusal := as_refusal(sys.exception())):
             raise refusal from None
+
+
+def _waits(x: Any) -> bool:
+    return isinstance(x, Tracer) or depends_on_data(x)
 
 
 def _fields(given: Any) -> Any:

@@ -13,6 +13,7 @@ from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation.foreign import ForeignTracer
 from edgewise.ir import ops
 from edgewise.ir.core import Value
+from edgewise.ir.dims import depends_on_data
 from edgewise.ir.errors import TraceError
 from edgewise.ir.fields import filled_in
 from edgewise.ir.location import Location, user_location
@@ -103,6 +104,7 @@ class Printer:
         def converted(match: re.Match[str]) -> str:
             key, how = match.groups()
             x = "" if how == "%" else given[key] if key else next(values)
+            x = x.as_number() if depends_on_data(x) else x
             if isinstance(x, Tracer):
                 return self.marker(x, f":%{how}")
             return "%" if how == "%" else f"%{how}" % (x,)

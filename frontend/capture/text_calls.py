@@ -16,6 +16,7 @@ from edgewise.frontend.core.observer import listening
 from edgewise.frontend.core.tracer import Tracer
 
 _FUNCTIONS = (BuiltinFunctionType, FunctionType, MethodType)
+CALLS_FOR_USER = True
 _LEVELS = {name.lower(): level for name, level in logging.getLevelNamesMapping().items()}
 
 

@@ -1,6 +1,7 @@
 """The array that array functions compute with, and what it refuses to be."""
 
 import sys
+from types import FrameType
 from typing import Any, NoReturn
 
 from edgewise.frontend.core.array import Array
@@ -49,11 +50,12 @@ class Tracer(Array):
     def __format__(self, spec: str) -> str:
         return self._text(f":{spec}" if spec else "")
 
-    def _text(self, field: str) -> str:
+    def _text(self, field: str, caller: FrameType | None = None) -> str:
+        caller = caller or sys._getframe(2)
         is_live = context.builder is not None and context.builder.sees(self._held)
-        if not is_live and field != "!r" and not library_at(sys._getframe(2)):
+        if not is_live and field != "!r" and not library_at(caller):
             raise builder.escaped(self._held)
-        marker = watching.observer.text(self, field, sys._getframe(2)) if is_live else None
+        marker = watching.observer.text(self, field, caller) if is_live else None
         return marker or f"<traced {self._type}>"
 
     def conj(self) -> Array:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import array_function
 from edgewise.frontend.core.operands import along_or_flat, operand, promoted, value
+from edgewise.frontend.core.sizes import to_sizes
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy import reductions
 from edgewise.frontend.numpy.common import array, constant, require, with_rank
@@ -115,6 +116,10 @@ def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> Array:
         dims.at_least(m, n + 1) or dims.at_least(n, m + 1) for m, n in sizes
     ):
         return array(False)
+    if x.shape != y.shape and any(map(dims.depends_on_data, x.shape + y.shape)):
+        shared = tuple(map(dims.minimum, x.shape, y.shape))
+        a, b = (Tracer(to_sizes(value(side), shared)) for side in (x, y))
+        return array_equal(a, b, equal_nan) & reductions.all(array(x.shape) == array(y.shape))
     require_same_shape(
         x.shape,
         y.shape,

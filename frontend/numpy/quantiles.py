@@ -106,15 +106,12 @@ class _Samples(NamedTuple):
         return result.reshape(leading + self.kept_shape) if keepdims else result
 
 
-def _samples(a: ArrayLike, axis: Axis, skips_nan: bool, kept: ArrayLike) -> _Samples:
+def _samples(a: ArrayLike, axis: Axis, skips_nan: bool) -> _Samples:
     v = value(a)
     axes = normalized(as_axes(v, axis), v.rank)
     others, size = other_axes(axes, v.rank), dims.product(pick(v.shape, axes))
     check_dtype(caller(), v.type, dtypes.ORDERED)
-    if kept is not None:  # What is left out must sort last, as NaN does anyway.
-        v = reductions.masked(v, kept, dtypes.limits(v.dtype)[1])
-    if skips_nan and v.dtype in dtypes.FLOAT:
-        kept = ~isnan(a) if kept is None else ~isnan(a) & kept
+    kept = ~isnan(a) if skips_nan and v.dtype in dtypes.FLOAT else None
     count = reductions.count_of(a, axis, False, kept)
     count = value(count, dtypes.i64, (1,) * len(others) if kept is None else pick(v.shape, others))
     columns = ops.reshaped(ops.transposed(v, axes + others), (size, *pick(v.shape, others)))
@@ -156,17 +153,16 @@ def _interpolated(low: Array, high: Array, weight: Array, dtype: DType) -> Array
     return Tracer(ops.sloped(value(result, dtype), *slopes))
 
 
-def quantile_of(
+def _quantile(
     name: str,
     a: ArrayLike,
     q: ArrayLike,
     axis: Axis = None,
     method: str = "linear",
     keepdims: bool = False,
-    kept: ArrayLike = None,
     weights: ArrayLike = None,
 ) -> Array:
-    """NumPy's quantile or percentile of that name, over the elements that a mask has `kept`."""
+    """NumPy's quantile or percentile of that name."""
     check_choice(name, "method", method, _METHODS)
     whole, skips_nan = 100 if "percentile" in name else 1, name.startswith("nan")
     given = concrete_if_known(q)
@@ -177,7 +173,7 @@ def quantile_of(
         if method != "inverted_cdf":
             raise ShapeError(f"{name} takes no weights for {method!r}", 'use method="inverted_cdf"')
         return weighted_quantile(a, share, axis, weights, keepdims, skips_nan)
-    samples = _samples(a, axis, skips_nan, kept)
+    samples = _samples(a, axis, skips_nan)
     if method == "linear" and whole == 1 and value(q).dtype not in dtypes.INEXACT:
         method = "lower"
     if not skips_nan or (method in _ELEMENT_AT and samples.columns.dtype not in dtypes.FLOAT):
@@ -204,18 +200,15 @@ def _quantiles(name: str, whole: int) -> Any:
         keepdims: bool = False,
         weights: ArrayLike = None,
     ) -> Array:
-        return quantile_of(name, a, q, axis, method, keepdims, weights=weights)
+        return _quantile(name, a, q, axis, method, keepdims, weights)
 
     return array_function(
         named(function, name, f"The quantiles at q, from 0 to {whole}, by one of NumPy's methods.")
     )
 
 
-def median_of(
-    name: str, a: ArrayLike, axis: Axis = None, keepdims: bool = False, kept: ArrayLike = None
-) -> Array:
-    """`median` or `nanmedian`, over the elements that a mask has `kept`."""
-    samples = _samples(a, axis, name.startswith("nan"), kept)
+def _median(name: str, a: ArrayLike, axis: Axis = None, keepdims: bool = False) -> Array:
+    samples = _samples(a, axis, name.startswith("nan"))
     dtype, n = floating(samples.columns.dtype), samples.size
     low, high, found = (array(x, dtypes.widened(dtype)) for x in samples.at((n - 1) // 2, n // 2))
     mean = where(isfinite(low + high), (low + high) * 0.5, low * 0.5 + high * 0.5)
@@ -225,13 +218,13 @@ def median_of(
 @array_function
 def median(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Array:
     """The middle element, or the mean of the two. A NaN gives NaN."""
-    return median_of("median", a, axis, keepdims)
+    return _median("median", a, axis, keepdims)
 
 
 @array_function
 def nanmedian(a: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Array:
     """`median` that skips NaN."""
-    return median_of("nanmedian", a, axis, keepdims)
+    return _median("nanmedian", a, axis, keepdims)
 
 
 _quantiles("quantile", 1)

@@ -153,20 +153,3 @@ def test_masks_and_counts_outside_a_trace():
     np.testing.assert_array_equal(ew.repeat(x, ew.asarray([2, 0, 1]), axis=0), x[[0, 0, 2]])
     with pytest.raises(ew.BoundsError, match="does not fit"):
         ew.asarray(x)[mask[:2]]
-
-
-@pytest.mark.parametrize(
-    ("function", "static_form"),
-    [
-        (ew.nonzero, "argsort"),
-        (np.flatnonzero, "argsort"),
-        (lambda x: x.nonzero(), "argsort"),
-        (ew.unique_counts, "bincount"),
-        (np.unique, "sort"),
-        (np.where, r"where\(condition, x, y\)"),
-        (lambda x: np.setdiff1d(x, x), "isin"),
-    ],
-)
-def test_a_trace_shows_the_static_form(function, static_form):
-    with pytest.raises(ew.TraceError, match=f"(?s)depends on the data.*hint: .*{static_form}"):
-        ew.jit(lambda x: function(x))(np.arange(3))

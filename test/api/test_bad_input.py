@@ -241,10 +241,7 @@ def test_a_list_that_was_meant_as_an_array(fn):
 @pytest.mark.parametrize(
     "call, name",
     [
-        (lambda x: np.quantile(x[x > 0], 0.5, weights=x), "quantile"),
-        (lambda x: np.median(x[x > 0], overwrite_input=True), "median"),
-        (lambda x: np.sum(x[x > 0], initial=1), "sum"),
-        (lambda x: np.argmax(x[x > 0], out=x), "argmax"),
+        (lambda x: ew.sum(x[x > 0], bogus=1), "sum"),
         (lambda x: np.float32(x, bogus=1), "float32"),
     ],
 )

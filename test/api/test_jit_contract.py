@@ -82,7 +82,6 @@ def test_static_arguments_by_position_by_name_and_by_default(jit):
         lambda x, n: ew.argmax(x, axis=n),
         lambda x, n: ew.top_k(x, n + 1),
         lambda x, n: x.reshape(n, -1),
-        lambda x, n: x[:n],
         lambda x, n: ew.zeros(n),
         lambda x, n: ew.arange(n),
         lambda x, n: range(n),

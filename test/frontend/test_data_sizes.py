@@ -24,7 +24,7 @@ def test_bounds_hold_for_all_values():
     a = dims.DataSize(1, 7)
     b = dims.DataSize(2, 7 - dims.named(a))
     i, j = dims.named(a), dims.named(b)
-    sizes = [i + j, 7 - i, i * j, j - i * j, (i + 1) // 2 - j, i // (j + 1), i - i // 3]
+    sizes = [i + j, 7 - i, i * j, j - i * j, (i + 1) // 2 - j, dims.floor_divide(i, j), i - i // 3]
     sizes += [dims.minimum(i, 3) + j, dims.maximum(i - j, 2), dims.minimum(i - 4, j) * i]
     for size in sizes:
         pairs = ((x, y) for x, y in itertools.product(range(8), repeat=2) if x + y <= 7)
@@ -49,12 +49,15 @@ def test_what_is_only_reduced_or_assigned_stays_in_place():
 
 
 def test_slices_at_one_counter_have_lengths_that_need_no_check():
+    shapes = []
+
     def fn(a, i):
         i = np.clip(i, 2, 5)
-        assert a[0, i - 2 : i + 3].shape == (5,)
+        shapes.append(a[0, i - 2 : i + 3].shape)
         return a[i, i + 1 : 8] @ a[i + 1 :, i] + a[0, max(0, i - 4) : i + 1].mean()
 
     assert "check" not in ops_of(fn, np.ones((8, 8)), np.int64(3))
+    assert shapes == [(5,)]
 
 
 def logs(x, m):
@@ -118,12 +121,12 @@ def test_selections_are_printed_stored_and_returned_as_arrays(capsys):
 
     def fn(x):
         seen.append(kept := x[x > 2])
-        print(kept, len(kept), f"{kept.size}")
+        print(kept, len(kept), f"{kept.size}", kept.shape, "%02d" % len(kept))  # noqa: UP031
         return kept[kept.argmax() :]
 
     assert leaves(ew.jit(fn)(ew.asarray(X)))[0].tolist() == [4]
     assert np.asarray(seen[0]).tolist() == [3, 4]
-    assert capsys.readouterr().out == "[3. 4.] 2 2\n"
+    assert capsys.readouterr().out == "[3. 4.] 2 2 (2,) 02\n"
 
 
 def test_lines_before_a_failure_are_printed(capsys):

@@ -90,10 +90,6 @@ def test_the_indices_need_no_check():
 @pytest.mark.parametrize(
     ("call", "error", "words"),
     [
-        (ew.nonzero, ew.TraceError, r"edgewise.nonzero\(x, size=k\)"),
-        (ew.flatnonzero, ew.TraceError, r"edgewise.flatnonzero\(x, size=k\)"),
-        (np.unique, ew.TraceError, r"edgewise.unique_values\(x, size=k\)"),
-        (ew.unique_counts, ew.TraceError, r"edgewise.unique_counts\(x, size=k\)"),
         (lambda x: ew.nonzero(x, size=x[0]), ew.TraceError, "cannot take a size"),
         (lambda x: ew.unique_values(x, size=-1), ew.ShapeError, "unique_values is given the size"),
         (lambda x: ew.flatnonzero(x, size=1.5), ew.DTypeError, "flatnonzero needs an integer"),

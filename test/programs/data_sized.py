@@ -156,7 +156,15 @@ def left_out(x, m):
 @case
 def sizes_as_numbers(x, m):
     n = len(x[m])
-    return n == 0, n > 3, n / 2, np.arange(n), np.ones(m.sum()), np.linspace(0, 1, n)
+    return (
+        np.array_equal(x[m], x[2:4]),
+        n == 0,
+        n > 3,
+        n / 2,
+        np.arange(n),
+        np.ones(m.sum()),
+        np.linspace(0, 1, n),
+    )
 
 
 @case

@@ -133,7 +133,6 @@ JOINING = [
     moving(
         "compress",
         lambda f, x: (f([True, False, True], x, axis=0), x.compress([0, 1, 1])),
-        errors=[(lambda f, x: f(x[0] > 0, x), ew.TraceError, r"where\(mask")],
     ),
     moving("extract", lambda f, x: f(np.eye(4, 5), x)),
 ]

@@ -152,8 +152,7 @@ def where(condition: ArrayLike, x1: ArrayLike = None, x2: ArrayLike = None, /) -
     """x1 where the condition holds, else x2."""
     if x1 is None or x2 is None:
         raise TraceError(
-            "where without its two choices gives a shape that depends on the data",
-            "write where(condition, x, y)",
+            "where needs its two choices", "write where(condition, x, y), or nonzero(condition)"
         )
     pred, *choices = operand(condition), operand(x1), operand(x2)
     dtype, shape = common_dtype(choices), common_shape([pred, *choices])
