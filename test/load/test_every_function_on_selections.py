@@ -36,7 +36,7 @@ def test_what_is_dropped_changes_no_result(label, how):
     written = []
 
     def fn(inputs, masks):
-        picks = {n: m if "mask" in how else slice(m.argmax(), None) for n, m in masks.items()}
+        picks = {n: m if "mask" in how else slice((~m).sum(), None) for n, m in masks.items()}
         inputs, written[:] = list(inputs), []
         for i, axis, n in axes:
             inputs[i] = inputs[i][along(axis, picks[n])]
@@ -50,6 +50,10 @@ def test_what_is_dropped_changes_no_result(label, how):
                     written.append((r, axis, n))
         return results
 
+    if label == "convolution:nn.conv.3":  # The sizes of its kernel have names.
+        with pytest.raises(ew.TraceError, match="conv cannot take a size that depends on the data"):
+            ew.jit(fn, backend="reference")(wholes, masks)
+        return
     results = ew.jit(fn, backend="reference")(wholes, masks)
     for r, axis, n in written:
         results[r] = results[r][along(axis, masks[n])]

@@ -52,7 +52,7 @@ def spreads(x, m):
 @case
 def extremes(x, m):
     v = x[m]
-    return v.max(), v.argmin(), np.quantile(v, [0.2, 0.9])
+    return v.max(), max(v), min(x[m | np.roll(m, 1)]), v.argmin(), np.quantile(v, [0.2, 0.9])
 
 
 @case

@@ -114,10 +114,7 @@ JOINING = [
     moving(
         "delete",
         lambda f, x: (f(x, 3), f(x, [0, -1], axis=1), f(x, slice(0, None, 2), 0)),
-        errors=[
-            (lambda f, x: f(x, 9, 0), ew.BoundsError, "out of bounds"),
-            (lambda f, x: f(x, x.argmax()), ew.TraceError, "traced positions"),
-        ],
+        errors=[(lambda f, x: f(x, 9, 0), ew.BoundsError, "out of bounds")],
         **ALL_STATIC,
     ),
     moving(

@@ -10,9 +10,7 @@ from table.cases import all_records
 import edgewise as ew
 
 TESTED_ELSEWHERE = {
-    "api/test_array_api.py": "nonzero unique_all unique_counts unique_inverse unique_values "
-    "broadcast_shapes finfo iinfo isdtype",
-    "frontend/test_sized_results.py": "flatnonzero",
+    "api/test_array_api.py": "broadcast_shapes finfo iinfo isdtype",
     "frontend/test_norm_clipping.py": "clip_by_norm clip_by_global_norm",
     "frontend/test_saturate_cast.py": "saturate_cast",
 }

@@ -295,6 +295,8 @@ def _edge(given: Any, size: Dim, backward: bool) -> Dim:
 
 def _range(part: slice, size: Dim, axis: int) -> Range:
     step = _step(part)
+    if part.start is None and part.stop is None and step == 1:
+        return Range(0, size)
     low, high = (part.start, part.stop) if step > 0 else (part.stop, part.start)
     usual, stride = _usual_count(low, high, abs(step)), abs(step)
     low = 0 if low is None else _edge(low, size, step < 0)
