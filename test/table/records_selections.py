@@ -32,15 +32,15 @@ def unique(f, x):
 RECORDS = [
     *map(selecting, ["nonzero", "flatnonzero", "argwhere"]),
     *map(selecting, ["unique_all", "unique_counts", "unique_inverse"]),
-    selecting("unique_values", lambda f, x: np.sort(f(x))),  # NumPy leaves the order open.
+    selecting("unique_values", lambda f, x: np.sort(f(x).real)),  # NumPy leaves the order open.
     selecting("unique", unique, static_axes=[(0, 1)]),
     *(
         selecting(name, shapes=((2, 3), (4,)))
         for name in ("union1d", "intersect1d", "setdiff1d", "setxor1d")
     ),
-    selecting("trim_zeros", lambda f, x: [f(x > 1, end) for end in ("fb", "f", "B")], ((9,),)),
-    selecting("ix_", lambda f, x: f(x[0] > 1, x[1].astype(int)), static_axes=[(0, 0)]),
-    selecting("compress", lambda f, x: (f(x[0] > 1, x, 1), f(x[0] > 1, x)), static_axes=[(0, 0)]),
-    selecting("extract", lambda f, x: f(x > 1, x)),
-    selecting("delete", lambda f, x: f(x, x.sum(0) > 5, 1)),
+    selecting("trim_zeros", lambda f, x: [f(x != 1, end) for end in ("fb", "f", "B")], ((9,),)),
+    selecting("ix_", lambda f, x: f(x[0] != 1, x[1].real.astype(int)), static_axes=[(0, 0)]),
+    selecting("compress", lambda f, x: (f(x[0] != 1, x, 1), f(x[0] != 1, x)), static_axes=[(0, 0)]),
+    selecting("extract", lambda f, x: f(x != 1, x)),
+    selecting("delete", lambda f, x: f(x, x.sum(0).real > 5, 1)),
 ]

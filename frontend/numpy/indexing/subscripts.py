@@ -244,6 +244,8 @@ def _require_fit(mask: TensorType, x: TensorType, axis: int) -> None:
 
 
 def _position(index: Dim, size: Dim) -> Dim:
+    if dims.at_least(index, 0):
+        return index
     if dims.at_least(-1, index) or (isinstance(index, Symbolic) and dims.at_least(0, index)):
         require_at_least(-1, index, lambda: _unknown_sign(index))
         return index + size
