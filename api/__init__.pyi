@@ -111,7 +111,8 @@ from .frontend.numpy.training.norm_clipping import (
 from .frontend.numpy.training.optimizer import adamax as adamax
 from .frontend.numpy.training.sparse_rows import IndexedSlices as IndexedSlices
 from .ir.errors import (
-    BackendError as BackendError, BoundsError as BoundsError, DTypeError as DTypeError,
+    BackendError as BackendError, BoundsError as BoundsError, CheckError as CheckError,
+    DTypeError as DTypeError,
     EdgewiseError as EdgewiseError, GradientError as GradientError, NumericsError as NumericsError,
     ParseError as ParseError, ShapeError as ShapeError, TraceError as TraceError,
 )

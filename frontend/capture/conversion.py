@@ -21,6 +21,8 @@ class Lessons:
         """Why it could not be rolled."""
         self.demands: dict[Hashable, set[Hashable]] = {}
         """The places that give a tracer only so that it can be rolled."""
+        self.peeled: dict[Hashable, str] = {}
+        """Why it has to take a first step, though only the data can tell whether it does."""
         self.warned: set[Location] = set()
         self.lists: dict[Hashable, Any] = {}
         """How to make a traced list, by the place of Python's."""
@@ -61,6 +63,8 @@ class Conversion:
         self.frozen: list[Frozen] = []
         self.trips: list[int | None] = []
         """The most iterations of each loop that is being rolled."""
+        self.has_rows = False
+        """Whether a `scan` has appended to a list."""
         self.made_lists: dict[int, tuple[list[Any], Hashable]] = {}
         """Python's own, each with its place."""
         self.lists: list[Any] = []

@@ -26,7 +26,6 @@ from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.observer import listening
 from edgewise.frontend.core.operands import value
 from edgewise.frontend.core.origins import library_of
-from edgewise.frontend.core.scalars import python_number
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation import buffers, conversions
 from edgewise.frontend.mutation.tracer import MutableTracer, made, on_host

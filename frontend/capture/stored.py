@@ -9,7 +9,7 @@ import numpy as np
 
 from edgewise.frontend.capture import facts
 from edgewise.frontend.capture.facts import Fact, Place
-from edgewise.frontend.capture.flow.lists import Listed
+from edgewise.frontend.capture.flow.lists import TracedList
 from edgewise.frontend.capture.kinds import Kind, attributes_of, kind_of, slots_of
 from edgewise.frontend.capture.outside import Outside
 from edgewise.frontend.capture.printing import has_marker, refuse_text
@@ -71,7 +71,7 @@ def holds_traced(fact: Fact, outside: Outside) -> bool:
         return x
 
     _Replacing(outside, gather).within(fact.places())
-    return any(isinstance(x, Tracer) or has_marker(x) for x in leaves)
+    return any(isinstance(x, Tracer | TracedList) or has_marker(x) for x in leaves)
 
 
 def _as_view(view: View, parent: np.ndarray) -> np.ndarray | None:
@@ -104,8 +104,6 @@ def finisher(x: Any) -> Callable[[Any], Any] | None:
     is_size = type(x) is Symbolic and not x.is_numpys
     if is_size or type(x) in PYTHON_DTYPES or getattr(x, "_weak", False):
         return operator.methodcaller("item")
-    if type(x) is Listed:
-        return x.finish
     meaning = meaning_of(x) if hasattr(x, "ndim") else None
     return meaning.maker() if meaning else None
 
@@ -160,6 +158,8 @@ class Stored:
         return [(i, found) for i, x in tracers if (found := source(x, i))]
 
     def _keep(self, x: Any) -> Any:
+        if type(x) is TracedList:
+            raise TraceError("cannot store a list that the data decides", "store np.array(items)")
         for field in self._watch.printer.fields_in(x) if has_marker(x) else ():
             if not current().sees(field._held):
                 raise refuse_text(field)

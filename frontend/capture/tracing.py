@@ -11,7 +11,7 @@ from edgewise.frontend.capture import facts
 from edgewise.frontend.capture.effects import Effect
 from edgewise.frontend.capture.facts import Fact
 from edgewise.frontend.capture.flow.attempt import converting
-from edgewise.frontend.capture.flow.lists import TracedList, with_arrays
+from edgewise.frontend.capture.flow.results import with_columns
 from edgewise.frontend.capture.kinds import LOCKS, Kind, kind_of
 from edgewise.frontend.capture.refusals import final_refusals
 from edgewise.frontend.capture.stored import Stored, holds_traced
@@ -147,7 +147,9 @@ class Capture:
             if isinstance(error, EdgewiseError) or not self._live:
                 raise
             self.failure = error
-        result = with_arrays(self._with_outer_objects(result), TracedList.as_result)
+        result = self._with_outer_objects(result)
+        if watch.conversion.lists or (self._live and watch.conversion.has_rows):
+            result = with_columns(result)
         values, structure = flat_values(result, "the result")
         if not self._live:  # Only `jit` can cut a result after the call.
             values = [leaving(x, "a result of this program") for x in values]

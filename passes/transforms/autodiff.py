@@ -249,8 +249,8 @@ def _while(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Lineariz
 
     def refuse(_: Cotangents) -> Cotangents:
         raise GradientError(
-            "a while_loop without max_iterations has no derivative",
-            "give it max_iterations, or use scan",
+            "a loop without a bound, such as max_iterations, has no derivative",
+            "write for _ in range(most) with a break, or give while_loop max_iterations",
         )
 
     def as_scan(*values: Value) -> Sequence[Value]:

@@ -179,7 +179,7 @@ MISTAKES = {
     "a size is negative": lambda x: ew.scan(lambda c, row: (c, c), 0, length=-1),
     "max_iterations is -1": lambda x: ew.while_loop(bool, abs, 0, max_iterations=-1),
     "expected a function": lambda x: ew.cond(x[0, 0] > 0, 1, 2),
-    "without max_iterations": ew.grad(
+    "without a bound": ew.grad(
         lambda x: ew.while_loop(lambda c: c < 9, lambda c: c * 2, abs(x).sum())
     ),
 }

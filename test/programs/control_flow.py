@@ -1,7 +1,7 @@
 """Small functions that each try one way in which Python branches or loops.
 
 They take `x`, 40 floats, and `k`, 40 integers from 0 to 9. The arithmetic is exactly defined, so
-results are compared bit for bit. They are kept out of the test modules, whose asserts pytest rewrites.
+results are compared bit for bit. They are in no test module, where pytest rewrites `assert`.
 """
 
 import itertools
@@ -327,6 +327,26 @@ def appends_and_joins(x, k):
 
 
 @rolled
+def returns_its_lists(x, k):
+    losses, history, y = [0.0], [], x[:2]
+    for i in range(100):
+        y = mix(y, x[i % 40])
+        losses.append(float(y[0]))
+        history.append({"step": i, "y": y})
+    return losses, history
+
+
+@rolled
+def the_first_step_changes_a_type(x, k):
+    y, total, last = k, 0, None
+    for i in range(k[0] + 1):
+        y = mix(y, x[i])
+        total = total + y
+        last = i, y[0]
+    return y, total, last
+
+
+@rolled
 def reads_the_list_that_it_fills(x, k):
     ys = [x[0], x[1]]
     for i in range(2, 400):
@@ -626,3 +646,24 @@ def a_boundary_has_another_type(x, k):
         left = small[i - 1] if i % 8 else 0
         out[i] = left - 1
     return out
+
+
+# Failures
+
+
+class Diverged(ArithmeticError):
+    pass
+
+
+def checked(x, k):
+    assert x[0] < 10, f"{x[0]:.1f} is too large for {k[0]}"
+    for i in range(40):
+        if k[i] > 20:
+            raise ValueError("a digit is too large")
+        if k[i] < 0:
+            give_up(i)
+        x[i] = mix(x[i], k[i])
+
+
+def give_up(step):
+    raise Diverged(f"at step {step}")

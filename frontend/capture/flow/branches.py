@@ -71,13 +71,17 @@ def line_at(variables: Variables, line: int) -> Location:
 
 
 class _Side:
-    def __init__(self, watch: Watch, variables: Variables, site: Site) -> None:
+    def __init__(self, watch: Watch, variables: Variables, site: Site, number: int) -> None:
         self.region = inline_region().__enter__()
         self.recording = Recording(watch, variables, site, "under a traced condition")
         self.failure: Failure | None = None
         self.needed: set[str] = set()
         self.has_left = True
-        self.where = line_at(variables, site.line)
+        self._lines, self._line = dict(site.last_lines[number]), line_at(variables, site.line)
+
+    def outcome(self, place: Place) -> Outcome:
+        line = self._lines.get(place.key) if isinstance(place, Variable) else None
+        return Outcome(place.now(), line_of(self._line.file, line) if line else self._line)
 
     def needs(self, place: Place) -> bool:
         return not self.failure and (not isinstance(place, Variable) or place.key in self.needed)
@@ -109,7 +113,9 @@ class Branch:
         if self._is_guard:
             variables.has_left = is_second
         with on_behalf_of("if"):
-            side = None if self._is_decided else _Side(self._watch, variables, self._site)
+            side = (
+                None if self._is_decided else _Side(self._watch, variables, self._site, is_second)
+            )
         if side:
             self._sides.append(side)
             variables.constructs.append(self)
@@ -124,7 +130,6 @@ class Branch:
             return False
         self._variables.constructs.pop()
         side = self._sides[-1]
-        side.where = line_at(self._variables, self._variables.frame.f_lineno)
         with on_behalf_of("if"):
             try:
                 side.recording.stop()
@@ -179,7 +184,7 @@ class Branch:
         for side in sides:
             with side.resumed():
                 needed = {key: x for key, x in places.items() if side.needs(x)}
-                outcomes.append({key: Outcome(x.now(), side.where) for key, x in needed.items()})
+                outcomes.append({key: side.outcome(x) for key, x in needed.items()})
         given = {key: [x[key] for x in outcomes if key in x] for key in places}
         forms = {key: Form.of(name_of(places[key]), xs) for key, xs in given.items() if xs}
         shared, packed = Aliases(), []

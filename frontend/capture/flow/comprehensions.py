@@ -75,7 +75,7 @@ class Comprehension:
 def _as_array(items: Any) -> tuple[Any, bool] | None:
     """For what is too long to fold item by item. Also whether those are Python's numbers."""
     if type(items) is TracedList:
-        return items.as_array(), items.has_numbers
+        return items.as_array(), all(items.weak_leaves)
     if type(items) is MutableTracer and items.ndim:
         is_long = not isinstance(items.shape[0], int) or items.shape[0] > _FEW
         return (items, False) if is_long else None

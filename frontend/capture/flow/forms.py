@@ -95,8 +95,12 @@ class Outcome:
         self.leaves = [Leaf(x, where) for x in items]
 
 
-def _disagreement(name: str, a: object, b: object) -> TraceError:
-    return TraceError(
+class Disagreement(TraceError):
+    """A variable has no one form."""
+
+
+def _disagreement(name: str, a: object, b: object) -> Disagreement:
+    return Disagreement(
         f"{name} is {a}, but {b}, and a traced branch or a loop decides which",
         "give both one shape and type, with astype or np.full_like",
     )

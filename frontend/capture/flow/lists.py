@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 import sys
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -144,7 +144,7 @@ class TracedList:
             change(column, sizes.to_bounds(x, column.shape), None)
         change(self._size, ops.dim(size=columns[0].shape[0]), None)
 
-    def _in_use(self) -> list[Tracer]:
+    def columns(self) -> list[Tracer]:
         size, capacity = self._size._value, self.plan.capacity
         if (known := known_range(size)) and known[0] == known[1]:
             length = known[0]
@@ -193,7 +193,7 @@ class TracedList:
         item = self[index]
         with on_behalf_of("pop"):
             if index == 0:
-                self._hold([x[1:] for x in self._in_use()])
+                self._hold([x[1:] for x in self.columns()])
             else:
                 change(self._size, self._size._value - 1, None)
         return item
@@ -203,11 +203,11 @@ class TracedList:
             self._refuse("insert into the middle of")
         self.append(item)
         with on_behalf_of("insert"):
-            self._hold([np.roll(x, 1, 0) for x in self._in_use()])
+            self._hold([np.roll(x, 1, 0) for x in self.columns()])
 
     def reverse(self) -> None:
         with on_behalf_of("reverse"):
-            self._hold([x[::-1] for x in self._in_use()])
+            self._hold([x[::-1] for x in self.columns()])
 
     def copy(self) -> TracedList:
         return self[:]
@@ -215,7 +215,7 @@ class TracedList:
     @property
     def length(self) -> dims.Dim:
         with on_behalf_of("len"):
-            return self._in_use()[0].shape[0]
+            return self.columns()[0].shape[0]
 
     def __iter__(self) -> Iterator[Any]:
         for i in itertools.count():
@@ -230,7 +230,7 @@ class TracedList:
 
     def __getitem__(self, index: Any) -> Any:
         with on_behalf_of("index"):
-            parts = [x[index] for x in self._in_use()]
+            parts = [x[index] for x in self.columns()]
             if isinstance(index, slice):
                 part = TracedList(self._conversion, self.plan)
                 part.most = self.most
@@ -251,7 +251,7 @@ class TracedList:
     def as_array(self) -> MutableTracer:
         """What `np.array` makes of it."""
         with on_behalf_of("array"):
-            columns = self._in_use()
+            columns = self.columns()
             if self.plan.structure is not None and len({x.shape for x in columns}) > 1:
                 self._refuse("make one array of")
             return MutableTracer(
@@ -264,22 +264,8 @@ class TracedList:
         return tree if isinstance(tree, Tracer) else np.stack(list(map(self._stacked, tree)), 1)
 
     @property
-    def has_numbers(self) -> bool:
-        return all(x.weak for x in self._slots)
-
-    def as_result(self) -> Listed:
-        found = Listed(self.as_array()._value)
-        structure, slots = self.plan.structure, self._slots
-
-        def item(row: np.ndarray) -> Any:
-            parts = row.reshape(len(slots), *slots[0].type.shape)
-            typed = (x.astype(s.type.dtype) for x, s in zip(parts, slots, strict=True))
-            leaves = (x.item() if s.weak else x for x, s in zip(typed, slots, strict=True))
-            return trees.unflatten(structure, leaves)
-
-        whole = np.ndarray.tolist if self.has_numbers else list
-        found.finish = whole if structure is None else lambda rows: list(map(item, rows))
-        return found
+    def weak_leaves(self) -> tuple[bool, ...]:
+        return tuple(x.weak for x in self._slots)
 
     def _refuse(self, action: str) -> NoReturn:
         raise TraceError(
@@ -299,15 +285,10 @@ class TracedList:
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __reduce_ex__ = _refuse_any  # type: ignore[assignment]
 
 
-def with_arrays(tree: Any, convert: Callable[[TracedList], Any] = TracedList.as_array) -> Any:
+def with_arrays(tree: Any) -> Any:
     if TracedList not in map(type, trees.leaves(tree)):
         return tree
     leaves, structure = trees.flatten(tree)
-    return trees.unflatten(structure, (convert(x) if type(x) is TracedList else x for x in leaves))
-
-
-class Listed(MutableTracer):
-    """The items of a list that the function returns."""
-
-    __slots__ = ("finish",)
-    finish: Callable[[Any], Any]
+    return trees.unflatten(
+        structure, (x.as_array() if type(x) is TracedList else x for x in leaves)
+    )

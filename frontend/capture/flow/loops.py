@@ -15,19 +15,19 @@ from edgewise.frontend.capture.conversion import Choice
 from edgewise.frontend.capture.flow import aliases
 from edgewise.frontend.capture.flow.branches import line_at, truth
 from edgewise.frontend.capture.flow.changes import Key, Recording, name_of
-from edgewise.frontend.capture.flow.forms import Form, Outcome, is_converted
+from edgewise.frontend.capture.flow.forms import Disagreement, Form, Outcome, is_converted
 from edgewise.frontend.capture.flow.rolling import Rolling
-from edgewise.frontend.capture.flow.steps import is_finite, plain, steps_of
+from edgewise.frontend.capture.flow.steps import as_number, is_finite, plain, steps_of
 from edgewise.frontend.capture.flow.variables import BREAK, CONTINUE, DONE, Variable, Variables
 from edgewise.frontend.capture.rewriting.liveness import Site
 from edgewise.frontend.capture.watch import Watch
 from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.observer import listening
-from edgewise.frontend.core.operands import is_embedded
+from edgewise.frontend.core.operands import is_embedded, value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation import buffers
 from edgewise.frontend.mutation.tracer import MutableTracer
-from edgewise.ir import builder
+from edgewise.ir import builder, ops
 from edgewise.ir.errors import TraceError
 from edgewise.ir.location import warn_at
 
@@ -126,11 +126,12 @@ class Loop(PlainLoop):
         steps, variables, is_while = self._steps, self._variables, self._iterable is WHILE
         if is_while:
             yield True
-        if self._has_to_roll() or (
-            steps and not isinstance(steps.count, int | None) and self._may_roll()
-        ):
-            self._choose(self._has_to_roll())
-            yield from self._roll(self._start_rolling())
+        has_to = self._has_to_roll()
+        if has_to or (steps and not isinstance(steps.count, int | None) and self._may_roll()):
+            if has_to and self._place in self._conversion.lessons.peeled:
+                yield from self._sure_iteration()
+            self._choose(has_to)
+            yield from () if self._has_ended() else self._roll(self._start_rolling())
             return
         self._watch.iterated(iterable := plain(self._iterable))
         items = itertools.repeat(False) if is_while else iter(iterable)
@@ -156,6 +157,19 @@ class Loop(PlainLoop):
             variables.own[CONTINUE] = variables.has_left = False
         if self._iterable is WHILE:
             yield True
+
+    def _sure_iteration(self) -> Iterator[Any]:
+        """For a loop whose first step changes a type. Without that step, the call fails."""
+        steps, own = self._steps, self._variables.own
+        with on_behalf_of("loop"):
+            runs = as_number(steps.count) > 0 if steps else ~value(own[DONE])  # type: ignore[arg-type]
+            message = f"this loop takes no step, and {self._conversion.lessons.peeled[self._place]}"
+            ops.check.many(
+                runs, error="TraceError", message=message, hint="start with its later type"
+            )
+            own[DONE], item = False, steps.item(as_number(0)) if steps else False
+        yield from self._iteration(item)
+        self._done = 1
 
     def _has_ended(self) -> bool:
         return self._variables.has_left or self._variables.own[DONE] is True
@@ -290,7 +304,7 @@ class Loop(PlainLoop):
             yield from self._iteration(item)
             size = len(rolling.region.ops) + conversion.nested_ops - nested
             with on_behalf_of("loop"):
-                is_settled = rolling.end_pass()
+                is_settled = self._end_pass(rolling)
                 if choice:
                     self._watch.printer.refuse_unprinted(fields)
             conversion.nested_ops = conversion.nested_ops if is_settled else nested
@@ -302,6 +316,16 @@ class Loop(PlainLoop):
         if choice:
             conversion.choices.pop()
         self._rolling = self._choice = None
+
+    def _end_pass(self, rolling: Rolling) -> bool:
+        try:
+            return rolling.end_pass()
+        except Disagreement as error:
+            peeled = self._conversion.lessons.peeled
+            if self._choice or self._done or self._place in peeled:
+                raise
+            peeled[self._place] = error.message
+        buffers.start_again()
 
     def _review(self, choice: Choice, rolling: Rolling, work: int) -> None:
         """Unrolled, the loop would give Python's answer. Rolled, it has to give the same."""
@@ -347,7 +371,7 @@ def _is_steady(probe: Recording, key: Key, end: Outcome, site: Site) -> bool:
     start = Outcome(place.before, end.where)
     try:
         form = Form.of("", [start, end])
-    except TraceError:
+    except Disagreement:
         return False
     pairs = [(x, form.slots[i]) for y in (start, end) for i, x in form.leaves_of(y).items()]
     owners = (y for x in form.leaves_of(start).values() for y in x.owners)

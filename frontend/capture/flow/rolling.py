@@ -61,7 +61,7 @@ class Rolling:
         self._seen: dict[Key, list[Outcome]] = {}
         self._aliases, self._passes = Aliases(), 0
         self._longest = [(x, x.most) for x in watch.conversion.lists]
-        self.has_lists = bool(self._longest)
+        self.has_lists = False
         self._recording: Recording | None = None
         self._is_outer = Journal().is_older
         jumps = [Variable(variables, name) for name in variables.pending_jumps()]
@@ -164,6 +164,7 @@ class Rolling:
             if not isinstance(place, Variable) or place.key in needed
         }
         self._take_appends(recording)
+        self.has_lists = any(x.is_resized_in(recording.journal) for x, _ in self._longest)
         is_written = any(x._held is not self._held[k] or x._view for k, x in self._params.items())
         if self.appended:
             self._refuse_changed_items(recording, is_written)
@@ -249,6 +250,7 @@ class Rolling:
         for x, doubt in self.doubted.values():
             change(x, x._held, doubt)
         for items in self.appended:
+            self._watch.conversion.has_rows = True
             own, stacks = ops.split(stacks, len(items.leaves))
             items.extend(own, self._steps.count - self._first)  # type: ignore[union-attr, operator]
         if self._may_not_run:

@@ -23,6 +23,8 @@ class Site(NamedTuple):
     at_return: Names = frozenset()
     at_body: Names = frozenset()
     """Where an iteration starts."""
+    last_lines: tuple[tuple[tuple[str, int], ...], ...] = ((), ())
+    """For messages: where each side last sets a variable, or returns."""
 
 
 def within(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
@@ -56,6 +58,17 @@ def assigned(nodes: Iterable[ast.AST]) -> set[str]:
         elif name := getattr(x, "rest" if isinstance(x, ast.MatchMapping) else "name", None):
             found.add(name)  # Of a function, a class, a handler or a pattern.
     return found
+
+
+def last_lines(*sides: Sequence[ast.stmt]) -> tuple[tuple[tuple[str, int], ...], ...]:
+    def lines(side: Sequence[ast.stmt]) -> Iterator[tuple[str, int]]:
+        for x in within(side):
+            if isinstance(x, ast.Return):
+                yield ".result", x.lineno
+            elif isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store):
+                yield x.id, x.lineno
+
+    return tuple(tuple(dict(sorted(lines(side))).items()) for side in sides)
 
 
 def _replaced(*targets: ast.expr) -> set[str]:

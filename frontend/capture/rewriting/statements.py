@@ -14,6 +14,7 @@ from edgewise.frontend.capture.rewriting.liveness import (
     Liveness,
     Site,
     blocks_of,
+    last_lines,
     mentioned,
     within,
 )
@@ -171,7 +172,7 @@ class WithFlow(WithChoices):
     def visit_If(self, node: ast.If) -> Any:
         if self._liveness is None:
             return self.generic_visit(node)
-        site = self._liveness.site([node])
+        site = self._liveness.site([node])._replace(last_lines=last_lines(node.body, node.orelse))
         return self._if(site, self._test(node.test), *map(self._block, (node.body, node.orelse)))
 
     def visit_Assert(self, node: ast.Assert) -> Any:

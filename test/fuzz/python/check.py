@@ -155,6 +155,8 @@ def python(program, backends=BACKENDS):
 
 def reason(verdict):
     """A refusal's message, less what is particular to its program."""
-    text = re.sub(r", which depends on [\w, .]+|generated_\w+\.py|x[0-9a-f]{6,}", "", verdict.detail)
+    text = re.sub(
+        r", which depends on [\w, .]+|generated_\w+\.py|x[0-9a-f]{6,}", "", verdict.detail
+    )
     text = re.sub(r"\b(\w+\d|bool)\[[^]]*\]", "T", text.partition("\n")[0])
     return re.sub(r"\b[a-z]?-?\d+\b", "#", text)[:150]
