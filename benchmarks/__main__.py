@@ -35,7 +35,7 @@ def main() -> None:
     named = sorted(set(ROWS) - set(numbered))
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
-        description="Times edgewise beside jax.jit, NumPy and optax, and any PyTorch, FAISS and Numba.",
+        description="Times edgewise beside jax.jit, NumPy, optax, and the other peers installed.",
         epilog='example: make bench ARGS="1 2 sweep --device cpu"',
     )
     parser.add_argument(

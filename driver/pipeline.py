@@ -164,7 +164,7 @@ def schedule_native(function: Function, offered: Mapping[int, Strides]) -> Funct
 
 
 def add_loop_kernels(module: Module) -> None:
-    formed = form_loops(module.function, module.convention.offered)
+    formed = form_loops(module.function, module.convention.offered, bool(module.aliases))
     module.function = _if_usable(formed, module.function)
 
 

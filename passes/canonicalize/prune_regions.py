@@ -98,7 +98,11 @@ class _Pruner:
         results = tuple(function.results[i] for i in kept.results)
         if all(regions[op] == op.regions for op in inner) and len(steps) == len(function.ops):
             is_whole = (params, results) == (function.params, function.results)
-            return function if is_whole else dataclasses.replace(function, params=params, results=results)
+            return (
+                function
+                if is_whole
+                else dataclasses.replace(function, params=params, results=results)
+            )
         with Builder() as builder:
             builder.constraints.update(dict.fromkeys(function.constraints))
             new = {x: builder.param(x.type, x.name) for x in params}

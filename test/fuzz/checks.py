@@ -85,7 +85,7 @@ def _may_round_otherwise(name, function):
     kinds = {op.kind for op in function.walk()}
     regroups = {
         "decompose": ops.adamax in kinds or any(map(leeway.is_regrouped, function.walk())),
-        "form-loops": ops.adamax in kinds,
+        "form-loops": ops.adamax in kinds or any(map(leeway.is_complex, function.walk())),
         "schedule-native": bool(kinds & {ops.dot, ops.windows, ops.search}),
         **dict.fromkeys(
             ["window-reductions", "window-products", "tile-windows"], ops.windows in kinds

@@ -40,6 +40,10 @@ def is_regrouped(op):
     return adds_up(op) or (op.attrs.get("combine") == "mul" and op.result.dtype in dtypes.INEXACT)
 
 
+def is_complex(op):
+    return any(x.dtype in dtypes.COMPLEX for x in op.operands)
+
+
 def takes_an_angle(op):
     is_logarithm = op.kind in (ops.log, ops.log1p, ops.pow_)
     return op.kind is ops.atan2 or (is_logarithm and op.result.dtype in dtypes.COMPLEX)

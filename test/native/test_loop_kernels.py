@@ -170,6 +170,18 @@ def test_an_exp_has_the_same_bits_inside_a_loop_and_outside():
     assert not kernels_of(lambda x, y: (each(np.exp)(x), np.exp(y)), x, np.zeros(2**20, x.dtype))
 
 
+def test_complex_numbers_are_pairs():
+    def orbit(c, turn):
+        def step(i, z):
+            return ew.cond(abs(z[i % 5]) < 2, lambda: z**2 + c, lambda: turn @ z / (z[0] + 9))
+
+        return repeat(40, step, np.exp(1j * c.real))
+
+    args = [0.3 * RNG.standard_normal((*shape, 2)).view(complex)[..., 0] for shape in ([5], [5, 5])]
+    expected = ew.jit(orbit, backend="reference")(*args)
+    np.testing.assert_allclose(in_a_kernel(orbit, *args), expected, 1e-9)
+
+
 def test_the_gradient_of_a_batch_of_loops():
     def last(decay, xs):
         return ew.scan(lambda h, x: (np.sin(h * decay) + x, None), xs[0], xs)[0]

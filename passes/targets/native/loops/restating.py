@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from edgewise.ir import dtypes, ops
-from edgewise.ir.core import OPS, Op, Trait, Value
+from edgewise.ir.builder import Builder, inline
+from edgewise.ir.core import OPS, Function, Op, Trait, Value
 from edgewise.ir.keys import Order, order_of
+from edgewise.ir.ops.indexing import IN_TURN
 from edgewise.ir.ops.rules import other_axes
 from edgewise.ir.record import with_trait
+from edgewise.passes.canonicalize.simplify import simplify
 from edgewise.passes.legalize import decompose
+from edgewise.passes.legalize.expand_complex import expand_complex
 from edgewise.passes.legalize.harden import round_once
 from edgewise.passes.rewriter import Replacement, RuleSet
+from edgewise.passes.targets.native.loops.pairs import in_pairs, joined, part_types, parted
 
-TAKEN = {
+_TAKEN = {
     *with_trait(Trait.ELEMENTWISE),
     *with_trait(Trait.MOVES),
     *(ops.constant, ops.iota, ops.pad, ops.concat, ops.gather, ops.scatter),
@@ -20,7 +25,7 @@ TAKEN = {
 }
 
 restate = RuleSet()
-restate.rule(*(x for x in OPS.values() if x.expansion_rule and (x.elementwise or x not in TAKEN)))(
+restate.rule(*(x for x in OPS.values() if x.expansion_rule and (x.elementwise or x not in _TAKEN)))(
     decompose.expand
 )
 restate.rule(ops.stop_gradient, ops.with_slope, ops.shortcut)(decompose.drop_annotation)
@@ -76,3 +81,37 @@ def kth_by_counting(op: Op) -> Replacement:
     (x, wanted), axis = op.operands, op.attrs["axis"]
     order = ops.take_along(ops.argsort(x, axis), wanted, axis)
     return [ops.take_along(x, order, axis), order]
+
+
+def has_sizes(op: Op) -> bool:
+    """Whether all are known, and none is 0."""
+    named = (op.attrs.get("length", 0), *op.attrs.get("start", ()))
+    types = (x.type for x in (*op.operands, *op.results))
+    return all(isinstance(x, int) for x in named) and all(x.is_static and x.size for x in types)
+
+
+def _is_real(op: Op) -> bool:
+    return all(x.dtype in dtypes.ORDERED for x in (*op.operands, *op.results))
+
+
+def _keeps_digits(op: Op) -> bool:
+    """A kernel's scatter adds in turn, and rounds each sum."""
+    if op.kind is not ops.scatter or op.attrs["combine"] != "add" or op.attrs["unique"]:
+        return True
+    most = 1 if op.result.dtype in dtypes.HALF else IN_TURN
+    return op.result.dtype not in dtypes.FLOAT or op.operands[2].type.size <= most
+
+
+def restated(function: Function) -> Function | None:
+    """None if some op has no code. A complex parameter or result becomes two."""
+    has_complex = not all(map(_is_real, function.walk()))
+    code = restate(simplify(expand_complex(function)) if has_complex else function)
+    if any(x.dtype in dtypes.COMPLEX for x in (*code.params, *code.results)) or has_complex:
+        with Builder() as builder:
+            args = joined(map(builder.param, part_types(code.params)), code.params)
+            code = in_pairs(builder.finish(parted(inline(code, args))))
+    is_taken = all(
+        op.kind in _TAKEN and has_sizes(op) and _is_real(op) and _keeps_digits(op)
+        for op in code.walk()
+    )
+    return code if is_taken else None
