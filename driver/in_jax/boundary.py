@@ -14,6 +14,7 @@ from edgewise.driver.program import warn_of_prints
 from edgewise.driver.signature import Signature
 from edgewise.frontend.capture.guards import Guards
 from edgewise.frontend.capture.tracing import Capture, Parameter
+from edgewise.frontend.capture.watch import Memory
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.host import host_array
 from edgewise.frontend.core.operands import PYTHON_DTYPES, value
@@ -97,7 +98,9 @@ class Boundary:
             for name, (shape, dtype, weak) in zip(names, kinds, strict=True)
         ]
         statics = self._signature.statics(structure)
-        capture = Capture(flat, parameters, self._signature.name, [self._signature.fn, *statics])
+        roots, memory = [self._signature.fn, *statics], Memory()
+        memory.loops.avoids_checks = True
+        capture = Capture(flat, parameters, self._signature.name, roots, memory=memory)
         guards = None if capture.obstacle else Guards(capture.watch.outside.facts, statics)
         warn_of_prints(capture.traced.function, "a JAX program")
         function, _ = pad_data_sizes(drop_prints(capture.traced.function), gated=True)

@@ -9,7 +9,7 @@ from edgewise.frontend.core.origins import library_at
 from edgewise.frontend.mutation import buffers
 from edgewise.frontend.numpy.indexing.analysis import uncaptured
 from edgewise.ir.core import Value
-from edgewise.ir.errors import EdgewiseError, TraceError
+from edgewise.ir.errors import EdgewiseError, ShapeError, TraceError
 from edgewise.ir.location import Location, line_of
 
 
@@ -17,6 +17,8 @@ class Lessons:
     """By the place of each loop. They outlive an attempt, like the places of buffers."""
 
     def __init__(self) -> None:
+        self.avoids_checks = False
+        """For a program in which nothing can raise."""
         self.unrolled: dict[Hashable, str] = {}
         """Why it could not be rolled."""
         self.demands: dict[Hashable, set[Hashable]] = {}
@@ -90,7 +92,7 @@ class Conversion:
                 f"{reason_in(error) if error else 'an exception'} is raised in a compiled loop, "
                 "or on one side of an expression, while it is traced",
                 "raise it under an if statement, with no handler around it",
-                error and origin_of(error),
+                origin_of(error) if error else None,
             ) from error
 
     def note_demands(self) -> None:
@@ -102,7 +104,8 @@ class Conversion:
         """The trace has failed. It starts again if Python's own loops might get further."""
         if self.choices:
             self.unroll([self.choices[-1].place], reason_in(error))
-        if self.suspects and isinstance(error, TraceError):
+        is_shape = bool(self.lists) and isinstance(error, ShapeError)
+        if self.suspects and (is_shape or isinstance(error, TraceError)):
             self.unroll(self.suspects, f"later code needs its results: {reason_in(error)}")
 
     def note_inexact(self, values: Iterable[Value], reason: str) -> None:

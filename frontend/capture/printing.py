@@ -103,7 +103,7 @@ class Printer:
 
         def converted(match: re.Match[str]) -> str:
             key, how = match.groups()
-            x = "" if how == "%" else given[key] if key else next(values)
+            x: Any = "" if how == "%" else given[key] if key else next(values)
             x = x.as_number() if depends_on_data(x) else x
             if isinstance(x, Tracer):
                 return self.marker(x, f":%{how}")

@@ -71,13 +71,6 @@ def _extreme(fn: Any, *args: Any) -> Any:
         return found
     if len(args) == 1 and not isinstance(args[0], list | tuple | Tracer | Iterator):
         return NotImplemented
-    if (
-        len(args) == 1
-        and isinstance(x := args[0], Tracer)
-        and x.ndim == 1
-        and dims.depends_on_data(x.size)
-    ):
-        return x[(np.argmax if fn is max else np.argmin)(where(x == x, x, x[:1]))]
     items = list(args[0] if len(args) == 1 else args)
     if context.example and any(getattr(x, "is_numpys", False) for x in items):
         return fn(items)  # Which one it is decides the type.

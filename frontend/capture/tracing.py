@@ -113,7 +113,7 @@ class Capture:
             with _Trace() as builder, self.watch:
                 try:
                     self._trace(builder, fn, name)
-                except TraceError as error:
+                except EdgewiseError as error:
                     self.watch.conversion.blame(error)
                     raise
 

@@ -42,8 +42,10 @@ _clock = itertools.count(1)
 class InMemory(Tracer):
     """After a write, to it or to what it is a view of, it stands for another value."""
 
-    __slots__ = ("_born", "_callers", "_contiguous", "_home", "_is_scalar", "_lent", "_sharers")
-    __slots__ += ("_unsure", "_view")  # type: ignore[assignment]
+    __slots__ = (
+        "_born", "_callers", "_contiguous", "_home", "_is_scalar", "_lent", "_sharers", "_unsure",
+        "_view",
+    )  # fmt: skip
 
     def __init__(self, value: Value, weak: bool = False, *, lent: str = "") -> None:
         super().__init__(value, weak)

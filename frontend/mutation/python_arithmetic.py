@@ -9,7 +9,7 @@ from edgewise.frontend.core.operands import dtype_of, operand, value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy.elementwise.floats import copysign
 from edgewise.frontend.numpy.indexing.analysis import known_range
-from edgewise.ir import dtypes, ops
+from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.builder import current
 from edgewise.ir.constraints import require_at_least
 from edgewise.ir.core import Value
@@ -82,6 +82,8 @@ def _require_divisor(x: Any) -> None:
     if not isinstance(x, Tracer):
         if x == 0:
             raise ZeroDivisionError("division by zero")
+    elif (known := known_range(x._value)) and dims.at_least(known[0], 1):
+        return
     elif size := x._value.made_by(ops.dim):
         square = size.attrs["size"] * size.attrs["size"]
         require_at_least(square, 1, lambda: NumericsError(message, hint))

@@ -110,6 +110,13 @@ def grows_without_end(x):
     return y
 
 
+def adds_a_key(x):
+    found = {}
+    if x[0] < 0:
+        found["a"] = 1
+    return "a" in found
+
+
 def returns_none(x):
     if x[0] < 0:
         return x
@@ -121,6 +128,7 @@ def returns_none(x):
         (aliased, "decides whether the write"),
         (picks_a_table, "decides whether the write"),
         (picks_a_list, "decides which list that is"),
+        (adds_a_key, "whether there is 'a'"),
         (catches, "no handler can catch it"),
         (leaves_an_iterator, "runs over an iterator"),
         (grows_without_end, "nothing bounds its size"),
@@ -252,6 +260,20 @@ def test_a_loop_whose_first_step_changes_a_type_has_to_take_it():
     assert ew.jit(halved)(np.arange(3), 2).tolist() == [0, 0.25, 0.5]
     with pytest.raises(ew.TraceError, match=r"takes no step, and x is i64\[3\]"):
         ew.jit(halved)(np.arange(3), 0)
+
+
+def test_what_takes_no_check_or_no_data_size_gets_the_unrolled_loop():
+    def decayed(x):
+        kept = []
+        for i in range(120):
+            x = mix(x, x[::-1]) * 0.5**i
+            if i % 10 == 0:
+                kept.append(x)
+        return np.array(kept)
+
+    x = X.astype(np.float32)
+    assert ew.trace(decayed, x).compile()(x).tolist() == decayed(x).tolist()
+    np.testing.assert_allclose(ew.to_jax(decayed)(x), decayed(x), 1e-5, 1e-30)
 
 
 def test_a_loop_over_a_named_size():

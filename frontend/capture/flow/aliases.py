@@ -5,7 +5,7 @@ become `_sharers`, and a write into one makes the others unusable.
 """
 
 import itertools
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,8 @@ from edgewise.frontend.mutation import buffers
 from edgewise.frontend.mutation.memory import InMemory
 from edgewise.ir.context import context
 
-Position = Hashable
+Position = tuple[Any, int]
+"""Of a leaf: the key of its place, and its number there."""
 
 
 class Aliases:

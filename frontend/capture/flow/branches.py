@@ -8,9 +8,9 @@ from typing import Any
 
 from edgewise.frontend.capture.facts import MISSING, Place
 from edgewise.frontend.capture.flow import aliases, lists
-from edgewise.frontend.capture.flow.aliases import Aliases
-from edgewise.frontend.capture.flow.changes import Key, Recording, name_of
-from edgewise.frontend.capture.flow.forms import Form, Outcome, is_converted
+from edgewise.frontend.capture.flow.aliases import Aliases, Position
+from edgewise.frontend.capture.flow.changes import Key, Recording, form_of
+from edgewise.frontend.capture.flow.forms import Outcome, is_converted
 from edgewise.frontend.capture.flow.raising import Failure, as_failure
 from edgewise.frontend.capture.flow.variables import RESULT, Variable, Variables
 from edgewise.frontend.capture.rewriting.liveness import Site
@@ -186,7 +186,7 @@ class Branch:
                 needed = {key: x for key, x in places.items() if side.needs(x)}
                 outcomes.append({key: side.outcome(x) for key, x in needed.items()})
         given = {key: [x[key] for x in outcomes if key in x] for key in places}
-        forms = {key: Form.of(name_of(places[key]), xs) for key, xs in given.items() if xs}
+        forms = {key: form_of(places[key], xs) for key, xs in given.items() if xs}
         shared, packed = Aliases(), []
         for side, found in zip(sides, outcomes, strict=True):
             leaves = {(k, i): x for k in found for i, x in forms[k].leaves_of(found[k]).items()}
@@ -196,14 +196,15 @@ class Branch:
                 self._watch.conversion.note_inexact([self._test], "a number changes its type")
             with side.region:
                 packed.append([x for k, form in forms.items() for x in form.packed(found.get(k))])
-        results, arrays = iter(self._build([x.region for x in sides], packed)), {}
+        results = iter(self._build([x.region for x in sides], packed))
+        arrays: dict[Position, MutableTracer] = {}
         for key, place in places.items():
             tree, new = forms[key].unpacked(results) if key in forms else (MISSING, {})
             arrays |= {(key, i): x for i, x in new.items()}
             if key in forms or isinstance(place, Variable):
                 place.write(tree)
             self._freeze_shared([x.tree for x in given[key]], tree, given)
-        shared.link(arrays)  # type: ignore[arg-type]
+        shared.link(arrays)
         for x, doubt in (pair for side in sides for pair in side.recording.doubted.values()):
             change(x, x._held, doubt)
         self._variables.has_left = all(x.has_left for x in sides)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from edgewise.frontend.capture import facts
 from edgewise.frontend.capture.effects import Effect
 from edgewise.frontend.capture.facts import MISSING, Fact, Place
 from edgewise.frontend.capture.flow import lists
+from edgewise.frontend.capture.flow.forms import Disagreement, Form, Outcome
 from edgewise.frontend.capture.flow.variables import FLAGS, RESULT, VALUE, Variable, Variables
 from edgewise.frontend.capture.outside import Outside
 from edgewise.frontend.capture.rewriting.liveness import Site
@@ -20,7 +21,8 @@ from edgewise.frontend.mutation.memory import InMemory, Journal, change, journal
 from edgewise.ir.errors import TraceError
 from edgewise.ir.location import Location
 
-Key = Hashable
+Key = tuple[type, int, Any]
+"""Of a place: its class, the id of its holder, and its own key."""
 
 
 class Elements(Place):
@@ -41,6 +43,14 @@ def key_of(place: Place) -> Key:
 def name_of(place: Place) -> str:
     names = {RESULT: "the result", VALUE: "this expression", "cell_contents": "a variable"}
     return names.get(place.key, place.key) if isinstance(place.key, str) else "an item"
+
+
+def form_of(place: Place, outcomes: Sequence[Outcome]) -> Form:
+    form = Form.of(name_of(place), outcomes)
+    if not isinstance(place, Variable) and any(x.may_be_unbound for x in form.slots.values()):
+        message = f"a traced branch or a loop decides whether there is {place.key!r} in an object"
+        raise Disagreement(message, "set it before, on every path")
+    return form
 
 
 def _with_before(place: Place, before: Any) -> Place:
@@ -117,7 +127,7 @@ class Recording:
         self.stop()
         self.effect = next(iter(self.scope.effects), None)
         self._changed = [x for x in self.scope.changed() if not fills_a_cache(x)]
-        found = [x for x in self._named if not x.holds()]
+        found: list[Place] = [x for x in self._named if not x.holds()]
         found += (place for fact in self._changed for place in self._sorted_out(fact))
         for x, held, view in self.journal.before.values():
             if x._view is not view:

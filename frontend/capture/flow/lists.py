@@ -175,7 +175,7 @@ class TracedList:
                 ok = size < self.plan.capacity
                 ops.check.many(ok, error="TraceError", message=message, hint=_STATIC_FORM)
             else:
-                self.most += math.prod(trips)
+                self.most += math.prod(x or 0 for x in trips)
             self._put(size, item)
             change(self._size, size + 1, None)
 
@@ -183,7 +183,7 @@ class TracedList:
         for item in items:
             self.append(item)
 
-    def __iadd__(self, items: Iterable[Any]) -> TracedList:
+    def __iadd__(self, items: Iterable[Any]) -> TracedList:  # type: ignore[misc]
         self.extend(items)
         return self
 

@@ -339,6 +339,8 @@ class Loop(PlainLoop):
             choice.inexact = "its counter decides what a list holds"
         if choice.inexact and work <= _SHORT:
             conversion.unroll([self._place], choice.inexact)
+        if conversion.lessons.avoids_checks and rolling.has_checks() and work <= _HOPELESS:
+            conversion.unroll([self._place], "it would need a run-time check")
         kept = (rolling.places[key] for key in rolling.numbers & rolling.places.keys())
         has_numbers = any(not isinstance(x, Variable) or x.key in self._site.live for x in kept)
         may_hinder = (

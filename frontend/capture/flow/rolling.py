@@ -7,16 +7,17 @@ for each change, until no more turn up.
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from edgewise.frontend.capture.facts import MISSING, Place
 from edgewise.frontend.capture.flow import aliases, lists
-from edgewise.frontend.capture.flow.aliases import Aliases
+from edgewise.frontend.capture.flow.aliases import Aliases, Position
 from edgewise.frontend.capture.flow.appends import Appended, Tail, tail_length
 from edgewise.frontend.capture.flow.branches import inline_region, line_at
-from edgewise.frontend.capture.flow.changes import Elements, Key, Recording, key_of, name_of
+from edgewise.frontend.capture.flow.changes import Elements, Key, Recording, form_of, key_of
 from edgewise.frontend.capture.flow.forms import SIZE, Form, Leaf, Outcome
 from edgewise.frontend.capture.flow.steps import Steps, as_number
 from edgewise.frontend.capture.flow.swaps import Swaps
@@ -33,7 +34,7 @@ from edgewise.ir.ops.control import PREDICATE
 
 _MOST_PASSES = 12
 
-Arrays = dict[tuple[Key, int], MutableTracer]
+Arrays = dict[Position, MutableTracer]
 
 
 class Rolling:
@@ -78,7 +79,7 @@ class Rolling:
         for key, end in ends.items():
             self._seen[key].append(end)
         old = self.forms
-        self.forms = {k: Form.of(name_of(self.places[k]), xs) for k, xs in self._seen.items() if xs}
+        self.forms = {k: form_of(self.places[k], xs) for k, xs in self._seen.items() if xs}
         leaves = self._leaves(self.starts)
         aliases.demand_traced(x.item for x in leaves.values())
         self._aliases.add(leaves, lambda _: True)
@@ -91,7 +92,7 @@ class Rolling:
             tails = [Tail(items, -1 - i) for i in range(tail_length(recording, items, length) or 0)]
             self.carry({key_of(x): x for x in tails}, {})
 
-    def _leaves(self, outcomes: Mapping[Key, Outcome]) -> dict[Any, Leaf]:
+    def _leaves(self, outcomes: Mapping[Key, Outcome]) -> dict[Position, Leaf]:
         found = ((key, self.forms[key].leaves_of(x)) for key, x in outcomes.items())
         return {(key, i): x for key, leaves in found for i, x in leaves.items()}
 
@@ -101,7 +102,7 @@ class Rolling:
         for key, form in self.forms.items():
             self._bound[key], new = form.unpacked(values)
             arrays |= {(key, i): x for i, x in new.items()}
-        shared.link(arrays)  # type: ignore[arg-type]
+        shared.link(arrays)
         return arrays
 
     def start_pass(self) -> Any:
@@ -213,6 +214,10 @@ class Rolling:
             if id(x) in recording.journal.before or (is_written and id(x) in carried):
                 raise TraceError("it appends an array that it also writes into", "append a copy")
 
+    def has_checks(self) -> bool:
+        regions = (x.walk() for op in self.region.ops for x in op.regions.values())
+        return any(op.kind is ops.check for op in itertools.chain(self.region.ops, *regions))
+
     def build(self) -> None:
         """Puts the op after the pass that has settled, and its results into the variables."""
         forms, steps = self.forms.items(), self._steps
@@ -241,7 +246,7 @@ class Rolling:
         self, values: Iterator[Value], stacks: list[MutableTracer], shared: Aliases
     ) -> Arrays:
         arrays = self._bind(values, Aliases())
-        shared.link(arrays | {(None, i): x for i, x in enumerate(stacks)})  # type: ignore[arg-type]
+        shared.link(arrays | {(None, i): x for i, x in enumerate(stacks)})
         for stack in stacks:
             stack._lent = "an item of a list that a compiled loop has filled"
         for key, place in self.places.items():

@@ -95,7 +95,7 @@ def _has_rows(x: Any) -> bool:
 
 def _joined(runs: list[Any]) -> Any:
     with on_behalf_of("stack"):
-        parts = [
+        parts: list[Any] = [
             x[0][x[1] : x[2]] if type(x) is list else Tracer(value(operand(x[0])))[None]
             for x in runs
         ]

@@ -213,16 +213,16 @@ def _ndindex(own: Callable[[], Any], *shape: Any) -> Steps | None:
     return _product(own, *map(range, shape)) if {int}.issuperset(map(type, shape)) else None
 
 
-_MAKERS: list[tuple[Any, Callable[..., Steps | None]]] = [
-    *[(range, _range), (enumerate, _enumerate), (zip, _zip), (reversed, _reversed)],
-    *[(itertools.count, _count), (itertools.pairwise, _pairwise)],
-    *[(itertools.product, _product), (np.ndindex, _ndindex)],
-]
+_MAKERS: dict[int, Any] = {
+    **{id(range): _range, id(enumerate): _enumerate, id(zip): _zip, id(reversed): _reversed},
+    **{id(itertools.count): _count, id(itertools.pairwise): _pairwise},
+    **{id(itertools.product): _product, id(np.ndindex): _ndindex},
+}
 
 
 def called(fn: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Steps | Finite | None:
     """For `fn(*args, **kwargs)`. None also where Python would raise, which it is left to do."""
-    make = next((make for known, make in _MAKERS if known is fn), None)
+    make = _MAKERS.get(id(fn))
     if make is None or (fn is range and (kwargs or not 1 <= len(args) <= 3)):
         return None
 

@@ -4,9 +4,9 @@ Which of them a write reaches depends on the iteration. So the loop also carries
 array that each variable holds, and afterwards each array gets its own elements back.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
-from edgewise.frontend.capture.flow.aliases import Aliases
+from edgewise.frontend.capture.flow.aliases import Aliases, Position
 from edgewise.frontend.capture.flow.forms import SIZE, Leaf
 from edgewise.frontend.mutation.memory import InMemory, change
 from edgewise.ir import ops
@@ -17,9 +17,9 @@ from edgewise.ir.core import Value
 class Swaps:
     def __init__(
         self,
-        starts: Mapping[Hashable, Leaf],
-        params: Mapping[Hashable, InMemory],
-        ends: Mapping[Hashable, Leaf],
+        starts: Mapping[Position, Leaf],
+        params: Mapping[Position, InMemory],
+        ends: Mapping[Position, Leaf],
         shared: Aliases,
     ) -> None:
         positions = {id(x): position for position, x in params.items()}
@@ -45,7 +45,7 @@ class Swaps:
         numbers = {position: region.param(SIZE) for position in self._from}
         return [numbers[source] for source in self._from.values()]
 
-    def hand_back(self, numbers: Sequence[Value], results: Mapping[Hashable, InMemory]) -> None:
+    def hand_back(self, numbers: Sequence[Value], results: Mapping[Position, InMemory]) -> None:
         for i, x in enumerate(self.arrays):
             elements = x._held
             for number, position in zip(numbers, self._from, strict=True):

@@ -122,8 +122,8 @@ class Liveness:
     def _site(self, line: int, nodes: Sequence[ast.AST], live: Names, jumps: _Jumps) -> Site:
         changed = frozenset(assigned(nodes) & self.variables | self._shared)
         names = tuple(sorted(changed))
-        sets = (x & changed for x in (live, jumps.at_continue, jumps.at_break, self._always))
-        return Site(line, mentioned(*nodes), names, *sets)
+        targets = jumps.at_continue & changed, jumps.at_break & changed, self._always & changed
+        return Site(line, mentioned(*nodes), names, live & changed, *targets)
 
     def site(self, statements: Sequence[ast.stmt]) -> Site:
         """For a branch that holds these statements."""
