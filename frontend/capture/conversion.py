@@ -2,9 +2,10 @@
 
 import traceback
 from collections.abc import Hashable, Iterable
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
-from edgewise.frontend.capture.facts import Contents
+from edgewise.frontend.capture.effects import Effect
+from edgewise.frontend.capture.facts import Fact
 from edgewise.frontend.core.origins import library_at
 from edgewise.frontend.mutation import buffers
 from edgewise.frontend.numpy.indexing.analysis import uncaptured
@@ -39,13 +40,6 @@ class Choice:
         """How Python's own numbers might make a difference."""
 
 
-class Frozen(NamedTuple):
-    """A list or a dict that may be the same as another, and so must not change."""
-
-    contents: Contents
-    location: Location | None
-
-
 class Conversion:
     def __init__(self, lessons: Lessons, traced: set[Hashable], is_live: bool) -> None:
         self.lessons, self.traced = lessons, traced
@@ -62,7 +56,8 @@ class Conversion:
         """Parameters that would be Python's numbers if their loops were unrolled."""
         self.suspects: list[Hashable] = []
         """The rolled loops that may be the cause of a later refusal."""
-        self.frozen: list[Frozen] = []
+        self.frozen: dict[int, list[Fact]] = {}
+        """By the id of an object that may be the same as others: what all of those must keep."""
         self.trips: list[int | None] = []
         """The most iterations of each loop that is being rolled."""
         self.has_rows = False
@@ -127,15 +122,26 @@ class Conversion:
                 pending += x.op.operands
         return True
 
-    def check_frozen(self, start: int = 0) -> None:
-        for contents, location in self.frozen[start:]:
-            if not contents.holds():
-                kind = type(contents.holder).__name__
+    def freeze(self, group: list[Fact]) -> None:
+        for fact in group:
+            self.frozen.setdefault(id(fact.holder), []).extend(group)
+
+    def check_frozen(self, *used: Any) -> None:
+        """For these objects, or for all."""
+        groups = (self.frozen.get(id(x), ()) for x in used) if used else self.frozen.values()
+        for fact in {fact for group in groups for fact in group}:
+            if not fact.holds():
+                kind = type(fact.holder).__name__.removeprefix("nd")
                 raise TraceError(
-                    f"a {kind} is changed, and this branch or loop decides which {kind} that is",
-                    f"make a copy first, as in {kind}(x)",
-                    location,
+                    f"this branch or loop decides which {kind} a name has, and one is then changed",
+                    "make a copy first",
+                    fact.location,
                 )
+
+    def before_effect(self, effect: Effect) -> None:
+        """After this one, it would be too late to start again."""
+        if self.suspects and not effect.can_repeat:
+            self.unroll(self.suspects, f"the function then {effect.what}")
 
 
 def origin_of(error: BaseException) -> Location | None:

@@ -13,7 +13,7 @@ from edgewise.frontend.capture.facts import ATOMS, NUMBERS
 from edgewise.frontend.capture.flow import lists
 from edgewise.frontend.capture.flow.hooks import FlowHooks
 from edgewise.frontend.capture.flow.loops import negated
-from edgewise.frontend.capture.flow.rows import row_at, stacked
+from edgewise.frontend.capture.flow.rows import alike, row_at
 from edgewise.frontend.capture.interception import Interceptor
 from edgewise.frontend.capture.kinds import Kind, kind_of
 from edgewise.frontend.capture.numpy_calls import TRACED, is_traced, is_view_of, noted, with_numbers
@@ -21,6 +21,7 @@ from edgewise.frontend.capture.python_numbers import contains
 from edgewise.frontend.capture.refusals import as_refusal
 from edgewise.frontend.capture.rewriting.values import OPERATORS
 from edgewise.frontend.capture.watch import Watch, current_watch
+from edgewise.frontend.core import trees
 from edgewise.frontend.core.array import Array, add_in_place_operators
 from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.observer import listening
@@ -132,7 +133,7 @@ class _Subscripts:
 
 
 def _item_of(watch: Watch, items: Any, index: Tracer) -> Any:
-    if stacked(items) and type(items[-1]) is MutableTracer:
+    if alike(items):
         return row_at(items, index)
     kinds = {(type(x), getattr(x, "dtype", None), getattr(x, "ndim", 0)) for x in items}
     if watch.conversion.is_counted(index._value) and (len(kinds) > 1 or any(x[2] for x in kinds)):
@@ -234,14 +235,27 @@ class Hooks(FlowHooks):
 
     @staticmethod
     def used(x: Any) -> Any:
-        if watch := _watch_for(x):
+        if watch := current_watch() if type(x) is MutableTracer else _watch_for(x):
             watch.printer.refuse_markers(x)
             watch.read(x)
         return x
 
     @staticmethod
+    def retyped(x: Any) -> Any:
+        """No fact shows that, so it could not be taken back."""
+        if isinstance(x, np.ndarray) and (watch := current_watch()):
+            watch.uses.changes(x, "sets an array's shape or type")
+        return x
+
+    @staticmethod
     def matched(x: Any) -> Any:
-        """A class pattern asks no hook whether a size is an int."""
+        """A pattern asks no hook whether a size is an int, or what a traced value is."""
+        for leaf in trees.leaves(x) if current_watch() else ():
+            is_singleton = type(leaf) is MutableTracer and leaf._weak and leaf.dtype == bool
+            if is_singleton or type(leaf) is lists.TracedList:
+                raise TraceError(
+                    "cannot match a traced bool, or a list that the data decides", "use if"
+                )
         return Hooks.used(with_numbers(x) if context.example else x)
 
     @staticmethod

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from edgewise.frontend.capture.flow.lists import TracedList
+from edgewise.frontend.capture.watch import current_watch
 from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.origins import library_of
 from edgewise.frontend.mutation.tracer import MutableTracer
@@ -71,20 +72,30 @@ def is_none(a: Any, b: Any) -> MutableTracer | None:
         return MutableTracer(~x._unsure.is_set, weak=True)
 
 
+def _undecided() -> TraceError:
+    message = "only the data can tell whether these are the same object"
+    return TraceError(message, "compare them with ==, or keep a bool that says so")
+
+
 def is_same(a: Any, b: Any) -> Any:
     """`a is b`. An argument may be any array of its type that the caller has."""
     if (found := is_none(a, b)) is not None:
         return found
+    frozen = watch.conversion.frozen if (watch := current_watch()) else {}
+    if a is not b and type(a) is type(b) and (id(a) in frozen or id(b) in frozen):
+        raise _undecided()
     for x, y in ((a, b), (b, a)) if a is not b else ():
         if not issubclass(type(x), MutableTracer):
             continue
-        if type(y) is bool and x._weak and x.dtype == bool:
+        if x._weak and x._stands_for is bool and bool in (type(y), _real_class(y)):
             return x == y
-        if any(y is other for other in x._sharers):
-            raise TraceError(
-                "a traced branch or a loop decides whether these are the same array",
-                "keep a bool that says so",
-            )
+        is_number = x._weak and (type(y) is x._stands_for or getattr(y, "_weak", False))
+        if (
+            is_number
+            or any(y is z for z in x._sharers)
+            or (x._unsure and getattr(y, "_unsure", None))
+        ):
+            raise _undecided()
         is_argument = x._callers and not x._is_scalar
         is_callers = type(y) is np.ndarray or (isinstance(y, MutableTracer) and y._callers)
         if is_argument and is_callers and (x.shape, x.dtype) == (y.shape, y.dtype):

@@ -17,6 +17,8 @@ from edgewise.frontend.capture.kinds import (
 )
 from edgewise.frontend.capture.outside import Outside
 from edgewise.frontend.core.origins import library_of, line_in_users_code
+from edgewise.frontend.mutation.memory import InMemory
+from edgewise.ir.context import context
 
 _ONLY_ATTRIBUTES = ("types", "argparse")
 
@@ -60,6 +62,8 @@ class Uses:
         match kind_of(x):
             case Kind.ARRAY:
                 self._read_array(x)
+            case Kind.CONSTANT if issubclass(type(x), InMemory) and x._unsure and context.builder:
+                x._unsure.require()  # That code could not tell if it is None.
             case Kind.CONTAINER:
                 return [*self._items(x), *self._attributes(x, names)]
             case Kind.WRAPPER:

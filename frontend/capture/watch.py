@@ -64,6 +64,23 @@ class Memory:
         return self.compiles > 2
 
 
+class _Top(Outside):
+    """It hears of each use of a container, also of one that the function has made."""
+
+    def __init__(self, arrived: Callable[[facts.Place], None], conversion: Conversion) -> None:
+        super().__init__(arrived)
+        self._conversion = conversion
+
+    def add_effect(self, effect: Effect) -> None:
+        self._conversion.before_effect(effect)
+        super().add_effect(effect)
+
+    def _is_closed(self, container: Any) -> bool:
+        if id(container) in self._conversion.frozen:
+            self._conversion.check_frozen(container)
+        return super()._is_closed(container)
+
+
 class Watch(Observer):
     """One attempt at a trace. Unless it is `live`, all that it reads is fixed, as in an export."""
 
@@ -77,10 +94,10 @@ class Watch(Observer):
         self._roots, self._live, self.memory = roots, live, memory
         self._outer = outer = watching.observer
         self.written, self.printer = Written(memory.written), Printer(printed)
-        self.outside = Outside(self.written.stand_in)
+        self.conversion = Conversion(memory.loops, memory.buffers, live)
+        self.outside = _Top(self.written.stand_in, self.conversion)
         self.scopes: list[Outside] = [*getattr(outer, "scopes", ()), self.outside]
         self.loans, self.uses = Loans(self.outside), Uses(self.scopes, self._read_array)
-        self.conversion = Conversion(memory.loops, memory.buffers, live)
         self._arguments: list[tuple[Any, ...]] = []
         self.literals: set[Any] = set()
         self._is_formatting = False

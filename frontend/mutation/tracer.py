@@ -64,6 +64,9 @@ def _operator(name: str, reflected: bool = False) -> Any:
 def _in_place(name: str) -> Any:
     def method(self: MutableTracer, other: Any) -> Any:
         result = getattr(self, f"__{name}__")(other)
+        if self._is_scalar and self._sharers:
+            message = "only the data can tell whether this is a scalar, or an array without axes"
+            raise TraceError(message, "write x = x + y for x += y")
         if result is NotImplemented or self._is_scalar:
             return result
         return writes.write_result(self, result)

@@ -5,13 +5,13 @@ become `_sharers`, and a write into one makes the others unusable.
 """
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.capture.conversion import Conversion, Frozen
-from edgewise.frontend.capture.facts import Contents
+from edgewise.frontend.capture.conversion import Conversion
+from edgewise.frontend.capture.facts import Bytes, Contents
 from edgewise.frontend.capture.flow.forms import Leaf
 from edgewise.frontend.core import trees
 from edgewise.frontend.mutation import buffers
@@ -51,11 +51,13 @@ class Aliases:
             arrays[position]._lent = lent
 
 
-def demand_traced(arrays: Iterable[Any]) -> None:
-    """NumPy could change an array of its own unseen. So those that the function made are traced."""
-    places = {buffers.place_of(x) for x in arrays if type(x) is np.ndarray} - {None}
-    if places:
+def demand_traced(conversion: Conversion, arrays: Iterable[Any]) -> None:
+    """NumPy could change its own array unseen. One that the function has made is traced instead."""
+    found = [(x, buffers.place_of(x)) for x in arrays if type(x) is np.ndarray]
+    if places := {place for _, place in found} - {None}:
         buffers.demand_places(places)
+    for x, _ in found:
+        conversion.freeze([Bytes(x, None, context.location)])
 
 
 def mutable_in(tree: Any) -> Iterator[Any]:
@@ -66,7 +68,12 @@ def mutable_in(tree: Any) -> Iterator[Any]:
             yield from mutable_in(item)
 
 
-def freeze(conversion: Conversion, trees_: Iterable[Any]) -> None:
-    """A list or a dict that a branch puts together anew does not follow the one it stands for."""
-    for tree in trees_:
-        conversion.frozen += (Frozen(Contents(x), context.location) for x in mutable_in(tree))
+def are_shared(nested: Iterable[Any], scopes: Sequence[Container[Any]]) -> bool:
+    """Whether a list or a dict in them is there twice, or was there before the `scopes`."""
+    found = [x for tree in nested for x in mutable_in(tree)]
+    return len(set(map(id, found))) < len(found) or any(x in y for x in found for y in scopes)
+
+
+def freeze(conversion: Conversion, nested: Iterable[Any]) -> None:
+    """A list or a dict that is put together anew does not follow the one that it stands for."""
+    conversion.freeze([Contents(x, None, context.location) for y in nested for x in mutable_in(y)])

@@ -39,8 +39,9 @@ def tail_length(recording: Recording, items: list[Any], length: int) -> int | No
 
 class Appended:
     def __init__(self, items: list[Any], length: int, where: Location) -> None:
-        self._items = items
-        self._outcomes = [Outcome(x, where) for x in items[length:]]
+        self._list = items
+        self.items = items[length:]
+        self._outcomes = [Outcome(x, where) for x in self.items]
         self.leaves: list[Leaf] = [
             x for item in self._outcomes for x in item.leaves if _is_output(x)
         ]
@@ -53,7 +54,7 @@ class Appended:
     def extend(self, stacks: Sequence[MutableTracer], count: int) -> None:
         columns = iter(map(_rows, stacks, self.leaves))
         each = [_items(item, columns, count) for item in self._outcomes]
-        self._items += itertools.chain.from_iterable(zip(*each, strict=True))
+        self._list += itertools.chain.from_iterable(zip(*each, strict=True))
 
 
 def _is_output(leaf: Leaf) -> bool:

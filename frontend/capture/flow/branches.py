@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import operator
 from collections.abc import Iterator
 from typing import Any
 
@@ -149,7 +151,7 @@ class Branch:
     def _end(self, side: _Side, failure: Failure | None) -> None:
         variables, recording = self._variables, side.recording
         recording.finish()
-        aliases.demand_traced(recording.host_arrays)
+        aliases.demand_traced(self._watch.conversion, recording.host_arrays)
         lists.demand_traced(self._watch.conversion, (x for x, _ in recording.appended.values()))
         side.failure, side.needed = failure, variables.needed(self._site)
         side.has_left, variables.has_left = variables.has_left or bool(failure), False
@@ -190,31 +192,29 @@ class Branch:
         shared, packed = Aliases(), []
         for side, found in zip(sides, outcomes, strict=True):
             leaves = {(k, i): x for k in found for i, x in forms[k].leaves_of(found[k]).items()}
-            aliases.demand_traced(x.item for x in leaves.values())
+            aliases.demand_traced(self._watch.conversion, (x.item for x in leaves.values()))
             shared.add(leaves, side.recording.journal.is_older)
             if any(is_converted(x, forms[k].slots[i]) for (k, i), x in leaves.items()):
                 self._watch.conversion.note_inexact([self._test], "a number changes its type")
             with side.region:
                 packed.append([x for k, form in forms.items() for x in form.packed(found.get(k))])
         results = iter(self._build([x.region for x in sides], packed))
+        scopes = [side.recording.scope for side in sides]
+        are_shared = any(
+            aliases.are_shared([x.tree for x in xs.values()], scopes) for xs in outcomes
+        )
         arrays: dict[Position, MutableTracer] = {}
         for key, place in places.items():
             tree, new = forms[key].unpacked(results) if key in forms else (MISSING, {})
             arrays |= {(key, i): x for i, x in new.items()}
             if key in forms or isinstance(place, Variable):
                 place.write(tree)
-            self._freeze_shared([x.tree for x in given[key]], tree, given)
+            if are_shared and key in forms and forms[key].whole is None:
+                aliases.freeze(self._watch.conversion, [*(x.tree for x in given[key]), tree])
         shared.link(arrays)
         for x, doubt in (pair for side in sides for pair in side.recording.doubted.values()):
             change(x, x._held, doubt)
         self._variables.has_left = all(x.has_left for x in sides)
-
-    def _freeze_shared(self, old: list[Any], new: Any, given: dict[Key, list[Outcome]]) -> None:
-        if containers := [x for tree in old for x in aliases.mutable_in(tree)]:
-            every = [id(y) for xs in given.values() for x in xs for y in aliases.mutable_in(x.tree)]
-            scopes = [side.recording.scope for side in self._sides]
-            if any(every.count(id(x)) > 1 or any(x in s for s in scopes) for x in containers):
-                aliases.freeze(self._watch.conversion, [*old, new])
 
 
 class _Decided:
@@ -231,3 +231,12 @@ class _Decided:
 
 
 FIRST, SECOND = _Decided(True, False), _Decided(False, True)
+
+
+def guard(watch: Any, variables: Variables, site: Any) -> Branch | _Decided:
+    """For statements that run only if no jump has been made."""
+    if variables.has_left or not (jumps := variables.pending_jumps()):
+        return SECOND if variables.has_left else FIRST
+    with on_behalf_of("if"):
+        has_jumped = functools.reduce(operator.or_, (value(variables.own[x]) for x in jumps))
+        return Branch(watch, variables, Site(*site), Tracer(~has_jumped), is_guard=True)

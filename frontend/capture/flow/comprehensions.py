@@ -1,5 +1,6 @@
 """A comprehension is a loop that appends to a list. `sum`, `max` and their kin then fold that."""
 
+import collections
 import threading
 from collections.abc import Callable, Iterator
 from types import FrameType
@@ -8,16 +9,17 @@ from typing import Any
 import numpy as np
 
 from edgewise.frontend.capture.flow import lists
-from edgewise.frontend.capture.flow.branches import truth
+from edgewise.frontend.capture.flow.branches import guard, truth
 from edgewise.frontend.capture.flow.lists import TracedList
-from edgewise.frontend.capture.flow.loops import Loop, PlainLoop
-from edgewise.frontend.capture.flow.rows import are_numbers, stacked
-from edgewise.frontend.capture.flow.variables import Variables
+from edgewise.frontend.capture.flow.loops import Loop, PlainLoop, negated
+from edgewise.frontend.capture.flow.rows import alike, are_numbers
+from edgewise.frontend.capture.flow.variables import BREAK, Variables
 from edgewise.frontend.capture.rewriting.liveness import Site
 from edgewise.frontend.capture.watch import current_watch
 from edgewise.frontend.core.control import scan
 from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.scalars import python_number
+from edgewise.frontend.core.table import table
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation.tracer import MutableTracer
 
@@ -30,8 +32,12 @@ handed = threading.local()
 
 class Comprehension:
     def __init__(self, frame: FrameType, site: Site, iterable: Any, depth: int) -> None:
-        self._watch, self._depth, variables = current_watch(), depth, Variables(frame)
+        self._watch, self._site, self._depth = current_watch(), site, depth
+        self._variables = variables = Variables(frame)
+        self._fold: Any = None
         self._items: Any = []
+        self._last = {"decides": False}
+        """For `any` and `all`: whether this iteration's item ends the loop."""
         self._loop = PlainLoop(variables, iterable)
         if watch := self._watch:
             self._items = lists.made(watch.conversion, [])
@@ -43,33 +49,52 @@ class Comprehension:
         for item in self._loop.__enter__():
             if self._watch and self._depth:
                 self._watch.iterated(item, self._depth)
-            yield self, item
+            yield from self._until_decided(item) if self._fold in (any, all) else [(self, item)]
         self._loop.__exit__()
         handed.items = [self._items]
 
+    def _until_decided(self, item: Any) -> Iterator[tuple["Comprehension", Any]]:
+        """As if the body ended in `if decides: break`."""
+        assert self._watch is not None
+        variables, conversion = self._variables, self._watch.conversion
+        conversion.expressions.append(None)
+        branch = guard(self._watch, variables, self._site)
+        branch.__enter__()
+        yield self, item
+        variables.own[BREAK], self._last["decides"] = self._last["decides"], False
+        variables.has_left = variables.own[BREAK] is True
+        branch.__exit__(None, None, None)
+        if branch.takes_second:
+            with branch:
+                pass
+        conversion.expressions.pop()
+
     def gather(self, x: Any) -> None:
-        for scope in self._watch.scopes[self._outer_scopes :] if self._watch else ():
-            if type(self._items) is list:
-                scope.reach(self._items)
-                scope.grows(self._items)
+        scopes = self._watch.scopes[self._outer_scopes :] if self._watch else []
+        if self._fold in (any, all):
+            for scope in scopes:
+                scope.reach(self._last)
+                scope.item(self._last, "decides")
+            self._last["decides"] = truth(x) if self._fold is any else negated(x)  # type: ignore[assignment]
+            return
+        for scope in scopes if type(self._items) is list else ():
+            scope.reach(self._items)
+            scope.grows(self._items)
+        is_array = type(x) is np.ndarray or (type(x) is MutableTracer and not x._is_scalar)
+        if self._fold is sum and is_array:  # Python adds it now, before it can change.
+            with on_behalf_of(None):
+                x = table.adapt(x.copy)()
         self._items.append(x)
 
-    def items_for(self, fn: Any, turns: Iterator[Any]) -> Any:
+    def folded(self, fn: Any, turns: Iterator[Any]) -> Any:
         """What to give `fn` in place of the generator expression, of which `turns` is left."""
         if not (self._watch and any(fn is x for x in (sum, min, max, list, any, all))):
             self._loop.stay_in_python()
             return (self._items.pop() for _ in turns if self._items)
-        for _ in turns:
-            is_plain = type(self._items) is list and not self._loop.is_traced
-            if (
-                fn in (any, all)
-                and is_plain
-                and self._items
-                and truth(self._items[-1]) is (fn is any)
-            ):
-                self._loop.__exit__()
-                return self._items
-        return handed.items.pop()
+        self._fold = fn
+        collections.deque(turns, maxlen=0)
+        items, decided = handed.items.pop(), self._loop.has_broken
+        return [decided] if fn is any else [negated(decided)] if fn is all else items
 
 
 def _as_array(items: Any) -> tuple[Any, bool] | None:
@@ -79,7 +104,7 @@ def _as_array(items: Any) -> tuple[Any, bool] | None:
     if type(items) is MutableTracer and items.ndim:
         is_long = not isinstance(items.shape[0], int) or items.shape[0] > _FEW
         return (items, False) if is_long else None
-    if type(items) is list and len(items) > _FEW and (rows := stacked(items)):
+    if type(items) is list and len(items) > _FEW and (rows := alike(items)):
         return rows(), are_numbers(items)
     return None
 

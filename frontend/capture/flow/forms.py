@@ -129,7 +129,7 @@ class Slot(NamedTuple):
         shape, varying = _common_shape(name, given)
         states = {x.item is None for x in leaves if x.is_absent}
         states |= {x.unsure.is_none for x in leaves if x.unsure}
-        is_array = any(x.is_array for x in given)
+        is_array = all(x.is_array for x in given)
         in_order = all(getattr(x.item, "_contiguous", False) for x in given)
         type = TensorType(shape, dtype)
         return Slot(name, type, weak, is_array, in_order, varying, True in states, False in states)
@@ -212,6 +212,8 @@ class Form(NamedTuple):
     slots: dict[int, Slot]
     """By position. The other leaves are the same object in every outcome."""
     items: list[Any]
+    whole: Any
+    """The container itself, if that is the same too."""
 
     @staticmethod
     def of(name: str, outcomes: Sequence[Outcome]) -> Form:
@@ -228,17 +230,29 @@ class Form(NamedTuple):
             is_inner = len(leaves) == 1 and leaves[0].data is not None and _may_be_inner(item)
             if is_inner or not all(same(x.item, item) for x in leaves):
                 slots[i] = Slot.of(label, leaves)
-        return Form(first.structure, slots, [x.item for x in first.leaves])
+        is_one = not slots and first.structure and all(x.tree is first.tree for x in outcomes)
+        items = [x.item for x in first.leaves]
+        return Form(first.structure, slots, items, first.tree if is_one else None)
 
     @property
     def types(self) -> list[TensorType]:
         return [type for slot in self.slots.values() for type in slot.types]
 
     def is_like(self, other: Form) -> bool:
-        return (self.structure, self.slots) == (other.structure, other.slots)
+        return self[:2] == other[:2] and self.whole is other.whole
 
     def leaves_of(self, outcome: Outcome | None) -> dict[int, Leaf]:
         return {i: _leaf_at(outcome, i) for i in self.slots} if outcome else {}
+
+    def is_exact(self, start: Outcome | None, end: Outcome | None) -> bool:
+        """Whether a loop that carries this form acts as Python's, and leaves the same type."""
+        first, last = (
+            [(x, self.slots[i]) for i, x in self.leaves_of(y).items()] for y in (start, end)
+        )
+        is_lost = any(
+            x.data is not None and (x.weak, x.type.dtype) != (y.weak, y.type.dtype) for x, y in last
+        )
+        return not is_lost and not any(is_converted(*x) for x in first)
 
     def packed(self, outcome: Outcome | None) -> list[Value]:
         leaves = self.leaves_of(outcome)
@@ -247,7 +261,7 @@ class Form(NamedTuple):
     def unpacked(self, values: Iterator[Value]) -> tuple[Any, dict[int, MutableTracer]]:
         new = {i: slot.unpacked(values) for i, slot in self.slots.items()}
         items = (new.get(i, x) for i, x in enumerate(self.items))
-        return trees.unflatten(self.structure, items), new
+        return trees.unflatten(self.structure, items) if self.whole is None else self.whole, new
 
 
 def _may_be_inner(x: Any) -> bool:

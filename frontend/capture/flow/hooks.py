@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import sys
 import weakref
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 
 from edgewise.frontend.capture.flow import lists, steps
-from edgewise.frontend.capture.flow.branches import FIRST, SECOND, Branch, truth
+from edgewise.frontend.capture.flow.branches import FIRST, SECOND, Branch, guard, truth
 from edgewise.frontend.capture.flow.comprehensions import Comprehension, handed
 from edgewise.frontend.capture.flow.loops import WHILE, Loop, PlainLoop, negated
 from edgewise.frontend.capture.flow.variables import BREAK, RESULT, RETURN, VALUE, Variables
 from edgewise.frontend.capture.rewriting.liveness import Site
 from edgewise.frontend.capture.watch import Watch, current_watch
-from edgewise.frontend.core.dispatch import on_behalf_of
-from edgewise.frontend.core.operands import value
-from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.ir.errors import TraceError
 
 
@@ -35,11 +33,7 @@ class Activation(Variables):
         return Branch(_watch(), self, Site(*site), found)  # type: ignore[arg-type]
 
     def open_guard(self, site: Any) -> Any:
-        if self.has_left or not (jumps := self.pending_jumps()):
-            return SECOND if self.has_left else FIRST
-        with on_behalf_of("if"):
-            has_jumped = functools.reduce(lambda a, b: a | b, (value(self.own[x]) for x in jumps))
-            return Branch(_watch(), self, Site(*site), Tracer(~has_jumped), is_guard=True)
+        return guard(current_watch(), self, site)
 
     def open_loop(self, site: Any, iterable: Any = WHILE) -> PlainLoop:
         watch = current_watch()
@@ -94,6 +88,15 @@ def _open_at(site: Any) -> _Open | None:
     watch = current_watch()
     last = watch.conversion.expressions[-1] if watch and watch.conversion.expressions else None
     return last if last and last.key == (id(sys._getframe(2)), site) else None
+
+
+def _refuse_probing_names(frame: FrameType) -> None:
+    """`try: x` tells whether x is bound, and would not even read a traced value."""
+    if not {"NameError", "UnboundLocalError"}.isdisjoint(frame.f_code.co_names):
+        for x in frame.f_locals.values():
+            if type(x) is MutableTracer and x._unsure and not x._unsure.is_none:
+                message = f"only the data can tell whether {x._unsure.name} has a value"
+                raise TraceError(message, "give it one on every path")
 
 
 class FlowHooks:
@@ -164,7 +167,7 @@ class FlowHooks:
 
     @classmethod
     def folded(cls, fn: Any, marks: Iterator[Any]) -> Callable[[], Any]:
-        return cls.call(fn, handed.loop().items_for(fn, marks))
+        return cls.call(fn, handed.loop().folded(fn, marks))
 
     @staticmethod
     @contextlib.contextmanager
@@ -173,8 +176,9 @@ class FlowHooks:
             yield
             return
         conversion, depth = watch.conversion, watch.conversion.depth
+        _refuse_probing_names(sys._getframe(2))
         if conversion.choices:
-            raise TraceError("it holds a try statement", "")
+            raise TraceError("it holds a try or a with, which may catch an error", "")
         conversion.tries += 1
         try:
             yield

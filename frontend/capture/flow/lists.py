@@ -16,10 +16,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from edgewise.frontend.capture.conversion import Conversion
+from edgewise.frontend.capture.flow import aliases
 from edgewise.frontend.capture.flow.forms import SIZE, Leaf, Outcome, Slot
 from edgewise.frontend.core import sizes, trees
 from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.operands import value
+from edgewise.frontend.core.origins import library_at
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.core.trees import Structure
 from edgewise.frontend.mutation import buffers
@@ -29,7 +31,7 @@ from edgewise.frontend.numpy.indexing.analysis import known_range
 from edgewise.frontend.numpy.indexing.bounds import from_front
 from edgewise.ir import dims, ops
 from edgewise.ir.core import Value
-from edgewise.ir.errors import TraceError
+from edgewise.ir.errors import Misuse, TraceError
 from edgewise.ir.location import user_location
 
 MOST_ITEMS, MOST_ELEMENTS = 2**16, 2**22
@@ -111,6 +113,14 @@ def _array(x: Value) -> MutableTracer:
     return found
 
 
+def _as_index(index: Any) -> Any:
+    if isinstance(index, slice):
+        return index
+    if isinstance(index, tuple) or np.ndim(index):
+        raise Misuse("a list takes one integer or a slice for a subscript", "make an array of it")
+    return index + 0  # A bool is 0 or 1 here.
+
+
 class TracedList:
     """Each leaf of the items is a column, with room for the most that there can be."""
 
@@ -128,6 +138,8 @@ class TracedList:
     def _packed(self, item: Any) -> list[Value]:
         if self.plan.take_in(outcome := Outcome(item, user_location())):
             buffers.start_again()
+        aliases.freeze(self._conversion, [item])
+        aliases.demand_traced(self._conversion, (x.item for x in outcome.leaves))
         for leaf, column in zip(outcome.leaves, self._columns, strict=True):
             for owner in leaf.owners:  # The list would see a later write.
                 owner._sharers += (column,)
@@ -230,7 +242,7 @@ class TracedList:
 
     def __getitem__(self, index: Any) -> Any:
         with on_behalf_of("index"):
-            parts = [x[index] for x in self.columns()]
+            parts = [x[_as_index(index)] for x in self.columns()]
             if isinstance(index, slice):
                 part = TracedList(self._conversion, self.plan)
                 part.most = self.most
@@ -240,13 +252,14 @@ class TracedList:
             lent = "an item of a list that the data decides"
             pairs = zip(parts, self._slots, strict=True)
             leaves = [MutableTracer(value(x), s.weak, lent=lent * (x.ndim > 0)) for x, s in pairs]
-            return trees.unflatten(self.plan.structure, leaves)
+            aliases.freeze(self._conversion, [item := trees.unflatten(self.plan.structure, leaves)])
+            return item
 
     def __setitem__(self, index: Any, item: Any) -> None:
         if isinstance(index, slice):
             self._refuse("assign to a slice of")
         with on_behalf_of("assignment"):
-            self._put(from_front(value(index), self.length, 0, check=True), item)
+            self._put(from_front(value(_as_index(index)), self.length, 0, check=True), item)
 
     def as_array(self) -> MutableTracer:
         """What `np.array` makes of it."""
@@ -276,6 +289,9 @@ class TracedList:
         if not name.startswith("_") and hasattr(list, name):
             self._refuse(f"call {name} of")
         raise AttributeError(f"'list' object has no attribute {name!r}")
+
+    def __repr__(self) -> str:
+        return "<traced list>" if library_at(sys._getframe(1)) else self._refuse("make text of")
 
     def _refuse_any(self, *_: Any, **__: Any) -> NoReturn:
         self._refuse("do this with")

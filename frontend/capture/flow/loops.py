@@ -15,9 +15,9 @@ from edgewise.frontend.capture.conversion import Choice
 from edgewise.frontend.capture.flow import aliases
 from edgewise.frontend.capture.flow.branches import line_at, truth
 from edgewise.frontend.capture.flow.changes import Key, Recording, name_of
-from edgewise.frontend.capture.flow.forms import Disagreement, Form, Outcome, is_converted
+from edgewise.frontend.capture.flow.forms import Disagreement, Form, Outcome
 from edgewise.frontend.capture.flow.rolling import Rolling
-from edgewise.frontend.capture.flow.steps import as_number, is_finite, plain, steps_of
+from edgewise.frontend.capture.flow.steps import as_number, is_finite, length_of, plain, steps_of
 from edgewise.frontend.capture.flow.variables import BREAK, CONTINUE, DONE, Variable, Variables
 from edgewise.frontend.capture.rewriting.liveness import Site
 from edgewise.frontend.capture.watch import Watch
@@ -67,6 +67,7 @@ class PlainLoop:
     def __exit__(self, *_: Any) -> None:
         variables = self._variables
         variables.constructs.pop()
+        self._iterable = None  # A generator that is left early ends when nothing refers to it.
         if variables.own[BREAK] is not False:
             self.has_broken = variables.own[BREAK]
         variables.has_left &= variables.own[BREAK] is False and variables.own[DONE] is False
@@ -95,11 +96,13 @@ class Loop(PlainLoop):
         self._obstacle = ""
         if not self._steps and iterable is not WHILE:
             self._obstacle = "it runs over neither a range, an array nor a list of numbers"
+        sources = self._steps.sources if self._steps else ()
+        self._lengths = [(x, length_of(x)) for x in sources if not hasattr(x, "shape")]
         self._probe: Recording | None = None
         self._rolling: Rolling | None = None
         self._choice: Choice | None = None
         if self._conversion.tries:
-            self._obstacle = "it is in a try statement"
+            self._obstacle = "it is in a try or a with, which may catch an error"
 
     @cached_property
     def _place(self) -> Hashable:
@@ -153,6 +156,7 @@ class Loop(PlainLoop):
     def _iteration(self, item: Any) -> Iterator[Any]:
         variables = self._variables
         yield item
+        self.has_broken = False  # An exception may have cancelled a break.
         if variables.own[CONTINUE] is not False:
             variables.own[CONTINUE] = variables.has_left = False
         if self._iterable is WHILE:
@@ -218,7 +222,9 @@ class Loop(PlainLoop):
         self._obstacle = self._obstacle or conversion.lessons.unrolled.get(self._place, "")
         if self._obstacle:
             return False
-        if (self._steps is None or self._steps.count is None) and conversion.needs_gradients:
+        if any(not steps_of(x) or length_of(x) != count for x, count in self._lengths):
+            self._obstacle = "it changes the list that it runs over"
+        elif (self._steps is None or self._steps.count is None) and conversion.needs_gradients:
             self._obstacle = "a loop without a bound has no gradient"
         else:
             with listening(False):
@@ -254,7 +260,7 @@ class Loop(PlainLoop):
     def _take_over(self, probe: Recording, has_to: bool) -> Rolling | None:
         site, variables = self._site, self._variables
         self._choose(has_to)
-        aliases.demand_traced(probe.host_arrays)
+        aliases.demand_traced(self._conversion, probe.host_arrays)
         where = line_at(variables, site.line)
         needed = variables.needed(site._replace(live=site.at_continue | site.at_body))
         places = probe.places
@@ -310,6 +316,7 @@ class Loop(PlainLoop):
             conversion.nested_ops = conversion.nested_ops if is_settled else nested
         conversion.trips.pop()
         with on_behalf_of("loop"):
+            rolling.pack()
             if choice:
                 self._review(choice, rolling, size * (self._left or 16))
             rolling.build()
@@ -332,13 +339,14 @@ class Loop(PlainLoop):
         conversion = self._conversion
         demands = conversion.lessons.demands.get(self._place, set())
         for key, form in rolling.forms.items():
-            for outcome in (rolling.starts.get(key), rolling.ends.get(key)):
-                if any(is_converted(x, form.slots[i]) for i, x in form.leaves_of(outcome).items()):
-                    choice.inexact = f"{name_of(rolling.places[key])} changes its type"
+            if not form.is_exact(rolling.starts.get(key), rolling.ends.get(key)):
+                choice.inexact = f"{name_of(rolling.places[key])} changes its type"
         if rolling.has_lists and demands & conversion.lessons.lists.keys():
             choice.inexact = "its counter decides what a list holds"
         if choice.inexact and work <= _SHORT:
             conversion.unroll([self._place], choice.inexact)
+        if choice.inexact and work <= _HOPELESS and rolling.outgrows_64_bits(self._left or _SHORT):
+            conversion.unroll([self._place], "its integers outgrow 64 bits")
         if conversion.lessons.avoids_checks and rolling.has_checks() and work <= _HOPELESS:
             conversion.unroll([self._place], "it would need a run-time check")
         kept = (rolling.places[key] for key in rolling.numbers & rolling.places.keys())
@@ -375,7 +383,6 @@ def _is_steady(probe: Recording, key: Key, end: Outcome, site: Site) -> bool:
         form = Form.of("", [start, end])
     except Disagreement:
         return False
-    pairs = [(x, form.slots[i]) for y in (start, end) for i, x in form.leaves_of(y).items()]
-    owners = (y for x in form.leaves_of(start).values() for y in x.owners)
-    is_written = any(id(x) in probe.journal.before for x in owners)
-    return not is_written and not any(x.is_absent or is_converted(x, slot) for x, slot in pairs)
+    first = form.leaves_of(start).values()
+    is_written = any(id(x) in probe.journal.before for leaf in first for x in leaf.owners)
+    return form.is_exact(start, end) and not is_written and not any(x.is_absent for x in first)

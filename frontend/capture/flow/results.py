@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from edgewise.frontend.capture.flow.lists import TracedList
-from edgewise.frontend.capture.flow.rows import are_numbers, stacked
+from edgewise.frontend.capture.flow.rows import alike, are_numbers
 from edgewise.frontend.core import trees
-from edgewise.frontend.core.operands import PYTHON_DTYPES
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.core.trees import Static, Structure
 
@@ -50,13 +49,8 @@ def _as_columns(items: Any) -> Any:
     if any(x != structure for _, x in flat):
         return list(map(with_columns, items))
     columns = [list(x) for x in zip(*(leaves for leaves, _ in flat), strict=True)]
-    builds = [stacked(x) if _has_one_type(x) else None for x in columns]
+    builds = list(map(alike, columns))
     if not (builds and all(builds)):
         return list(map(with_columns, items))
     layout = structure, tuple(map(are_numbers, columns))
     return Columns(layout, [build() for build in builds if build])
-
-
-def _has_one_type(items: Sequence[Any]) -> bool:
-    found = {PYTHON_DTYPES.get(type(x), getattr(x, "dtype", None)) for x in items}
-    return len(found) == 1 and not any(x is None for x in found)

@@ -19,6 +19,7 @@ from edgewise.frontend.capture.flow.appends import Appended, Tail, tail_length
 from edgewise.frontend.capture.flow.branches import inline_region, line_at
 from edgewise.frontend.capture.flow.changes import Elements, Key, Recording, form_of, key_of
 from edgewise.frontend.capture.flow.forms import SIZE, Form, Leaf, Outcome
+from edgewise.frontend.capture.flow.rehearsal import outgrows_64_bits
 from edgewise.frontend.capture.flow.steps import Steps, as_number
 from edgewise.frontend.capture.flow.swaps import Swaps
 from edgewise.frontend.capture.flow.variables import BREAK, DONE, FLAGS, RETURN, Variable, Variables
@@ -26,6 +27,7 @@ from edgewise.frontend.capture.rewriting.liveness import Site
 from edgewise.frontend.capture.watch import Watch
 from edgewise.frontend.mutation.memory import InMemory, Journal, change
 from edgewise.frontend.mutation.tracer import MutableTracer
+from edgewise.frontend.mutation.views import owner_of
 from edgewise.ir import builder, dims, ops
 from edgewise.ir.builder import Builder
 from edgewise.ir.core import Value
@@ -81,7 +83,7 @@ class Rolling:
         old = self.forms
         self.forms = {k: form_of(self.places[k], xs) for k, xs in self._seen.items() if xs}
         leaves = self._leaves(self.starts)
-        aliases.demand_traced(x.item for x in leaves.values())
+        aliases.demand_traced(self._watch.conversion, (x.item for x in leaves.values()))
         self._aliases.add(leaves, lambda _: True)
         return old.keys() == self.forms.keys() and all(
             x.is_like(old[k]) for k, x in self.forms.items()
@@ -126,8 +128,9 @@ class Rolling:
             if key in self.forms or isinstance(place, Variable):
                 place.write(self._bound[key])
         self._variables.own |= dict.fromkeys(FLAGS, False)
-        self._frozen = len(conversion.frozen)
-        aliases.freeze(conversion, (self._bound[key] for key in self.forms))
+        for key, form in self.forms.items():
+            if form.whole is None:
+                aliases.freeze(conversion, [self._bound[key]])
         self._recording = Recording(self._watch, self._variables, self._site, "in a compiled loop")
         for x, doubt in self.doubted.values():
             change(x, x._held, doubt)
@@ -151,9 +154,9 @@ class Rolling:
         recording, conversion, variables = self._recording, self._watch.conversion, self._variables
         assert recording is not None
         recording.finish()
-        conversion.check_frozen(self._frozen)
+        conversion.check_frozen()
         self._refuse_changed_source(recording)
-        aliases.demand_traced(recording.host_arrays)
+        aliases.demand_traced(self._watch.conversion, recording.host_arrays)
         needed = variables.needed(
             self._site._replace(live=self._site.at_continue | self._site.at_body)
         )
@@ -167,6 +170,8 @@ class Rolling:
         self._take_appends(recording)
         self.has_lists = any(x.is_resized_in(recording.journal) for x, _ in self._longest)
         is_written = any(x._held is not self._held[k] or x._view for k, x in self._params.items())
+        trees = [x.tree for x in self.ends.values()]
+        self._are_ends_shared = aliases.are_shared(trees, [recording.scope])
         if self.appended:
             self._refuse_changed_items(recording, is_written)
         recording.undo()
@@ -179,7 +184,7 @@ class Rolling:
         is_settled = self.carry(places, self.ends)
         self.doubted |= {k: x for k, x in recording.doubted.items() if self._is_outer(x[0])}
         leaves = self._leaves(self.ends)
-        aliases.demand_traced(x.item for x in leaves.values())
+        aliases.demand_traced(self._watch.conversion, (x.item for x in leaves.values()))
         self._aliases.add(leaves, self._is_outer)
         return is_settled and known == (len(self._aliases), len(self.doubted), len(self.places))
 
@@ -191,8 +196,11 @@ class Rolling:
         changed = {*recording.appended, *(id(x.holder) for x in recording.places.values())}
         for x in self._steps.sources if self._steps else ():
             is_resized = type(x) is lists.TracedList and x.is_resized_in(recording.journal)
-            if is_resized or (type(x) is list and id(x) in changed):
-                raise TraceError("this loop changes the list that it runs over", "use while")
+            is_read = type(x) is list or (self._steps and self._steps.reads_ahead)
+            if is_resized or (
+                is_read and id(owner_of(x) if isinstance(x, InMemory) else x) in changed
+            ):
+                raise TraceError("this loop changes what it runs over", "use while, or a copy")
 
     def _take_appends(self, recording: Recording) -> None:
         has_exit = set(self._variables.pending_jumps()) or self._may_not_run
@@ -208,6 +216,12 @@ class Rolling:
 
     def _refuse_changed_items(self, recording: Recording, is_written: bool) -> None:
         """An array in a list would change with a later iteration's write."""
+        items = [item for x in self.appended for item in x.items]
+        ends = [x.tree for k, x in self.ends.items() if k[0] is not Tail]
+        if any(True for x in items for _ in aliases.mutable_in(x)) and aliases.are_shared(
+            items + ends, [recording.scope]
+        ):
+            raise TraceError("it appends a list or a dict that has another name", "append a copy")
         carried = {id(x) for end in self.ends.values() for leaf in end.leaves for x in leaf.owners}
         carried |= set(map(id, self._params.values()))
         for x in (x for items in self.appended for leaf in items.leaves for x in leaf.owners):
@@ -218,15 +232,27 @@ class Rolling:
         regions = (x.walk() for op in self.region.ops for x in op.regions.values())
         return any(op.kind is ops.check for op in itertools.chain(self.region.ops, *regions))
 
-    def build(self) -> None:
-        """Puts the op after the pass that has settled, and its results into the variables."""
-        forms, steps = self.forms.items(), self._steps
+    def pack(self) -> None:
+        """After the pass that has settled: the values that go into the loop, and out of its body."""
+        forms = self.forms.items()
         start = [x for key, form in forms for x in form.packed(self.starts.get(key))]
         with self.region:
             state = [x for key, form in forms for x in form.packed(self.ends.get(key))]
             outputs = [x for items in self.appended for x in items.outputs()]
             state = [self._counter + 1, *state] if self._counter else state
         start = [as_number(self._first), *start] if self._counter else start
+        self._packed = start, state, outputs
+
+    def outgrows_64_bits(self, count: int) -> bool:
+        (start, state, _), region = self._packed, self.region
+        starts = dict(zip(region.params, start, strict=True))
+        starts |= {inner: outer for outer, inner in region.captures.items()}
+        nexts = dict(zip(region.params, map(region.local, state), strict=True))
+        return outgrows_64_bits(region.ops, starts, nexts, count)
+
+    def build(self) -> None:
+        """Puts in the op, and its results into the variables."""
+        (start, state, outputs), steps = self._packed, self._steps
         swaps = Swaps(
             self._leaves(self.starts), self._params, self._leaves(self.ends), self._aliases
         )
@@ -258,9 +284,10 @@ class Rolling:
             self._watch.conversion.has_rows = True
             own, stacks = ops.split(stacks, len(items.leaves))
             items.extend(own, self._steps.count - self._first)  # type: ignore[union-attr, operator]
-        if self._may_not_run:
-            old = [x.tree for x in self.starts.values() if list(aliases.mutable_in(x.tree))]
-            aliases.freeze(self._watch.conversion, old and [*old, *self._bound.values()])
+        for key in (key for key, form in self.forms.items() if form.whole is None):
+            old = [self.ends[key].tree] if self._are_ends_shared and key in self.ends else []
+            old += [self.starts[key].tree] if self._may_not_run and key in self.starts else []
+            aliases.freeze(self._watch.conversion, old and [*old, self._bound[key]])
         if self._exits == [RETURN] and (self._steps is None or self._steps.count is None):
             self._variables.own[RETURN] = self._variables.has_left = True
         return arrays

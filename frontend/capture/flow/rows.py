@@ -76,13 +76,21 @@ def stacked(items: Any) -> Callable[[], MutableTracer] | None:
     return (lambda: _joined(runs)) if len(shapes) == 1 else None
 
 
+def alike(items: Any) -> Callable[[], MutableTracer] | None:
+    """`stacked`, if each item would act the same as a row of that array."""
+    if not (build := stacked(items)) or type(items[-1]) is not MutableTracer:
+        return None
+    found = {PYTHON_DTYPES.get(type(x), getattr(x, "dtype", None)) for x in items}
+    return build if len(found) == 1 and not any(x is None for x in found) else None
+
+
 def are_numbers(items: Sequence[Any]) -> bool:
     """Whether all are Python's."""
     return all(type(x) in PYTHON_DTYPES or getattr(x, "_weak", False) for x in items)
 
 
 def row_at(items: Sequence[Any], index: Tracer) -> Any:
-    """For a list that can be `stacked`."""
+    """For items that are `alike`."""
     build: Any = stacked(items)
     stack = build()
     stack._lent = "the item of a list that a traced index picks"

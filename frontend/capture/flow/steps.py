@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from edgewise.frontend.capture.flow.lists import TracedList
-from edgewise.frontend.capture.flow.rows import row_at, stacked
+from edgewise.frontend.capture.flow.rows import alike, row_at
 from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.operands import value
 from edgewise.frontend.core.table import table
@@ -34,6 +34,8 @@ class Steps(NamedTuple):
     plain: Callable[[], Iterable[Any]]
     """Python's own."""
     sources: tuple[Any, ...] = ()
+    reads_ahead: bool = False
+    """Whether Python holds an item from the step before, which a write would not reach."""
 
     @property
     def depends_on_data(self) -> bool:
@@ -78,7 +80,7 @@ def steps_of(x: Any) -> Steps | None:
         return _over(x, len(x), lambda i: on_host(x)[i])
     if type(x) in (list, tuple) and x and set(map(type, x)) in ({int}, {float}, {bool}):
         return _over(x, len(x), functools.partial(conversions.item_of, x))
-    if stacked(x) and type(x[-1]) is MutableTracer:
+    if alike(x):
         return _over(x, len(x), functools.partial(row_at, x))
     return None
 
@@ -87,6 +89,10 @@ class Finite(NamedTuple):
     """An iterator that only Python can run, but that ends, and that nothing else refers to."""
 
     plain: Callable[[], Iterable[Any]]
+
+
+def length_of(items: Any) -> Dim:
+    return items.length if type(items) is TracedList else len(items)
 
 
 def plain(x: Any) -> Any:
@@ -168,14 +174,15 @@ def _zip(own: Callable[[], Any], *iterables: Any, strict: bool = False) -> Steps
     elif counts:
         count = functools.reduce(dims.minimum, counts)  # type: ignore[arg-type]
     sources = tuple(source for x in parts for source in x.sources)
-    return Steps(count, lambda counter: tuple(x.item(counter) for x in parts), own, sources)
+    ahead = any(x.reads_ahead for x in parts)
+    return Steps(count, lambda k: tuple(x.item(k) for x in parts), own, sources, ahead)
 
 
 def _pairwise(own: Callable[[], Any], iterable: Any) -> Steps | None:
     if (inner := steps_of(iterable)) is None or not isinstance(inner.count, int):
         return None
     count = max(inner.count - 1, 0)
-    return Steps(count, lambda k: (inner.item(k), inner.item(k + 1)), own, inner.sources)
+    return Steps(count, lambda k: (inner.item(k), inner.item(k + 1)), own, inner.sources, True)
 
 
 def _reversed(own: Callable[[], Any], sequence: Any) -> Steps | None:

@@ -9,7 +9,7 @@ So Python still skips what it would skip, and with a traced test the hooks have 
 import ast
 from typing import Any
 
-from edgewise.frontend.capture.rewriting.liveness import Site, mentioned, within
+from edgewise.frontend.capture.rewriting.liveness import Site, mentioned, name_called, within
 from edgewise.frontend.capture.rewriting.nodes import constant, hook, method, placed, then_called
 from edgewise.frontend.capture.rewriting.values import COMPARISONS, WithHooks, depth_of
 
@@ -94,10 +94,7 @@ class WithChoices(WithHooks):
 
     def _steps(self, node: ast.expr) -> ast.expr:
         """What a loop runs over. `range` and its kin are called only if Python has to run it."""
-        name = isinstance(node, ast.Call) and getattr(
-            node.func, "id", getattr(node.func, "attr", "")
-        )
-        if not isinstance(node, ast.Call) or name not in _SEQUENCES:
+        if not isinstance(node, ast.Call) or name_called(node) not in _SEQUENCES:
             return self.visit(node)
         prepared = hook("sequence", self.visit(node.func), *map(self._steps, node.args), at=node)
         prepared.keywords = list(map(self.visit, node.keywords))

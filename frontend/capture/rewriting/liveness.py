@@ -7,7 +7,8 @@ from typing import NamedTuple
 Names = frozenset[str]
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
-_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_PASSING = {"errstate", "printoptions", "catch_warnings", "nullcontext", "open"}
+_CONSUMING = {"sum", "min", "max", "any", "all", "list", "tuple", "set", "dict", "sorted", "fsum"}
 
 
 class Site(NamedTuple):
@@ -34,6 +35,16 @@ def within(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
         yield node
         if not isinstance(node, _SCOPES):
             pending += ast.iter_child_nodes(node)
+
+
+def name_called(call: ast.Call) -> str:
+    return getattr(call.func, "id", getattr(call.func, "attr", ""))
+
+
+def may_swallow(node: ast.With) -> bool:
+    """Whether it may end an exception. Those that numerical code is usually in do not."""
+    managers = (x.context_expr for x in node.items)
+    return not all(isinstance(x, ast.Call) and name_called(x) in _PASSING for x in managers)
 
 
 def mentioned(*nodes: ast.AST) -> Names:
@@ -81,7 +92,8 @@ def _replaced(*targets: ast.expr) -> set[str]:
 
 def _captured(parts: Sequence[ast.AST]) -> Names:
     """What inner functions and generators may read at any time."""
-    consumed = {x for call in parts if isinstance(call, ast.Call) for x in call.args}
+    calls = (x for x in parts if isinstance(x, ast.Call) and name_called(x) in _CONSUMING)
+    consumed = {x for call in calls for x in call.args}
     found: set[str] = set()
     for x in parts:
         if isinstance(x, ast.GeneratorExp) and x not in consumed:
@@ -149,6 +161,8 @@ class Liveness:
             case ast.For() | ast.While():
                 return self._loop(node, live, jumps)
             case ast.With(items, body):
+                if may_swallow(node):
+                    jumps = jumps._replace(at_raise=jumps.at_raise | live)
                 return _read(*items) | self._block(body, live, jumps)
             case ast.Try() | ast.TryStar() | ast.Match():
                 everything = _read(node).union(live, *jumps)

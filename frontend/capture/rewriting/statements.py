@@ -15,6 +15,7 @@ from edgewise.frontend.capture.rewriting.liveness import (
     Site,
     blocks_of,
     last_lines,
+    may_swallow,
     mentioned,
     within,
 )
@@ -74,7 +75,7 @@ def _blocks(body: Sequence[ast.stmt]) -> int:
     """How deep the rewritten statements may nest their blocks."""
 
     def own(x: ast.stmt) -> int:
-        return 1 if isinstance(x, ast.If | ast.Match) else max(3, len(getattr(x, "items", ())))
+        return 1 if isinstance(x, ast.If | ast.Match) else max(3, len(getattr(x, "items", ())) + 1)
 
     deepest, is_guarded = 1, False
     for x in body:
@@ -232,7 +233,8 @@ class WithFlow(WithChoices):
         return super().statements(body) if self._liveness is None else self._block(body)
 
     def visit_With(self, node: ast.With) -> Any:
-        node.items, node.body = list(map(self.visit, node.items)), self.statements(node.body)
+        items = [ast.withitem(hook("trying", at=node))] if may_swallow(node) else []
+        node.items, node.body = [*map(self.visit, node.items), *items], self.statements(node.body)
         return node
 
     def visit_Try(self, node: ast.Try) -> Any:

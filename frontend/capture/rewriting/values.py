@@ -147,4 +147,6 @@ class WithHooks(ast.NodeTransformer):
             node.value = hook("having", node.value, node.attr)
         elif node.attr in ("flat", "real", "imag") and isinstance(node.ctx, ast.Store):
             node.value = hook("used", node.value)  # This writes into an array.
+        elif node.attr in ("shape", "dtype", "strides") and isinstance(node.ctx, ast.Store):
+            node.value = hook("retyped", node.value)
         return node
