@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from edgewise.frontend.capture import facts, python_numbers, text_calls, type_tests
+from edgewise.frontend.capture.flow.choosing import best_by_key
 from edgewise.frontend.capture.flow.comprehensions import FOLDS
 from edgewise.frontend.capture.kinds import CACHED, Kind, kind_of
 from edgewise.frontend.capture.numpy_calls import TRACED, call_numpy
@@ -135,11 +136,19 @@ class Interceptor:
             return lambda inner, *rest, **more: fn(
                 self.adapted(inner, for_python=True), *rest, **more
             )
+        if _is_among(fn, (min, max)) and _has_key(args, kwargs):
+            twin = with_hooks(best_by_key, self._hooks)  # type: ignore[arg-type]
+            return lambda *items, **more: twin(fn, items if items[1:] else items[0], **more)
         _note_use(watch, fn, owner, args, given)
         if _is_among(fn, _TRACED_FORMS) and not kwargs:
             is_needed = fn in (min, max, *FOLDS) or any(issubclass(type(x), TRACED) for x in args)
             return functools.partial(_call_python, fn) if is_needed else fn
         return functools.partial(_call_cached, watch, fn) if type(fn) is CACHED else fn
+
+
+def _has_key(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    options = {"key", "default"} if len(args) == 1 else {"key"}
+    return bool(args) and callable(kwargs.get("key")) and kwargs.keys() <= options
 
 
 def _id(watch: Watch, x: Any, /) -> int:

@@ -13,6 +13,7 @@ import numpy as np
 
 from edgewise.frontend.capture.flow.comprehensions import extreme
 from edgewise.frontend.capture.flow.lists import TracedList, with_arrays
+from edgewise.frontend.capture.watch import current_watch
 from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.operands import (
     dtype_of,
@@ -85,6 +86,9 @@ def _extreme(fn: Any, *args: Any) -> Any:
         if not any(isinstance(y, Tracer) for y in (x, best)) and not holds_arrays([x, best]):
             best = fn(best, x)
             continue
+        if len({(is_weak(y), dtype_of(y)) for y in pair}) > 1 and (watch := current_watch()):
+            traced = (y._value for y in pair if isinstance(y, Tracer))
+            watch.conversion.note_inexact(traced, "a number changes its type")
         if all(dtype_of(y) == dtypes.i64 and not shape_of(y) for y in pair):
             best = (np.maximum if fn is max else np.minimum)(*pair)  # This shows its range.
         else:

@@ -5,13 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from edgewise.frontend.capture.facts import NUMBERS
 from edgewise.frontend.capture.flow.lists import TracedList
 from edgewise.frontend.capture.watch import current_watch
 from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.origins import library_of
 from edgewise.frontend.mutation.tracer import MutableTracer
+from edgewise.ir import ops
 from edgewise.ir.dims import Symbolic
 from edgewise.ir.errors import TraceError
+
+_NUMBERS = NUMBERS - {bool, bytes, type(None), type(...)}
+_CHOOSING = (ops.cond, ops.scan, ops.while_)
 
 
 def _real_class(x: Any) -> type | None:
@@ -89,7 +94,8 @@ def is_same(a: Any, b: Any) -> Any:
             continue
         if x._weak and x._stands_for is bool and bool in (type(y), _real_class(y)):
             return x == y
-        is_number = x._weak and (type(y) is x._stands_for or getattr(y, "_weak", False))
+        is_chosen = x._is_scalar and (x._weak or x._held.op is None or x._held.op.kind in _CHOOSING)
+        is_number = is_chosen and (type(y) in _NUMBERS or _real_class(y) in _NUMBERS)
         if (
             is_number
             or any(y is z for z in x._sharers)

@@ -36,7 +36,7 @@ from edgewise.frontend.core.observer import Observer, listening, watching
 from edgewise.frontend.core.origins import library_at, line_in_users_code
 from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import current
-from edgewise.ir.core import Op, Trait, Value
+from edgewise.ir.core import Op, Trait
 from edgewise.ir.errors import TraceError
 from edgewise.ir.location import line_of
 
@@ -286,9 +286,6 @@ class Watch(Observer):
         with listening(False):
             self.uses.iterated(x, depth)
 
-    def may_outgrow(self, *numbers: Value) -> None:
-        self.conversion.note_inexact(numbers, "its integers may outgrow 64 bits")
-
     @contextlib.contextmanager
     def differentiating(self) -> Iterator[None]:
         outer, self.conversion.needs_gradients = self.conversion.needs_gradients, True
@@ -300,7 +297,7 @@ class Watch(Observer):
     def add_scope(self, scope: Outside, frame: FrameType) -> None:
         """For a part of the function that runs in this frame."""
         self.scopes.append(scope)
-        for code in (frame.f_code, *lookups(frame.f_code).inner):
+        for code in () if library_at(frame) else (frame.f_code, *lookups(frame.f_code).inner):
             if code is frame.f_code or code.co_name in (*_RETURN_TO_THEIR_FUNCTION, "<genexpr>"):
                 self._learn(code, frame.f_globals, [scope])
 

@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.ir.core import Value
-
 
 class Observer:
     def listen(self, on: bool) -> bool:
@@ -42,9 +40,6 @@ class Observer:
     def differentiating(self) -> Iterator[None]:
         """A block traces a function whose gradient will be taken."""
         yield
-
-    def may_outgrow(self, *numbers: Value) -> None:
-        """Python's integers of these values might do what traced ones are refused."""
 
     def text(self, x: Any, field: str, caller: FrameType) -> str | None:
         """What stands for `format` of a traced value, with `field` as in "{0!r:>8}"."""

@@ -4,7 +4,6 @@ from typing import Any
 
 from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import traceable
-from edgewise.frontend.core.observer import watching
 from edgewise.frontend.core.operands import dtype_of, operand, value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy.elementwise.floats import copysign
@@ -100,7 +99,6 @@ def _require_64_bits(name: str, a: Any, b: Any, result: Value) -> None:
     ):
         return
     x, y = (value(side, dtypes.f64) for side in (a, b))
-    watching.observer.may_outgrow(x, y)
     rough = x * ops.pow_(2.0, y) if name == "lshift" else _GROWING[name](x, y)
     ok = ~(ops.abs_(rough) >= float(LARGEST))
     _require(ok, "DTypeError", "a traced Python integer grows too large for 64 bits")

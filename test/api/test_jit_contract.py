@@ -195,14 +195,14 @@ def test_a_tracer_is_refused_after_its_trace(use):
 
 def test_branching_is_refused_at_the_users_line():
     def branch(scores):
-        return max(["low", "high"], key=lambda name: scores[len(name) - 3])
+        return sorted(scores)
 
     with pytest.raises(ew.TraceError) as caught:
         ew.jit(branch)(np.ones(3))
     first, source, hint = str(caught.value).splitlines()
     assert f"test_jit_contract.py:{inspect.getsourcelines(branch)[1] + 1}: cannot branch" in first
     assert "depends on scores" in first
-    assert source.startswith("    return max(") and hint.startswith("hint: use where")
+    assert source == "    return sorted(scores)" and hint.startswith("hint: use where")
 
 
 def test_an_error_in_the_users_function_leaves_no_trace_open():

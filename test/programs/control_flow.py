@@ -542,7 +542,82 @@ def shrinks_an_array(x, k):
     return kept
 
 
+@rolled
+def chooses_by_a_key(x, k):
+    nearest = min(range(40), key=lambda i: abs(mix(x[i], k[i])))
+    return nearest, max([(1, x[0]), (2, x[1])], key=lambda pair: pair[1])
+
+
+@rolled
+def stops_at_the_first(x, k):
+    seen = np.zeros(40)
+
+    def is_large(i):
+        seen[i] = 1
+        return x[i] > 1
+
+    return any(is_large(i) for i in itertools.count() if k[i] > 0), seen
+
+
+@rolled
+def tells_its_first_step(x, k):
+    total = 0
+    for v in x:
+        total += mix(v, 2 if isinstance(total, int) else 3)
+    return total
+
+
 # Loops that only Python can run
+
+
+@unrolled
+def appends_the_same_dict(x, k):
+    latest, history = {}, []
+    for v in x:
+        latest["v"] = mix(v, v)
+        history.append(latest)
+    return history[20]["v"]
+
+
+@unrolled
+def sums_one_buffer(x, k):
+    buffer = np.zeros(2)
+
+    def filled(v):
+        buffer[:] = mix(v, v)
+        return buffer
+
+    return sum(filled(v) for v in x)
+
+
+@unrolled
+def a_list_of_two_types(x, k):
+    ys = [0]
+    for v in k.astype(np.uint8):
+        ys.append(v * 20 + v * 3 + v * 5 + v * 7)
+    return np.array([v * 20 + v * 3 + v * 5 + v * 7 for v in ys]), max(ys)
+
+
+@unrolled
+def writes_ahead_of_pairwise(x, k):
+    for i, (a, b) in enumerate(itertools.pairwise(x)):
+        x[i + 1] = mix(a, b)
+
+
+@unrolled
+def leaves_a_generator(x, k):
+    scale = [1]
+
+    def scaled():
+        scale[0] = 10
+        try:
+            yield
+        finally:
+            scale[0] = 1
+
+    for _ in scaled():
+        break
+    return x * scale[0]
 
 
 @unrolled

@@ -12,13 +12,14 @@ from edgewise.frontend.capture.facts import MISSING, Place
 from edgewise.frontend.capture.flow import aliases, lists
 from edgewise.frontend.capture.flow.aliases import Aliases, Position
 from edgewise.frontend.capture.flow.changes import Key, Recording, form_of
-from edgewise.frontend.capture.flow.forms import Outcome, is_converted
+from edgewise.frontend.capture.flow.forms import Outcome
 from edgewise.frontend.capture.flow.raising import Failure, as_failure
 from edgewise.frontend.capture.flow.variables import RESULT, Variable, Variables
 from edgewise.frontend.capture.rewriting.liveness import Site
 from edgewise.frontend.capture.watch import Watch
 from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.operands import value
+from edgewise.frontend.core.origins import library_at
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation.foreign import ForeignTracer
 from edgewise.frontend.mutation.memory import InMemory, change
@@ -30,7 +31,7 @@ from edgewise.ir.context import context
 from edgewise.ir.core import Value
 from edgewise.ir.dims import Symbolic
 from edgewise.ir.errors import ShapeError, TraceError
-from edgewise.ir.location import Location, line_of
+from edgewise.ir.location import Location, line_of, user_location
 from edgewise.ir.ops.control import PREDICATE, siblings
 from edgewise.ir.parser import MAX_NESTING
 
@@ -69,7 +70,8 @@ def inline_region() -> Builder:
 
 
 def line_at(variables: Variables, line: int) -> Location:
-    return line_of(variables.frame.f_code.co_filename, line)
+    frame = variables.frame
+    return (library_at(frame) and user_location()) or line_of(frame.f_code.co_filename, line)
 
 
 class _Side:
@@ -83,7 +85,7 @@ class _Side:
 
     def outcome(self, place: Place) -> Outcome:
         line = self._lines.get(place.key) if isinstance(place, Variable) else None
-        return Outcome(place.now(), line_of(self._line.file, line) if line else self._line)
+        return Outcome(place.now(), line_at(place.holder, line) if line else self._line)
 
     def needs(self, place: Place) -> bool:
         return not self.failure and (not isinstance(place, Variable) or place.key in self.needed)
@@ -194,7 +196,7 @@ class Branch:
             leaves = {(k, i): x for k in found for i, x in forms[k].leaves_of(found[k]).items()}
             aliases.demand_traced(self._watch.conversion, (x.item for x in leaves.values()))
             shared.add(leaves, side.recording.journal.is_older)
-            if any(is_converted(x, forms[k].slots[i]) for (k, i), x in leaves.items()):
+            if not all(forms[key].is_exact(x) for key, x in found.items()):
                 self._watch.conversion.note_inexact([self._test], "a number changes its type")
             with side.region:
                 packed.append([x for k, form in forms.items() for x in form.packed(found.get(k))])

@@ -126,7 +126,11 @@ class Recording:
     def finish(self) -> None:
         self.stop()
         self.effect = next(iter(self.scope.effects), None)
-        self._changed = [x for x in self.scope.changed() if not fills_a_cache(x)]
+        self._changed = [
+            x
+            for x in self.scope.changed()
+            if not (x.holder in self._watch.outside and fills_a_cache(x))
+        ]
         found: list[Place] = [x for x in self._named if not x.holds()]
         found += (place for fact in self._changed for place in self._sorted_out(fact))
         for x, held, view in self.journal.before.values():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import reprlib
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -147,6 +148,8 @@ class Slot(NamedTuple):
             return [ops.splat(0, type) for type in self.types]
         if leaf.type.dtype.kind in "iu" and self.weak and self.type.dtype.kind == "f":
             _require_exact(self.name, leaf.data)
+        if type(leaf.item) is float and _overflows(leaf.item, self.type.dtype):
+            raise _disagreement(self.name, leaf, f"{self.type} elsewhere")
         x = value(leaf.data, self.type.dtype)
         parts = [sizes.to_bounds(x, self.type.shape)] if self.varying else [x]
         parts += (ops.dim(size=x.shape[axis]) for axis in self.varying)
@@ -193,11 +196,14 @@ def _common_shape(name: str, leaves: Sequence[Leaf]) -> tuple[dims.Shape, tuple[
     return tuple(shape), tuple(varying)
 
 
-def is_converted(leaf: Leaf, slot: Slot) -> bool:
+def _is_converted(leaf: Leaf, slot: Slot) -> bool:
     """Whether a value would act otherwise in the slot's type."""
-    if leaf.data is None or leaf.type.dtype == slot.type.dtype:
-        return False
-    return not (leaf.weak and slot.type.dtype == dtypes.f64)
+    return leaf.data is not None and (leaf.weak, leaf.type.dtype) != (slot.weak, slot.type.dtype)
+
+
+def _overflows(number: float, dtype: dtypes.DType) -> bool:
+    with np.errstate(over="ignore"):
+        return math.isfinite(number) and not np.isfinite(np.array(number).astype(dtype))
 
 
 def _require_exact(name: str, x: Any) -> None:
@@ -244,15 +250,10 @@ class Form(NamedTuple):
     def leaves_of(self, outcome: Outcome | None) -> dict[int, Leaf]:
         return {i: _leaf_at(outcome, i) for i in self.slots} if outcome else {}
 
-    def is_exact(self, start: Outcome | None, end: Outcome | None) -> bool:
-        """Whether a loop that carries this form acts as Python's, and leaves the same type."""
-        first, last = (
-            [(x, self.slots[i]) for i, x in self.leaves_of(y).items()] for y in (start, end)
-        )
-        is_lost = any(
-            x.data is not None and (x.weak, x.type.dtype) != (y.weak, y.type.dtype) for x, y in last
-        )
-        return not is_lost and not any(is_converted(*x) for x in first)
+    def is_exact(self, *outcomes: Outcome | None) -> bool:
+        """Whether they all have this form's types already."""
+        leaves = (pair for outcome in outcomes for pair in self.leaves_of(outcome).items())
+        return not any(_is_converted(x, self.slots[i]) for i, x in leaves)
 
     def packed(self, outcome: Outcome | None) -> list[Value]:
         leaves = self.leaves_of(outcome)

@@ -345,10 +345,11 @@ class Loop(PlainLoop):
             choice.inexact = "its counter decides what a list holds"
         if choice.inexact and work <= _SHORT:
             conversion.unroll([self._place], choice.inexact)
-        if choice.inexact and work <= _HOPELESS and rolling.outgrows_64_bits(self._left or _SHORT):
-            conversion.unroll([self._place], "its integers outgrow 64 bits")
-        if conversion.lessons.avoids_checks and rolling.has_checks() and work <= _HOPELESS:
-            conversion.unroll([self._place], "it would need a run-time check")
+        if work <= _HOPELESS and rolling.has_checks():
+            if conversion.lessons.avoids_checks:
+                conversion.unroll([self._place], "it would need a run-time check")
+            if rolling.fails_without_data(self._left or _SHORT):
+                conversion.unroll([self._place], "one of its numbers does not fit in 64 bits")
         kept = (rolling.places[key] for key in rolling.numbers & rolling.places.keys())
         has_numbers = any(not isinstance(x, Variable) or x.key in self._site.live for x in kept)
         may_hinder = (

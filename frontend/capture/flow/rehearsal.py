@@ -1,4 +1,4 @@
-"""Runs the part of a loop's body that needs no data, to see whether its integers still fit.
+"""Runs the part of a loop's body that needs no data, to see whether its numbers still fit.
 
 Python's integers have no limit, and traced ones have 64 bits. A factorial or a hash outgrows those
 within a few dozen steps, and its loop is then left to Python.
@@ -10,10 +10,11 @@ import numpy as np
 
 from edgewise.ir import dims, ops
 from edgewise.ir.core import Op, Value
-from edgewise.ir.errors import DTypeError
+from edgewise.ir.errors import DTypeError, NumericsError
 from edgewise.ir.interpreter import evaluate
 
-_STEPS = 100
+_STEPS = 256
+_OF_NUMBERS = ("DTypeError", "NumericsError")
 
 Known = dict[Value, np.ndarray]
 
@@ -27,6 +28,8 @@ def _run(body: Sequence[Op], known: Known) -> Known:
             known |= found if given[0] is not None else {}
         elif op.kind is ops.call:
             known |= _call(op, "body", given)
+        elif op.kind is ops.while_ or (op.kind is ops.scan and not op.attrs["scanned"]):
+            _call(op, "body", given)  # Its first step. Its own rehearsal has seen more.
         elif _needs_nothing_else(op) and not any(x is None for x in given):
             known.update(zip(op.results, evaluate(op, given, {}), strict=True))  # type: ignore[arg-type]
     return known
@@ -39,7 +42,7 @@ def _side(test: np.ndarray) -> str:
 def _needs_nothing_else(op: Op) -> bool:
     is_named = any(isinstance(x, dims.Symbolic) for x in op.attrs.values())
     if op.kind is ops.check:
-        return op.attrs["error"] == "DTypeError"
+        return op.attrs["error"] in _OF_NUMBERS
     return not (op.regions or op.has_effect or is_named or any(x.rank for x in op.results))
 
 
@@ -50,7 +53,7 @@ def _call(op: Op, name: str, given: Sequence[np.ndarray | None]) -> Known:
     return {x: inner[y] for x, y in zip(op.results, region.results, strict=True) if y in inner}
 
 
-def outgrows_64_bits(
+def fails_without_data(
     body: Sequence[Op], starts: Mapping[Value, Value], nexts: Mapping[Value, Value], count: int
 ) -> bool:
     """`starts` has a value from outside for each parameter, and `nexts` one for the carried."""
@@ -60,6 +63,6 @@ def outgrows_64_bits(
         for _ in range(min(count, _STEPS)):
             after = _run(body, known)
             known = {x: after[y] for x in starts if (y := nexts.get(x, x)) in after}
-    except DTypeError:
+    except (DTypeError, NumericsError):
         return True
     return False

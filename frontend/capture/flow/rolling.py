@@ -19,7 +19,7 @@ from edgewise.frontend.capture.flow.appends import Appended, Tail, tail_length
 from edgewise.frontend.capture.flow.branches import inline_region, line_at
 from edgewise.frontend.capture.flow.changes import Elements, Key, Recording, form_of, key_of
 from edgewise.frontend.capture.flow.forms import SIZE, Form, Leaf, Outcome
-from edgewise.frontend.capture.flow.rehearsal import outgrows_64_bits
+from edgewise.frontend.capture.flow.rehearsal import fails_without_data
 from edgewise.frontend.capture.flow.steps import Steps, as_number
 from edgewise.frontend.capture.flow.swaps import Swaps
 from edgewise.frontend.capture.flow.variables import BREAK, DONE, FLAGS, RETURN, Variable, Variables
@@ -233,7 +233,7 @@ class Rolling:
         return any(op.kind is ops.check for op in itertools.chain(self.region.ops, *regions))
 
     def pack(self) -> None:
-        """After the pass that has settled: the values that go into the loop, and out of its body."""
+        """After the pass that has settled: what goes into the loop, and out of its body."""
         forms = self.forms.items()
         start = [x for key, form in forms for x in form.packed(self.starts.get(key))]
         with self.region:
@@ -243,12 +243,12 @@ class Rolling:
         start = [as_number(self._first), *start] if self._counter else start
         self._packed = start, state, outputs
 
-    def outgrows_64_bits(self, count: int) -> bool:
+    def fails_without_data(self, count: int) -> bool:
         (start, state, _), region = self._packed, self.region
         starts = dict(zip(region.params, start, strict=True))
         starts |= {inner: outer for outer, inner in region.captures.items()}
         nexts = dict(zip(region.params, map(region.local, state), strict=True))
-        return outgrows_64_bits(region.ops, starts, nexts, count)
+        return fails_without_data(region.ops, starts, nexts, count)
 
     def build(self) -> None:
         """Puts in the op, and its results into the variables."""

@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from edgewise.frontend.capture.facts import CONTAINERS
 from edgewise.frontend.capture.flow.lists import TracedList
 from edgewise.frontend.capture.flow.rows import alike, row_at
 from edgewise.frontend.core.dispatch import on_behalf_of
@@ -22,6 +23,9 @@ from edgewise.frontend.numpy.indexing.analysis import known_range
 from edgewise.ir import builder, dims, dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.ir.dims import Dim, Symbolic
+
+_FINITE = {*CONTAINERS, range, str, np.ndarray, MutableTracer, TracedList}
+_FINITE |= set(map(type, ({}.keys(), {}.values(), {}.items())))
 
 Count = Dim | Value | None
 """None for no end."""
@@ -101,7 +105,7 @@ def plain(x: Any) -> Any:
 
 def is_finite(x: Any) -> bool:
     """Whether it does no harm to take all of its items."""
-    return x.count is not None if type(x) is Steps else isinstance(x, Collection)
+    return x.count is not None if type(x) is Steps else type(x) in (*_FINITE, Finite)
 
 
 def _integer(x: Any) -> Dim | Value | None:
