@@ -99,8 +99,7 @@ class Conversion:
         """The trace has failed. It starts again if Python's own loops might get further."""
         if self.choices:
             self.unroll([self.choices[-1].place], reason_in(error))
-        is_shape = bool(self.lists) and isinstance(error, ShapeError)
-        if self.suspects and (is_shape or isinstance(error, TraceError)):
+        if self.suspects and isinstance(error, TypeError | AttributeError | ShapeError):
             self.unroll(self.suspects, f"later code needs its results: {reason_in(error)}")
 
     def note_inexact(self, values: Iterable[Value], reason: str) -> None:

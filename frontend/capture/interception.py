@@ -117,7 +117,8 @@ class Interceptor:
             return writer
         if home in ("numpy", "pandas") and _reads_clock(fn, args):
             watch.did("reads the clock", can_repeat=True)
-        if not (_is_among(fn, [str]) or _keeps_text(fn, owner)):
+        is_error = issubclass(type(fn), type) and issubclass(fn, BaseException)
+        if not (is_error or _is_among(fn, [str]) or _keeps_text(fn, owner)):
             for x in (owner, *given):
                 watch.printer.refuse_markers(x)
         if fn is id:

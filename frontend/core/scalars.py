@@ -26,14 +26,15 @@ def _item(x: ArrayLike, kind: type | None) -> Tracer:
         1,
         lambda: ShapeError(f"{v.type} is not a single number", "index it, or reduce it"),
     )
+    v = ops.reshaped(v, ())
     if kind in (int, float) and v.dtype in dtypes.COMPLEX:
         raise DTypeError(f"{v.type} is not a real number", "take its real part or its abs")
     dtype = PYTHON_DTYPES[kind] if kind else list(PYTHON_DTYPES.values())[kind_rank(v.dtype)]
     if dtype == dtypes.i64 and v.dtype == dtypes.u64:
         message = "this u64 does not fit the 64 signed bits of a traced Python integer"
-        ops.check.many(ops.all_(v < 2**63), error="DTypeError", message=message)
+        ops.check.many(v < 2**63, error="DTypeError", message=message)
     if dtype == dtypes.i64 and v.dtype in dtypes.FLOAT:
         message = "cannot make a Python integer of NaN, an infinity or a number past 64 bits"
-        fits = ops.all_(ops.abs_(ops.cast(v, dtypes.f64)) < 2.0**63)
+        fits = ops.abs_(ops.cast(v, dtypes.f64)) < 2.0**63
         ops.check.many(fits, error="NumericsError", message=message, hint="astype saturates")
-    return Tracer(value(Tracer(ops.reshaped(v, ())), dtype))
+    return Tracer(value(Tracer(v), dtype))

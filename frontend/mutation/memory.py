@@ -43,8 +43,8 @@ class InMemory(Tracer):
     """After a write, to it or to what it is a view of, it stands for another value."""
 
     __slots__ = (
-        "_born", "_callers", "_contiguous", "_home", "_is_scalar", "_lent", "_sharers", "_unsure",
-        "_view",
+        "_born", "_callers", "_contiguous", "_home", "_is_pythons", "_is_scalar", "_lent",
+        "_sharers", "_unsure", "_view",
     )  # fmt: skip
 
     def __init__(self, value: Value, weak: bool = False, *, lent: str = "") -> None:
@@ -58,6 +58,8 @@ class InMemory(Tracer):
         self._sharers: tuple[InMemory, ...] = ()
         """The arrays that it may or may not be, since a traced branch or a loop decides."""
         self._unsure: Unsure | None = None
+        self._is_pythons: Value | None = None
+        """For a narrow integer that is a Python number on some paths: whether this is one."""
         self._view: Source | None = None
         self._is_scalar = value.rank == 0
         self._contiguous = value.rank <= 1 or bool(lent)

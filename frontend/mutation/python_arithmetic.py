@@ -1,11 +1,15 @@
 """Where arithmetic on traced Python numbers differs from NumPy's, raises or outgrows 64 bits."""
 
+import functools
+import operator
+from collections.abc import Sequence
 from typing import Any
 
 from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import dtype_of, operand, value
 from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.mutation.memory import InMemory
 from edgewise.frontend.numpy.elementwise.floats import copysign
 from edgewise.frontend.numpy.indexing.analysis import known_range
 from edgewise.ir import dims, dtypes, ops
@@ -13,6 +17,7 @@ from edgewise.ir.builder import current
 from edgewise.ir.constraints import require_at_least
 from edgewise.ir.core import Value
 from edgewise.ir.errors import NumericsError, TraceError
+from edgewise.ir.ops.control import PREDICATE
 
 LARGEST = 2**62
 """An argument from here on is static, and a result is refused. So a small step needs no check."""
@@ -54,6 +59,32 @@ def check(name: str, left: Any, right: Any, result: Tracer) -> None:
         require_real("a power", [value(x, dtypes.f64) for x in (a, b)], result._value)
     elif result.dtype == dtypes.i64 and (name in _GROWING or name == "lshift"):
         _require_64_bits(name, a, b, result._value)
+
+
+def can_wrap(dtype: dtypes.DType) -> bool:
+    return dtype == dtypes.bool_ or (dtype in dtypes.INTEGER and dtype != dtypes.i64)
+
+
+def whether_pythons(x: Any) -> Value | None:
+    """For an integer that is, or may be, a Python number."""
+    if type(x) in (bool, int) or (getattr(x, "_weak", False) and x.dtype.kind in "bi"):
+        return ops.splat(True, PREDICATE)
+    return x._is_pythons if isinstance(x, InMemory) else None
+
+
+def check_unwrapped(name: str, operands: Sequence[Any], result: InMemory) -> None:
+    """`200 if c else x[0]` has x's type, but where it is Python's 200, twice that is not 144."""
+    flags = list(map(whether_pythons, operands))
+    if not (can_wrap(result.dtype) and all(flags)) or name in ("lt", "le", "gt", "ge"):
+        return
+    result._is_pythons = functools.reduce(operator.and_, filter(None, flags))
+    wide = getattr(operator, f"__{name}__")(*(Tracer(value(x, dtypes.i64)) for x in operands))
+    _require(
+        ops.eq(value(wide), value(result, dtypes.i64)) | ~result._is_pythons,
+        "DTypeError",
+        f"a Python number has taken the type {result.dtype} from another path, and outgrows it",
+        "convert the other to a Python number, as in int(x[i])",
+    )
 
 
 def _note_range(name: str, a: Any, divisor: int, result: Value) -> None:

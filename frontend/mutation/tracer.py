@@ -49,7 +49,21 @@ def _operator(name: str, reflected: bool = False) -> Any:
     def for_user(self: MutableTracer, other: Any) -> Any:
         if type(other) not in _PLAIN and (foreign := table.with_meaning(other)) is not other:
             return getattr(operator, f"__{name}__")(*(self, foreign)[:: -1 if reflected else 1])
+        if (
+            name == "mul"
+            and isinstance(other, list | tuple)
+            and self._is_scalar
+            and self.dtype.kind in "biu"
+        ):
+            self._refuse("cannot repeat a list by", "use np.full or np.tile")
         result = plain(self, other)
+        if result is not NotImplemented and (
+            self._is_pythons or getattr(other, "_is_pythons", None)
+        ):
+            with on_behalf_of(name):
+                python_arithmetic.check_unwrapped(
+                    name, (self, other)[:: -1 if reflected else 1], result
+                )
         if name == "pow" and self.dtype == bool and type(other) is int and not self._is_scalar:
             return result.astype((other**_BOOLS if reflected else _BOOLS**other).dtype)
         if getattr(result, "_weak", False) and name in BINARY:
@@ -113,7 +127,16 @@ class MutableTracer(InMemory):
 
     def __invert__(self) -> Any:
         is_python_bool = self._weak and self.dtype == bool and not in_library()
-        return Array.__invert__(self + 0 if is_python_bool else self)
+        return self._checked("invert", Array.__invert__(self + 0 if is_python_bool else self))
+
+    def __neg__(self) -> Any:
+        return self._checked("neg", Array.__neg__(self))
+
+    def _checked(self, name: str, result: Any) -> Any:
+        if self._is_pythons and not in_library():
+            with on_behalf_of(name):
+                python_arithmetic.check_unwrapped(name, [self], result)
+        return result
 
     def __setitem__(self, index: Any, values: ArrayLike) -> None:
         if getattr(values, "_view", None) and _is_in_compiled_code(sys._getframe(1)):

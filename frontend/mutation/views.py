@@ -117,10 +117,10 @@ class OnHost:
     """A NumPy array, which NumPy itself may still change."""
 
     def __init__(self, array: np.ndarray) -> None:
-        self._array = array
+        self.array = array
 
     def read(self, x: InMemory) -> Value:
-        now = value(self._array)
+        now = value(self.array)
         if now.rank:
             return now
         # A scalar becomes a new constant each time, which its views would take for a change.
@@ -128,7 +128,7 @@ class OnHost:
         return x._held if new == old else now
 
     def write(self, x: InMemory, new: Value) -> NoReturn:
-        buffers.demand_traced(self._array)
+        buffers.demand_traced(self.array)
 
 
 class Passed(OnHost):

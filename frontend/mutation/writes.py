@@ -24,6 +24,7 @@ from edgewise.frontend.mutation import buffers, views
 from edgewise.frontend.mutation.memory import InMemory
 from edgewise.frontend.numpy.creation import arange
 from edgewise.frontend.numpy.cumulative import cumsum
+from edgewise.frontend.numpy.indexing.analysis import known_range
 from edgewise.frontend.numpy.indexing.reading import take, take_along_axis
 from edgewise.frontend.numpy.indexing.subscripts import parse
 from edgewise.frontend.numpy.indexing.updates import write
@@ -66,7 +67,25 @@ def _assignment(x: Any, index: Any, values: ArrayLike) -> None:
     if views.is_part(values, target, index):
         return  # The last step of x[i] += y, which has been written through the view already.
     old = target._value
-    views.store(target, write(old, parse(old.type, index), value(values, old.dtype)))
+    subscript = parse(old.type, index)
+    if not subscript.shape and isinstance(values, Tracer) and not values.ndim:
+        _check_element(values, old.dtype)
+    views.store(target, write(old, subscript, value(values, old.dtype)))
+
+
+def _check_element(x: Tracer, dtype: dtypes.DType) -> None:
+    """NumPy stores one element of a signed type as it would a Python number, which has to fit."""
+    if dtype.kind != "i" or x.dtype.kind not in "iuf" or np.can_cast(x.dtype, dtype):
+        return
+    (low, high), known = dtypes.limits(dtype), known_range(x._value)
+    if (x._weak and x.dtype.kind == "i") or (
+        known and dims.at_least(known[0], low) and dims.at_least(high, known[1])
+    ):
+        return
+    wide = value(x, dtypes.f64)
+    fits = (ops.ceil(wide) >= float(low)) & (wide < float(high) + 1)
+    message, hint = f"this number does not fit in {dtype}", "astype saturates a float"
+    ops.check.many(fits, error="DTypeError", message=message, hint=hint, marked=True)
 
 
 assign = _assignment

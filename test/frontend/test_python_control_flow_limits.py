@@ -18,7 +18,7 @@ X = np.random.default_rng(0).standard_normal(40)
     ("at", "number", "kind", "message"),
     [
         (0, 12.34, AssertionError, "12.3 is too large for 1"),
-        (1, 21, ValueError, "a digit is too large"),
+        (1, 21, ValueError, "digit 30 is too large"),
         (1, -1, ArithmeticError, "Diverged: at step 30"),
     ],
 )
@@ -37,6 +37,37 @@ def test_a_check_survives_printing():
     program = ew.trace(lambda x, k: checked(x.copy(), k), X, np.ones(40, int))
     with pytest.raises(AssertionError, match=r"11\.0 is too large for 1"):
         ew.parse(str(program)).compile()(X * 0 + 11, np.ones(40, int))
+
+
+def counts_dim(pixels):
+    total = 0
+    for v in pixels:
+        total += v if v > 250 else 1
+    return total
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [lambda p: 2 * (200 if p[0] < 9 else p[0]), lambda p: max(p[0], 200) + 100, counts_dim],
+)
+def test_a_python_integer_never_wraps_around(fn):
+    bright, dim = np.full(300, 251, np.uint8), np.zeros(300, np.uint8)
+    with np.errstate(over="ignore"):
+        assert ew.jit(fn)(bright) == fn(bright)
+    with pytest.raises(ew.DTypeError, match="has taken the type uint8"):
+        ew.jit(fn)(dim)
+
+
+@pytest.mark.parametrize("number", [np.nan, 128.0, -129, np.inf])
+def test_an_element_has_to_fit(number):
+    def store(x):
+        out = np.zeros(1, np.int8)
+        out[0] = x[0]
+        return out
+
+    assert ew.jit(store)(np.array([-128.9])).tolist() == [-128]
+    with pytest.raises(ew.DTypeError, match="does not fit in int8"):
+        ew.jit(store)(np.array([number]))
 
 
 def test_a_variable_that_no_path_has_set():
@@ -127,7 +158,7 @@ def returns_none(x):
     [
         (aliased, "decides whether the write"),
         (picks_a_table, "decides whether the write"),
-        (picks_a_list, "decides which list that is"),
+        (picks_a_list, "decides which list a name has"),
         (adds_a_key, "whether there is 'a'"),
         (catches, "no handler can catch it"),
         (leaves_an_iterator, "runs over an iterator"),
@@ -266,7 +297,7 @@ def test_what_takes_no_check_or_no_data_size_gets_the_unrolled_loop():
     def decayed(x):
         kept = []
         for i in range(120):
-            x = mix(x, x[::-1]) * 0.5**i
+            x = (x * 0.75 + 1) * 0.99**i
             if i % 10 == 0:
                 kept.append(x)
         return np.array(kept)
@@ -284,4 +315,6 @@ def test_a_loop_over_a_named_size():
         return total
 
     compiled = ew.trace(fn, ew.Spec("n", "float64")).compile()
-    assert [compiled(X[:n]) for n in (0, 1, 7, 40)] == [fn(X[:n]) for n in (0, 1, 7, 40)]
+    sizes = 7, 0, 1, 2, 40
+    for fast in (compiled, ew.jit(fn, dynamic=True, backend="xla")):
+        assert [fast(X[:n]) for n in sizes] == [fn(X[:n]) for n in sizes]

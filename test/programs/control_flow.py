@@ -567,6 +567,22 @@ def tells_its_first_step(x, k):
     return total
 
 
+@rolled
+def a_lattice_shrinks(x, k):
+    values = np.tile(x, 10)
+    for _ in range(399):
+        values = np.maximum(mix(values[1:], values[:-1]), 0)
+    return values
+
+
+@rolled
+def keeps_a_row_of_a_table(x, k):
+    table = np.zeros((40, 2))
+    for row in table:
+        x = mix(x, row[0])
+    return x, row
+
+
 # Loops that only Python can run
 
 
@@ -620,13 +636,13 @@ def leaves_a_generator(x, k):
     return x * scale[0]
 
 
-@unrolled
+@rolled
 def a_count_becomes_a_shape(x, k):
     size = 0
     for i in range(40):
         x = mix(x, x[i])
         size += 1
-    return x.reshape(size // 4, 4)
+    return x.reshape(size // 4, 4), [x[0]] * (i - 37), 2**-size
 
 
 @unrolled
@@ -734,7 +750,7 @@ def checked(x, k):
     assert x[0] < 10, f"{x[0]:.1f} is too large for {k[0]}"
     for i in range(40):
         if k[i] > 20:
-            raise ValueError("a digit is too large")
+            raise ValueError(f"digit {i} is too large")
         if k[i] < 0:
             give_up(i)
         x[i] = mix(x[i], k[i])

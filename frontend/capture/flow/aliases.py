@@ -37,7 +37,7 @@ class Aliases:
             self.outer |= {(position, id(x)): x for x in leaf.owners if is_outer(x)}
             if lent := next((x._lent for x in leaf.owners if x._lent), ""):
                 self._lent.setdefault(position, f"what may be {lent.removeprefix('what may be ')}")
-            elif leaf.is_array and not leaf.owners:
+            elif leaf.host is not None:
                 self._lent.setdefault(position, "what may be an array from outside")
         for (a, first), (b, second) in itertools.combinations(leaves.items(), 2):
             if any(x is y for x in first.owners for y in second.owners[:1]):

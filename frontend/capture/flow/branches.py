@@ -194,7 +194,7 @@ class Branch:
         shared, packed = Aliases(), []
         for side, found in zip(sides, outcomes, strict=True):
             leaves = {(k, i): x for k in found for i, x in forms[k].leaves_of(found[k]).items()}
-            aliases.demand_traced(self._watch.conversion, (x.item for x in leaves.values()))
+            aliases.demand_traced(self._watch.conversion, (x.host for x in leaves.values()))
             shared.add(leaves, side.recording.journal.is_older)
             if not all(forms[key].is_exact(x) for key, x in found.items()):
                 self._watch.conversion.note_inexact([self._test], "a number changes its type")

@@ -45,8 +45,8 @@ def name_of(place: Place) -> str:
     return names.get(place.key, place.key) if isinstance(place.key, str) else "an item"
 
 
-def form_of(place: Place, outcomes: Sequence[Outcome]) -> Form:
-    form = Form.of(name_of(place), outcomes)
+def form_of(place: Place, outcomes: Sequence[Outcome], may_shrink: bool = False) -> Form:
+    form = Form.of(name_of(place), outcomes, may_shrink)
     if not isinstance(place, Variable) and any(x.may_be_unbound for x in form.slots.values()):
         message = f"a traced branch or a loop decides whether there is {place.key!r} in an object"
         raise Disagreement(message, "set it before, on every path")

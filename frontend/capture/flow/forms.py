@@ -25,8 +25,9 @@ from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.core.trees import Structure
 from edgewise.frontend.mutation.foreign import ForeignTracer
 from edgewise.frontend.mutation.memory import InMemory, Unsure
+from edgewise.frontend.mutation.python_arithmetic import can_wrap
 from edgewise.frontend.mutation.tracer import MutableTracer
-from edgewise.frontend.mutation.views import owner_of, sharers_of
+from edgewise.frontend.mutation.views import OnHost, owner_of, sharers_of
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.ir.dims import Symbolic
@@ -67,6 +68,12 @@ class Leaf:
         """The owner of its memory, and then those that may be the same array."""
         if self.is_array and isinstance(x, InMemory):
             self.owners = [owner_of(x), *sharers_of(owner_of(x))]
+        source = self.owners[0]._view if self.owners else None
+        self.host = (
+            source.array if isinstance(source, OnHost) else x if type(x) is np.ndarray else None
+        )
+        """NumPy's own array, if the memory is that one's."""
+        self.is_pythons: Value | None = x._is_pythons if isinstance(x, InMemory) else None
 
     @property
     def is_absent(self) -> bool:
@@ -118,22 +125,26 @@ class Slot(NamedTuple):
     varying: tuple[int, ...]
     may_be_none: bool
     may_be_unbound: bool
+    may_be_pythons: bool
+    """Whether it is a Python integer on some path, and of a type that wraps around on another."""
 
     @staticmethod
-    def of(name: str, leaves: Sequence[Leaf]) -> Slot:
+    def of(name: str, leaves: Sequence[Leaf], may_shrink: bool = False) -> Slot:
         given = [x for x in leaves if not x.is_absent]
         if odd := [x for x in given if x.data is None] or (not given and leaves):
             raise _disagreement(
                 name, odd[0], next(x for x in leaves if not same(x.item, odd[0].item))
             )
         dtype, weak = _common_type(name, given)
-        shape, varying = _common_shape(name, given)
+        shape, varying = _common_shape(name, given, may_shrink)
         states = {x.item is None for x in leaves if x.is_absent}
         states |= {x.unsure.is_none for x in leaves if x.unsure}
         is_array = all(x.is_array for x in given)
         in_order = all(getattr(x.item, "_contiguous", False) for x in given)
         type = TensorType(shape, dtype)
-        return Slot(name, type, weak, is_array, in_order, varying, True in states, False in states)
+        is_mixed = not weak and can_wrap(dtype) and any(x.weak or x.is_pythons for x in given)
+        absences = True in states, False in states
+        return Slot(name, type, weak, is_array, in_order, varying, *absences, is_mixed)
 
     @property
     def _is_unsure(self) -> bool:
@@ -141,7 +152,8 @@ class Slot(NamedTuple):
 
     @property
     def types(self) -> list[TensorType]:
-        return [self.type, *[SIZE] * len(self.varying), *[PREDICATE] * self._is_unsure]
+        flags = self._is_unsure + self.may_be_pythons
+        return [self.type, *[SIZE] * len(self.varying), *[PREDICATE] * flags]
 
     def packed(self, leaf: Leaf | None) -> list[Value]:
         if leaf is None or leaf.is_absent:
@@ -155,6 +167,8 @@ class Slot(NamedTuple):
         parts += (ops.dim(size=x.shape[axis]) for axis in self.varying)
         if self._is_unsure:
             parts.append(leaf.unsure.is_set if leaf.unsure else ops.splat(True, PREDICATE))
+        if self.may_be_pythons:
+            parts.append(leaf.is_pythons or ops.splat(leaf.weak, PREDICATE))
         return parts
 
     def unpacked(self, values: Iterator[Value]) -> MutableTracer:
@@ -166,6 +180,7 @@ class Slot(NamedTuple):
         found._contiguous |= self.is_contiguous
         if self._is_unsure:
             found._unsure = Unsure(next(values), self.may_be_none, self.name)
+        found._is_pythons = next(values) if self.may_be_pythons else None
         return found
 
 
@@ -178,7 +193,9 @@ def _common_type(name: str, leaves: Sequence[Leaf]) -> tuple[dtypes.DType, bool]
     return widest.type.dtype, widest.weak
 
 
-def _common_shape(name: str, leaves: Sequence[Leaf]) -> tuple[dims.Shape, tuple[int, ...]]:
+def _common_shape(
+    name: str, leaves: Sequence[Leaf], may_shrink: bool
+) -> tuple[dims.Shape, tuple[int, ...]]:
     first, shape, varying = leaves[0], [], []
     if odd := [x for x in leaves if x.type.rank != first.type.rank]:
         raise _disagreement(name, first, odd[0])
@@ -186,7 +203,8 @@ def _common_shape(name: str, leaves: Sequence[Leaf]) -> tuple[dims.Shape, tuple[
         given = [x.type.shape[axis] for x in leaves]
         odd = [x for x in leaves if x.type.shape[axis] != size]
         # A size that only one leaf has may be one that its own region has found.
-        if any(map(dims.depends_on_data, given)) and (odd or len(leaves) == 1):
+        is_inner = any(map(dims.depends_on_data, given)) and (odd or len(leaves) == 1)
+        if is_inner or (odd and may_shrink and all(dims.at_least(size, x) for x in given)):
             varying.append(axis)
             for bound in map(dims.upper_bound, given):
                 size = dims.maximum(dims.upper_bound(size), bound)
@@ -198,7 +216,9 @@ def _common_shape(name: str, leaves: Sequence[Leaf]) -> tuple[dims.Shape, tuple[
 
 def _is_converted(leaf: Leaf, slot: Slot) -> bool:
     """Whether a value would act otherwise in the slot's type."""
-    return leaf.data is not None and (leaf.weak, leaf.type.dtype) != (slot.weak, slot.type.dtype)
+    if leaf.data is None or any(isinstance(leaf.type.shape[axis], int) for axis in slot.varying):
+        return True
+    return (leaf.weak, leaf.type.dtype) != (slot.weak, slot.type.dtype)
 
 
 def _overflows(number: float, dtype: dtypes.DType) -> bool:
@@ -222,7 +242,7 @@ class Form(NamedTuple):
     """The container itself, if that is the same too."""
 
     @staticmethod
-    def of(name: str, outcomes: Sequence[Outcome]) -> Form:
+    def of(name: str, outcomes: Sequence[Outcome], may_shrink: bool = False) -> Form:
         """One side's value serves the others too, if they have no use for the variable."""
         bound = [x for x in outcomes if x.tree is not MISSING] or outcomes
         first = bound[0]
@@ -235,7 +255,7 @@ class Form(NamedTuple):
             item = leaves[0].item
             is_inner = len(leaves) == 1 and leaves[0].data is not None and _may_be_inner(item)
             if is_inner or not all(same(x.item, item) for x in leaves):
-                slots[i] = Slot.of(label, leaves)
+                slots[i] = Slot.of(label, leaves, may_shrink)
         is_one = not slots and first.structure and all(x.tree is first.tree for x in outcomes)
         items = [x.item for x in first.leaves]
         return Form(first.structure, slots, items, first.tree if is_one else None)

@@ -139,7 +139,7 @@ class TracedList:
         if self.plan.take_in(outcome := Outcome(item, user_location())):
             buffers.start_again()
         aliases.freeze(self._conversion, [item])
-        aliases.demand_traced(self._conversion, (x.item for x in outcome.leaves))
+        aliases.demand_traced(self._conversion, (x.host for x in outcome.leaves))
         for leaf, column in zip(outcome.leaves, self._columns, strict=True):
             for owner in leaf.owners:  # The list would see a later write.
                 owner._sharers += (column,)
@@ -232,7 +232,10 @@ class TracedList:
     def __iter__(self) -> Iterator[Any]:
         for i in itertools.count():
             if not isinstance(length := self.length, int):
-                self._refuse("take all the items of")
+                raise TraceError(
+                    "cannot take all the items of a list that the data decides",
+                    "make an array of it; if the loop appends to it, write while i < len(items)",
+                )
             if i >= length:
                 return
             yield self[i]

@@ -28,7 +28,8 @@ from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation import buffers
 from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.ir import builder, ops
-from edgewise.ir.errors import TraceError
+from edgewise.ir.dims import Symbolic
+from edgewise.ir.errors import DTypeError, NumericsError, TraceError
 from edgewise.ir.location import warn_at
 
 WHILE: Any = object()
@@ -40,7 +41,9 @@ _SHORT = 2000
 _VERY_LONG = 200, 5000
 _HOPELESS = 100_000
 """So many ops would not compile, so they are not unrolled to see if that avoids a refusal."""
-_MOST_PEELED = 3
+_MOST_PEELED, _REHEARSED = 3, 256
+_TYPICAL = 16
+"""Taken for the count of a loop that has none."""
 
 
 def negated(x: Any) -> Any:
@@ -130,11 +133,12 @@ class Loop(PlainLoop):
         if is_while:
             yield True
         has_to = self._has_to_roll()
-        if has_to or (steps and not isinstance(steps.count, int | None) and self._may_roll()):
-            if has_to and self._place in self._conversion.lessons.peeled:
-                yield from self._sure_iteration()
-            self._choose(has_to)
-            yield from () if self._has_ended() else self._roll(self._start_rolling())
+        if has_to or self._has_named_count():
+            if not has_to or self._place in self._conversion.lessons.peeled:
+                yield from self._sure_iteration(is_checked=has_to)
+            if not self._has_ended():
+                self._choose(has_to)
+                yield from self._roll(self._start_rolling())
             return
         self._watch.iterated(iterable := plain(self._iterable))
         items = itertools.repeat(False) if is_while else iter(iterable)
@@ -162,15 +166,20 @@ class Loop(PlainLoop):
         if self._iterable is WHILE:
             yield True
 
-    def _sure_iteration(self) -> Iterator[Any]:
-        """For a loop whose first step changes a type. Without that step, the call fails."""
+    def _has_named_count(self) -> bool:
+        """Whether to roll a loop over a dynamic axis. The trace then holds if it takes a step."""
+        count = self._steps.count if self._steps else None
+        return type(count) is Symbolic and self._may_roll() and count >= 1
+
+    def _sure_iteration(self, is_checked: bool) -> Iterator[Any]:
+        """A first step apart from the others, as it may change a type."""
         steps, own = self._steps, self._variables.own
         with on_behalf_of("loop"):
-            runs = as_number(steps.count) > 0 if steps else ~value(own[DONE])  # type: ignore[arg-type]
-            message = f"this loop takes no step, and {self._conversion.lessons.peeled[self._place]}"
-            ops.check.many(
-                runs, error="TraceError", message=message, hint="start with its later type"
-            )
+            if is_checked:
+                runs = as_number(steps.count) > 0 if steps else ~value(own[DONE])  # type: ignore[arg-type]
+                reason = self._conversion.lessons.peeled[self._place]
+                message, hint = f"this loop takes no step, and {reason}", "start with that type"
+                ops.check.many(runs, error="TraceError", message=message, hint=hint)
             own[DONE], item = False, steps.item(as_number(0)) if steps else False
         yield from self._iteration(item)
         self._done = 1
@@ -189,7 +198,7 @@ class Loop(PlainLoop):
         return any(issubclass(type(x), Tracer) for x in found)
 
     def _has_to_roll(self) -> bool:
-        if self._steps and self._steps.depends_on_data:
+        if self._steps and self._steps.is_unknown:
             return True
         if self._has_ended() or not self._variables.pending_jumps() or is_finite(self._iterable):
             return False
@@ -308,7 +317,7 @@ class Loop(PlainLoop):
             with on_behalf_of("loop"):
                 item = rolling.start_pass()
             yield from self._iteration(item)
-            size = len(rolling.region.ops) + conversion.nested_ops - nested
+            size = 1 + len(rolling.region.ops) + conversion.nested_ops - nested
             with on_behalf_of("loop"):
                 is_settled = self._end_pass(rolling)
                 if choice:
@@ -318,7 +327,7 @@ class Loop(PlainLoop):
         with on_behalf_of("loop"):
             rolling.pack()
             if choice:
-                self._review(choice, rolling, size * (self._left or 16))
+                self._review(choice, rolling, size)
             rolling.build()
         if choice:
             conversion.choices.pop()
@@ -334,29 +343,38 @@ class Loop(PlainLoop):
             peeled[self._place] = error.message
         buffers.start_again()
 
-    def _review(self, choice: Choice, rolling: Rolling, work: int) -> None:
+    def _review(self, choice: Choice, rolling: Rolling, size: int) -> None:
         """Unrolled, the loop would give Python's answer. Rolled, it has to give the same."""
-        conversion = self._conversion
+        conversion, work = self._conversion, size * (self._left or _TYPICAL)
         demands = conversion.lessons.demands.get(self._place, set())
         for key, form in rolling.forms.items():
             if not form.is_exact(rolling.starts.get(key), rolling.ends.get(key)):
-                choice.inexact = f"{name_of(rolling.places[key])} changes its type"
+                choice.inexact = f"{name_of(rolling.places[key])} changes its type or its shape"
         if rolling.has_lists and demands & conversion.lessons.lists.keys():
             choice.inexact = "its counter decides what a list holds"
         if choice.inexact and work <= _SHORT:
             conversion.unroll([self._place], choice.inexact)
-        if work <= _HOPELESS and rolling.has_checks():
-            if conversion.lessons.avoids_checks:
-                conversion.unroll([self._place], "it would need a run-time check")
-            if rolling.fails_without_data(self._left or _SHORT):
-                conversion.unroll([self._place], "one of its numbers does not fit in 64 bits")
+        if work > _HOPELESS:
+            return
+        if conversion.lessons.avoids_checks and rolling.has_checks():
+            conversion.unroll([self._place], "it would need a run-time check")
         kept = (rolling.places[key] for key in rolling.numbers & rolling.places.keys())
         has_numbers = any(not isinstance(x, Variable) or x.key in self._site.live for x in kept)
-        may_hinder = (
-            has_numbers or demands or rolling.doubted or rolling.appended or self._left is None
-        )
-        if may_hinder and work <= _HOPELESS:
+        if has_numbers or rolling.has_checks():
+            has_numbers &= not self._rehearse(
+                rolling, _HOPELESS // size if has_numbers else _REHEARSED
+            )
+        is_named = self._steps is not None and self._left is None
+        others = demands or rolling.doubted or rolling.appended or rolling.leaves_views()
+        if has_numbers or others or is_named or choice.inexact:
             conversion.suspects.append(self._place)
+
+    def _rehearse(self, rolling: Rolling, most: int) -> bool:
+        steps = min(most, self._left or most)
+        try:
+            return rolling.rehearse(steps, steps == self._left)
+        except (DTypeError, NumericsError) as error:
+            self._conversion.unroll([self._place], error.message)
 
     def _warn_if_very_long(self) -> None:
         count, work = _VERY_LONG
@@ -386,4 +404,4 @@ def _is_steady(probe: Recording, key: Key, end: Outcome, site: Site) -> bool:
         return False
     first = form.leaves_of(start).values()
     is_written = any(id(x) in probe.journal.before for leaf in first for x in leaf.owners)
-    return form.is_exact(start, end) and not is_written and not any(x.is_absent for x in first)
+    return form.is_exact(start, end) and not is_written

@@ -1,68 +1,73 @@
-"""Runs the part of a loop's body that needs no data, to see whether its numbers still fit.
+"""Runs the part of a rolled loop that needs no data, as Python would have.
 
-Python's integers have no limit, and traced ones have 64 bits. A factorial or a hash outgrows those
-within a few dozen steps, and its loop is then left to Python.
+That shows whether its numbers fit: a factorial or a hash outgrows 64 bits within a few dozen steps.
+It also gives what they are afterwards, so that later code finds Python's numbers.
 """
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from edgewise.ir import dims, ops
 from edgewise.ir.core import Op, Value
-from edgewise.ir.errors import DTypeError, NumericsError
-from edgewise.ir.interpreter import evaluate
 
-_STEPS = 256
+Known = dict[Value, Any]
+
 _OF_NUMBERS = ("DTypeError", "NumericsError")
 
-Known = dict[Value, np.ndarray]
+
+def rehearse(
+    body: Sequence[Op],
+    starts: Mapping[Value, Value],
+    nexts: Mapping[Value, Value],
+    exits: Sequence[Value],
+    steps: int,
+) -> tuple[Known, bool]:
+    """The parameters that are known after so many steps, and whether one of `exits` came first.
+
+    `starts` has a value from outside for each parameter, and `nexts` one for each that is carried.
+    """
+    scalars = ((x, ops.splat_value(y)) for x, y in starts.items() if not x.rank)
+    known = {x: number for x, number in scalars if number is not None}
+    with np.errstate(all="ignore"):
+        for _ in range(steps):
+            after = _run(body, known)
+            known = {x: after[y] for x in starts if (y := nexts.get(x, x)) in after}
+            if any(known.get(x) for x in exits):
+                return known, True
+    return known, False
 
 
 def _run(body: Sequence[Op], known: Known) -> Known:
     for op in body:
-        given = [known.get(x) for x in op.operands]
-        if op.kind is ops.cond:  # If the data decides, either side may be taken.
-            for name in ["if_true", "if_false"] if given[0] is None else [_side(given[0])]:
-                found = _call(op, name, given[1:])
-            known |= found if given[0] is not None else {}
+        if op.kind is ops.cond:
+            test, operands = known.get(op.operands[0]), op.operands[1:]
+            if test is None:  # Either side may be taken.
+                for side in op.regions:
+                    _call(op, side, operands, known)
+            else:
+                known |= _call(op, "if_true" if test else "if_false", operands, known)
         elif op.kind is ops.call:
-            known |= _call(op, "body", given)
+            known |= _call(op, "body", op.operands, known)
         elif op.kind is ops.while_ or (op.kind is ops.scan and not op.attrs["scanned"]):
-            _call(op, "body", given)  # Its first step. Its own rehearsal has seen more.
-        elif _needs_nothing_else(op) and not any(x is None for x in given):
-            known.update(zip(op.results, evaluate(op, given, {}), strict=True))  # type: ignore[arg-type]
+            _call(op, "body", op.operands, known)  # One step. It has had its own rehearsal.
+        elif all(x in known for x in op.operands) and _needs_nothing_else(op):
+            found = op.kind.reference_rule(*map(known.get, op.operands), **op.attrs)
+            known.update(zip(op.results, [np.asarray(found)], strict=False))
     return known
 
 
-def _side(test: np.ndarray) -> str:
-    return "if_true" if test else "if_false"
-
-
 def _needs_nothing_else(op: Op) -> bool:
-    is_named = any(isinstance(x, dims.Symbolic) for x in op.attrs.values())
     if op.kind is ops.check:
         return op.attrs["error"] in _OF_NUMBERS
-    return not (op.regions or op.has_effect or is_named or any(x.rank for x in op.results))
+    is_named = any(isinstance(x, dims.Symbolic) for x in op.attrs.values())
+    is_scalar = len(op.results) == 1 and not op.result.rank
+    return is_scalar and not (op.regions or op.has_effect or is_named)
 
 
-def _call(op: Op, name: str, given: Sequence[np.ndarray | None]) -> Known:
+def _call(op: Op, name: str, operands: Sequence[Value], known: Known) -> Known:
     region = op.attrs[name]
-    pairs = zip(region.params, given, strict=True)
-    inner = _run(region.ops, {x: value for x, value in pairs if value is not None})
+    pairs = zip(region.params, operands, strict=True)
+    inner = _run(region.ops, {x: known[y] for x, y in pairs if y in known})
     return {x: inner[y] for x, y in zip(op.results, region.results, strict=True) if y in inner}
-
-
-def fails_without_data(
-    body: Sequence[Op], starts: Mapping[Value, Value], nexts: Mapping[Value, Value], count: int
-) -> bool:
-    """`starts` has a value from outside for each parameter, and `nexts` one for the carried."""
-    known = {x: found for x, y in starts.items() if (found := ops.splat_value(y)) is not None}
-    known = {x: found for x, found in known.items() if not x.rank}
-    try:
-        for _ in range(min(count, _STEPS)):
-            after = _run(body, known)
-            known = {x: after[y] for x in starts if (y := nexts.get(x, x)) in after}
-    except (DTypeError, NumericsError):
-        return True
-    return False

@@ -19,12 +19,13 @@ from edgewise.frontend.capture.flow.appends import Appended, Tail, tail_length
 from edgewise.frontend.capture.flow.branches import inline_region, line_at
 from edgewise.frontend.capture.flow.changes import Elements, Key, Recording, form_of, key_of
 from edgewise.frontend.capture.flow.forms import SIZE, Form, Leaf, Outcome
-from edgewise.frontend.capture.flow.rehearsal import fails_without_data
+from edgewise.frontend.capture.flow.rehearsal import rehearse
 from edgewise.frontend.capture.flow.steps import Steps, as_number
 from edgewise.frontend.capture.flow.swaps import Swaps
 from edgewise.frontend.capture.flow.variables import BREAK, DONE, FLAGS, RETURN, Variable, Variables
 from edgewise.frontend.capture.rewriting.liveness import Site
 from edgewise.frontend.capture.watch import Watch
+from edgewise.frontend.core import trees
 from edgewise.frontend.mutation.memory import InMemory, Journal, change
 from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.frontend.mutation.views import owner_of
@@ -65,6 +66,7 @@ class Rolling:
         self._aliases, self._passes = Aliases(), 0
         self._longest = [(x, x.most) for x in watch.conversion.lists]
         self.has_lists = False
+        self._known: dict[Position, Any] = {}
         self._recording: Recording | None = None
         self._is_outer = Journal().is_older
         jumps = [Variable(variables, name) for name in variables.pending_jumps()]
@@ -81,9 +83,11 @@ class Rolling:
         for key, end in ends.items():
             self._seen[key].append(end)
         old = self.forms
-        self.forms = {k: form_of(self.places[k], xs) for k, xs in self._seen.items() if xs}
+        self.forms = {
+            k: form_of(self.places[k], xs, may_shrink=True) for k, xs in self._seen.items() if xs
+        }
         leaves = self._leaves(self.starts)
-        aliases.demand_traced(self._watch.conversion, (x.item for x in leaves.values()))
+        aliases.demand_traced(self._watch.conversion, (x.host for x in leaves.values()))
         self._aliases.add(leaves, lambda _: True)
         return old.keys() == self.forms.keys() and all(
             x.is_like(old[k]) for k, x in self.forms.items()
@@ -170,8 +174,8 @@ class Rolling:
         self._take_appends(recording)
         self.has_lists = any(x.is_resized_in(recording.journal) for x, _ in self._longest)
         is_written = any(x._held is not self._held[k] or x._view for k, x in self._params.items())
-        trees = [x.tree for x in self.ends.values()]
-        self._are_ends_shared = aliases.are_shared(trees, [recording.scope])
+        nested = [x.tree for x in self.ends.values()]
+        self._are_ends_shared = aliases.are_shared(nested, [recording.scope])
         if self.appended:
             self._refuse_changed_items(recording, is_written)
         recording.undo()
@@ -184,7 +188,7 @@ class Rolling:
         is_settled = self.carry(places, self.ends)
         self.doubted |= {k: x for k, x in recording.doubted.items() if self._is_outer(x[0])}
         leaves = self._leaves(self.ends)
-        aliases.demand_traced(self._watch.conversion, (x.item for x in leaves.values()))
+        aliases.demand_traced(self._watch.conversion, (x.host for x in leaves.values()))
         self._aliases.add(leaves, self._is_outer)
         return is_settled and known == (len(self._aliases), len(self.doubted), len(self.places))
 
@@ -213,6 +217,8 @@ class Rolling:
                 others.append(items)
         lists.demand_traced(self._watch.conversion, others)
         self.appended = [Appended(*x, self._where) for x in recording.appended.values()]
+        hosts = (x.host for items in self.appended for x in items.leaves if x.owners)
+        aliases.demand_traced(self._watch.conversion, hosts)
 
     def _refuse_changed_items(self, recording: Recording, is_written: bool) -> None:
         """An array in a list would change with a later iteration's write."""
@@ -227,6 +233,10 @@ class Rolling:
         for x in (x for items in self.appended for leaf in items.leaves for x in leaf.owners):
             if id(x) in recording.journal.before or (is_written and id(x) in carried):
                 raise TraceError("it appends an array that it also writes into", "append a copy")
+
+    def leaves_views(self) -> bool:
+        """Whether an array that it leaves may be one from before."""
+        return any(self._is_outer(y) for x in self._leaves(self.ends).values() for y in x.owners)
 
     def has_checks(self) -> bool:
         regions = (x.walk() for op in self.region.ops for x in op.regions.values())
@@ -243,12 +253,28 @@ class Rolling:
         start = [as_number(self._first), *start] if self._counter else start
         self._packed = start, state, outputs
 
-    def fails_without_data(self, count: int) -> bool:
+    def rehearse(self, steps: int, is_whole: bool) -> bool:
+        """Says whether it has reached the loop's end, and so knows the `numbers` that it leaves."""
         (start, state, _), region = self._packed, self.region
+        nexts = dict(zip(region.params, map(region.local, state), strict=True))
         starts = dict(zip(region.params, start, strict=True))
         starts |= {inner: outer for outer, inner in region.captures.items()}
-        nexts = dict(zip(region.params, map(region.local, state), strict=True))
-        return fails_without_data(region.ops, starts, nexts, count)
+        exits = [self._held[x] for x in self._exits.values()]
+        known, has_left = rehearse(region.ops, starts, nexts, exits, steps)
+        if not (has_left or is_whole) or not all(x in known for x in exits):
+            return False
+        for position, x in self._params.items():
+            is_plain = x._is_scalar and len(self.forms[position[0]].slots[position[1]].types) == 1
+            if position[0] in self.numbers and is_plain and self._held[position] in known:
+                number = known[self._held[position]][()]
+                self._known[position] = number.item() if x._weak else number
+        return all(x in self._known for x in self._params if x[0] in self.numbers)
+
+    @property
+    def _exits(self) -> dict[str, Position]:
+        """The flags that may end it."""
+        flags = {x: ((Variable, id(self._variables), x), 0) for x in (BREAK, RETURN, DONE)}
+        return {flag: x for flag, x in flags.items() if x in self._params}
 
     def build(self) -> None:
         """Puts in the op, and its results into the variables."""
@@ -272,6 +298,10 @@ class Rolling:
         self, values: Iterator[Value], stacks: list[MutableTracer], shared: Aliases
     ) -> Arrays:
         arrays = self._bind(values, Aliases())
+        for key in {key for key, _ in self._known}:
+            leaves, structure = trees.flatten(self._bound[key], is_static=lambda _: False)
+            leaves = [self._known.get((key, i), x) for i, x in enumerate(leaves)]
+            self._bound[key] = trees.unflatten(structure, leaves)
         shared.link(arrays | {(None, i): x for i, x in enumerate(stacks)})
         for stack in stacks:
             stack._lent = "an item of a list that a compiled loop has filled"
@@ -288,7 +318,7 @@ class Rolling:
             old = [self.ends[key].tree] if self._are_ends_shared and key in self.ends else []
             old += [self.starts[key].tree] if self._may_not_run and key in self.starts else []
             aliases.freeze(self._watch.conversion, old and [*old, self._bound[key]])
-        if self._exits == [RETURN] and (self._steps is None or self._steps.count is None):
+        if list(self._exits) == [RETURN] and (self._steps is None or self._steps.count is None):
             self._variables.own[RETURN] = self._variables.has_left = True
         return arrays
 
@@ -297,8 +327,6 @@ class Rolling:
     ) -> Sequence[Value]:
         region, steps = self.region, self._steps
         count = steps.count if steps else None
-        flags = {flag: (Variable, id(self._variables), flag) for flag in (BREAK, RETURN, DONE)}
-        self._exits = [flag for flag, key in flags.items() if (key, 0) in self._params]
         is_scan = not self._exits and not isinstance(count, Value | None)
         end = None if is_scan or isinstance(count, int | None) else region.local(as_number(count))
         body, captured = region.finish([*state, *outputs]), list(region.captures)
@@ -308,7 +336,7 @@ class Rolling:
             return ops.scan.many(*start, *captured, **attrs, body=body)
         with Builder(builder.current()) as test:
             params = dict(zip(body.params, test.params_like(body), strict=True))
-            going = [~params[self._held[flags[flag], 0]] for flag in self._exits]
+            going = [~params[self._held[x]] for x in self._exits.values()]
             going += [params[body.params[0]] < params[end]] if end else []
             goes_on = functools.reduce(operator.and_, going or [ops.splat(True, PREDICATE)])
         most = steps.most if steps else None

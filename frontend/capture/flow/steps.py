@@ -42,9 +42,10 @@ class Steps(NamedTuple):
     """Whether Python holds an item from the step before, which a write would not reach."""
 
     @property
-    def depends_on_data(self) -> bool:
+    def is_unknown(self) -> bool:
+        """Whether Python could not count them."""
         count = self.count
-        return isinstance(count, Value) or (count is not None and dims.depends_on_data(count))
+        return isinstance(count, Value) or (type(count) is Symbolic and not dims.example_for(count))
 
     @property
     def most(self) -> int | None:
