@@ -5,7 +5,8 @@ variable. With a digit, as in `$VEC1`, a hole is filled alike all through its fo
 block, and `$N` the length of every vector.
 
 An `at` is an index in range, and a `stop` runs from 0 to N. A `sel` has a size that depends on the
-data. Floats are never summed by NumPy, so all results are exact.
+data. Floats are never summed by NumPy, so all results are exact. A vector that is assigned is copied
+first, since NumPy reads what it has just written if a row is given a column that crosses it.
 """
 
 EXPRESSIONS = {
@@ -61,8 +62,19 @@ ASSIGNMENTS = [
     *["$INT += $VEC[$at]", "$INT += $int % 7", "$INT = $int % 97", "$+int = $int % 97"],
     *["$INT += 1", "$FLOAT += $float", "$FLOAT = $float", "$+float = $float", "$FLAG = $cond"],
     *["$VEC[$at] = $int", "$VEC[$at] += $int", "$MAT[$at, $at] = $int", "$FVEC[$at] = $float"],
-    *["$VEC = $vec + 1", "$VEC += $vec", "$VEC[:] = $vec", "$MAT[$at] = $vec", "$+vec = $vec * 1"],
-    *["$FVEC = $fvec * 0.5", "$FVEC -= $fvec", "$VEC1[1:] += $VEC1[:-1] % 3"],
+    *[
+        "$VEC = $vec + 1",
+        "$VEC += $vec",
+        "$VEC[:] = $vec * 1",
+        "$MAT[$at] = $vec * 1",
+        "$+vec = $vec * 1",
+    ],
+    *[
+        "$FVEC = $fvec * 0.5",
+        "$FVEC -= $fvec",
+        "$VEC1[1:] += $VEC1[:-1] % 3",
+        "$VEC1[1:] = $VEC1[:-1]",
+    ],
 ]
 
 FEATURES = {
@@ -171,9 +183,9 @@ FEATURES = {
         *["bump($VEC, $at, $int)", "$INT = first_over($vec, $int)", "$INT = steps($int)"],
     ],
     "slices": [
-        *["$VEC[:$stop] += $int", "$VEC[$stop:] = $int", "$VEC1[:$stop1] = $VEC2[:$stop1]"],
+        *["$VEC[:$stop] += $int", "$VEC[$stop:] = $int", "$VEC1[:$stop1] = $VEC2[:$stop1] * 1"],
         "$MAT1[$AT1, $AT1:] -= $MAT1[$at, $AT1:] % 5",
-        "$MAT1[$AT1 + 1 :, $AT1] = $VEC[$AT1 + 1 :]",
+        "$MAT1[$AT1 + 1 :, $AT1] = $VEC[$AT1 + 1 :] * 1",
         "$VEC1[:$AT1] += $VEC1[:$AT1][::-1] % 3",
         "$MAT[$AT1:, $AT1:] += np.outer($VEC[$AT1:], $VEC[$AT1:]) % 3",
     ],
