@@ -79,7 +79,7 @@ def allowed_types(source):
     nodes = list(ast.walk(ast.parse(source)))
     names = {node.id for node in nodes if isinstance(node, ast.Name)}
     counts = [x.iter for x in nodes if isinstance(x, ast.For)]
-    is_traced = any(re.search(r"\bn\b|\[|nonzero|kept|\bs\d", ast.unparse(x)) for x in counts)
+    is_traced = any(re.search(r"\bn\b|\[|sort|nonzero|kept|\bs\d", ast.unparse(x)) for x in counts)
     if not (is_traced or names & {"min", "max"} or any(isinstance(x, _BRANCHING) for x in nodes)):
         return lambda got, want: False
     if "mixed" in names:

@@ -5,8 +5,8 @@ variable. With a digit, as in `$VEC1`, a hole is filled alike all through its fo
 block, and `$N` the length of every vector.
 
 An `at` is an index in range, and a `stop` runs from 0 to N. A `sel` has a size that depends on the
-data. Floats are never summed by NumPy, so all results are exact. A vector that is assigned is copied
-first, since NumPy reads what it has just written if a row is given a column that crosses it.
+data. Floats are never summed by NumPy, so all results are exact. A vector that is assigned is
+copied first, since NumPy reads what it has just written if a row is given a column that crosses it.
 """
 
 EXPRESSIONS = {
@@ -165,6 +165,40 @@ FEATURES = {
         "$+name1 = []\nfor $+at in range($N):\n $name1.append($int)\n $body\n"
         "$INT = np.array($name1) @ np.arange(len($name1))",
     ],
+    "lists as tables": [
+        "$+name1 = [0] * $N\nfor $+at1 in range(1, $N):\n"
+        " $name1[$at1] = ($name1[$at1 - 1] + $int) % 97\n $body\n$VEC = np.array($name1)",
+        "$+name1 = list($VEC)\nfor $+at in range($N):\n $name1[$at] += $name1[$at] % 3\n"
+        " $body\n$VEC = np.array($name1)",
+        "$+name1 = [$int]\nfor $+at in range($N):\n $name1.append($int)\n if $cond:\n"
+        "  $INT = $name1.pop() % 97\n$INT = (sum($name1) + len($name1)) % 97",
+        "$+name1 = [0, 1, 2]\nfor $+at in range($N):\n $name1.append($int)\n"
+        " $INT = $name1.pop(0) % 97\n $body",
+        "$+name1 = []\nfor $+at in range($N):\n if $cond:\n  $name1 += [$int, $int]\n"
+        "for $+int in $name1[:$N]:\n $INT = ($INT + $int) % 97",
+        "$+name1 = {0: 0, 1: 5}\nfor $+at1 in range($N):\n $name1[$at1 % 2] += $int % 7\n"
+        " $body\n$INT = $name1[0] - $name1[1]",
+        "$+name1 = (0, $vec)\nfor $+at in range($N):\n if $cond:\n  $name1 = ($int % 97, $vec)\n"
+        " $body\n$INT, $VEC = $name1",
+    ],
+    "python": [
+        "for $+at, $+at in np.ndindex(3, 4):\n $body",
+        "for $+int in [3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5]:\n $body",
+        "for $+at in np.arange($N):\n $body",
+        "for $+at in np.argsort($vec, kind='stable'):\n $body",
+        "for $+at1 in range($N):\n $at1 = $at1 // 2\n $body",
+        "for $+at in range($N):\n if ($+name1 := $int) > 2:\n  $INT = $name1 % 97",
+        "try:\n $INT = $VEC[$AT + 3]\nexcept IndexError:\n $body",
+        "try:\n $INT = 50 // ($AT - 7)\nexcept ZeroDivisionError:\n $body",
+        "with np.errstate(all='ignore'):\n $body",
+        "match $AT % 3:\n case 0:\n  $body\n case _:\n  $body",
+        "$+name1 = [lambda: $int for $+at in range($N)]\n$INT = $name1[1]() % 97",
+        "$+name1 = np.zeros($N, int)\nfor $+at in range($N):\n $name1[$AT] += $AT\n $body\n"
+        "$VEC += $name1",
+        "$+name1 = $VEC.astype(np.uint8)\nfor $+at in range($N):\n $name1[$at] += $AT * 3 % 99\n"
+        " $name1 = $name1 * 3 + $AT % 9\n$VEC[:] = $name1",
+        "$+name1 = iter(range(10**6))\nfor $+at in range($N):\n $INT = next($name1)\n $body",
+    ],
     "comprehensions": [
         "$VEC = np.array([$int for $+at in range($N)])",
         "$MAT = np.stack([$vec + $int1 for $+int1 in $VEC])",
@@ -217,6 +251,15 @@ MORE_EXPRESSIONS = {
         "vec": ["($vec if $cond else $vec)"],
     },
     "mixed numbers": {"int": ["int($VEC[$at] % 9)", "min($int, $int)", "int($cond)"]},
+    "python": {
+        "int": [
+            *["(2 ** int($AT) % 97)", "(1 << $AT % 9)", "[4, 0, 7][$AT % 3]", "len(str($AT))"],
+            *["np.ones($AT + 1, int).sum()", "round($AT / 2)", "divmod($int, 3)[1]", "(-$AT // 4)"],
+            *["np.arange($N)[$AT:].sum()", "np.roll($VEC, $AT)[0]", "sum(range($AT))"],
+        ],
+        "float": ["(0.5 ** int($AT))", "float($AT)", "(1 / ($AT + 1))"],
+        "cond": ["$AT in (1, 8, 11)", "$AT == $N - 1", "bool($int)", "$VEC[$at] in $VEC[:3]"],
+    },
     "closures": {"int": ["clamp($int, -2, $int)"]},
     "slices": {
         "int": [
