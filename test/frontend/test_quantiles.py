@@ -103,6 +103,7 @@ def test_weights_pick_numpys_elements(jit, name):
             f(x[0], q, weights=tenths),
             f(w, q, 1, weights=tenths if "nan" not in name else w + 1),
             f(x[2], 0, weights=w[2]),
+            f(x[0][w[2] > 0], q, weights=tenths[w[2] > 0]),
         ]
 
     rng = np.random.default_rng(0)

@@ -17,6 +17,15 @@ def f(a, b, x, m, n):
 """
 
 
+@pytest.mark.parametrize(
+    "seed", [3, 11, 16, 21, 29, 36, 48, 69, 73, 109, 134, 139, 194, 219, 229, 244, 278, 408]
+)
+@pytest.mark.share(3)
+def test_a_program_does_what_python_does(seed):
+    verdict = python(generate(seed))
+    assert verdict.kind == "agrees", f"{verdict}\n{generate(seed).source}"
+
+
 def test_a_seed_always_gives_the_same_program(tmp_path):
     search.save(generate(3), tmp_path / "saved.py")
     assert search.load(tmp_path / "saved.py") == generate(3)
