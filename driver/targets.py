@@ -160,13 +160,13 @@ def _for_xla(
         *_SLIDE,
         *scheduling,
         _TILE_WINDOWS,
+        rewrite("xla-branch-writes", branch_writes, is_for_one_cpu),
         rewrite("xla-long-products", long_products),
         rewrite("xla-few-updates", few_updates),
         rewrite(
             "xla-partitioned-gathers", partitioned_gathers, lambda m: m.convention.outer_devices > 1
         ),
         *_legalize({"keep-digits": keep_digits}, _XLA_AND_IREE | _XLA, fusing),
-        rewrite("xla-branch-writes", branch_writes, is_for_one_cpu),
         pipeline.as_written(on_cpu),
         rewrite("xla-long-chains", store_long_chains, is_for_one_cpu),
         rewrite("xla-late-reads", read_before_writing, is_for_one_cpu),

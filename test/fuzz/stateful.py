@@ -93,7 +93,8 @@ class _Writer:
             state[-1] = state[-1] + read.sum().astype(np.int64) % 7
         elif kind == "e":
             state[i] = x = x.copy()
-            row = x[self.index(state, len(x))] if x.ndim > 1 else x
+            row = x[self.index(state, len(x))] if x.ndim > 1 and self.chance() else x
+            row = self.random.choice([row, row[1:], row[::2]])
             row[self.index(state, len(row))] += state[-1].astype(x.dtype)
         elif kind == "a":
             state[i] = self.array(state, old)

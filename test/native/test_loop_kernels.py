@@ -149,7 +149,7 @@ def test_writes_in_branches_and_swaps_need_no_second_array():
     def step(i, state):
         def write(a, b):
             b = b.copy()
-            b[i][i + 1] = a[i, i]
+            b[i][i + 1] = b[1:][i, 3] = a[i, i]
             return b, a.at[1:-1, 1:-1].set(b[2:, 2:])
 
         old = state[0][i, 0]

@@ -63,6 +63,10 @@ def added_in_a_loop(x, i, v):
     return ew.scan(lambda x, k: (x.at[i + k].add(v, mode="drop"), None), x, np.arange(3))[0]
 
 
+def set_in_a_branch(x, i, v):
+    return ew.cond(v.sum() > 0, lambda: x.at[i].set(v), lambda: x.at[i + 1].add(v))
+
+
 WRITES = {
     "set": lambda x, i, v: x.at[i].set(v),
     "add": lambda x, i, v: x.at[i].add(v),
@@ -70,6 +74,7 @@ WRITES = {
     "max": lambda x, i, v: x.at[i].max(v),
     "elements": lambda x, i, v: x.at[i, i % 8].set(v[..., 0]),
     "dropped": lambda x, i, v: x.at[i * 3000].add(v, mode="drop").at[i * 3000].set(v, mode="drop"),
+    "in a branch": set_in_a_branch,
     **{f.__name__: f for f in (assigned, assigned_through_ravel, swapped, added_in_a_loop)},
 }
 

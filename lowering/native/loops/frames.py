@@ -19,7 +19,7 @@ from edgewise.lowering.native.loops.tensors import Stored, Tensor, only_element,
 
 LONGEST_FORMULA = 48
 _SHORT_FORMULA = 4
-"""One that reads no memory, as a mask's, is computed again sooner than it is loaded."""
+"""One that reads little memory, as a mask's, is computed again sooner than it is loaded."""
 
 
 class Frame:
@@ -73,7 +73,9 @@ class Frame:
 
     def repeatable(self, x: Value) -> Tensor:
         """x, for one who reads its elements more than once."""
-        return self.store(x) if self[x].cost > (0 if self[x].slots else _SHORT_FORMULA) else self[x]
+        held = self[x]
+        reads_little = _SHORT_FORMULA * sum(slot.size for slot in held.slots) <= held.size
+        return self.store(x) if held.cost > _SHORT_FORMULA * reads_little else held
 
     def release(self, x: Value, needed: Sequence[Value] = (), in_any_order: bool = False) -> bool:
         """Makes x the only reader of its slot, if that is cheaper than a copy, and tells if it is.

@@ -24,7 +24,7 @@ _BRIEF = 2**26
 def _kernel(
     code: Function,
     operands: Sequence[Value],
-    steps: float,
+    work: float,
     overwritten: Sequence[Value | None] = (),
 ) -> Sequence[Value]:
     """Operands that are a single number are compiled in, and large constants become operands."""
@@ -33,7 +33,7 @@ def _kernel(
         for op in code.walk()
         if op.kind is ops.constant and op.attrs["value"].size > MAX_FOLDED_ELEMENTS
     }
-    unread = [seeming_work()] if steps * max(map(costs.work, code.walk())) > _BRIEF else []
+    unread = [seeming_work()] if work > _BRIEF else []
 
     def build(op: Op, args: Sequence[Value]) -> Sequence[Value]:
         if op.kind in CONTROL:
@@ -62,7 +62,7 @@ def _loop(
         is_free = x and x not in kept and ops.splat_value(x) is None and x not in loop.operands[:i]
         is_worth = result.dtype in dtypes.ORDERED and result.type.size >= SMALLEST_IN_PLACE
         overwritten += [operands[i] if is_free and is_worth else None] * len(part_types([result]))
-    found = _kernel(code, parted(operands), costs.steps(loop), overwritten)
+    found = _kernel(code, parted(operands), costs.total_work(loop), overwritten)
     return zip(loop.results, joined(found, loop.results), strict=True)
 
 
@@ -79,7 +79,7 @@ def form_loops(function: Function, offered: Collection[int], donates: bool) -> F
     if not donates and (code := as_one_kernel(function, outside)):
         with Builder() as builder:
             args = parted(builder.params_like(function))
-            found = _kernel(code, args, max(map(costs.steps, loops)))
+            found = _kernel(code, args, sum(map(costs.total_work, function.ops)))
             return builder.finish(joined(found, function.results), function.name)
     kept = {function.params[i] for i in offered}
     builds: dict[Op, Build] = {op: functools.partial(_alone, op) for op in alone}

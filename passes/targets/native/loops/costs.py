@@ -12,7 +12,7 @@ from edgewise.ir.strides import is_view
 from edgewise.passes.flow import CONTROL
 
 MOST_OPS = 4000
-MOST_ELEMENTS = 2**17
+MOST_ELEMENTS = 2**18
 """On more, an op gains from XLA's threads."""
 MOST_WITH_A_VECTOR, MOST_WITH_A_MATRIX = 2**16, 2**14
 """The terms of a product of matrices, which XLA takes in blocks."""
@@ -22,11 +22,15 @@ CALLS_FOR_A_START = 16
 _IN_VECTORS = (ops.exp, ops.expm1, ops.log, ops.log1p, ops.tanh)
 
 
+def _turns(op: Op) -> float:
+    most = op.attrs.get("length", op.attrs.get("limit", 1))
+    return math.inf if most < 0 else most
+
+
 def steps(op: Op) -> float:
     """How often the innermost body may run."""
     inner = (steps(x) for region in op.regions.values() for x in region.ops if x.kind in CONTROL)
-    own = op.attrs.get("length", op.attrs.get("limit", 1))
-    return max(inner, default=1) * (math.inf if own < 0 else own) if own else 0
+    return _turns(op) and _turns(op) * max(inner, default=1)
 
 
 def sure_steps(loop: Op) -> float:
@@ -43,6 +47,14 @@ def work(op: Op) -> int:
     if op.kind in (ops.gather, ops.scatter):
         return int((op.result if op.kind is ops.gather else op.operands[1]).type.size)
     return max(int(x.type.size) for x in (*op.operands, *op.results))
+
+
+def total_work(op: Op) -> float:
+    """Counts only the largest op of each region. It has no bound if a loop has none."""
+    if op.kind not in CONTROL:
+        return work(op)
+    inner = (total_work(x) for region in op.regions.values() for x in region.ops)
+    return _turns(op) and _turns(op) * max(inner, default=1)
 
 
 def is_small(op: Op) -> bool:

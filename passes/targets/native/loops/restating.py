@@ -7,7 +7,9 @@ from edgewise.ir.builder import Builder, inline
 from edgewise.ir.core import OPS, Function, Op, Trait, Value
 from edgewise.ir.keys import Order, order_of
 from edgewise.ir.ops.indexing import IN_TURN
-from edgewise.ir.ops.rules import other_axes
+from edgewise.ir.ops.layout import steps
+from edgewise.ir.ops.rules import other_axes, pick, without
+from edgewise.ir.overlays import overlaid
 from edgewise.ir.record import with_trait
 from edgewise.passes.canonicalize.simplify import simplify
 from edgewise.passes.legalize import decompose
@@ -43,6 +45,28 @@ restate.rule(ops.convert)(round_once)
 def drop_barrier(op: Op) -> Replacement:
     """A kernel regroups nothing."""
     return op.operands
+
+
+@restate.rule(ops.select)
+def write_through_slice(op: Op) -> Replacement:
+    """`x[1:][i] = y` then costs one element, and not the slice. What misses it is still dropped."""
+    pad = overlaid(op)
+    scatter = pad.operands[0].made_by(ops.scatter) if pad else None
+    part = scatter.operands[0].made_by(ops.slice_) if scatter else None
+    if not pad or not scatter or not part or part.operands[0] is not op.operands[2]:
+        return None
+    start, step = part.attrs["start"], steps(part.attrs["step"], op.result.rank)
+    if (start, step) != (pad.attrs["start"], steps(pad.attrs["step"], op.result.rank)):
+        return None
+    if without(part.result.shape, scatter.axes) != without(op.result.shape, scatter.axes):
+        return None
+    _, updates, *indices = scatter.operands
+    inside = ops.in_range(indices, pick(part.result.shape, scatter.axes))
+    moved = (
+        ops.select(inside, ops.cast(index, dtypes.i64) * step[axis] + start[axis], -1)
+        for index, axis in zip(indices, scatter.axes, strict=True)
+    )
+    return ops.scatter(op.operands[2], updates, *moved, **scatter.attrs)
 
 
 def _places(ranks: Value, axis: int) -> Value:
