@@ -19,7 +19,7 @@ class _Writer:
 
     def index(self, state, size):
         number = state[-1] * self.random.randrange(1, 5) + self.random.randrange(size)
-        return number % (size + 1) if self.chance(0.004) else number % size
+        return number % (3 * size if self.chance(0.002) else size)
 
     def subscript(self, state, shape):
         def part(size):

@@ -64,7 +64,7 @@ def added_in_a_loop(x, i, v):
 
 
 def set_in_a_branch(x, i, v):
-    return ew.cond(v.sum() > 0, lambda: x.at[i].set(v), lambda: x.at[i + 1].add(v))
+    return ew.cond(v.sum() > 0, lambda: x.at[i].set(v), lambda: x.at[i + 1].set(v))
 
 
 WRITES = {
