@@ -114,7 +114,7 @@ class Builder:
         return self.parent.size_as_number(size)
 
     def check_sizes(
-        self, left: Dim, relation: str, right: Dim, error: EdgewiseError, sizes: Sequence[Dim] = ()
+        self, left: Dim, relation: str, right: Dim, error: EdgewiseError, sizes: Sequence[Dim]
     ) -> None:
         """A constraint that only the data can meet. The `sizes` fill the error's fields."""
         if (key := (left, relation, right)) in self._checked and self.sees(self._checked[key]):

@@ -70,12 +70,7 @@ def require_same_shape(left: Shape, right: Shape, complaint: Complaint) -> None:
 
 def _defer(left: Dim, relation: str, right: Dim, complaint: Complaint) -> None:
     assert context.builder is not None, "named dimensions exist only in a function being built"
-    sizes: list[dims.Symbolic] = []
-    token = dims.mentioned.set(sizes)
-    try:
-        error = complaint()
-    finally:
-        dims.mentioned.reset(token)
+    error, sizes = dims.with_fields(complaint)
     if dims.depends_on_data(left) or dims.depends_on_data(right):
         context.builder.check_sizes(left, relation, right, error, sizes)
         return

@@ -21,7 +21,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 import numpy as np
 
 from edgewise.ir.context import context
-from edgewise.ir.errors import ShapeError, TraceError
+from edgewise.ir.errors import EdgewiseError, ShapeError, TraceError
 from edgewise.ir.location import is_user_frame
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ _MOST_TERMS = 1024
 _MOST_PROOF_STEPS = 200
 _HIGHEST_POWER = 8
 
-mentioned: ContextVar[list[Symbolic] | None] = ContextVar("mentioned", default=None)
+_mentioned: ContextVar[list[Symbolic] | None] = ContextVar("mentioned", default=None)
 """While this holds a list, sizes print as placeholders and are collected in it."""
 
 
@@ -214,10 +214,20 @@ def _traced(size: Dim) -> Any:
     return Symbolic(size.terms).as_number() if isinstance(size, Symbolic) else size
 
 
+def with_fields(complaint: Complaint) -> tuple[EdgewiseError, list[Symbolic]]:
+    """The error with `{0}`, `{1}`... in its text, and the sizes that those stand for."""
+    sizes: list[Symbolic] = []
+    token = _mentioned.set(sizes)
+    try:
+        return complaint(), sizes
+    finally:
+        _mentioned.reset(token)
+
+
 def in_full(name: DataSize) -> Dim:
     """The bound of a size that is usually its bound. The call fails where it is not."""
     assert context.builder is not None and name.shortfall is not None
-    context.builder.check_sizes(named(name), "==", name.bound, name.shortfall())
+    context.builder.check_sizes(named(name), "==", name.bound, *with_fields(name.shortfall))
     return name.bound
 
 
@@ -364,7 +374,7 @@ class Symbolic:
     def __str__(self) -> str:
         if context.example and _is_functions(sys._getframe(1)) and example_for(self):
             return str(int(self))
-        sizes = mentioned.get()
+        sizes = _mentioned.get()
         if sizes is None:
             return self._shown("!s", sys._getframe(1)) or repr(self)
         sizes.append(self)

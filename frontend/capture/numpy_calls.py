@@ -23,7 +23,7 @@ from edgewise.frontend.numpy.applying import vectorize
 from edgewise.ir import dtypes
 from edgewise.ir.context import context
 from edgewise.ir.core import Value
-from edgewise.ir.dims import Symbolic, as_numpys
+from edgewise.ir.dims import Symbolic, as_numpys, depends_on_data
 from edgewise.ir.types import TensorType
 
 TRACED = (Tracer, Symbolic, TracedList)
@@ -104,7 +104,11 @@ def _call_traced(
             return call_numpy(watch, fn, *numbers[0], **numbers[1])
         watch.read([fn, *given])
         with listening(True):
-            return fn(*args, **kwargs)
+            try:
+                return fn(*args, **kwargs)
+            except TypeError:  # NumPy's own error would not say why a size is no number.
+                with_numbers([x for x in trees.leaves((args, kwargs)) if depends_on_data(x)])
+                raise
     receiver = next((x for x in args if isinstance(x, ForeignTracer)), _ANY_TRACER)
     return receiver.__array_function__(fn, (), args, kwargs)
 

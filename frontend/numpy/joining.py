@@ -22,6 +22,7 @@ from edgewise.frontend.core.operands import (
 )
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy.common import array, constant, known, positions
+from edgewise.frontend.numpy.elementwise.logic import where
 from edgewise.frontend.numpy.indexing.bounds import from_front, require_in_range
 from edgewise.frontend.numpy.indexing.reading import picked
 from edgewise.frontend.numpy.indexing.traced_sizes import compressed
@@ -139,9 +140,10 @@ def _split(ary: ArrayLike, sections: Known, axis: int, *, evenly: bool) -> list[
     x = array(ary)
     axis = as_axis(value(x), axis)
     size = x.shape[axis]
-    if not (
-        isinstance(sections, list | tuple) and all(isinstance(c, int | Symbolic) for c in sections)
-    ):
+    if isinstance(sections, Tracer) and sections.ndim == 1 and constant(sections) is None:
+        sections = list(sections)
+    is_list = isinstance(sections, list | tuple)
+    if not (is_list and all(isinstance(c, int | Symbolic | Tracer) for c in sections)):
         sections = known(sections, "sections").tolist()
     if not isinstance(sections, list | tuple):
         count = as_int(sections, "the number of parts")
@@ -244,6 +246,15 @@ def insert(arr: ArrayLike, obj: Known, values: ArrayLike, axis: int | None = Non
         new = moveaxis(new, 0, axis)
         added = value(new, shape=replaced(v.shape, axis, new.shape[axis]))
         return _spliced(v, axis, obj + length if obj < 0 else obj, 0, added)
+    if isinstance(obj, Tracer) and obj.ndim == 0 and constant(obj) is None:
+        new = moveaxis(new, 0, axis)
+        count = new.shape[axis]
+        both = ops.concat(v, value(new, shape=replaced(v.shape, axis, count)), axis=axis)
+        # The end is a position too, but -1 is still that of the last element.
+        gap = Tracer(from_front(value(obj - (obj < 0)), length + 1, axis, check=True))
+        places = positions(length + count)
+        later = where(places < gap + count, places - gap + length, places - count)
+        return Tracer(picked(both, where(places < gap, places, later), axis))
     size = int(length)
     at = np.arange(*obj.indices(size)) if isinstance(obj, slice) else known(obj, "positions")
     if at.ndim == 0:

@@ -149,6 +149,7 @@ def test_lines_before_a_failure_are_printed(capsys):
         (lambda x: np.arange(x.astype(int)[0]), ew.TraceError, "give a size a bound"),
         (lambda x: np.bincount(x.astype(int)), ew.TraceError, "minlength=n"),
         (lambda x: [0] * len(x[x > 0]), ew.TraceError, "Python number of a size"),
+        (lambda x: np.random.rand(len(x[x > 0])), ew.TraceError, "Python number of a size"),
         (lambda x: np.zeros(x.argmin() - 2), ew.ShapeError, r"shape \(-1\)"),
     ],
 )

@@ -159,6 +159,7 @@ def test_every_family_compiles_for_aarch64():
         selections = x.argmax(1), x.max(0), ew.top_k(y, 2), ew.sort(y), np.median(y, 1), ew.sort(x)
         totals = x.sum(1), x.cumsum(0), np.maximum.reduceat(y[0], rows[:3]), counts
         lookups = np.searchsorted(np.arange(9), rows), x[rows], x[rows, rows]
+        lookups += (table[table > 5][-1],)
         return selections, totals, lookups, table, 2 * x + 1
 
     x = np.float32(np.arange(2000).reshape(40, 50))

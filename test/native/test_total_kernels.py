@@ -30,6 +30,19 @@ def families(ran):
     return {op.attrs["family"] for op in ran}
 
 
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.share(2)
+def test_packing(dtype):
+    def packed(x, mask):
+        values, places = np.zeros_like(x), np.zeros_like(x, int)
+        values[: mask.sum()], places[: mask.sum()] = x[mask], np.flatnonzero(mask)
+        return values, places
+
+    for length, share in itertools.product([2, 15, 16, 17, 65, 300], [0, 0.05, 0.5, 1]):
+        mask = np.random.default_rng(length).random(length) < share
+        assert "pack" in families(check(packed, mixed((length,), dtype)[::-1], mask))
+
+
 @pytest.mark.parametrize("dtype", NUMBERS)
 @pytest.mark.parametrize(("name", "family"), [("sum", "sum"), ("cumsum", "scan")])
 @pytest.mark.share(2)

@@ -154,6 +154,20 @@ def left_out(x, m):
 
 
 @case
+def cut_and_put_in(x, m):
+    first = np.argmax(m)
+    parts = np.split(x, [first, first + 2]), np.split(x, np.sort(np.argsort(~m, kind="stable")[:2]))
+    return parts, np.insert(x, m.sum(), 9), np.insert(table(x), first - 3, [[1], [2]], axis=0)
+
+
+@case
+def bounded_by_their_making(x, m):
+    group = np.unique(labels(x), return_inverse=True)[1]
+    counts = map(np.bincount, (m, m.astype(int), labels(x) % 7, np.cumsum(m), np.flatnonzero(m)))
+    return *counts, np.ones(group.max() + 1)
+
+
+@case
 def sizes_as_numbers(x, m):
     n = len(x[m])
     return (

@@ -82,9 +82,9 @@ WRITING = [
         "__getitem__",
         moving_reads,
         errors=[
-            (lambda x, i: x[i + 2 : i + 5], ew.BoundsError, "4:7 does not hold 3 elements"),
-            (lambda x, i: x[i - 3 : i], ew.BoundsError, "-1:2 does not hold 3 elements"),
-            (lambda x, i: x[i : 2 * i], ew.TraceError, "cannot take a size"),
+            (lambda x, i: x[i + 2 : i + 5], ew.BoundsError, "3 elements of axis 0 of size 6"),
+            (lambda x, i: x[i - 3 : i], ew.BoundsError, "does not hold 3 elements"),
+            (lambda x, i: x[i : 2 * i], ew.ShapeError, "depends on the data"),
         ],
     ),
 ]

@@ -10,6 +10,7 @@ import numpy as np
 from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.declarations import Declared, Result, returns_view, view_if
 from edgewise.frontend.core.dispatch import array_function, named, stand_in
+from edgewise.frontend.core.observer import watching
 from edgewise.frontend.core.operands import (
     as_int,
     floating,
@@ -21,6 +22,7 @@ from edgewise.frontend.core.operands import (
 )
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.ir import dtypes, ops
+from edgewise.ir.builder import current
 from edgewise.ir.core import Value
 from edgewise.ir.dtypes import DType
 from edgewise.ir.errors import DTypeError
@@ -57,6 +59,14 @@ def binary(
 
 def no_bool(dtype: DType) -> DType:
     return dtypes.i8 if dtype == dtypes.bool_ else dtype
+
+
+def _remainder(a: Value, b: Value) -> Value:
+    rest, divisor = _floor_divmod(a, b)[1], ops.splat_value(b)
+    if a.dtype in dtypes.INTEGER and divisor is not None and divisor > 0:
+        watching.observer.read(divisor)
+        current().ranges[rest] = 0, int(divisor) - 1
+    return rest
 
 
 def _floor_divmod(a: Value, b: Value) -> tuple[Value, Value]:
@@ -106,12 +116,7 @@ floor_divide = binary(
     lambda a, b: _floor_divmod(a, b)[0],
     no_bool,
 )
-remainder = binary(
-    "remainder",
-    "x1 % x2. Integers give 0 where x2 is 0.",
-    lambda a, b: _floor_divmod(a, b)[1],
-    no_bool,
-)
+remainder = binary("remainder", "x1 % x2. Integers give 0 where x2 is 0.", _remainder, no_bool)
 maximum = binary("maximum", ops.maximum.doc, ops.maximum)
 minimum = binary("minimum", ops.minimum.doc, ops.minimum)
 atan2 = binary("atan2", "The angle of the point (x2, x1).", ops.atan2, inexact)

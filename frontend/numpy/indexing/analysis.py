@@ -12,6 +12,7 @@ from edgewise.ir.dims import Dim
 from edgewise.ir.ops.rules import pick
 
 _SEARCH_DEPTH, _COMPARED_DEPTH = 12, 9
+_PICKS = (ops.gather, ops.sort, ops.compress, ops.max_, ops.min_)
 _SIGNS = {ops.add: (1, 1), ops.sub: (1, -1), ops.neg: (-1,), ops.convert: (1,)}
 
 
@@ -23,6 +24,8 @@ def known_range(x: Value, depth: int = _SEARCH_DEPTH) -> tuple[Dim, Dim] | None:
     op = x.op
     if op is None or depth == 0 or x.dtype not in dtypes.INTEGER:
         return None
+    if op.kind is ops.convert and op.operands[0].dtype == dtypes.bool_:
+        return 0, 1
     found: tuple[Dim, Dim] | None = None
     if op.kind is ops.constant and op.attrs["value"].size:
         watching.observer.read(op.attrs["value"])
@@ -30,12 +33,16 @@ def known_range(x: Value, depth: int = _SEARCH_DEPTH) -> tuple[Dim, Dim] | None:
     is_selection = Trait.SELECTS in op.kind.traits and op.kind not in (ops.max_, ops.min_)
     if is_selection and x is op.results[-1]:
         return 0, dims.product(pick(op.operands[0].shape, op.axes)) - 1
-    if Trait.MOVES in op.kind.traits or op.kind in (ops.gather, ops.sort, ops.compress):
+    if Trait.MOVES in op.kind.traits or op.kind in _PICKS:
         return known_range(op.operands[op.results.index(x)], depth - 1)
     if op.kind is ops.iota:
         found = 0, x.shape[op.attrs["axis"]] - 1
     elif op.kind is ops.search:
         found = 0, op.operands[0].shape[0]
+    elif op.kind is ops.sum_ and known_range(op.operands[0], depth - 1) == (0, 1):
+        found = 0, dims.product(pick(op.operands[0].shape, op.axes))
+    elif op.kind is ops.cumsum and known_range(op.operands[0], depth - 1) == (0, 1):
+        found = 0, x.shape[op.attrs["axis"]]
     elif op.kind is ops.dim:
         found = op.attrs["size"], op.attrs["size"]
     elif op.kind is ops.convert:
