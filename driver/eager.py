@@ -128,7 +128,7 @@ class _ArraySignature(Signature):
 
 
 class _ValueSignature(_ArraySignature):
-    """For a call that needs the values of an array: a mask, a shape, an axis or a slice's bound."""
+    """For a call that needs the values of an array: a shape, an axis or a slice's step."""
 
     def _leaf(self, given: Any) -> Any:
         is_index = _is_data(given) and host_array(given).dtype.kind in "biu"
