@@ -156,7 +156,7 @@ def left_out(x, m):
 @case
 def cut_and_put_in(x, m):
     first = np.argmax(m)
-    parts = np.split(x, [first, first + 2]), np.split(x, np.sort(np.argsort(~m, kind="stable")[:2]))
+    parts = np.split(x, [first, first + 2]), np.split(x, np.stack([first, m.sum()]))
     return parts, np.insert(x, m.sum(), 9), np.insert(table(x), first - 3, [[1], [2]], axis=0)
 
 
