@@ -11,8 +11,8 @@ import numpy as np
 from edgewise.frontend.capture import type_tests
 from edgewise.frontend.capture.facts import ATOMS, NUMBERS
 from edgewise.frontend.capture.flow import lists
+from edgewise.frontend.capture.flow.branches import negated
 from edgewise.frontend.capture.flow.hooks import FlowHooks
-from edgewise.frontend.capture.flow.loops import negated
 from edgewise.frontend.capture.flow.rows import alike, row_at
 from edgewise.frontend.capture.interception import Interceptor
 from edgewise.frontend.capture.kinds import Kind, kind_of
@@ -137,7 +137,7 @@ def _item_of(watch: Watch, items: Any, index: Tracer) -> Any:
         return row_at(items, index)
     kinds = {(type(x), getattr(x, "dtype", None), getattr(x, "ndim", 0)) for x in items}
     if watch.conversion.is_counted(index._value) and (len(kinds) > 1 or any(x[2] for x in kinds)):
-        raise TraceError("it picks from a list of arrays, or of several types", "")
+        raise TraceError("it picks from a list of arrays, or of several types")
     return conversions.item_of(items, index)
 
 

@@ -277,6 +277,18 @@ def test_vmap_takes_each_lanes_own_path():
     assert ew.vmap(recurrence)(batch) == pytest.approx(list(map(recurrence, batch)))
 
 
+def test_a_list_that_is_an_argument_grows():
+    def log(x, history):
+        for i in range(100):
+            history.append(mix(x[i % 40], i))
+
+    plain, fast = ([X[:2], 1.5] for _ in range(2))
+    first = fast[0]
+    log(X, plain)
+    ew.jit(log)(X, fast)
+    assert fast[0] is first and fast[1:] == plain[1:]
+
+
 def test_a_list_holds_arrays_if_the_arguments_are():
     got = ew.jit(lambda x: [v for v in x if v > 1])(ew.asarray(X))
     assert [(type(v), v.item()) for v in got] == [(type(ew.asarray(X)), v) for v in X if v > 1]

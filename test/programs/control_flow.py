@@ -328,7 +328,7 @@ def appends_and_joins(x, k):
 
 @rolled
 def returns_its_lists(x, k):
-    losses, history, y = [0.0], [], x[:2]
+    losses, history, y = [None, 0], [], x[:2]
     for i in range(100):
         y = mix(y, x[i % 40])
         losses.append(float(y[0]))

@@ -1,11 +1,13 @@
 """Lists that get the same items in each iteration of a `scan`. Those become its outputs."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from edgewise.frontend.capture.conversion import Conversion
 from edgewise.frontend.capture.facts import Place
-from edgewise.frontend.capture.flow.changes import Recording
+from edgewise.frontend.capture.flow import aliases
+from edgewise.frontend.capture.flow.changes import Key, Recording, key_of
 from edgewise.frontend.capture.flow.forms import Leaf, Outcome
 from edgewise.frontend.capture.flow.rows import rows_of
 from edgewise.frontend.core import trees
@@ -28,38 +30,62 @@ class Tail(Place):
         self.holder[self.key] = value
 
 
-def tail_length(recording: Recording, items: list[Any], length: int) -> int | None:
-    """How many of the last items were read. None if the list's length or more has mattered."""
+def tails_of(recording: Recording, items: list[Any], length: int) -> dict[Key, Place] | None:
+    """The last items, as far as they were read. None if the list's length or more has mattered."""
     reads = recording.scope.reads[id(items)]
-    if None in reads:
+    indices = [i for i in reads if i is not None]
+    count = min(length, max([0, *(-i for i in indices)]))
+    if None in reads or any(i >= length - count for i in indices):
         return None
-    count = min(length, max([0, *(-i for i in reads if i is not None)]))
-    return None if any(i is not None and i >= length - count for i in reads) else count
+    return {key_of(x): x for x in (Tail(items, -1 - i) for i in range(count))}
 
 
 class Appended:
-    def __init__(self, items: list[Any], length: int, where: Location) -> None:
-        self._list = items
-        self.items = items[length:]
+    def __init__(
+        self, conversion: Conversion, items: list[Any], length: int, where: Location
+    ) -> None:
+        self._conversion, self._list, self.items = conversion, items, items[length:]
         self._outcomes = [Outcome(x, where) for x in self.items]
-        self.leaves: list[Leaf] = [
-            x for item in self._outcomes for x in item.leaves if _is_output(x)
-        ]
+        self.leaves = [x for item in self._outcomes for x in item.leaves if _is_output(x)]
         if any(x.unsure or any(map(dims.depends_on_data, x.type.shape)) for x in self.leaves):
-            raise TraceError("the items that it appends differ in shape", "")
+            raise TraceError("the items that it appends differ in shape")
+        aliases.demand_traced(conversion, (x.host for x in self.leaves if x.owners))
 
     def outputs(self) -> list[Value]:
         return [value(x.data) for x in self.leaves]
 
     def extend(self, stacks: Sequence[MutableTracer], count: int) -> None:
+        self._conversion.has_rows = True
+        for stack in stacks:
+            stack._lent = "an item of a list that a compiled loop has filled"
         columns = iter(map(_rows, stacks, self.leaves))
         each = [_items(item, columns, count) for item in self._outcomes]
         self._list += itertools.chain.from_iterable(zip(*each, strict=True))
 
 
+def refuse_changes(
+    appended: Sequence[Appended],
+    recording: Recording,
+    ends: Mapping[Key, Outcome],
+    params: Mapping[Any, MutableTracer],
+    is_written: bool,
+) -> None:
+    """An item would show what a later iteration does to it. `is_written` is about the `params`."""
+    items = [item for x in appended for item in x.items]
+    others = [x.tree for key, x in ends.items() if key[0] is not Tail]
+    has_containers = any(True for x in items for _ in aliases.mutable_in(x))
+    if has_containers and aliases.are_shared(items + others, [recording.scope]):
+        raise TraceError("it appends a list or a dict that has another name", "append a copy")
+    carried = {id(x) for end in ends.values() for leaf in end.leaves for x in leaf.owners}
+    carried |= set(map(id, params.values()))
+    for x in (x for each in appended for leaf in each.leaves for x in leaf.owners):
+        if id(x) in recording.journal.before or (is_written and id(x) in carried):
+            raise TraceError("it appends an array that it also writes into", "append a copy")
+
+
 def _is_output(leaf: Leaf) -> bool:
     if leaf.data is None and not trees.is_fixed(leaf.item):
-        raise TraceError(f"it appends a {type(leaf.item).__name__}", "")
+        raise TraceError(f"it appends a {type(leaf.item).__name__}")
     return leaf.data is not None
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from edgewise.frontend.capture.facts import MISSING, Place
 from edgewise.frontend.capture.flow import aliases, lists
 from edgewise.frontend.capture.flow.aliases import Aliases, Position
-from edgewise.frontend.capture.flow.changes import Key, Recording, form_of
+from edgewise.frontend.capture.flow.changes import Key, Recording, form_of, is_needed
 from edgewise.frontend.capture.flow.forms import Outcome
 from edgewise.frontend.capture.flow.raising import Failure, as_failure
 from edgewise.frontend.capture.flow.variables import RESULT, Variable, Variables
@@ -52,6 +52,14 @@ def truth(x: Any) -> bool | MutableTracer:
         return MutableTracer(v & unsure.is_set if unsure else v, weak=True)
 
 
+def negated(x: Any) -> Any:
+    """`not x`."""
+    if type(found := truth(x)) is bool:
+        return not found
+    with on_behalf_of("not"):
+        return MutableTracer(~found._value, weak=True)  # type: ignore[union-attr]
+
+
 def _ambiguous(x: Tracer) -> ShapeError:
     return ShapeError(f"{x._type} is not one truth value", "use any or all, or np.where")
 
@@ -88,7 +96,7 @@ class _Side:
         return Outcome(place.now(), line_at(place.holder, line) if line else self._line)
 
     def needs(self, place: Place) -> bool:
-        return not self.failure and (not isinstance(place, Variable) or place.key in self.needed)
+        return not self.failure and is_needed(place, self.needed)
 
     @contextlib.contextmanager
     def resumed(self) -> Iterator[None]:

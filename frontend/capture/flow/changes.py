@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 from edgewise.frontend.capture import facts
@@ -38,6 +38,11 @@ class Elements(Place):
 
 def key_of(place: Place) -> Key:
     return type(place), id(place.holder), place.key
+
+
+def is_needed(place: Place, variables: Container[str]) -> bool:
+    """Only of a function's own variables is it known when nothing reads them."""
+    return not isinstance(place, Variable) or place.key in variables
 
 
 def name_of(place: Place) -> str:

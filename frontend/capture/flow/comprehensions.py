@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from edgewise.frontend.capture.flow import lists
-from edgewise.frontend.capture.flow.branches import guard, truth
+from edgewise.frontend.capture.flow.branches import guard, negated, truth
 from edgewise.frontend.capture.flow.lists import TracedList
-from edgewise.frontend.capture.flow.loops import Loop, PlainLoop, negated
+from edgewise.frontend.capture.flow.loops import Loop, PlainLoop
 from edgewise.frontend.capture.flow.rows import alike, are_numbers
 from edgewise.frontend.capture.flow.variables import BREAK, Variables
 from edgewise.frontend.capture.rewriting.liveness import Site

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import reprlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -279,9 +279,11 @@ class Form(NamedTuple):
         leaves = self.leaves_of(outcome)
         return [x for i, slot in self.slots.items() for x in slot.packed(leaves.get(i))]
 
-    def unpacked(self, values: Iterator[Value]) -> tuple[Any, dict[int, MutableTracer]]:
+    def unpacked(
+        self, values: Iterator[Value], known: Mapping[int, Any] = {}
+    ) -> tuple[Any, dict[int, MutableTracer]]:
         new = {i: slot.unpacked(values) for i, slot in self.slots.items()}
-        items = (new.get(i, x) for i, x in enumerate(self.items))
+        items = (known.get(i, new.get(i, x)) for i, x in enumerate(self.items))
         return trees.unflatten(self.structure, items) if self.whole is None else self.whole, new
 
 

@@ -10,9 +10,9 @@ from types import FrameType
 from typing import Any
 
 from edgewise.frontend.capture.flow import lists, steps
-from edgewise.frontend.capture.flow.branches import FIRST, SECOND, Branch, guard, truth
+from edgewise.frontend.capture.flow.branches import FIRST, SECOND, Branch, guard, negated, truth
 from edgewise.frontend.capture.flow.comprehensions import Comprehension, handed
-from edgewise.frontend.capture.flow.loops import WHILE, Loop, PlainLoop, negated
+from edgewise.frontend.capture.flow.loops import WHILE, Loop, PlainLoop
 from edgewise.frontend.capture.flow.variables import BREAK, RESULT, RETURN, VALUE, Variables
 from edgewise.frontend.capture.rewriting.liveness import Site
 from edgewise.frontend.capture.watch import Watch, current_watch
@@ -178,7 +178,7 @@ class FlowHooks:
         conversion, depth = watch.conversion, watch.conversion.depth
         _refuse_probing_names(sys._getframe(2))
         if conversion.choices:
-            raise TraceError("it holds a try or a with, which may catch an error", "")
+            raise TraceError("it holds a try or a with, which may catch an error")
         conversion.tries += 1
         try:
             yield

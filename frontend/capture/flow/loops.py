@@ -1,8 +1,4 @@
-"""Runs a `for` or a `while` as Python would, until it has to be rolled, or is worth it.
-
-An iteration that Python runs shows how large the body is, and whether it has an effect. If it
-leaves each variable with the type that it found, it is taken back, and rolled with the rest.
-"""
+"""Runs a `for` or a `while` as Python would, until it has to be rolled, or is worth it."""
 
 from __future__ import annotations
 
@@ -12,46 +8,29 @@ from functools import cached_property
 from typing import Any
 
 from edgewise.frontend.capture.conversion import Choice
-from edgewise.frontend.capture.flow import aliases
-from edgewise.frontend.capture.flow.branches import line_at, truth
-from edgewise.frontend.capture.flow.changes import Key, Recording, name_of
-from edgewise.frontend.capture.flow.forms import Disagreement, Form, Outcome
+from edgewise.frontend.capture.flow import policy
+from edgewise.frontend.capture.flow.branches import line_at, negated
+from edgewise.frontend.capture.flow.forms import Disagreement
+from edgewise.frontend.capture.flow.probes import Probe
 from edgewise.frontend.capture.flow.rolling import Rolling
 from edgewise.frontend.capture.flow.steps import as_number, is_finite, length_of, plain, steps_of
-from edgewise.frontend.capture.flow.variables import BREAK, CONTINUE, DONE, Variable, Variables
+from edgewise.frontend.capture.flow.variables import BREAK, CONTINUE, DONE, Variables
 from edgewise.frontend.capture.rewriting.liveness import Site
 from edgewise.frontend.capture.watch import Watch
 from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.observer import listening
-from edgewise.frontend.core.operands import is_embedded, value
+from edgewise.frontend.core.operands import value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation import buffers
-from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.ir import builder, ops
 from edgewise.ir.dims import Symbolic
-from edgewise.ir.errors import DTypeError, NumericsError, TraceError
+from edgewise.ir.errors import TraceError
 from edgewise.ir.location import warn_at
 
 WHILE: Any = object()
 
-_WORTH_ROLLING = [(9, 256), (3, 4096)]
-"""So many iterations, and so many ops in all. Backends fuse a shorter loop better unrolled."""
-_SHORT = 2000
-"""So many ops are unrolled sooner than to give up any of the ways of Python's numbers."""
-_VERY_LONG = 200, 5000
-_HOPELESS = 100_000
-"""So many ops would not compile, so they are not unrolled to see if that avoids a refusal."""
-_MOST_PEELED, _REHEARSED = 3, 256
-_TYPICAL = 16
-"""Taken for the count of a loop that has none."""
-
-
-def negated(x: Any) -> Any:
-    """`not x`."""
-    if type(found := truth(x)) is bool:
-        return not found
-    with on_behalf_of("not"):
-        return MutableTracer(~found._value, weak=True)  # type: ignore[union-attr]
+_MOST_PEELED = 3
+"""So many first steps may change a type."""
 
 
 class PlainLoop:
@@ -101,7 +80,7 @@ class Loop(PlainLoop):
             self._obstacle = "it runs over neither a range, an array nor a list of numbers"
         sources = self._steps.sources if self._steps else ()
         self._lengths = [(x, length_of(x)) for x in sources if not hasattr(x, "shape")]
-        self._probe: Recording | None = None
+        self._probe: Probe | None = None
         self._rolling: Rolling | None = None
         self._choice: Choice | None = None
         if self._conversion.tries:
@@ -129,7 +108,7 @@ class Loop(PlainLoop):
         return len(builder.current().ops) + self._conversion.nested_ops
 
     def __iter__(self) -> Iterator[Any]:
-        steps, variables, is_while = self._steps, self._variables, self._iterable is WHILE
+        variables, is_while = self._variables, self._iterable is WHILE
         if is_while:
             yield True
         has_to = self._has_to_roll()
@@ -145,7 +124,8 @@ class Loop(PlainLoop):
         is_promising = not self._obstacle and self._reads_traced()
         while not self._has_ended() and (item := next(items, WHILE)) is not WHILE:
             if is_promising and not self._probe:
-                self._start_probe()
+                with listening(False):
+                    self._probe = Probe(self._watch, variables, self._site, self._done)
             before = self._size()
             yield from self._iteration(item)
             self._done += 1
@@ -189,7 +169,7 @@ class Loop(PlainLoop):
 
     def _reads_traced(self) -> bool:
         steps = self._steps
-        if steps and isinstance(steps.count, int) and steps.count < _WORTH_ROLLING[-1][0]:
+        if steps and isinstance(steps.count, int) and steps.count < policy.FEWEST_STEPS:
             return False
         found = [
             *self._variables.values_of(self._site.mentioned),
@@ -218,12 +198,9 @@ class Loop(PlainLoop):
     def _is_worth_rolling(self, size: int) -> bool:
         if self._obstacle or not size:
             return False
-        count, work = (
-            (self._done, self._work)
-            if self._left is None
-            else (self._left + 1, (self._left + 1) * size)
-        )
-        return any(count >= n and work >= ops for n, ops in _WORTH_ROLLING)
+        if self._left is None:
+            return policy.is_worth_rolling(self._done, self._work)
+        return policy.is_worth_rolling(self._left + 1, (self._left + 1) * size)
 
     def _may_roll(self) -> bool:
         """If it turns out that it cannot be, the trace has to start again."""
@@ -240,11 +217,6 @@ class Loop(PlainLoop):
                 final = [x for x in outside.all_effects(outside.changed()) if not x.can_repeat]
             self._obstacle = f"the function {final[0].what}" if final else ""
         return not self._obstacle
-
-    def _start_probe(self) -> None:
-        with listening(False):
-            self._probe = Recording(self._watch, self._variables, self._site)
-        self._probed_from, self._mark = self._done, len(builder.current().ops)
 
     def _decide(self, size: int, is_worth_it: bool) -> Rolling | None:
         """After an iteration that Python has run."""
@@ -266,35 +238,24 @@ class Loop(PlainLoop):
                 return self._take_over(probe, has_to)
         return None
 
-    def _take_over(self, probe: Recording, has_to: bool) -> Rolling | None:
-        site, variables = self._site, self._variables
+    def _take_over(self, probe: Probe, has_to: bool) -> Rolling | None:
         self._choose(has_to)
-        aliases.demand_traced(self._conversion, probe.host_arrays)
-        where = line_at(variables, site.line)
-        needed = variables.needed(site._replace(live=site.at_continue | site.at_body))
-        places = probe.places
-        live = {k: x for k, x in places.items() if not isinstance(x, Variable) or x.key in needed}
-        ends = {key: Outcome(place.now(), where) for key, place in live.items()}
-        probe.undo()
-        is_steady = all(_is_steady(probe, key, end, site) for key, end in ends.items())
+        is_steady = probe.judge()
         if is_steady and not (probe.appended or self._obstacle):
-            builder.current().discard(self._mark, is_embedded)
-            self._done, variables.has_left = self._probed_from, False
-            rolling = self._start_rolling()
-            rolling.carry(places, ends)
-        else:
-            probe.redo()
+            probe.take_back()
+            self._done = probe.first
+        elif not (is_steady or self._variables.pending_jumps()):
             self._peeled += 1
-            if not (is_steady or variables.pending_jumps() or self._peeled == _MOST_PEELED):
-                self._choice = self._conversion.choices.pop() and None
+            if self._peeled < _MOST_PEELED:
+                self._drop_choice()
                 return None
-            rolling = self._start_rolling()
-            rolling.carry_tails(probe)
-        plain_leaves = (
-            (k, [issubclass(type(x.item), Tracer) for x in end.leaves]) for k, end in ends.items()
-        )
-        rolling.numbers = {key for key, traced in plain_leaves if not all(traced)}
+        probe.inform(rolling := self._start_rolling())
         return rolling
+
+    def _drop_choice(self) -> None:
+        if self._choice:
+            self._conversion.choices.pop()
+            self._choice = None
 
     def _choose(self, has_to: bool) -> None:
         if not has_to:
@@ -327,11 +288,12 @@ class Loop(PlainLoop):
         with on_behalf_of("loop"):
             rolling.pack()
             if choice:
-                self._review(choice, rolling, size)
+                policy.review(conversion, choice, rolling, self._site, self._left, size)
+            if choice and self._steps and self._left is None:  # Its count was no number either.
+                conversion.suspects.append(self._place)
             rolling.build()
-        if choice:
-            conversion.choices.pop()
-        self._rolling = self._choice = None
+        self._drop_choice()
+        self._rolling = None
 
     def _end_pass(self, rolling: Rolling) -> bool:
         try:
@@ -343,65 +305,12 @@ class Loop(PlainLoop):
             peeled[self._place] = error.message
         buffers.start_again()
 
-    def _review(self, choice: Choice, rolling: Rolling, size: int) -> None:
-        """Unrolled, the loop would give Python's answer. Rolled, it has to give the same."""
-        conversion, work = self._conversion, size * (self._left or _TYPICAL)
-        demands = conversion.lessons.demands.get(self._place, set())
-        for key, form in rolling.forms.items():
-            if not form.is_exact(rolling.starts.get(key), rolling.ends.get(key)):
-                choice.inexact = f"{name_of(rolling.places[key])} changes its type or its shape"
-        if rolling.has_lists and demands & conversion.lessons.lists.keys():
-            choice.inexact = "its counter decides what a list holds"
-        if choice.inexact and work <= _SHORT:
-            conversion.unroll([self._place], choice.inexact)
-        if work > _HOPELESS:
-            return
-        if conversion.lessons.avoids_checks and rolling.has_checks():
-            conversion.unroll([self._place], "it would need a run-time check")
-        kept = (rolling.places[key] for key in rolling.numbers & rolling.places.keys())
-        has_numbers = any(not isinstance(x, Variable) or x.key in self._site.live for x in kept)
-        if has_numbers or rolling.has_checks():
-            has_numbers &= not self._rehearse(
-                rolling, _HOPELESS // size if has_numbers else _REHEARSED
-            )
-        is_named = self._steps is not None and self._left is None
-        others = demands or rolling.doubted or rolling.appended or rolling.leaves_views()
-        if has_numbers or others or is_named or choice.inexact:
-            conversion.suspects.append(self._place)
-
-    def _rehearse(self, rolling: Rolling, most: int) -> bool:
-        steps = min(most, self._left or most)
-        try:
-            return rolling.rehearse(steps, steps == self._left)
-        except (DTypeError, NumericsError) as error:
-            self._conversion.unroll([self._place], error.message)
-
     def _warn_if_very_long(self) -> None:
-        count, work = _VERY_LONG
-        if self._obstacle and self._done >= count and self._work >= work:
-            where, warned = (
-                line_at(self._variables, self._site.line),
-                self._conversion.lessons.warned,
-            )
-            if where not in warned:
-                warned.add(where)
-                with listening(False):
-                    warn_at(
-                        where,
-                        f"this loop is unrolled, and may take long to compile: {self._obstacle}",
-                    )
-
-
-def _is_steady(probe: Recording, key: Key, end: Outcome, site: Site) -> bool:
-    """Whether an iteration has left a variable as later ones will find it."""
-    place = probe.places[key]
-    if isinstance(place, Variable) and place.key not in site.at_body:
-        return True
-    start = Outcome(place.before, end.where)
-    try:
-        form = Form.of("", [start, end])
-    except Disagreement:
-        return False
-    first = form.leaves_of(start).values()
-    is_written = any(id(x) in probe.journal.before for leaf in first for x in leaf.owners)
-    return form.is_exact(start, end) and not is_written
+        if not (self._obstacle and policy.is_very_long(self._done, self._work)):
+            return
+        where, warned = line_at(self._variables, self._site.line), self._conversion.lessons.warned
+        if where not in warned:
+            warned.add(where)
+            message = f"this loop is unrolled, and may take long to compile: {self._obstacle}"
+            with listening(False):
+                warn_at(where, message)

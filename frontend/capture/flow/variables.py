@@ -67,6 +67,9 @@ class Variables:
         ways = [targets.get(flag, site.live) for flag in self.pending_jumps()]
         return {*FLAGS, VALUE}.union(*ways, () if self.has_left else site.live)
 
+    def needed_by_next_step(self, loop: Site) -> set[str]:
+        return self.needed(loop._replace(live=loop.at_continue | loop.at_body))
+
 
 class Variable(Place):
     @staticmethod

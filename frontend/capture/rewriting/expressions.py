@@ -23,6 +23,12 @@ def _stays_inside(*nodes: ast.AST) -> bool:
     return not any(isinstance(x, (*SUSPENDING, ast.NamedExpr)) for x in within(nodes))
 
 
+def _may_be_new_list(node: ast.expr) -> bool:
+    if isinstance(node, ast.Call):
+        return isinstance(node.func, ast.Name) and node.func.id == "list"
+    return isinstance(node, ast.List | ast.BinOp)
+
+
 class WithChoices(WithHooks):
     """A hook that has the expression's value gives it in a tuple, which `or` takes for true."""
 
@@ -120,7 +126,7 @@ class WithChoices(WithHooks):
 
     def visit_Assign(self, node: ast.Assign) -> Any:
         values = node.value.elts if isinstance(node.value, ast.Tuple) else [node.value]
-        are_lists = [isinstance(x, ast.List | ast.BinOp) for x in values]
+        are_lists = list(map(_may_be_new_list, values))
         node.value = (whole := self.visit(node.value))
         if isinstance(whole, ast.Tuple):
             pairs = zip(whole.elts, are_lists, strict=True)

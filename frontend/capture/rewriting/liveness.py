@@ -177,6 +177,8 @@ class Liveness:
                 return _read(node)
             case ast.Assign(targets):
                 return live - _replaced(*targets) | _read(node)
+            case ast.FunctionDef(name):
+                return live - {name} | self._always | _read(node) - {name}
             case ast.AnnAssign(target, value=ast.expr()):
                 return live - _replaced(target) | _read(node)
         return live | _read(node)
