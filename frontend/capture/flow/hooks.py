@@ -28,7 +28,7 @@ def _watch() -> Watch:
 
 class Activation(Variables):
     def open_branch(self, test: Any, site: Any) -> Any:
-        if type(found := truth(test)) is bool:
+        if type(found := test if type(test) is bool else truth(test)) is bool:
             return FIRST if found else SECOND
         return Branch(_watch(), self, Site(*site), found)  # type: ignore[arg-type]
 
@@ -128,7 +128,7 @@ class FlowHooks:
 
     @staticmethod
     def short_circuit(x: Any, site: Any, is_and: bool) -> tuple[Any] | None:
-        stops = negated(x) if is_and else truth(x)
+        stops = x != is_and if type(x) is bool else negated(x) if is_and else truth(x)
         if type(stops) is bool:
             return (x,) if stops else None
         _Open(stops, site).end_first(x)

@@ -104,9 +104,6 @@ class Loop(PlainLoop):
     def stay_in_python(self) -> None:
         self._obstacle = "its items are taken one by one"
 
-    def _size(self) -> int:
-        return len(builder.current().ops) + self._conversion.nested_ops
-
     def __iter__(self) -> Iterator[Any]:
         variables, is_while = self._variables, self._iterable is WHILE
         if is_while:
@@ -121,15 +118,16 @@ class Loop(PlainLoop):
             return
         self._watch.iterated(iterable := plain(self._iterable))
         items = itertools.repeat(False) if is_while else iter(iterable)
+        region, conversion = builder.current(), self._conversion
         is_promising = not self._obstacle and self._reads_traced()
         while not self._has_ended() and (item := next(items, WHILE)) is not WHILE:
             if is_promising and not self._probe:
                 with listening(False):
                     self._probe = Probe(self._watch, variables, self._site, self._done)
-            before = self._size()
+            before = len(region.ops) + conversion.nested_ops
             yield from self._iteration(item)
             self._done += 1
-            size = self._size() - before
+            size = len(region.ops) + conversion.nested_ops - before
             if size or self._probe or variables.own[DONE] is not False:
                 self._work += size
                 is_promising = self._is_worth_rolling(size)

@@ -35,6 +35,8 @@ from edgewise.ir.errors import TraceError
 from edgewise.ir.ops.control import PREDICATE
 
 _MOST_PASSES = 12
+_MOST_ROWS = 30_000
+"""Each item of Python's own list takes time to trace. A `TracedList` takes none."""
 
 
 class Rolling:
@@ -142,6 +144,7 @@ class Rolling:
     def _take_appends(self, recording: Recording, ends: dict[Key, Outcome]) -> None:
         has_exit = self._may_not_run or self._variables.pending_jumps()
         is_scan = isinstance(self._count, int) and not has_exit
+        is_scan = is_scan and (self._count <= _MOST_ROWS or self._conversion.needs_gradients)
 
         def fits(items: list[Any], length: int) -> bool:
             tails = appends.tails_of(recording, items, length)
