@@ -189,3 +189,13 @@ MISTAKES = {
 def test_mistakes(words):
     with pytest.raises(ew.EdgewiseError, match=words):
         ew.trace(MISTAKES[words], X)
+
+
+def test_a_failed_check_ends_a_later_loop_that_has_none(jit):
+    def halvings(table, i):
+        return ew.while_loop(lambda x: x > 1, lambda x: x / 2, table[i])
+
+    table = np.float32([8, np.inf])
+    assert jit(halvings)(table, np.int64(0)) == 1
+    with pytest.raises(ew.BoundsError):
+        jit(halvings)(table, np.int64(2))

@@ -481,7 +481,7 @@ def scan(w):
     return ew.scan(step, w.pick(), xs, reverse=w.chance())
 
 
-move(2, nests=True)(stateful_loop)
+move(0.5, nests=True)(stateful_loop)
 
 
 @move(4, nests=True)

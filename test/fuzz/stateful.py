@@ -6,6 +6,8 @@ import edgewise as ew
 
 SHAPES = [(3,), (17,), (40,), (2, 2), (5, 5), (3, 19), (18, 4), (2, 3, 7), (9, 9)]
 DEEPEST = 3
+MOST_ARGUMENTS = 2
+"""That a program has so far. One such loop is as large as all its other steps."""
 
 
 class _Writer:
@@ -123,6 +125,7 @@ class _Writer:
 
 
 def stateful_loop(w):
+    w.require(w.is_outermost and len(w.args) <= MOST_ARGUMENTS)
     writer, shape, dtype = _Writer(w.random), w.choice(SHAPES), w.choice(["i1", "i4", "i8", "i8"])
     arrays = [w.argument(shape, dtype) for _ in range(w.random.randint(1, 4))]
     state = [w.choice([x, x, x + 1, arrays[0], np.zeros_like(x)]) for x in arrays]

@@ -160,7 +160,8 @@ def test_every_family_compiles_for_aarch64():
         totals = x.sum(1), x.cumsum(0), np.maximum.reduceat(y[0], rows[:3]), counts
         lookups = np.searchsorted(np.arange(9), rows), x[rows], x[rows, rows]
         lookups += (table[table > 5][-1],)
-        return selections, totals, lookups, table, 2 * x + 1
+        loop = ew.scan(lambda best, row: (best + row, None), np.zeros(50, "f4"), x)[0]
+        return selections, totals, lookups, loop, table, 2 * x + 1
 
     x = np.float32(np.arange(2000).reshape(40, 50))
     ran = check(program, x, np.int64([0, 1, 1, 2] * 8), x)
