@@ -165,6 +165,9 @@ def with_angles_flushing(run):
     """What `run()` gives if only the ops that `takes_an_angle` flush, as after `harden`."""
 
     def evaluate(op, arrays, sizes):
+        if op.kind is ops.kernel:  # It keeps them.
+            with mock.patch.object(interpreter, "evaluate", _evaluate):
+                return _evaluate(op, arrays, sizes)
         flushes = takes_an_angle(op)
         return _evaluate(op, list(map(_without_subnormals, arrays)) if flushes else arrays, sizes)
 
