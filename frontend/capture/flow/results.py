@@ -7,7 +7,7 @@ from edgewise.frontend.capture.flow.lists import TracedList
 from edgewise.frontend.capture.flow.rows import alike, are_numbers
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.tracer import Tracer
-from edgewise.frontend.core.trees import Static, Structure
+from edgewise.frontend.core.trees import Static
 
 _LONG = 64
 
