@@ -62,7 +62,7 @@ def main() -> None:
         versions["faiss"] = bench.faiss.__version__  # Its distributions have several names.
     takes_part = {
         "faiss": bench.faiss,
-        "numba": "loops" in rows and bench.numba,
+        "numba": any(x.endswith("loops") for x in rows) and bench.numba,
         "exact": "37" in rows,
     }
     if takes_part["numba"]:

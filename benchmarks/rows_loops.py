@@ -14,7 +14,7 @@ import edgewise as ew
 from benchmarks.checks import within
 from benchmarks.harness import Bench, Trial, our_temporaries, row
 
-STEPS = 10_000
+STEPS, MANY_STEPS = 10_000, 500_000
 PROGRAMS = Path(__file__).parent.parent / "test" / "programs" / "looping.py"
 NEAR_NUMBA = 0.5
 """The aim of a program that loops over single elements."""
@@ -63,10 +63,22 @@ def trial(bench: Bench, fn: Any, args: tuple[Any, ...], by_element: bool) -> Tri
     )
 
 
-@row("loops")
-def loops(bench: Bench) -> Iterator[Trial]:
+def programs() -> Any:
     spec = importlib.util.spec_from_file_location(PROGRAMS.stem, PROGRAMS)
     assert spec and spec.loader
-    spec.loader.exec_module(programs := importlib.util.module_from_spec(spec))
-    for fn, make_arguments, by_element in programs.LOOPING:
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module.LOOPING
+
+
+@row("loops")
+def loops(bench: Bench) -> Iterator[Trial]:
+    for fn, make_arguments, by_element in programs():
         yield trial(bench, fn, make_arguments(np.random.default_rng(0), STEPS), by_element)
+
+
+@row("long-loops")
+def long_loops(bench: Bench) -> Iterator[Trial]:
+    """With so many steps that the call itself does not count."""
+    for fn, make_arguments, by_element in programs():
+        if by_element:
+            yield trial(bench, fn, make_arguments(np.random.default_rng(0), MANY_STEPS), by_element)

@@ -10,6 +10,8 @@ from oracles import DTYPES, INTEGERS, assert_same, bfloat16, edge_values
 
 import edgewise as ew
 
+pytestmark = pytest.mark.filterwarnings("ignore:this loop is unrolled")
+
 NUMPYS = [dtype for dtype in DTYPES if dtype != bfloat16]
 WEAK = [True, 1, 1.0, 1j]
 

@@ -284,7 +284,7 @@ ORDER = [
         errors=[
             (lambda f, x: f(x, 1.5), ew.BoundsError, "q out of range"),
             (lambda f, x: f(x, x.max() + 9), ew.BoundsError, "q out of range"),
-            (lambda f, x: f(x, 0.5, weights=x), ew.EdgewiseError, "inverted_cdf"),
+            (lambda f, x: f(x, 0.5, weights=x), ew.ShapeError, "takes no weights"),
         ],
     ),
     quantiles(
