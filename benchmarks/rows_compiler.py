@@ -1,5 +1,7 @@
 """How long tracing, the passes and lowering take."""
 
+import itertools
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,7 +14,7 @@ from benchmarks.harness import Bench, Trial, row
 
 def _trial(length: int) -> Trial:
     def chain(x: Any, y: Any) -> Any:
-        for _ in range(length // 2):
+        for _ in itertools.repeat(None, length // 2):  # A range would be rolled into one op.
             x = x * y + y
         return x
 
@@ -30,4 +32,5 @@ def _trial(length: int) -> Trial:
 
 @row("compiler")
 def long_programs(bench: Bench) -> Iterator[Trial]:
+    warnings.filterwarnings("ignore", "this loop is unrolled")
     yield from map(_trial, (10_000, 100_000))

@@ -79,6 +79,7 @@ _LONGEST_TEXT = 4096
 _MOST_TERMS = 1024
 _MOST_PROOF_STEPS = 200
 _HIGHEST_POWER = 8
+_WIDEST_SHIFT = 16
 
 _mentioned: ContextVar[list[Symbolic] | None] = ContextVar("mentioned", default=None)
 """While this holds a list, sizes print as placeholders and are collected in it."""
@@ -107,7 +108,7 @@ def _operator(on_sizes: Any, on_values: Any, reflected: bool = False) -> Any:
             sys._getframe(1)
         )
         may_raise = is_divisor and depends_on_data(self if reflected else other)
-        if may_raise or not (on_sizes and _keeps_size(other)):
+        if may_raise or not (on_sizes and _keeps_size(other, self)):
             mine = self.as_number()
             return on_values(other, mine) if reflected else on_values(mine, other)
         a, b = (_as_dim(other), self) if reflected else (self, _as_dim(other))
@@ -118,11 +119,10 @@ def _operator(on_sizes: Any, on_values: Any, reflected: bool = False) -> Any:
     return method
 
 
-def _keeps_size(x: Any) -> bool:
+def _keeps_size(x: Any, size: Symbolic) -> bool:
     """A size stands for an int or an int64. Another type serves where nothing else could."""
-    return _is_size(x) and not (
-        context.example and isinstance(x, np.integer) and x.dtype != np.int64
-    )
+    is_other_type = isinstance(x, np.integer) and x.dtype != np.int64
+    return _is_size(x) and not (is_other_type and (context.example or depends_on_data(size)))
 
 
 def as_numpys(size: Dim | bool) -> Any:
@@ -279,6 +279,27 @@ class Symbolic:
     __lt__ = _operator(lambda a, b: _decide_at_least(b, a + 1), operator.lt)
     __rpow__ = _operator(None, operator.pow, reflected=True)
 
+    __and__ = __rand__ = _operator(None, operator.and_)
+    __or__ = __ror__ = _operator(None, operator.or_)
+    __xor__ = __rxor__ = _operator(None, operator.xor)
+    __rlshift__ = _operator(None, operator.lshift, reflected=True)
+    __rrshift__ = _operator(None, operator.rshift, reflected=True)
+    __rdivmod__ = _operator(None, divmod, reflected=True)
+
+    def __lshift__(self, count: Any) -> Any:
+        is_small = type(count) is int and 0 <= count < _WIDEST_SHIFT
+        return self._like(self * 2**count) if is_small else self.as_number() << count
+
+    def __rshift__(self, count: Any) -> Any:
+        is_small = type(count) is int and 0 <= count < _WIDEST_SHIFT
+        return self._like(self // 2**count) if is_small else self.as_number() >> count
+
+    def __invert__(self) -> Any:
+        return self._like(-1 - self)
+
+    def __round__(self) -> Any:
+        return Symbolic(self.terms)
+
     def __pow__(self, exponent: Any) -> Any:
         if type(exponent) is int and 0 <= exponent <= _HIGHEST_POWER:
             return self._like(product([self] * exponent))
@@ -309,7 +330,7 @@ class Symbolic:
             ufunc in _UFUNCS
             and method == "__call__"
             and not options
-            and all(map(_keeps_size, plain))
+            and all(_keeps_size(x, self) for x in plain)
         ):
             return as_numpys(_UFUNCS[ufunc](*map(_as_dim, plain)))
         values = [x.as_number() if isinstance(x, Symbolic) else x for x in inputs]
@@ -351,7 +372,7 @@ class Symbolic:
 
     def __index__(self) -> int:
         if names := data_sizes_in(self):
-            if context.builder is None or any(name.shortfall is None for name in names):
+            if context.builder is None or not is_usually_fixed(self):
                 raise TraceError(
                     "cannot make a Python number of a size that depends on the data",
                     "keep the shape, as with where(mask, x, fill), or compute with the size itself",
@@ -428,6 +449,11 @@ def data_sizes_in(dim: Any) -> set[DataSize]:
 
 def depends_on_data(dim: Any) -> bool:
     return bool(data_sizes_in(dim))
+
+
+def is_usually_fixed(dim: Any) -> bool:
+    """Whether each name in it that depends on the data has a `shortfall`."""
+    return all(name.shortfall is not None for name in data_sizes_in(dim))
 
 
 def upper_bound(dim: Dim, names: Container[str] | None = None) -> Dim:

@@ -12,7 +12,7 @@ import edgewise as ew
 from edgewise.driver.compiled import EXECUTABLES_PER_FUNCTION
 from edgewise.driver.runner import Runner
 
-pytestmark = pytest.mark.share(4)
+pytestmark = [pytest.mark.share(4), pytest.mark.filterwarnings("ignore:this loop is unrolled")]
 
 
 @pytest.mark.parametrize("way", [workloads.differentiated, workloads.printed_and_parsed])

@@ -13,8 +13,13 @@ import edgewise as ew
 SPEC = ew.Spec((8,), "float32")
 
 
+def unrolled(count):
+    """`range`, which would be rolled into one op."""
+    return iter(range(count))
+
+
 def arithmetic(x, count):
-    for _ in range(count // 2):
+    for _ in unrolled(count // 2):
         x = ew.tanh(x) * x
     return x.sum()
 
@@ -22,7 +27,7 @@ def arithmetic(x, count):
 def views(x, count):
     """Each is a view of the one before, and the last is written to."""
     whole = x = x.copy()
-    for _ in range(count // 3):
+    for _ in unrolled(count // 3):
         x = x[::-1]
     x[0] = 100
     return (whole * np.arange(8, dtype=np.float32)).sum() + x[1]
@@ -30,13 +35,13 @@ def views(x, count):
 
 def checked_writes(x, count):
     x, at = x.copy(), x[0].astype(np.int64)
-    for i in range(count // 24):
+    for i in unrolled(count // 24):
         x[i % 8] += x[at]
     return x.sum()
 
 
 def branches(x, count):
-    for _ in range(count // 8):
+    for _ in unrolled(count // 8):
         x = ew.cond(x[0] > 0, lambda x: x * 2, lambda x: -x, x)
     return x.sum()
 

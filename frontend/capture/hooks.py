@@ -17,7 +17,7 @@ from edgewise.frontend.capture.flow.rows import alike, row_at
 from edgewise.frontend.capture.interception import Interceptor
 from edgewise.frontend.capture.kinds import Kind, kind_of
 from edgewise.frontend.capture.numpy_calls import TRACED, is_traced, is_view_of, noted, with_numbers
-from edgewise.frontend.capture.python_numbers import contains
+from edgewise.frontend.capture.python_numbers import contains, sequences_equal
 from edgewise.frontend.capture.refusals import as_refusal
 from edgewise.frontend.capture.rewriting.values import OPERATORS
 from edgewise.frontend.capture.watch import Watch, current_watch
@@ -30,7 +30,7 @@ from edgewise.frontend.core.origins import library_of
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation import buffers, conversions
 from edgewise.frontend.mutation.tracer import MutableTracer, made, on_host
-from edgewise.ir import dtypes
+from edgewise.ir import dims, dtypes
 from edgewise.ir.context import context
 from edgewise.ir.dims import Symbolic, depends_on_data
 from edgewise.ir.errors import TraceError
@@ -93,6 +93,8 @@ class _Subscripts:
             return index
         with listening(False):
             is_container = kind_of(self._container) is Kind.CONTAINER
+            if type(self._container) in (list, tuple) and not dims.is_usually_fixed(index):
+                return index.as_number()
             return with_numbers(index) if is_container else lists.with_arrays(index)
 
     def _as_data(self, index: Any) -> Any:
@@ -209,8 +211,10 @@ class Hooks(FlowHooks):
                 return functools.partial(watch.printer.percent, a, b)
             if name in ("eq", "ne") and (found := type_tests.is_none(a, b)) is not None:
                 return lambda: found if name == "eq" else negated(found)
-            if name == "in" and (issubclass(type(a), TRACED) or issubclass(type(b), TRACED)):
-                return functools.partial(contains, b, a)
+            if name in ("eq", "ne") and (equal := sequences_equal(a, b)):
+                return equal if name == "eq" else lambda: negated(equal())
+            if name == "in" and (answer := contains(b, a)):
+                return answer
         if name == "in":
             return functools.partial(operator.contains, b, a)
         return functools.partial(getattr(operator, f"__{name}__"), a, b)

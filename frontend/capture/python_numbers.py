@@ -4,6 +4,7 @@ Each answers NotImplemented where Python's own function should.
 """
 
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from edgewise.frontend.capture.flow.comprehensions import extreme
-from edgewise.frontend.capture.flow.lists import TracedList, with_arrays
+from edgewise.frontend.capture.flow.lists import TracedList
 from edgewise.frontend.capture.watch import current_watch
 from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.operands import (
@@ -107,21 +108,38 @@ def _whether_chosen_is_pythons(is_first: Tracer, pair: tuple[Any, Any]) -> Value
         return ops.select(value(is_first), *(x or no for x in flags)) if any(flags) else None
 
 
-def contains(items: Any, x: Any) -> Any:
-    """`x in items`."""
-    items = (
-        with_arrays(items) if type(items) is TracedList and items.plan.structure is None else items
-    )
+def contains(items: Any, x: Any) -> Callable[[], Any] | None:
+    """What gives `x in items`, if only the data can tell."""
+    if type(items) is TracedList and items.plan.structure is None:
+        items = items.as_array()
     if isinstance(items, MutableTracer) or (type(items) is np.ndarray and _is_traced(x)):
-        return python_number(np.any(items == x))
-    if isinstance(x, Tracer) and not x.ndim and _are_few_numbers(items):
-        return python_number(functools.reduce(operator.or_, (x == item for item in items)))
-    return x in items
-
-
-def _are_few_numbers(items: Any) -> bool:
+        return lambda: python_number(np.any(items == x))
     is_few = type(items) in (list, tuple, set, frozenset, range) and len(items) <= _MOST_COMPARED
-    return bool(is_few and items) and {int, float, bool}.issuperset(map(type, items))
+    pairs = [(x, item) for item in items] if is_few else []
+    return _compared(pairs, operator.or_)
+
+
+def sequences_equal(a: Any, b: Any) -> Callable[[], Any] | None:
+    """The same for `a == b`, as of two shapes."""
+    are_alike = type(a) is type(b) and type(a) in (list, tuple) and len(a) == len(b)
+    return _compared(list(zip(a, b, strict=True)), operator.and_) if are_alike else None
+
+
+def _is_scalar(x: Any) -> bool:
+    return isinstance(x, Tracer) and not x.ndim
+
+
+def _compared(pairs: list[tuple[Any, Any]], join: Any) -> Callable[[], Any] | None:
+    numbers = [x for pair in pairs for x in pair]
+    needs_data = [dims.depends_on_data(x) or _is_scalar(x) for x in numbers]
+    are_plain = (isinstance(x, int | float | np.number | Symbolic) for x in numbers)
+    if not any(needs_data) or not all(map(operator.or_, needs_data, are_plain)):
+        return None
+
+    def equal(a: Any, b: Any) -> Any:
+        return a is b or python_number(np.equal(operand(a), operand(b)))
+
+    return lambda: functools.reduce(join, itertools.starmap(equal, pairs))
 
 
 def _len(x: Any = None, *rest: Any) -> Any:

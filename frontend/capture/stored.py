@@ -89,7 +89,8 @@ def _as_view(view: View, parent: np.ndarray) -> np.ndarray | None:
 def _refuse_named_sizes(view: View) -> None:
     """`_as_view` is not told the sizes of its call."""
     steps = [op.attrs for op in view.path or ()] if view.index is None else view.index
-    if Symbolic in map(type, trees.leaves(steps)):
+    sizes = [x for x in trees.leaves(steps) if type(x) is Symbolic]
+    if sizes and not any(map(depends_on_data, sizes)):
         raise TraceError("it returns a view whose place is made from a size")
 
 

@@ -22,6 +22,7 @@ from edgewise.frontend.core.operands import (
     operand,
     value,
 )
+from edgewise.frontend.core.sizes import to_bounds
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.constraints import require_at_least, require_equal, require_same_shape
@@ -114,6 +115,9 @@ def _require_other_than_1(size: Symbolic, x: Value) -> None:
 def squeeze(x: ArrayLike, /, axis: Axis = None) -> Array:
     """Removes axes of size 1: those named, or all."""
     v = value(x)
+    if axis is None:  # Its rank is at stake, so a slice such as x[i : i + 1] has to be whole.
+        is_whole = [dims.depends_on_data(size) and dims.is_usually_fixed(size) for size in v.shape]
+        v = to_bounds(v, tuple(int(n) if y else n for n, y in zip(v.shape, is_whole, strict=True)))
     axes = [a for a, size in enumerate(v.shape) if size == 1] if axis is None else as_axes(v, axis)
     for size in v.shape if axis is None else ():
         if isinstance(size, Symbolic):

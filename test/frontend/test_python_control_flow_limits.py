@@ -319,6 +319,15 @@ def test_what_takes_no_check_or_no_data_size_gets_the_unrolled_loop():
     np.testing.assert_allclose(ew.to_jax(decayed)(x), decayed(x), 1e-5, 1e-30)
 
 
+@pytest.mark.parametrize("test", [lambda n: n in (3, 4), lambda n: 3 == n == 3, lambda n: n >> 2])
+def test_a_branch_on_a_dynamic_axis(test):
+    def fn(x):
+        return x.sum() if test(len(x)) else x[0]
+
+    fast = ew.jit(fn, dynamic={"x": 0}, backend="xla")
+    assert [fast(np.ones(n)) for n in (3, 4, 5)] == [fn(np.ones(n)) for n in (3, 4, 5)]
+
+
 def test_a_loop_over_a_named_size():
     def fn(x):
         total = 0.0

@@ -103,6 +103,21 @@ def membership(x, k):
 
 
 @branching
+def asks_about_a_length(x, k):
+    n, window = len(x[k > 7]), x[k[0] : k[0] + 4]
+    tests = n in (7, 8), n not in range(8), 6 == n < 9, window.shape == (4,), 0 in window.shape
+    numbers = n >> 1, n & 1, 1 << n, np.uint8(250) + n, [10, 20][n % 2]
+    return tests, numbers, window * np.hanning(len(window)), window[:1].squeeze()
+
+
+@branching
+def packs_an_argument(x, k):
+    kept = x[np.copysign(x, 0.0) > 1]
+    x[: len(kept)] = kept
+    return x[: len(kept)], x[np.copysign(x, -0.0) > 1]
+
+
+@branching
 def none_until_set(x, k):
     best = None
     for i in range(4):

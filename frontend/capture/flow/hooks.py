@@ -19,6 +19,9 @@ from edgewise.frontend.capture.watch import Watch, current_watch
 from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.ir.errors import TraceError
 
+CALLS_FOR_USER = True
+"""A named size answers a chained comparison as it would answer the user."""
+
 
 def _watch() -> Watch:
     watch = current_watch()

@@ -97,7 +97,9 @@ def computed_alike(a: Value, b: Value, depth: int = _COMPARED_DEPTH) -> bool:
 
 
 def _is_same(a: object, b: object) -> bool:
-    return np.array_equal(a, b) if isinstance(a, np.ndarray) else a == b  # type: ignore[arg-type]
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):  # `==` would merge the zeros.
+        return a.shape == b.shape and a.tobytes() == b.tobytes()
+    return a == b
 
 
 class Sum:
