@@ -1,7 +1,9 @@
 """Checks, refusals, effects and transformations around Python's own branches and loops."""
 
+import contextlib
 import pickle
 import re
+import runpy
 
 import numpy as np
 import pytest
@@ -339,3 +341,15 @@ def test_a_loop_over_a_named_size():
     sizes = 7, 0, 1, 2, 40
     for fast in (compiled, ew.jit(fn, dynamic=True, backend="xla")):
         assert [fast(X[:n]) for n in sizes] == [fn(X[:n]) for n in sizes]
+
+
+@pytest.mark.parametrize(("depth", "is_converted"), [(8, True), (19, False)])
+def test_a_deep_nest_leaves_its_file_with_hooks(depth, is_converted, tmp_path):
+    lines = [f"{' ' * (k + 1)}for _ in range(1):" for k in range(depth)]
+    lines += [f"{' ' * (depth + 1)}if x[0] > 0: x = -x", " return x"]
+    lines += ["def flat(x):", " return x if x[0] > 0 else -x"]
+    (path := tmp_path / "nested.py").write_text("\n".join(["def deep(x):", *lines]))
+    module = runpy.run_path(str(path))
+    assert ew.jit(module["flat"])(X).tolist() == X.tolist()
+    with contextlib.nullcontext() if is_converted else pytest.raises(ew.TraceError):
+        assert ew.jit(module["deep"])(X).tolist() == (-X).tolist()

@@ -75,7 +75,11 @@ def _blocks(body: Sequence[ast.stmt]) -> int:
     """How deep the rewritten statements may nest their blocks."""
 
     def own(x: ast.stmt) -> int:
-        return 1 if isinstance(x, ast.If | ast.Match) else max(3, len(getattr(x, "items", ())) + 1)
+        if isinstance(x, ast.For | ast.While):
+            return 2 + any(map(_jumps, x.body))
+        if isinstance(x, ast.With):
+            return len(x.items) + 1
+        return 1 if isinstance(x, ast.If | ast.Match) else 3
 
     deepest, is_guarded = 1, False
     for x in body:
@@ -96,7 +100,6 @@ def _can_convert(function: ast.FunctionDef) -> bool:
         and not any(
             x.startswith("__") and not x.endswith("__") for x in names
         )  # Classes rename those.
-        and _blocks(function.body) <= _MOST_BLOCKS
     )
 
 
@@ -107,19 +110,21 @@ def _calls_name(node: ast.AST) -> bool:
 class WithFlow(WithChoices):
     _liveness: Liveness | None = None
     """Of the function whose statements are being converted."""
-    _in_try = False
+    _in_try, _has_room = False, True
     _numbers = itertools.count()
 
     def _scope(self, node: Any) -> Any:
-        outer, self._liveness, self._in_try = (self._liveness, self._in_try), None, False
-        if isinstance(node, ast.FunctionDef) and _can_convert(node):
+        outer = self._liveness, self._in_try, self._has_room
+        self._liveness, self._in_try = None, False
+        self._has_room = _blocks(node.body) <= _MOST_BLOCKS
+        if self._has_room and isinstance(node, ast.FunctionDef) and _can_convert(node):
             body, node.body = node.body, []
             self.generic_visit(node)
             node.body = body
             self._function(node)
         else:
             self.generic_visit(node)
-        self._liveness, self._in_try = outer
+        self._liveness, self._in_try, self._has_room = outer
         return node
 
     visit_FunctionDef = visit_AsyncFunctionDef = visit_ClassDef = _scope
@@ -233,7 +238,9 @@ class WithFlow(WithChoices):
         return super().statements(body) if self._liveness is None else self._block(body)
 
     def visit_With(self, node: ast.With) -> Any:
-        items = [ast.withitem(hook("trying", at=node))] if may_swallow(node) else []
+        items = (
+            [ast.withitem(hook("trying", at=node))] if self._has_room and may_swallow(node) else []
+        )
         node.items, node.body = [*map(self.visit, node.items), *items], self.statements(node.body)
         return node
 
@@ -241,6 +248,8 @@ class WithFlow(WithChoices):
         outer, self._in_try = self._in_try, self._in_try or bool(node.orelse or node.finalbody)
         super().visit_Try(node)
         self._in_try = outer
+        if node.handlers and self._has_room:
+            node.body = [ast.With([ast.withitem(hook("trying", at=node))], node.body)]
         return node
 
     visit_TryStar = visit_Try  # type: ignore[assignment]

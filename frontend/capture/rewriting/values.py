@@ -136,8 +136,6 @@ class WithHooks(ast.NodeTransformer):
             handler.body = [ast.Expr(hook("caught", at=handler)), *self.statements(handler.body)]
         node.orelse, node.finalbody = self.statements(node.orelse), self.statements(node.finalbody)
         self._tries -= 1
-        if node.handlers:
-            node.body = [ast.With([ast.withitem(hook("trying", at=node))], node.body)]
         return node
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
