@@ -88,12 +88,22 @@ class Accumulator:
     def _in_blocks(
         self, term: Callable[[Register, int], Register], start: Register, stop: Register
     ) -> Register:
-        """No type is wider, so what is lost in adding each block is kept, by Knuth's two-sum."""
+        """No type is wider, so what is lost in adding each block is kept."""
         code = start.code
         totals, lost = (code.variable(self.nothing(code, WIDTH)) for _ in range(2))
         with code.loop(start, stop, _BLOCK) as first:
-            a, b = totals.get(), self._lanes(term, first, (first + _BLOCK).min(stop))
-            totals.set(both := a + b)
-            lost.set(lost.get() + ((a - (both - (both - a))) + (b - (both - a))))
-        is_kept = (lost.get() > 0) | (lost.get() < 0)  # Beside an infinity it is NaN.
-        return is_kept.select(totals.get() + lost.get(), totals.get())
+            block = self._lanes(term, first, (first + _BLOCK).min(stop))
+            total, error = two_sum(totals.get(), block)
+            totals.set(total)
+            lost.set(lost.get() + error)
+        return compensated(totals.get(), lost.get())
+
+
+def two_sum(a: Register, b: Register) -> tuple[Register, Register]:
+    """The sum, and what its rounding has lost. It is Knuth's."""
+    both = a + b
+    return both, (a - (both - (both - a))) + (b - (both - a))
+
+
+def compensated(total: Register, lost: Register) -> Register:
+    return ((lost > 0) | (lost < 0)).select(total + lost, total)  # Beside an infinity it is NaN.

@@ -9,8 +9,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from edgewise.ir.core import Op
-from edgewise.ir.dtypes import i64, u64
-from edgewise.lowering.native.accumulator import WIDTH, Accumulator
+from edgewise.ir.dtypes import f64, i64, u64
+from edgewise.lowering.native.accumulator import WIDTH, Accumulator, compensated, two_sum
 from edgewise.lowering.native.builder import Register, Span
 from edgewise.lowering.native.launch import Kernel, Launch, Task, launch
 from edgewise.lowering.native.lines import Lines
@@ -22,6 +22,8 @@ MOST_PARTS = 32
 UPDATES_PER_BIN = 8
 """With fewer in a part, its table would cost more than they do."""
 SMALL_TABLE = 1024
+BLOCK_PER_BIN = 64
+"""So many updates of float64 for each bin of a small table are added in turn."""
 COPIES = 4
 """Neighbouring updates go to several copies of a small table, so that none waits for the last."""
 
@@ -29,6 +31,8 @@ COPIES = 4
 @dataclass(frozen=True)
 class Tally(Kernel):
     accumulator: Accumulator
+    in_blocks: bool
+    """For sums of float64, which no wider type can hold."""
 
     def build(self, task: Task) -> None:
         code, tile, add = task.code, task.tile(self.reading, details=3), self.accumulator
@@ -43,14 +47,34 @@ class Tally(Kernel):
                 tile.results[0][i] = add.leave(total.get())
             code.leave()
         own = tables + tile.chunk * copies * stride
-        for i, width in code.sweep(0, copies * stride, WIDTH):
-            own[i] = add.nothing(code, width)
         line, copy = tile.line(tile.first_row), (code.iota(WIDTH) & copies - 1) * stride
-        for i, width in code.sweep(tile.start, tile.stop, WIDTH):
-            line.prefetch(i, width)
-            updates, index = line.evaluate(i, width)
-            index = index.cast(i64).bitcast(u64).min(size.bitcast(u64)).bitcast(i64)
-            self._update(own, index + copy if width > 1 else index, add.enter(updates))
+        bins = copies * stride
+
+        def clear(table: Span) -> None:
+            for i, width in code.sweep(0, bins, WIDTH):
+                table[i] = add.nothing(code, width)
+
+        def count(table: Span, start: Register, stop: Register) -> None:
+            for i, width in code.sweep(start, stop, WIDTH):
+                line.prefetch(i, width)
+                updates, index = line.evaluate(i, width)
+                index = index.cast(i64).bitcast(u64).min(size.bitcast(u64)).bitcast(i64)
+                self._update(table, index + copy if width > 1 else index, add.enter(updates))
+
+        clear(own)
+        if not self.in_blocks:
+            return count(own, tile.start, tile.stop)
+        recent = tables + (tile.chunks + tile.chunk * 2) * bins
+        lost, block = recent + bins, stride * BLOCK_PER_BIN
+        clear(lost)
+        with code.loop(tile.start, tile.stop, block) as first:
+            clear(recent)
+            count(recent, first, (first + block).min(tile.stop))
+            for i, width in code.sweep(0, bins, WIDTH):
+                own[i], error = two_sum(own.vector(i, width), recent.vector(i, width))
+                lost[i] = lost.vector(i, width) + error
+        for i, width in code.sweep(0, bins, WIDTH):
+            own[i] = compensated(own.vector(i, width), lost.vector(i, width))
 
     def _update(self, table: Span, index: Register, terms: Register) -> None:
         for lane in range(index.width):
@@ -91,5 +115,7 @@ def plan(kernel_op: Op, buffers: Buffers) -> Launch:
     )
     nest.chunks = max(1, min(MOST_PARTS, nest.along.size // shortest))
     nest.details += (copies := COPIES if size <= SMALL_TABLE else 1,)
-    scratch_bytes = nest.chunks * copies * (size + 1) * add.type.itemsize
-    return launch(Tally(reading, add), [nest], cost, scratch_bytes, (nest.tiles, nest.tiles))
+    in_blocks = (add.combine, add.dtype) == ("add", f64) and size <= SMALL_TABLE
+    scratch_bytes = (3 if in_blocks else 1) * nest.chunks * copies * (size + 1) * add.type.itemsize
+    kernel = Tally(reading, add, in_blocks)
+    return launch(kernel, [nest], cost, scratch_bytes, (nest.tiles, nest.tiles))
