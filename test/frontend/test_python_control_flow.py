@@ -32,6 +32,7 @@ def cases(functions):
 
 
 @cases(BRANCHING + ROLLED + UNROLLED)
+@pytest.mark.share(30)
 def test_gives_pythons_answer(fn):
     assert_like_python(fn, ew.jit(fn, backend="reference"))
 

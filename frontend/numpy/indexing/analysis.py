@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from edgewise.frontend.core.observer import watching
@@ -52,7 +54,7 @@ def known_range(x: Value, depth: int = _SEARCH_DEPTH) -> tuple[Dim, Dim] | None:
         found = (dims.minimum(low[0], high[0]), high[1]) if low and high else None
     elif op.kind in (ops.maximum, ops.minimum):
         a, b = (known_range(side, depth // 2) for side in op.operands)
-        best = dims.maximum if op.kind is ops.maximum else dims.minimum
+        best = functools.partial(_extreme, op.kind is ops.maximum)
         found = (best(a[0], b[0]), best(a[1], b[1])) if a and b else None
     elif op.kind is ops.neg:
         found = (a := known_range(op.operands[0], depth - 1)) and (-a[1], -a[0])
@@ -69,6 +71,14 @@ def known_range(x: Value, depth: int = _SEARCH_DEPTH) -> tuple[Dim, Dim] | None:
             products = [i * j for i in a for j in b]
             found = min(products), max(products)
     return found if found and _fits(found, x) else None
+
+
+def _extreme(is_greatest: bool, a: Dim, b: Dim) -> Dim:
+    """Sizes are far from the ends of i64, and their expressions have no room for those."""
+    for end, other in ((a, b), (b, a)):
+        if isinstance(end, int) and not isinstance(other, int) and abs(end) >= 2**62:
+            return end if (end > 0) == is_greatest else other
+    return (dims.maximum if is_greatest else dims.minimum)(a, b)
 
 
 def _fits(found: tuple[Dim, Dim], x: Value) -> bool:
