@@ -47,6 +47,10 @@ class TensorType(NamedTuple):
         return f"{dtypes.SHORT_NAMES[self.dtype]}[{','.join(map(str, self.shape))}]"
 
 
+SIZE = TensorType((), dtypes.i64)
+"""Of a size, as a number."""
+
+
 def substitute(value: Any, sizes: Mapping[str, Dim]) -> Any:
     """Puts sizes in for the names in a type or an attribute."""
     if isinstance(value, TensorType):

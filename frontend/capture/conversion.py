@@ -67,9 +67,6 @@ class Conversion:
         self.lists: list[Any] = []
         """Those that stand in for one."""
 
-    def is_traced(self, place: Hashable) -> bool:
-        return place in self.traced
-
     def unroll(self, places: Iterable[Hashable], reason: str) -> NoReturn:
         for place in places:
             self.lessons.unrolled[place] = reason
@@ -104,14 +101,13 @@ class Conversion:
 
     def note_inexact(self, values: Iterable[Value], reason: str) -> None:
         """Python would differ, or get further, if it had these values as numbers of its own."""
-        if self.choices and not self.choices[-1].inexact and self._need_no_data(values):
+        if self.is_counted(*values) and not self.choices[-1].inexact:
             self.choices[-1].inexact = reason
 
-    def is_counted(self, x: Value) -> bool:
-        """Whether it is traced only because a loop is being rolled by choice."""
-        return bool(self.choices) and self._need_no_data([x])
-
-    def _need_no_data(self, values: Iterable[Value]) -> bool:
+    def is_counted(self, *values: Value) -> bool:
+        """Whether they are traced only because a loop is being rolled by choice."""
+        if not self.choices:
+            return False
         pending, seen = list(values), set()
         for x in map(uncaptured, pending):
             if x.op is None and x not in self.counters:

@@ -99,9 +99,11 @@ def _call_traced(
     is_hashable = type(fn).__hash__ is not None  # A np.poly1d is not.
     if is_hashable and (conversion := conversions.for_numpy(fn)):
         return conversion(*(args if fn is np.asanyarray else map(plain, args)), **kwargs)
-    sizes = [x for x in trees.leaves((args, kwargs)) if type(x) is Symbolic]
-    are_fixed = context.example or all(depends_on_data(x) and is_usually_fixed(x) for x in sizes)
     if not (is_hashable and _has_traced_form(fn)):
+        sizes = [x for x in trees.leaves((args, kwargs)) if type(x) is Symbolic]
+        are_fixed = context.example or all(
+            depends_on_data(x) and is_usually_fixed(x) for x in sizes
+        )
         if are_fixed and not is_traced(*(numbers := with_numbers((args, kwargs)))):
             return call_numpy(watch, fn, *numbers[0], **numbers[1])
         watch.read([fn, *given])

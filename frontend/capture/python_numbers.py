@@ -83,11 +83,11 @@ def _extreme(fn: Any, *args: Any) -> Any:
         return fn(items)
     best: Any = items[0]
     for x in items[1:]:
-        pair = operand(x), operand(best)
-        weak = all(map(is_weak, pair))
         if not any(isinstance(y, Tracer) for y in (x, best)) and not holds_arrays([x, best]):
             best = fn(best, x)
             continue
+        pair = operand(x), operand(best)
+        weak = all(map(is_weak, pair))
         if len({(is_weak(y), dtype_of(y)) for y in pair}) > 1 and (watch := current_watch()):
             traced = (y._value for y in pair if isinstance(y, Tracer))
             watch.conversion.note_inexact(traced, "a number changes its type")

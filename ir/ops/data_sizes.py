@@ -13,16 +13,15 @@ from edgewise.ir.ops.elementwise import select
 from edgewise.ir.ops.layout import spread
 from edgewise.ir.ops.rules import check_same_types, replaced
 from edgewise.ir.record import define
-from edgewise.ir.types import TensorType
+from edgewise.ir.types import SIZE, TensorType
 
-_NUMBER = TensorType((), dtypes.i64)
 _BINDS = Trait.INTERNAL | Trait.EFFECT | Trait.BINDS
 
 
 @define("bind", _BINDS)
 def bind(number: TensorType, *, size: Dim) -> TensorType:
     """Gives the name `size` to a number, from here to the end of the region."""
-    check_same_types("a size", [_NUMBER], [number])
+    check_same_types("a size", [SIZE], [number])
     return number
 
 
@@ -33,7 +32,7 @@ bind.reference(lambda number, *, size: number)
 def count(mask: TensorType, *, size: Dim) -> TensorType:
     """Gives the name `size` to the number of elements that a vector keeps."""
     check_same_types("a mask", [TensorType((mask.size,), dtypes.bool_)], [mask])
-    return _NUMBER
+    return SIZE
 
 
 count.reference(lambda mask, *, size: np.int64(mask.sum()))

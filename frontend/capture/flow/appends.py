@@ -58,7 +58,7 @@ class Appended:
         self._conversion.has_rows = True
         for stack in stacks:
             stack._lent = "an item of a list that a compiled loop has filled"
-        columns = iter(map(_rows, stacks, self.leaves))
+        columns = (rows_of(y, x.weak, x.is_array) for x, y in zip(self.leaves, stacks, strict=True))
         each = [_items(item, columns, count) for item in self._outcomes]
         self._list += itertools.chain.from_iterable(zip(*each, strict=True))
 
@@ -87,12 +87,6 @@ def _is_output(leaf: Leaf) -> bool:
     if leaf.data is None and not trees.is_fixed(leaf.item):
         raise TraceError(f"it appends a {type(leaf.item).__name__}")
     return leaf.data is not None
-
-
-def _rows(stack: MutableTracer, leaf: Leaf) -> list[MutableTracer]:
-    like = MutableTracer(Value(leaf.type, None), leaf.weak)
-    like._is_scalar, like._contiguous = not leaf.is_array and not like.ndim, like.ndim < 2
-    return rows_of(stack, like)
 
 
 def _items(item: Outcome, columns: Iterator[list[Any]], count: int) -> list[Any]:

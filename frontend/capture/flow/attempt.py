@@ -18,14 +18,12 @@ def converting(conversion: Conversion) -> Iterator[None]:
         conversion.require_depth(0, None)
         conversion.check_frozen()
         lists.settle(conversion)
-    except Exception as error:
+    except BaseException as error:
         conversion.note_demands()
-        conversion.blame(error)
-        if not isinstance(error, EdgewiseError):
-            conversion.require_depth(0, error)
-        raise
-    except BaseException:
-        conversion.note_demands()
+        if isinstance(error, Exception):
+            conversion.blame(error)
+            if not isinstance(error, EdgewiseError):
+                conversion.require_depth(0, error)
         raise
     finally:
         journals.open, context.builder = outer, builder

@@ -10,9 +10,10 @@ from typing import Any
 
 from edgewise.frontend.capture.facts import MISSING, Place
 from edgewise.frontend.capture.flow import aliases, lists
-from edgewise.frontend.capture.flow.aliases import Aliases, Position
+from edgewise.frontend.capture.flow.aliases import Aliases
 from edgewise.frontend.capture.flow.changes import Key, Recording, form_of, is_needed
 from edgewise.frontend.capture.flow.forms import Outcome
+from edgewise.frontend.capture.flow.joins import Join
 from edgewise.frontend.capture.flow.raising import Failure, as_failure
 from edgewise.frontend.capture.flow.variables import RESULT, Variable, Variables
 from edgewise.frontend.capture.rewriting.liveness import Site
@@ -155,7 +156,7 @@ class Branch:
             if len(self._sides) == 2:
                 self._join()
             elif side.failure:
-                self._rule_out(side)
+                self._rule_out(side.region, side.failure)
         return True
 
     def _end(self, side: _Side, failure: Failure | None) -> None:
@@ -169,18 +170,14 @@ class Branch:
             failure.check(ops.splat(False, PREDICATE))
         recording.undo()
 
-    def _rule_out(self, side: _Side) -> None:
+    def _rule_out(self, region: Builder, failure: Failure) -> None:
         """Whatever runs after a check runs on the other side, which so needs no region."""
         self._is_decided = True
-        failure = side.failure
-        if (
-            failure
-            and len(side.region.ops) == 2
-            and all(map(builder.current().sees, failure.details))
-        ):
+        only_raises = len(region.ops) == 2  # The check, and its False.
+        if only_raises and all(map(builder.current().sees, failure.details)):
             failure.check(~self._test)
         else:
-            self._build([side.region, Builder(builder.current())], [[], []])
+            self._build([region, Builder(builder.current())], [[], []])
 
     def _build(self, builders: list[Builder], results: list[list[Value]]) -> tuple[Value, ...]:
         (first, second), captured = siblings(builders, results)
@@ -199,28 +196,23 @@ class Branch:
                 outcomes.append({key: side.outcome(x) for key, x in needed.items()})
         given = {key: [x[key] for x in outcomes if key in x] for key in places}
         forms = {key: form_of(places[key], xs) for key, xs in given.items() if xs}
-        shared, packed = Aliases(), []
+        join, shared, packed = Join(places, forms), Aliases(), []
         for side, found in zip(sides, outcomes, strict=True):
-            leaves = {(k, i): x for k in found for i, x in forms[k].leaves_of(found[k]).items()}
+            leaves = join.leaves(found)
             aliases.demand_traced(self._watch.conversion, (x.host for x in leaves.values()))
             shared.add(leaves, side.recording.journal.is_older)
             if not all(forms[key].is_exact(x) for key, x in found.items()):
                 self._watch.conversion.note_inexact([self._test], "a number changes its type")
             with side.region:
-                packed.append([x for k, form in forms.items() for x in form.packed(found.get(k))])
-        results = iter(self._build([x.region for x in sides], packed))
+                packed.append(join.packed(found))
         scopes = [side.recording.scope for side in sides]
         are_shared = any(
             aliases.are_shared([x.tree for x in xs.values()], scopes) for xs in outcomes
         )
-        arrays: dict[Position, MutableTracer] = {}
-        for key, place in places.items():
-            tree, new = forms[key].unpacked(results) if key in forms else (MISSING, {})
-            arrays |= {(key, i): x for i, x in new.items()}
-            if key in forms or isinstance(place, Variable):
-                place.write(tree)
-            if are_shared and key in forms and forms[key].whole is None:
-                aliases.freeze(self._watch.conversion, [*(x.tree for x in given[key]), tree])
+        nested, arrays = join.unpacked(iter(self._build([x.region for x in sides], packed)))
+        join.write(nested)
+        for key in (key for key, form in forms.items() if are_shared and form.whole is None):
+            aliases.freeze(self._watch.conversion, [*(x.tree for x in given[key]), nested[key]])
         shared.link(arrays)
         for x, doubt in (pair for side in sides for pair in side.recording.doubted.values()):
             change(x, x._held, doubt)

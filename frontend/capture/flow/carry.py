@@ -1,46 +1,31 @@
 """What a rolled loop passes from one iteration to the next. It grows as the body is traced."""
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Mapping, Set
 from typing import Any
 
 from edgewise.frontend.capture.conversion import Conversion
-from edgewise.frontend.capture.facts import MISSING, Place
+from edgewise.frontend.capture.facts import Place
 from edgewise.frontend.capture.flow import aliases
-from edgewise.frontend.capture.flow.aliases import Aliases, Position
+from edgewise.frontend.capture.flow.aliases import Aliases
 from edgewise.frontend.capture.flow.changes import Key, form_of, is_needed
-from edgewise.frontend.capture.flow.forms import Form, Leaf, Outcome
-from edgewise.frontend.capture.flow.variables import Variable
+from edgewise.frontend.capture.flow.forms import Outcome
+from edgewise.frontend.capture.flow.joins import Join
 from edgewise.frontend.mutation.memory import InMemory, Journal, change
-from edgewise.frontend.mutation.tracer import MutableTracer
-from edgewise.ir.core import Value
 from edgewise.ir.location import Location
-from edgewise.ir.types import TensorType
-
-Leaves = dict[Position, MutableTracer]
 
 
-class Carry:
+class Carry(Join):
     def __init__(self, conversion: Conversion, needed_first: Set[str], where: Location) -> None:
+        super().__init__({}, {})
         self._conversion, self._needed_first, self._where = conversion, needed_first, where
-        self.places: dict[Key, Place] = {}
-        """Each with what it holds `before` the loop."""
         self.starts: dict[Key, Outcome] = {}
         self.ends: dict[Key, Outcome] = {}
         """Of the last iteration that was traced."""
-        self.forms: dict[Key, Form] = {}
         self.aliases = Aliases()
         """Among the leaves, wherever an iteration starts."""
         self.doubted: dict[int, tuple[InMemory, Any]] = {}
         self.is_outer = Journal().is_older
         self._seen: dict[Key, list[Outcome]] = {}
-
-    @property
-    def types(self) -> list[TensorType]:
-        return [type for form in self.forms.values() for type in form.types]
-
-    def leaves(self, outcomes: Mapping[Key, Outcome]) -> dict[Position, Leaf]:
-        found = ((key, self.forms[key].leaves_of(x)) for key, x in outcomes.items())
-        return {(key, i): x for key, leaves in found for i, x in leaves.items()}
 
     def widen(self, places: Mapping[Key, Place], ends: Mapping[Key, Outcome]) -> None:
         """Makes room for what an iteration has left. The places hold their first values again."""
@@ -74,27 +59,6 @@ class Carry:
         leaves = self.leaves(outcomes)
         aliases.demand_traced(self._conversion, (x.host for x in leaves.values()))
         self.aliases.add(leaves, is_outer)
-
-    def packed(self, outcomes: Mapping[Key, Outcome]) -> list[Value]:
-        return [x for key, form in self.forms.items() for x in form.packed(outcomes.get(key))]
-
-    def unpacked(
-        self, values: Iterator[Value], known: Mapping[Position, Any] = {}
-    ) -> tuple[dict[Key, Any], Leaves]:
-        """What each place gets, and the new tracers in that. `known` leaves need none."""
-        nested: dict[Key, Any] = {}
-        leaves: Leaves = {}
-        for key, form in self.forms.items():
-            given = {i: x for (place, i), x in known.items() if place == key}
-            nested[key], new = form.unpacked(values, given)
-            leaves |= {(key, i): x for i, x in new.items()}
-        return nested, leaves
-
-    def write(self, nested: Mapping[Key, Any]) -> None:
-        """A variable that nothing needs is unbound."""
-        for key, place in self.places.items():
-            if key in nested or (isinstance(place, Variable) and key not in self.forms):
-                place.write(nested.get(key, MISSING))
 
     def restore(self) -> None:
         for place in self.places.values():

@@ -109,16 +109,12 @@ def _as_array(items: Any) -> tuple[Any, bool] | None:
     return None
 
 
-def _in_turn(step: Callable[[Any, Any], Any], start: Any, array: Any, is_weak: bool) -> Any:
-    def body(total: Any, x: Any) -> tuple[Any, None]:
-        return step(total, MutableTracer(x._value, is_weak)), None
-
-    return scan(body, start, array)[0]
-
-
 def _sum(items: Any = None, start: Any = 0) -> Any:
-    found = _as_array(items)
-    return _in_turn(lambda total, x: total + x, start, *found) if found else NotImplemented
+    """In turn, as Python adds."""
+    if (found := _as_array(items)) is None:
+        return NotImplemented
+    array, is_weak = found
+    return scan(lambda total, x: (total + MutableTracer(x._value, is_weak), None), start, array)[0]
 
 
 def extreme(fn: Any, items: Any) -> Any:

@@ -34,9 +34,7 @@ from edgewise.ir.dims import Symbolic
 from edgewise.ir.errors import TraceError
 from edgewise.ir.location import Location
 from edgewise.ir.ops.control import PREDICATE
-from edgewise.ir.types import TensorType
-
-SIZE = TensorType((), dtypes.i64)
+from edgewise.ir.types import SIZE, TensorType
 
 
 def _is_data(x: Any) -> bool:

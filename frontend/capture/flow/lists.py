@@ -17,7 +17,7 @@ import numpy as np
 
 from edgewise.frontend.capture.conversion import Conversion
 from edgewise.frontend.capture.flow import aliases
-from edgewise.frontend.capture.flow.forms import SIZE, Leaf, Outcome, Slot
+from edgewise.frontend.capture.flow.forms import Leaf, Outcome, Slot
 from edgewise.frontend.core import sizes, trees
 from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.operands import value
@@ -33,6 +33,7 @@ from edgewise.ir import dims, ops
 from edgewise.ir.core import Value
 from edgewise.ir.errors import Misuse, TraceError
 from edgewise.ir.location import user_location
+from edgewise.ir.types import SIZE
 
 MOST_ITEMS, MOST_ELEMENTS = 2**16, 2**22
 """For a list that a loop without a bound appends to."""
@@ -71,7 +72,7 @@ class Plan:
 def made(conversion: Conversion, items: list[Any]) -> Any:
     """A new list, or what stands in for it."""
     place = buffers.place_at(sys._getframe())
-    if not conversion.is_traced(place):
+    if place not in conversion.traced:
         conversion.made_lists[id(items)] = items, place
         return items
     found = TracedList(conversion, conversion.lessons.lists[place])

@@ -16,9 +16,10 @@ from edgewise.frontend.capture.flow import aliases, appends, lists
 from edgewise.frontend.capture.flow.aliases import Aliases, Position
 from edgewise.frontend.capture.flow.appends import Appended, Tail
 from edgewise.frontend.capture.flow.branches import inline_region, line_at
-from edgewise.frontend.capture.flow.carry import Carry, Leaves
+from edgewise.frontend.capture.flow.carry import Carry
 from edgewise.frontend.capture.flow.changes import Elements, Key, Recording, is_needed, key_of
-from edgewise.frontend.capture.flow.forms import SIZE, Outcome
+from edgewise.frontend.capture.flow.forms import Outcome
+from edgewise.frontend.capture.flow.joins import Leaves
 from edgewise.frontend.capture.flow.rehearsal import rehearse
 from edgewise.frontend.capture.flow.steps import Steps, as_number
 from edgewise.frontend.capture.flow.swaps import Swaps
@@ -33,6 +34,7 @@ from edgewise.ir.builder import Builder
 from edgewise.ir.core import Value
 from edgewise.ir.errors import TraceError
 from edgewise.ir.ops.control import PREDICATE
+from edgewise.ir.types import SIZE
 
 _MOST_PASSES = 12
 _MOST_ROWS = 30_000

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from edgewise.frontend.core.dispatch import on_behalf_of
-from edgewise.frontend.core.operands import PYTHON_DTYPES, operand, value
+from edgewise.frontend.core.operands import PYTHON_DTYPES, value
 from edgewise.frontend.core.scalars import python_number
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation.tracer import MutableTracer
@@ -30,15 +30,11 @@ class Row(View):
         return [Op(kind, [self.base], x, [typed(x["shape"])], None, None) for kind, x in steps]
 
 
-def rows_of(stack: MutableTracer, like: MutableTracer) -> list[MutableTracer]:
-    unread = Value(like._type, builder.current().scope)
-    rows = [MutableTracer(unread, like._weak) for _ in range(len(stack))]
+def rows_of(stack: MutableTracer, weak: bool, are_arrays: bool) -> list[MutableTracer]:
+    unread = Value(stack._type.with_shape(stack.shape[1:]), builder.current().scope)
+    rows = [MutableTracer(unread, weak) for _ in range(len(stack))]
     for i, x in enumerate(rows):
-        x._view, x._is_scalar, x._contiguous = (
-            Row(stack, i, unread),
-            like._is_scalar,
-            like._contiguous,
-        )
+        x._view, x._is_scalar = Row(stack, i, unread), not (are_arrays or unread.rank)
     return rows
 
 
@@ -104,8 +100,7 @@ def _has_rows(x: Any) -> bool:
 def _joined(runs: list[Any]) -> Any:
     with on_behalf_of("stack"):
         parts: list[Any] = [
-            x[0][x[1] : x[2]] if type(x) is list else Tracer(value(operand(x[0])))[None]
-            for x in runs
+            x[0][x[1] : x[2]] if type(x) is list else Tracer(value(x[0]))[None] for x in runs
         ]
         return MutableTracer(value(np.concatenate(parts) if len(parts) > 1 else parts[0]))
 

@@ -7,11 +7,12 @@ array that each variable holds, and afterwards each array gets its own elements 
 from collections.abc import Mapping, Sequence
 
 from edgewise.frontend.capture.flow.aliases import Aliases, Position
-from edgewise.frontend.capture.flow.forms import SIZE, Leaf
+from edgewise.frontend.capture.flow.forms import Leaf
 from edgewise.frontend.mutation.memory import InMemory, change
 from edgewise.ir import ops
 from edgewise.ir.builder import Builder
 from edgewise.ir.core import Value
+from edgewise.ir.types import SIZE
 
 
 class Swaps:

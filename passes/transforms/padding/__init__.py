@@ -11,8 +11,9 @@ from collections.abc import Mapping
 from edgewise.ir.builder import Builder
 from edgewise.ir.core import Function, Value
 from edgewise.ir.dims import Dim, Symbolic
+from edgewise.ir.types import SIZE
 from edgewise.passes.transforms.padding import control, indexing, layout, ordering, reductions  # noqa: F401  (they register their rules)
-from edgewise.passes.transforms.padding.bucket import SIZE, Bucket
+from edgewise.passes.transforms.padding.bucket import Bucket
 from edgewise.passes.transforms.padding.intervals import Bounds, interval_of, simplified
 
 

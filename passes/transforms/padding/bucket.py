@@ -16,10 +16,8 @@ from edgewise.ir.dims import Dim, Shape, Symbolic
 from edgewise.ir.errors import TraceError
 from edgewise.ir.ops.rules import normalized, replaced
 from edgewise.ir.record import OpDef, registrar
-from edgewise.ir.types import TensorType
+from edgewise.ir.types import SIZE, TensorType
 from edgewise.passes.flow import with_captures
-
-SIZE = TensorType((), dtypes.i64)
 
 Values = Sequence[Value]
 Rule = Callable[..., Value | Values]
