@@ -230,6 +230,18 @@ def test_a_very_long_unrolled_loop_warns_once_while_it_is_traced():
     assert [x.lineno for x in seen] == [fn.__code__.co_firstlineno + 1]
 
 
+def test_short_unrolled_loops_warn_when_their_nest_is_very_long():
+    def fn(x):
+        for _ in [None] * 50:
+            for _ in [None] * 50:
+                x = mix(x, 1.0)
+        raise KeyError
+
+    with pytest.warns(UserWarning, match="runs over neither") as seen, pytest.raises(KeyError):
+        ew.jit(fn)(X)
+    assert [x.lineno for x in seen] == [fn.__code__.co_firstlineno + 1]
+
+
 def test_the_program_is_the_same_at_any_count():
     def fn(x):
         ys, out = [], np.zeros(len(x))

@@ -11,7 +11,8 @@ _WORTH_ROLLING = [(9, 256), (FEWEST_STEPS, 4096)]
 """So many iterations, and so much work. Backends fuse a shorter loop better unrolled."""
 _SHORT = 2000
 """So much is unrolled sooner than to give a Python number another type."""
-_VERY_LONG = 200, 5000
+_VERY_LONG = [(200, 5000), (2, 20_000)]
+"""Few iterations are long too, where each holds a loop of its own."""
 _HOPELESS = 100_000
 """So much would not compile, and is not unrolled to see whether that avoids a refusal."""
 _REHEARSED = 256
@@ -25,7 +26,7 @@ def is_worth_rolling(count: int, work: int) -> bool:
 
 
 def is_very_long(count: int, work: int) -> bool:
-    return count >= _VERY_LONG[0] and work >= _VERY_LONG[1]
+    return any(count >= steps and work >= ops for steps, ops in _VERY_LONG)
 
 
 def review(
