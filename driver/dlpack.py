@@ -18,7 +18,8 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
     """An Array of any object with `__dlpack__`.
 
     JAX's arrays cannot change, so they are shared. Others can, so they are copied, unless `copy`
-    is False: then they are shared or refused, and you must not write to them any more.
+    is False: then they are shared or refused, and you must not write to them any more. The
+    Array is on the device that `x` is on, unless `device` names another.
     """
     if not hasattr(x, "__dlpack__"):
         raise DTypeError(f"a {type(x).__name__} does not support DLPack", "use asarray")
@@ -29,7 +30,7 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
     with suppress(*_REFUSALS):  # NumPy has no bfloat16 here, and cannot read a GPU.
         view = np.from_dlpack(x)
     if isinstance(view, np.ndarray) and copy is not False:
-        return asarray(view, device=device)
+        return asarray(view, device=device or "cpu")
     if isinstance(view, np.ndarray) and not view.flags.c_contiguous:
         raise _refusal(x, copy, "it is not contiguous")
     if forks.lost_xla:

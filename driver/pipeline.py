@@ -50,7 +50,7 @@ class Convention(NamedTuple):
 
     donated: Collection[int] = ()
     device_kind: str | None = None
-    """That of the one device which will run it, if this process does."""
+    """That of the devices which will run it, if this process does."""
     bfloat16_as_bits: bool = False
     """Whether a bfloat16 argument may be taken, and a donated one given back, as int16."""
     plain_types: bool = False
@@ -124,9 +124,9 @@ def rewrite(
     return Pass(name, on_module, when)
 
 
-def one_sweep(passes: Mapping[str, RuleSet]) -> Pass:
+def one_sweep(passes: Mapping[str, RuleSet], when: Callable[[Module], bool] = bool) -> Pass:
     """Passes that share one walk over the function. None sees what another builds."""
-    joined = rewrite("+".join(passes), functools.reduce(operator.or_, passes.values()))
+    joined = rewrite("+".join(passes), functools.reduce(operator.or_, passes.values()), when)
     return joined._replace(parts=list(itertools.starmap(rewrite, passes.items())))
 
 

@@ -102,7 +102,7 @@ class MeshRunner(Runner):
         ]
         kind = "cpu" if mesh.devices.flat[0].platform == "cpu" else "gpu"
         check_runs_on(target, kind)
-        convention = Convention(donated, mesh=Mesh(mesh.devices.shape, params, results))
+        convention = Convention(donated, kind, mesh=Mesh(mesh.devices.shape, params, results))
         module = compile_for(function, target or fastest("xla", kind), convention)
         inputs, outputs = (
             [meshes.sharding_for(mesh, x) for x in side] for side in (params, module.layouts)

@@ -10,6 +10,7 @@ from edgewise.ir.calls import inline_calls
 from edgewise.ir.core import Function
 from edgewise.ir.errors import BackendError
 from edgewise.passes.check_shapes import check_shapes
+from edgewise.passes.legalize.convolution import widen_convolutions
 from edgewise.passes.legalize.decompose import decompose
 from edgewise.passes.legalize.expand_complex import expand_complex
 from edgewise.passes.legalize.guard_empty_axes import guard_empty_axes
@@ -25,6 +26,10 @@ from edgewise.passes.rewriter import RuleSet
 from edgewise.passes.targets.cpu import schedule_cpu
 from edgewise.passes.targets.cpu.bfloat16_as_bits import take_bfloat16_as_bits
 from edgewise.passes.targets.empty_products import empty_products
+from edgewise.passes.targets.gpu.division import exact_division
+from edgewise.passes.targets.gpu.excess_precision import round_bfloat16
+from edgewise.passes.targets.gpu.scatters import ordered_scatters
+from edgewise.passes.targets.gpu.selection import schedule_gpu
 from edgewise.passes.targets.iree import (
     complex,
     convolution,
@@ -109,34 +114,32 @@ _SLIDE = [
     ),
 ]
 _TILE_WINDOWS = rewrite("tile-windows", tile_windows)
+_EXPAND_SEGMENTS = rewrite("expand-segments", expand_segments)
+_LONG_SUMS = rewrite("long-sums", long_sums)
 _SIMPLIFY = Pass("simplify", pipeline.simplify_module)
 _PLAIN_TYPES = rewrite("plain-types", with_plain_types, lambda m: m.convention.plain_types)
 
 
-def _legalize(
-    accuracy: Mapping[str, RuleSet], workarounds: Mapping[str, RuleSet], fusing: Sequence[Pass] = ()
-) -> list[Pass]:
-    """Schedules come before, as they must know an argmax. Nothing may simplify `workarounds`."""
+def _legalize(accuracy: Mapping[str, RuleSet]) -> list[Pass]:
+    """Schedules come before, as they must know an argmax. Nothing may simplify what follows."""
     return [
-        rewrite("expand-segments", expand_segments),
-        rewrite("long-sums", long_sums),
         rewrite("decompose", decompose),
         Pass("thread-status", pipeline.add_status),
         rewrite("guard-empty-axes", guard_empty_axes),
         one_sweep({"expand-complex": expand_complex, **accuracy}),
         _SIMPLIFY,
-        *fusing,
-        one_sweep({"harden": harden, **workarounds}),
     ]
 
 
 # The `gpu` target is tested on XLA's CPU backend too, and so keeps that backend's workarounds.
 _XLA_AND_IREE = {
+    "harden": harden,
     "reciprocal-division": reciprocal_division,
     "sqrt-branch-cut": sqrt_branch_cut,
     "subnormal-angles": subnormal_angles,
 }
 _XLA = {
+    **_XLA_AND_IREE,
     "xla-assumed-signs": assumed_signs,
     "xla-bool-clamp": bool_clamp,
     "xla-skipped-padding": skipped_padding,
@@ -146,14 +149,20 @@ _XLA = {
 def _for_xla(
     *scheduling: Pass, on_cpu: bool = False, fusing: Sequence[Pass] = (), usual_device: str = "cpu"
 ) -> list[Pass]:
+    def is_for_a_cpu(module: Module) -> bool:
+        return (module.convention.device_kind or usual_device) == "cpu"
+
+    def suits_a_gpu(module: Module) -> bool:
+        """Those of the `gpu` target do on any device, so that a CPU can test them."""
+        return "gpu" in (module.convention.device_kind, usual_device)
+
     def is_for_one_cpu(module: Module) -> bool:
         """Values are stored by a branch, for which XLA's partitioner would gather the shards."""
-        how = module.convention
-        return (how.device_kind or usual_device) == "cpu" and not how.is_partitioned
+        return is_for_a_cpu(module) and not module.convention.is_partitioned
 
     def may_widen_bfloat16(module: Module) -> bool:
         how = module.convention
-        return how.bfloat16_as_bits if how.device_kind else usual_device == "cpu"
+        return how.bfloat16_as_bits if how.device_kind and not how.mesh else is_for_a_cpu(module)
 
     return [
         *CANONICAL,
@@ -162,12 +171,20 @@ def _for_xla(
         _TILE_WINDOWS,
         rewrite("xla-branch-writes", branch_writes, is_for_one_cpu),
         rewrite("xla-long-products", long_products),
-        rewrite("xla-few-updates", few_updates),
+        rewrite("xla-few-updates", few_updates, lambda m: not suits_a_gpu(m)),
         rewrite(
             "xla-partitioned-gathers", partitioned_gathers, lambda m: m.convention.outer_devices > 1
         ),
-        *_legalize({"keep-digits": keep_digits}, _XLA_AND_IREE | _XLA, fusing),
+        _EXPAND_SEGMENTS,
+        rewrite("gpu-ordered-scatters", ordered_scatters, suits_a_gpu),
+        _LONG_SUMS,
+        rewrite("widen-convolutions", widen_convolutions, is_for_a_cpu),
+        *_legalize({"keep-digits": keep_digits}),
+        *fusing,
+        one_sweep(_XLA, lambda m: not suits_a_gpu(m)),
+        one_sweep({"gpu-exact-division": exact_division, **_XLA}, suits_a_gpu),
         pipeline.as_written(on_cpu),
+        rewrite("gpu-round-bfloat16", round_bfloat16, suits_a_gpu),
         rewrite("xla-long-chains", store_long_chains, is_for_one_cpu),
         rewrite("xla-late-reads", read_before_writing, is_for_one_cpu),
         Pass("xla-widened-bfloat16", pipeline.update_bfloat16_as_bits, may_widen_bfloat16),
@@ -176,11 +193,8 @@ def _for_xla(
     ]
 
 
-def _as_it_is(name: str) -> Pass:
-    return schedule(name, lambda function, _: function)
-
-
-PORTABLE = Target("portable", _for_xla(_as_it_is("schedule-portable")), "xla", ["cpu", "gpu"])
+_AS_IT_IS = schedule("schedule-portable", lambda function, _: function)
+PORTABLE = Target("portable", _for_xla(_AS_IT_IS), "xla", ["cpu", "gpu"])
 CPU = Target(
     "cpu",
     _for_xla(schedule("schedule-cpu", lambda function, _: schedule_cpu(function)), on_cpu=True),
@@ -202,16 +216,19 @@ NATIVE = Target(
     "cpu",
     travels_as=CPU.name,
 )
-GPU = Target(
-    "gpu", _for_xla(_as_it_is("schedule-gpu"), usual_device="gpu"), "xla", ["cpu", "gpu"], "gpu"
-)
+_SCHEDULE_GPU = schedule("schedule-gpu", lambda function, _: schedule_gpu(function))
+GPU = Target("gpu", _for_xla(_SCHEDULE_GPU, usual_device="gpu"), "xla", ["cpu", "gpu"], "gpu")
 IREE = Target(
     "iree",
     [
         *CANONICAL,
         *_SLIDE,
         _TILE_WINDOWS,
-        *_legalize({}, _XLA_AND_IREE),
+        _EXPAND_SEGMENTS,
+        _LONG_SUMS,
+        rewrite("widen-convolutions", widen_convolutions),
+        *_legalize({}),
+        one_sweep(_XLA_AND_IREE),
         pipeline.as_written(),
         _PLAIN_TYPES,
         rewrite("iree-convolution", convolution.convolution),

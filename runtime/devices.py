@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from edgewise.ir.errors import BackendError
 from edgewise.ir.imports import uninterrupted
-from edgewise.runtime import forks
+from edgewise.runtime import forks, startup
 
 
 class Device(NamedTuple):
@@ -33,7 +33,11 @@ def parse_device(spelled: str | Device) -> Device:
 def default_device() -> Device:
     if named := os.environ.get("EDGEWISE_DEVICE"):
         return parse_device(named)
-    return Device("gpu") if _local("gpu") else CPU
+    if _local("gpu"):
+        return Device("gpu")
+    if _local("cpu"):
+        startup.warn_of_idle_gpu()
+    return CPU
 
 
 @functools.cache
@@ -41,11 +45,12 @@ def _local(kind: str) -> list[Any]:
     if forks.lost_locks:
         raise forks.refusal()
     with uninterrupted():
-        import jax.extend.backend
+        import jax
 
+        startup.start()
         try:
             return list(jax.local_devices(backend=kind))
-        except RuntimeError:
+        except (RuntimeError, AssertionError):  # `startup.missing` can say why.
             return []
 
 
@@ -62,11 +67,7 @@ def handle(device: Device) -> Any:
     """jaxlib's object for a device."""
     found = _local(device.kind)
     if not found:
-        raise BackendError(
-            f"there is no {device.kind.upper()} that jaxlib can use",
-            'on Linux with an NVIDIA driver, install the extra: pip install ".[cuda]"; '
-            'or use device="cpu"',
-        )
+        raise startup.missing(device.kind)
     if device.number >= len(found):
         known = ", ".join(map(str, available()))
         raise BackendError(f"there is no device {device}", f"use one of {known}")

@@ -16,6 +16,19 @@ def array_maker(abstract: Any, sharding: Any) -> Any:
         return xla_client.array_result_handler(abstract, sharding, True)
 
 
+def has_nvidia_driver() -> bool:
+    from jax._src.hardware_utils import has_visible_nvidia_gpu
+
+    return bool(has_visible_nvidia_gpu())
+
+
+def cuda_libraries() -> str:
+    """The versions of cuDNN and cuBLAS, whose algorithms an executable names by number."""
+    from jax._src.lib import cuda_versions as found
+
+    return f"{found.cudnn_get_version()} {found.cublas_get_version()}" if found else ""
+
+
 def refine_shapes(bytecode: bytes) -> bytes:
     """As `jax.extend.mlir` has it, which would take half a second to import."""
     return _jax.mlir.refine_polymorphic_shapes(bytecode)

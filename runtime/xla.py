@@ -19,7 +19,7 @@ from edgewise.ir.core import Function
 from edgewise.ir.errors import BackendError
 from edgewise.ir.strides import ADDRESS, Strides
 from edgewise.ir.types import TensorType
-from edgewise.runtime import devices, forks, memory
+from edgewise.runtime import devices, forks, jaxlib_private, memory
 from edgewise.runtime.devices import Device
 from edgewise.runtime.disk_cache import DiskCache, key_for
 from edgewise.runtime.executable import Buffer, Journal, once
@@ -121,7 +121,9 @@ def compile_module(module: bytes, device: Device, wide_vectors: bool) -> Any:
         options.env_option_overrides = [("xla_cpu_prefer_vector_width", 512)]
     client, cache = handle.client, DiskCache.from_environment()
     target = f"{client.platform_version} {handle.device_kind} {handle.id}"
-    versions = jax.__version__, jaxlib.__version__
+    versions = [jax.__version__, jaxlib.__version__]
+    if device.kind == "gpu":
+        versions.append(jaxlib_private.cuda_libraries())
     key = key_for(module, *versions, target, options.SerializeAsString().hex())
     if (stored := cache.load(key)) is not None:
         with contextlib.suppress(Failure):

@@ -4,6 +4,7 @@ examples:
   edgewise dump model.py:pick --arg 'f32[batch,10]'
   edgewise dump model.py:pick --arg 'f32[8,50257]' --stage scheduled --target native
   edgewise dump model.py:pick --arg 'f32[8,50257]' --stage asm
+  edgewise dump model.py:pick --arg 'f32[8,50257]' --stage ptx --card t4
   edgewise dump model.py:pick --arg 'f32[8,10]' --format html -o pick.html
 """
 
@@ -18,6 +19,7 @@ from edgewise.driver.dumps.stages import KERNEL_STAGES, STAGES, stage_text
 from edgewise.driver.formats.files import check_suffix
 from edgewise.driver.targets import PORTABLE, TARGETS
 from edgewise.ir.errors import TraceError
+from edgewise.runtime.gpu_compiler import CARDS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +29,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--target",
         choices=list(TARGETS),
         help="whose passes to run; default: portable, for hlo the default device's, "
-        "and for llvm and asm native",
+        "for llvm and asm native, and for ptx gpu",
+    )
+    parser.add_argument(
+        "--card",
+        choices=list(CARDS),
+        type=str.lower,
+        help="for hlo and ptx, the GPU to compile for; default: this machine's, or else h100",
     )
     parser.add_argument(
         "--format", choices=["text", "html"], default="text", help="html is a page of all stages"
@@ -46,6 +54,8 @@ def main(options: argparse.Namespace) -> None:
         raise UsageError(f"--target has no effect on the stage {stage}; add --stage scheduled")
     if options.locations and stage != "stablehlo":
         raise UsageError("--locations goes with --stage stablehlo; the others always have them")
+    if options.card and stage not in ("hlo", "ptx"):
+        raise UsageError("--card goes with --stage hlo or --stage ptx")
     try:
         check_suffix(options.output or "", "a dump", ".ewir", ".mlir", ".html", ".txt")
     except TraceError as error:
@@ -54,7 +64,8 @@ def main(options: argparse.Namespace) -> None:
     if is_page:
         text = page.render(function, target or PORTABLE)
     else:
-        text = stage_text(function, stage, target, options.locations).rstrip("\n") + "\n"
+        text = stage_text(function, stage, target, options.locations, options.card)
+        text = text.rstrip("\n") + "\n"
     if options.output:
         write_text(options.output, text)
     else:

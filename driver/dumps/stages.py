@@ -3,18 +3,21 @@
 from typing import Any
 
 from edgewise.driver.arguments import is_offered
-from edgewise.driver.backends import choose_device, find_backend
+from edgewise.driver.backends import check_runs_on, choose_device, find_backend
 from edgewise.driver.pipeline import Convention
-from edgewise.driver.targets import CANONICAL, NATIVE, PORTABLE, Target, compile_for
+from edgewise.driver.targets import CANONICAL, GPU, NATIVE, PORTABLE, Target, compile_for
 from edgewise.ir import ops
 from edgewise.ir.core import Function
 from edgewise.ir.errors import BackendError, ShapeError
 from edgewise.ir.printer import print_function
 from edgewise.ir.strides import Strided
 from edgewise.passes.transforms.specialize import names_of
+from edgewise.runtime import devices
+from edgewise.runtime.devices import Device
+from edgewise.runtime.gpu_compiler import CARDS, Listing, compile_listing
 
 STAGES = ("traced", "canonical", "scheduled", "stablehlo", "hlo")
-KERNEL_STAGES = ("llvm", "asm")
+KERNEL_STAGES = ("llvm", "asm", "ptx")
 
 
 def canonical(function: Function) -> Function:
@@ -32,12 +35,16 @@ def from_numpy(function: Function) -> Convention:
     return Convention(offered={i: Strided.of(x).strides for i, x in large if x.rank})
 
 
-def stage_text(function: Function, stage: str, target: Target | None, locations: bool) -> str:
+def stage_text(
+    function: Function, stage: str, target: Target | None, locations: bool, card: str | None = None
+) -> str:
     """`locations` is for StableHLO, in which they take more room than the code."""
     if stage in ("traced", "canonical"):
         return print_function(function if stage == "traced" else canonical(function))
     if stage == "hlo":
-        return hlo_text(function, target)
+        return hlo_text(function, target, card)
+    if stage == "ptx":
+        return ptx_text(function, target or GPU, card)
     if stage in KERNEL_STAGES:
         return kernels_text(function, stage, target or NATIVE)
     module = compile_for(function, target or PORTABLE, from_numpy(function))
@@ -69,11 +76,35 @@ def kernels_text(function: Function, stage: str, target: Target) -> str:
     return "\n".join(show(kernel.llvm_ir()) for kernel in kernels.values())
 
 
-def hlo_text(function: Function, target: Target | None) -> str:
-    """What XLA runs, from the very executable that a call would use."""
-    if target and target.backend != "xla":
-        message = f"XLA does not compile the target {target.name}, so that has no hlo"
+def _require_xla(target: Target, stage: str) -> None:
+    if target.backend != "xla":
+        message = f"XLA does not compile the target {target.name}, so that has no {stage}"
         raise BackendError(message, "use --stage stablehlo")
+
+
+def _gpu_listing(function: Function, target: Target, card: str | None) -> Listing:
+    """For the card that is named, or else for this machine's, or else for the first described."""
+    check_runs_on(target, "gpu")
+    _require_sizes(function, "XLA compiles")
+    own = devices.default_device()
+    own = own if own.kind == "gpu" else Device("gpu")
+    chosen = card or (own if own in devices.available() else next(iter(CARDS)))
+    module = compile_for(function, target, Convention(device_kind="gpu"))
+    return compile_listing(module.mlir(), chosen)
+
+
+def ptx_text(function: Function, target: Target, card: str | None) -> str:
+    _require_xla(target, "ptx")
+    ptx = _gpu_listing(function, target, card).ptx
+    return ptx if ".entry" in ptx else "// XLA wrote no kernel. --stage hlo shows what it calls."
+
+
+def hlo_text(function: Function, target: Target | None, card: str | None = None) -> str:
+    """What XLA runs, from the very executable that a call would use, if there is a device."""
+    if target:
+        _require_xla(target, "hlo")
+    if card or (target is GPU and Device("gpu") not in devices.available()):
+        return str(_gpu_listing(function, target or GPU, card).hlo.to_string())
     backend = find_backend("xla", target.name if target else None)
     _require_sizes(function, "XLA compiles")
     only_there = next(iter(target.devices)) if target and len(target.devices) == 1 else None

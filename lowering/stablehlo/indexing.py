@@ -65,7 +65,10 @@ def _scatter(emit: Emitter, op: Op, x: Any, updates: Any, *indices: Any) -> Any:
         index_vector_dim=index.rank,
     )
     vectors = _index_vectors(emit, op, indices)
-    built = stablehlo.ScatterOp([emit.type(type)], [x], vectors, [updates], numbers)
+    is_unique = op.attrs["unique"] or index.size == 1  # A GPU then needs no atomics.
+    built = stablehlo.ScatterOp(
+        [emit.type(type)], [x], vectors, [updates], numbers, unique_indices=is_unique or None
+    )
     with emit.block(built.update_computation, [type.with_shape(())] * 2) as scalars:
         stablehlo.return_([_COMBINERS[op.attrs["combine"]](*scalars)])
     return built.results

@@ -3,7 +3,9 @@
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Op, Value
 from edgewise.passes.legalize.guard_empty_axes import never_empty
-from edgewise.passes.rewriter import Replacement
+from edgewise.passes.rewriter import Replacement, RuleSet
+
+widen_convolutions = RuleSet()
 
 
 def conv_of_nothing(op: Op) -> Replacement:
@@ -15,10 +17,9 @@ def conv_of_nothing(op: Op) -> Replacement:
     return ops.conv(never_empty(x, empty), kernel, **op.attrs) if empty else None
 
 
+@widen_convolutions.rule(ops.conv, on=dtypes.HALF)
 def widen_conv(op: Op) -> Replacement:
-    """StableHLO may accumulate in the operands' type."""
-    if op.result.dtype not in dtypes.HALF:
-        return None
+    """StableHLO may accumulate in the operands' type. On a GPU, XLA has cuDNN use float32."""
     wide = ops.conv(*(ops.cast(x, dtypes.f32) for x in op.operands), **op.attrs)
     return ops.cast(wide, op.result.dtype)
 

@@ -11,7 +11,7 @@ from edgewise.ir.keys import Order, from_bits, index_dtype_for, order_of, to_bit
 from edgewise.ir.ops.rules import Axes, pick
 from edgewise.ir.types import TensorType
 from edgewise.passes.flow import scan_by_while
-from edgewise.passes.legalize.convolution import conv_at_named_sizes, conv_of_nothing, widen_conv
+from edgewise.passes.legalize.convolution import conv_at_named_sizes, conv_of_nothing
 from edgewise.passes.legalize.kth import expand_kth
 from edgewise.passes.rewriter import Replacement, RuleSet
 from edgewise.passes.search import by_halving
@@ -34,7 +34,7 @@ def expand(op: Op) -> Replacement:
     return op.kind.expanded(op.operands, op.attrs)
 
 
-for _rule in (conv_of_nothing, widen_conv, conv_at_named_sizes):
+for _rule in (conv_of_nothing, conv_at_named_sizes):
     decompose.rule(ops.conv)(_rule)
 decompose.rule(ops.kth)(expand_kth)
 

@@ -5,6 +5,8 @@ becomes one multiply-add, `(a / b) / c` becomes `a / (b * c)`. Neither matches t
 `select(x != x, nan, x)`, which changes no number. A barrier would not do: it is gone by the time
 that ops are fused. Where LLVM could prove that x is no NaN, as of a converted integer, the test is
 for the bits of one.
+
+LLVM also narrows a float64 quotient or root of float32 operands, which a GPU then approximates.
 """
 
 import enum
@@ -34,17 +36,21 @@ class Use(enum.Flag):
     DIVISOR = enum.auto()
     INVERTED = enum.auto()  # By a root, a power or a logarithm.
     WIDENED = enum.auto()
+    NARROWED = enum.auto()
+    RESCALED = enum.auto()  # Or rectified: what a GPU's libraries offer to do to a product.
 
 
 _ANY = ~Use.NONE
+_ON_A_GPU = Use.NARROWED | Use.RESCALED
 _PASS_ON = {
-    *(ops.neg, ops.abs_, ops.select, ops.maximum, ops.minimum, ops.bitcast),
+    *(ops.neg, ops.abs_, ops.select, ops.minimum, ops.bitcast),
     *(ops.complex_, ops.real, ops.imag, ops.concat, ops.pad, ops.gather, ops.barrier),
 }
 _SHIFTED = Use.ADDED | Use.SHIFTED
 _OF_A_PRODUCT = Use.ADDED | Use.SUMMED | Use.INVERTED
 _OF_A_SCALING = _OF_A_PRODUCT | Use.MULTIPLIED | Use.DIVIDED
 _OF_A_POWER = Use.DIVISOR | Use.INVERTED | Use.MULTIPLIED | Use.SQUARED
+_OF_ANY_ARITHMETIC = ~(Use.WIDENED | Use.RESCALED)
 
 
 def keep_as_written(function: Function, inlined: bool = False, on_cpu: bool = False) -> Function:
@@ -65,8 +71,11 @@ def _guard(
     """`leaves` is how the results may be read."""
     varying = _varying(function, params_vary=parent is None)
     uses = _uses(function, varying, leaves, on_cpu)
+    possible = ~_ON_A_GPU if on_cpu else _ANY
     exposed = {
-        op for op in function.ops if op.results and uses[op.results[0]] & _risks(op, varying)
+        op
+        for op in function.ops
+        if op.results and uses[op.results[0]] & _risks(op, varying) & possible
     }
     if not (exposed or hides_params or any(map(_is_rebuilt, function.ops))):
         return function
@@ -165,11 +174,13 @@ def _is_reduced_apart(op: Op) -> bool:
 def _use(op: Op, i: int, later: Use, varying: set[Value]) -> Use:
     """How an op reads operand i, if its own result is read as `later` says."""
     kind = op.kind
+    if kind is ops.maximum:
+        return later | Use.RESCALED
     if kind in _PASS_ON or Trait.MOVES in kind.traits:
         return _ANY if len(op.results) > 1 else later
     if kind is ops.convert:
-        is_widened = op.result.dtype.itemsize > op.operands[0].dtype.itemsize
-        return later | (Use.WIDENED if is_widened else Use.NONE)
+        growth = op.result.dtype.itemsize - op.operands[0].dtype.itemsize
+        return later | (Use.WIDENED if growth > 0 else Use.NARROWED if growth else Use.NONE)
     if kind is ops.reduce:  # Over one element, it goes.
         return later | Use.SUMMED
     if kind is ops.scatter:
@@ -184,6 +195,7 @@ def _use(op: Op, i: int, later: Use, varying: set[Value]) -> Use:
             use = Use.ADDED if other in varying else _SHIFTED
         else:
             use = Use.MULTIPLIED if kind is ops.mul else (Use.DIVIDED, Use.DIVISOR)[i]
+            use |= Use.NONE if other in varying else Use.RESCALED
         known = ops.constant_value(other)
         may_go = known is not None and bool(np.all((known == 0) | (abs(known) == 1)))
         return use | later if may_go else use
@@ -206,19 +218,21 @@ def _risks(op: Op, varying: set[Value]) -> Use:
         return _OF_A_SCALING if has_constant else _OF_A_PRODUCT
     if kind is ops.div:  # By a power of two, it is a product.
         is_product = ops.constant_value(op.operands[1]) is not None
-        return _ANY & ~Use.WIDENED if is_product else Use.DIVIDED | Use.DIVISOR
+        return _OF_ANY_ARITHMETIC if is_product else Use.DIVIDED | Use.DIVISOR | Use.NARROWED
     if kind is ops.multiply_add:
         return Use.NONE if op.operands[2] in varying else Use.SHIFTED
     if kind in (ops.add, ops.sub):  # (x + 2) + 3 to x + 5
         return Use.SHIFTED if has_constant else Use.NONE
     if kind is ops.sqrt:  # x / sqrt(y) to x * rsqrt(y), and log(sqrt(x)) to log(x) / 2
-        return _OF_A_POWER
+        return _OF_A_POWER | Use.NARROWED
     if kind is ops.exp:  # exp(x) * exp(y) to exp(x + y), and log(exp(x)) to x
         return _OF_A_POWER
     if kind is ops.pow_:  # With a small constant exponent, it is a product or a quotient.
-        return _ANY & ~Use.WIDENED
+        return _OF_ANY_ARITHMETIC
     if kind is ops.convert:
         return _risks_of_conversion(op.operands[0], op.result)
+    if kind in (ops.dot, ops.conv):  # One of float16 ends in a cast. cuBLAS's relu may lose NaN.
+        return Use.ADDED | Use.RESCALED | (Use.WIDENED if op.result.dtype == dtypes.f16 else Use.NONE)
     return Use.ADDED if _starts_from_its_addend(op) else Use.NONE
 
 
@@ -239,4 +253,4 @@ def _starts_from_its_addend(op: Op) -> bool:
     """Whether this is a sum that XLA may start from what is added to it, or turn into a product."""
     if op.kind is ops.scatter:
         return op.attrs["combine"] == "add" and ops.constant_value(op.operands[0]) is not None
-    return op.kind in (ops.dot, ops.conv, ops.reduce)
+    return op.kind is ops.reduce

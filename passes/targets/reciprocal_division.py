@@ -18,7 +18,7 @@ _SEARCH_DEPTH = 4
 def keep_division_exact(op: Op) -> Replacement:
     """That happens for a constant or broadcast divisor, and rounds twice."""
     a, b = op.operands
-    if varies(b, dtypes.FLOAT) or _is_power_of_two(b):
+    if varies(b, dtypes.FLOAT) or is_power_of_two(b):
         return None
     if varies(a) or a.rank == 0:
         # Where a is NaN so is the quotient. Unlike a barrier, this costs no pass over memory, and
@@ -45,7 +45,7 @@ def varies(x: Value, through: Set[DType] = dtypes.ALL, depth: int = _SEARCH_DEPT
     return passes_on and varies(op.operands[0], through, depth - 1)
 
 
-def _is_power_of_two(x: Value) -> bool:
+def is_power_of_two(x: Value) -> bool:
     number = ops.splat_value(x)
     if number is None:
         return False

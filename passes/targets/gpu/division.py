@@ -1,0 +1,30 @@
+"""XLA's GPU backend approximates quotients and square roots below float64 (jaxlib 0.10 to 0.12).
+
+Those of float64 are exact, and have over twice the digits, so rounding them again does no harm.
+`keep-as-written` keeps LLVM from narrowing them back.
+"""
+
+from edgewise.ir import dtypes, ops
+from edgewise.ir.core import Op
+from edgewise.passes.rewriter import Replacement, RuleSet
+from edgewise.passes.targets.reciprocal_division import is_power_of_two, varies
+
+exact_division = RuleSet(repeat=False)
+
+_APPROXIMATED = dtypes.FLOAT - {dtypes.f64}
+
+
+@exact_division.rule(ops.div, on=_APPROXIMATED)
+def divide_in_float64(op: Op) -> Replacement:
+    """The select keeps a broadcast divisor from becoming a reciprocal, and changes no quotient."""
+    if is_power_of_two(op.operands[1]):
+        return None
+    a, b = (ops.cast(x, dtypes.f64) for x in op.operands)
+    if not varies(op.operands[1], dtypes.FLOAT):
+        b = ops.select(ops.is_nan(op.operands[0]), a, b)
+    return ops.cast(a / b, op.result.dtype)
+
+
+@exact_division.rule(ops.sqrt, on=_APPROXIMATED)
+def root_in_float64(op: Op) -> Replacement:
+    return ops.cast(ops.sqrt(ops.cast(op.operands[0], dtypes.f64)), op.result.dtype)
