@@ -28,6 +28,7 @@ from edgewise.passes.targets.cpu.bfloat16_as_bits import take_bfloat16_as_bits
 from edgewise.passes.targets.empty_products import empty_products
 from edgewise.passes.targets.gpu.division import exact_division
 from edgewise.passes.targets.gpu.excess_precision import round_bfloat16
+from edgewise.passes.targets.gpu.reductions import split_reductions
 from edgewise.passes.targets.gpu.scatters import ordered_scatters
 from edgewise.passes.targets.gpu.selection import schedule_gpu
 from edgewise.passes.targets.iree import (
@@ -217,7 +218,14 @@ NATIVE = Target(
     travels_as=CPU.name,
 )
 _SCHEDULE_GPU = schedule("schedule-gpu", lambda function, _: schedule_gpu(function))
-GPU = Target("gpu", _for_xla(_SCHEDULE_GPU, usual_device="gpu"), "xla", ["cpu", "gpu"], "gpu")
+_SPLIT = rewrite("gpu-split-reductions", split_reductions, lambda m: not m.convention.is_partitioned)
+GPU = Target(
+    "gpu",
+    _for_xla(_SCHEDULE_GPU, fusing=[_SPLIT], usual_device="gpu"),
+    "xla",
+    ["cpu", "gpu"],
+    "gpu",
+)
 IREE = Target(
     "iree",
     [

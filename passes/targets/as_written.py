@@ -46,6 +46,7 @@ _PASS_ON = {
     *(ops.neg, ops.abs_, ops.select, ops.minimum, ops.bitcast),
     *(ops.complex_, ops.real, ops.imag, ops.concat, ops.pad, ops.gather, ops.barrier),
 }
+_CAST = Use.WIDENED | Use.NARROWED
 _SHIFTED = Use.ADDED | Use.SHIFTED
 _OF_A_PRODUCT = Use.ADDED | Use.SUMMED | Use.INVERTED
 _OF_A_SCALING = _OF_A_PRODUCT | Use.MULTIPLIED | Use.DIVIDED
@@ -179,8 +180,9 @@ def _use(op: Op, i: int, later: Use, varying: set[Value]) -> Use:
     if kind in _PASS_ON or Trait.MOVES in kind.traits:
         return _ANY if len(op.results) > 1 else later
     if kind is ops.convert:
-        growth = op.result.dtype.itemsize - op.operands[0].dtype.itemsize
-        return later | (Use.WIDENED if growth > 0 else Use.NARROWED if growth else Use.NONE)
+        if op.result.dtype.itemsize > op.operands[0].dtype.itemsize:
+            return later | Use.WIDENED
+        return later | (Use.NARROWED if op.result.dtype in dtypes.INEXACT else Use.NONE)
     if kind is ops.reduce:  # Over one element, it goes.
         return later | Use.SUMMED
     if kind is ops.scatter:
@@ -232,7 +234,7 @@ def _risks(op: Op, varying: set[Value]) -> Use:
     if kind is ops.convert:
         return _risks_of_conversion(op.operands[0], op.result)
     if kind in (ops.dot, ops.conv):  # One of float16 ends in a cast. cuBLAS's relu may lose NaN.
-        return Use.ADDED | Use.RESCALED | (Use.WIDENED if op.result.dtype == dtypes.f16 else Use.NONE)
+        return Use.ADDED | Use.RESCALED | (_CAST if op.result.dtype == dtypes.f16 else Use.NONE)
     return Use.ADDED if _starts_from_its_addend(op) else Use.NONE
 
 
@@ -243,10 +245,10 @@ def _is_literal(x: Value) -> bool:
 
 
 def _risks_of_conversion(x: Value, y: Value) -> Use:
-    """A product with a mask becomes a select. A widening cancels the narrowing before it."""
+    """A product with a mask becomes a select. A cast cancels a narrowing before it."""
     if x.dtype not in dtypes.INEXACT:
         return Use.MULTIPLIED | Use.DIVIDED if x.dtype == dtypes.bool_ else Use.NONE
-    return Use.WIDENED if y.dtype.itemsize < x.dtype.itemsize else Use.NONE
+    return _CAST if y.dtype.itemsize <= x.dtype.itemsize else Use.NONE
 
 
 def _starts_from_its_addend(op: Op) -> bool:

@@ -17,8 +17,6 @@ _FUNCTIONS = {
     **{name: name.replace("-", "_") for name in elementwise.INEXACT if name != "rsqrt"},
     **{"power": "power", "remainder": "remainder"},
 }
-_ON_COMPLEX = {"sqrt": "sqrt", "abs": "abs", "divide": "divide", "sign": "sign", "rsqrt": "rsqrt"}
-_MLIR_TYPES = {"c64": "complex<f32>", "c128": "complex<f64>"}
 
 
 def _fault(instruction):
@@ -27,7 +25,7 @@ def _fault(instruction):
         return "is approximate"
     if name in ("fma", "mad"):
         return "rounds a product and a sum once"
-    if name in ("add", "sub", "mul") and "rn" not in modifiers:
+    if name in ("add", "sub", "mul") and not {"rn", "rz", "rm", "rp"} & set(modifiers):
         return "may be contracted"
     if name in ("atom", "red"):
         return "combines floats in any order"
@@ -43,26 +41,26 @@ def _alone(opcode, dtype, card):
     from jaxlib.mlir import ir
 
     name = next(name for name, known in hlo.DTYPES.items() if known == dtype)
-    type = f"tensor<1024x{_MLIR_TYPES.get(name, name)}>"
-    operands = "%a, %b" if opcode in ("power", "remainder", "atan2", "divide") else "%a"
-    result = f"tensor<1024xf{dtype.itemsize * 4}>" if opcode == "abs" else type
-    signature = f"({', '.join([type] * operands.count('%'))}) -> {result}"
-    text = f"""func.func @main(%a: {type}, %b: {type}) -> {result} {{
-        %y = "stablehlo.{(_FUNCTIONS | _ON_COMPLEX)[opcode]}"({operands}) : {signature}
-        return %y : {result} }}"""
-    return _suspects(compile_listing(ir.Module.parse(text, new_context()), card).ptx)
+    type = f"tensor<1024x{name}>"
+    is_binary = opcode in ("power", "remainder", "atan2")
+    found = set()
+    for operands in ("%a, %b", "%a, %one", "%one, %a") if is_binary else ("%a",):
+        text = f"""func.func @main(%a: {type}, %b: {type}) -> {type} {{
+            %one = stablehlo.constant dense<1.0> : {type}
+            %y = "stablehlo.{_FUNCTIONS[opcode]}"({operands})
+                : ({", ".join([type] * operands.count("%"))}) -> {type}
+            return %y : {type} }}"""
+        found |= _suspects(compile_listing(ir.Module.parse(text, new_context()), card).ptx)
+    return found
 
 
 def _allowed(instructions, card):
     found = set()
     for x in instructions:
-        dtype = x.operands[0].shape.dtype if x.operands and x.operands[0].shapes else None
         if x.opcode == "dot":  # Inside a product of matrices, the order is free.
             found |= {"fma.rn.f32", "fma.rn.f64"}
-        elif x.opcode in _FUNCTIONS | _ON_COMPLEX and (
-            dtype.kind == "c" or (x.opcode in _FUNCTIONS and elementwise.is_float(dtype))
-        ):
-            found |= _alone(x.opcode, dtype, card)
+        elif x.opcode in _FUNCTIONS and elementwise.is_float(x.shape.dtype):
+            found |= _alone(x.opcode, x.shape.dtype, card)
     return found
 
 

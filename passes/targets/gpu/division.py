@@ -8,6 +8,7 @@ from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Op
 from edgewise.passes.rewriter import Replacement, RuleSet
 from edgewise.passes.targets.reciprocal_division import is_power_of_two, varies
+from edgewise.passes.targets.sqrt_branch_cut import complex_root
 
 exact_division = RuleSet(repeat=False)
 
@@ -28,3 +29,9 @@ def divide_in_float64(op: Op) -> Replacement:
 @exact_division.rule(ops.sqrt, on=_APPROXIMATED)
 def root_in_float64(op: Op) -> Replacement:
     return ops.cast(ops.sqrt(ops.cast(op.operands[0], dtypes.f64)), op.result.dtype)
+
+
+@exact_division.rule(ops.sqrt, on={dtypes.c64})
+def root_in_complex128(op: Op) -> Replacement:
+    """XLA builds it from real quotients and roots."""
+    return ops.cast(complex_root(ops.cast(op.operands[0], dtypes.c128)), dtypes.c64)
