@@ -11,6 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test test-all test-versions fuzz fuzz-readers test-planted test-gpu
 .PHONY: test-native test-browser test-install test-load test-models test-tensorflow lint bench
+.PHONY: test-gpu-compiled gpu-traffic
 
 install: $(UV)
 	$(UV) sync --quiet --inexact
@@ -36,11 +37,11 @@ VERSIONS ?= 0.10.2 0.11.2 newest
 PYTHON_FOR_0.10.2 := 3.11
 PYTHON_FOR_0.11.2 := 3.12
 PYTHON_FOR_newest := 3.13
+PIN = $(if $(filter newest,$*),<0.13,==$*)
 
 test-versions: $(addprefix test-jaxlib-,$(VERSIONS))
 
 test-jaxlib-%: BIN = $(CURDIR)/.venv-jaxlib-$*/bin
-test-jaxlib-%: PIN = $(if $(filter newest,$*),<0.13,==$*)
 test-jaxlib-%: $(UV)
 	PYENV_VERSION=$(PYTHON_FOR_$*) UV_PROJECT_ENVIRONMENT=.venv-jaxlib-$* \
 		$(UV) sync --quiet --python $(PYTHON_FOR_$*)
@@ -71,6 +72,25 @@ test-gpu: $(UV)
 	$(UV) sync --quiet --inexact --extra cuda
 	EDGEWISE_DEVICE=gpu $(RUN) python -c "import edgewise; edgewise.asarray(0)"
 	EDGEWISE_DEVICE=gpu $(RUN) pytest --quiet
+
+# XLA's GPU compiler needs no card. Its plugin stays out of .venv, where JAX would look for one.
+GPU_VERSIONS ?= 0.10.2 newest
+NO_CARD := JAX_PLATFORMS=cpu TF_CPP_MIN_LOG_LEVEL=1
+
+test-gpu-compiled: $(addprefix test-gpu-compiled-,$(GPU_VERSIONS))
+
+test-gpu-compiled-%: install-gpu-compiler-%
+	$(NO_CARD) $(ONE_CORE_EACH) .venv-gpu-$*/bin/pytest $(PYTEST) test/gpu $(ARGS)
+
+gpu-traffic: install-gpu-compiler-0.10.2
+	$(NO_CARD) PYTHONPATH=test .venv-gpu-0.10.2/bin/python -m gpu $(ARGS)
+
+install-gpu-compiler-%: PYTHON_THERE = $(CURDIR)/.venv-gpu-$*/bin/python
+install-gpu-compiler-%: $(UV)
+	PYENV_VERSION=$(PYTHON_FOR_$*) UV_PROJECT_ENVIRONMENT=.venv-gpu-$* \
+		$(UV) sync --quiet --python $(PYTHON_FOR_$*) --extra cuda-compiler
+	$(UV) pip install --quiet --python "$(PYTHON_THERE)" -P jax -P jaxlib "jax[cuda13-local]$(PIN)"
+	"$(PYTHON_THERE)" -c "import jaxlib; print('jaxlib', jaxlib.__version__)"
 
 test-browser: install
 	$(RUN) --group browser pytest --quiet test/browser

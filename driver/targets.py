@@ -217,8 +217,12 @@ NATIVE = Target(
     "cpu",
     travels_as=CPU.name,
 )
-_SCHEDULE_GPU = schedule("schedule-gpu", lambda function, _: schedule_gpu(function))
-_SPLIT = rewrite("gpu-split-reductions", split_reductions, lambda m: not m.convention.is_partitioned)
+_SCHEDULE_GPU = schedule(
+    "schedule-gpu", lambda function, _: schedule_gpu(expand_segments(function))
+)
+_SPLIT = rewrite(
+    "gpu-split-reductions", split_reductions, lambda m: not m.convention.is_partitioned
+)
 GPU = Target(
     "gpu",
     _for_xla(_SCHEDULE_GPU, fusing=[_SPLIT], usual_device="gpu"),

@@ -9,7 +9,7 @@ FEW = 16
 """The steps through so small a table are written out, and fuse with their neighbours."""
 
 
-def by_halving(table: Value, keys: Value, *, side: str) -> Value:
+def by_halving(table: Value, keys: Value, *, side: str, few: float = FEW) -> Value:
     """The table may have a first axis more, which it then shares with the keys."""
     order, size = Order(table.dtype), table.shape[-1]
     entries, keys = order.rank_of(table), order.rank_of(keys)
@@ -24,7 +24,7 @@ def by_halving(table: Value, keys: Value, *, side: str) -> Value:
         return [span - (span >> 1), step(low, ops.spread(span >> 1, low.shape))]
 
     low = ops.splat(0, keys.type.with_dtype(dtypes.i64))
-    if isinstance(size, int) and size <= FEW:
+    if isinstance(size, int) and size <= few:
         span = size + 1
         while half := span // 2:
             low, span = step(low, ops.splat(half, low.type)), span - half

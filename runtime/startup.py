@@ -52,7 +52,9 @@ def warn_of_idle_gpu() -> None:
     """For a call that falls back to the CPU on a machine that is set up for its GPU."""
     if start() and _has_card():
         error = missing("gpu")
-        warn_at(user_location(), f"edgewise runs on the CPU, since {error.message}\nhint: {error.hint}")
+        warn_at(
+            user_location(), f"edgewise runs on the CPU, since {error.message}\nhint: {error.hint}"
+        )
 
 
 def missing(kind: str) -> BackendError:

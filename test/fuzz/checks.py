@@ -175,7 +175,7 @@ def _compiled(case, backend):
     return outcome(run)
 
 
-def _agrees(case, backend, label):
+def agrees(case, backend, label):
     oracle = functools.partial(interpreted, case.function, case.args)
     assert_within_leeway(_compiled(case, backend), oracle, label)
 
@@ -183,7 +183,7 @@ def _agrees(case, backend, label):
 def xla(case):
     sizes = sizes_for(case.function, [TensorType(x.shape, x.dtype) for x in case.args])
     for target in _distinct_targets(specialize(case.function, sizes)):
-        _agrees(case, backends.find_backend("xla", target.name), f"xla for {target.name}")
+        agrees(case, backends.find_backend("xla", target.name), f"xla for {target.name}")
 
 
 def native(case):
@@ -194,7 +194,7 @@ def native(case):
     with kernels_everywhere():
         _through_passes(specialize(case.function, sizes), args, TARGETS["native"])
         moved = dataclasses.replace(case, args=args)
-        _agrees(moved, backends.find_backend("xla", "native"), "kernels")
+        agrees(moved, backends.find_backend("xla", "native"), "kernels")
 
 
 def _in_a_bucket(case):
@@ -226,11 +226,11 @@ def buckets(case):
 
 def stablehlo(case):
     if all(x.size <= 500 for x in case.args):  # It is an interpreter, and a slow one.
-        _agrees(case, backends.find_backend("stablehlo"), "stablehlo")
+        agrees(case, backends.find_backend("stablehlo"), "stablehlo")
 
 
 def iree(case):
-    _agrees(case, backends.find_backend("iree"), "iree")
+    agrees(case, backends.find_backend("iree"), "iree")
 
 
 INTERPRETED = [round_trip, passes, numerics, donation, gradient, padding]

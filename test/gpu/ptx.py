@@ -12,7 +12,9 @@ from gpu import elementwise, hlo
 from edgewise.ir.mlir import new_context
 from edgewise.runtime.gpu_compiler import compile_listing
 
-_ON_FLOATS = re.compile(r"^\s*(?:\{\s*)?(?:@\S+\s+)?([a-z\d]+(?:\.\w+)*\.b?f(?:16|32|64)\w*)\s", re.M)
+_ON_FLOATS = re.compile(
+    r"^\s*(?:\{\s*)?(?:@\S+\s+)?([a-z\d]+(?:\.\w+)*\.b?f(?:16|32|64)\w*)\s", re.M
+)
 _FUNCTIONS = {
     **{name: name.replace("-", "_") for name in elementwise.INEXACT if name != "rsqrt"},
     **{"power": "power", "remainder": "remainder"},

@@ -25,6 +25,25 @@ class _Limits(NamedTuple):
 
 _ROWS = _Limits(2**9, 2**9, 2**14)
 _COLUMNS = _Limits(2**15, 2**6, 2**12)  # A block of threads takes 32 of them.
+_MOST_SHARED_BYTES = 11
+"""A tile of wider elements fills the shared memory, and XLA then fuses nothing into its kernel."""
+_LONGEST_UNSHARED = 31
+"""One thread reduces so short a column."""
+
+
+def _parts(shape: tuple[int, ...], axis: int, itemsize: int) -> tuple[int, int]:
+    """How many parts the axis is split into, and their length. A rest may be left."""
+    length, is_row = shape[axis], math.prod(shape[axis + 1 :]) == 1
+    limits = _ROWS if is_row else _COLUMNS
+    if 0 in shape:
+        return 0, 0
+    if not is_row and itemsize > _MOST_SHARED_BYTES and length > _LONGEST_UNSHARED:
+        short = min(_LONGEST_UNSHARED, length // 2)
+        return length // short, short
+    if length > limits.longest:
+        return 1, length
+    parts = min(limits.results * length // math.prod(shape), length // limits.shortest_part)
+    return parts, length // max(parts, 1)
 
 
 @split_reductions.rule(ops.reduce, on=dtypes.INTEGER)
@@ -34,13 +53,10 @@ def reduce_in_parts(op: Op) -> Replacement:
     if not arrays[0].type.is_static or len(op.axes) != 1 or not op.attrs["identity"]:
         return None
     shape, axis = arrays[0].type.static_shape, op.axes[0] % arrays[0].rank
-    limits = _ROWS if math.prod(shape[axis + 1 :]) == 1 else _COLUMNS
-    if 0 in shape or shape[axis] > limits.longest:
-        return None
-    parts = min(limits.results // int(op.results[0].type.size), shape[axis] // limits.shortest_part)
+    parts, length = _parts(shape, axis, sum(x.dtype.itemsize for x in arrays))
     if parts < 2:
         return None
-    length, rest = divmod(shape[axis], parts)
+    rest = shape[axis] - parts * length
 
     def in_parts(x: Value) -> Value:
         whole = ops.slice_axis(x, axis, 0, parts * length)

@@ -1,12 +1,14 @@
-"""top_k on a GPU: one pass takes the maximum of each block, and only the best blocks are sorted."""
+"""top_k and search on a GPU."""
 
 import math
 from collections.abc import Callable
 
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Op, Value
+from edgewise.ir.dims import Dim, Shape
 from edgewise.ir.keys import index_dtype_for, moved_along, order_of
 from edgewise.passes.rewriter import Replacement, RuleSet
+from edgewise.passes.search import by_halving
 
 SORTED_AT_ONCE = 1024
 """XLA sorts a row of this length in one kernel, in shared memory."""
@@ -16,8 +18,15 @@ schedule_gpu = RuleSet()
 Ranking = Callable[[Value], Value]
 
 
+@schedule_gpu.rule(ops.search)
+def search_without_a_loop(op: Op) -> Replacement:
+    """The host would wait for the card at each step, to learn whether to take another."""
+    return by_halving(*op.operands, **op.attrs, few=math.inf)
+
+
 @schedule_gpu.rule(ops.top_k)
 def top_k_by_blocks(op: Op) -> Replacement:
+    """One pass takes the maximum of each block, and only the best blocks are sorted."""
     (x,), k = op.operands, op.attrs["k"]
     axis = op.attrs["axis"] % x.rank
     if not isinstance(k, int) or not k or not _block_length(x.shape[axis], k) or 0 in x.shape:
@@ -26,7 +35,7 @@ def top_k_by_blocks(op: Op) -> Replacement:
     return [moved_along(x, positions, axis), ops.cast(positions, dtypes.i64)]
 
 
-def _block_length(length: object, k: int) -> int | None:
+def _block_length(length: Dim, k: int) -> int | None:
     """About sqrt(length / k), which makes the two searches equally long. None below 8k."""
     if not isinstance(length, int) or length <= SORTED_AT_ONCE or length < 8 * k:
         return None
@@ -43,7 +52,7 @@ def _best(x: Value, rank: Ranking, k: int, axis: int) -> Value:
         positions = ops.iota(axis=axis, shape=x.shape, dtype=dtypes.i32)
         return ops.slice_axis(ops.sort.many(~ranks, positions, axis=axis)[1], axis, 0, k)
 
-    def along(*sizes: int) -> tuple:
+    def along(*sizes: int) -> Shape:
         return (*x.shape[:axis], *sizes, *x.shape[axis + 1 :])
 
     count, worst = -(-length // block), dtypes.limits(ranks.dtype)[0]
