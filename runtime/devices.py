@@ -33,10 +33,9 @@ def parse_device(spelled: str | Device) -> Device:
 def default_device() -> Device:
     if named := os.environ.get("EDGEWISE_DEVICE"):
         return parse_device(named)
-    if _local("gpu"):
+    if _local("gpu") or not _local("cpu"):
         return Device("gpu")
-    if _local("cpu"):
-        startup.warn_of_idle_gpu()
+    startup.warn_of_idle_gpu()
     return CPU
 
 

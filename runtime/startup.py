@@ -3,6 +3,7 @@
 import functools
 import importlib.metadata
 import logging
+import os
 
 from edgewise.ir.errors import BackendError
 from edgewise.ir.location import user_location, warn_at
@@ -49,8 +50,8 @@ def start() -> str:
 
 @functools.cache
 def warn_of_idle_gpu() -> None:
-    """For a call that falls back to the CPU on a machine that is set up for its GPU."""
-    if start() and _has_card():
+    """For a call that falls back to the CPU, unless the card is hidden on purpose."""
+    if start() and _has_card() and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
         error = missing("gpu")
         warn_at(
             user_location(), f"edgewise runs on the CPU, since {error.message}\nhint: {error.hint}"
@@ -65,28 +66,29 @@ def missing(kind: str) -> BackendError:
     names = {"cpu"} if kind == "cpu" else {"gpu", "cuda", "rocm"}
     none = f"there is no {kind.upper()} that jaxlib can use"
     if allowed and names.isdisjoint(allowed.split(",")):
-        return BackendError(
-            f"{none}: JAX_PLATFORMS is {allowed!r}, which leaves it out", "unset JAX_PLATFORMS"
-        )
+        message = f"{none}: JAX_PLATFORMS is {allowed!r}, which leaves it out"
+        return BackendError(message, "unset JAX_PLATFORMS")
     if kind == "cpu":
         return BackendError(f"JAX failed to start: {start()}", _USE_THE_CPU)
     if not cuda_plugins():
-        install = 'on Linux with an NVIDIA driver, install the extra: pip install ".[cuda]"'
-        return BackendError(f"{none}: JAX's CUDA plugin is not installed", _or_the_cpu(install))
-    if not _has_card():
-        check = "see that `nvidia-smi` lists the card; a container needs --gpus"
-        return BackendError(f"{none}: no NVIDIA driver shows a card", _or_the_cpu(check))
-    cause = start() or "JAX reported why when it was first used"
-    return BackendError(f"the GPU failed to start: {cause}", f"{_way_out(cause)}; {_USE_THE_CPU}")
-
-
-def _or_the_cpu(hint: str) -> str:
-    return f'{hint}; or use device="cpu"'
+        message = f"{none}: JAX's CUDA plugin is not installed"
+        hint = 'on Linux with an NVIDIA driver, install the extra: pip install ".[cuda]"'
+    elif not _has_card():
+        message = f"{none}: no NVIDIA driver shows a card"
+        hint = "see that `nvidia-smi` lists it, and start a container with --gpus"
+    else:
+        cause = start() or "JAX reported why when it was first used"
+        message, hint = f"the GPU failed to start: {cause}", _way_out(cause)
+    instead = "unset JAX_PLATFORMS to use the CPU" if allowed else 'use device="cpu"'
+    return BackendError(message, f"{hint}; or {instead}")
 
 
 def _way_out(cause: str) -> str:
     if "OUT_OF_MEMORY" in cause or "RESOURCE_EXHAUSTED" in cause or "no supported devices" in cause:
-        return "`nvidia-smi` shows whether another process holds the card's memory"
+        return (
+            "`nvidia-smi` shows who holds the card's memory. A JAX process takes 75% of it, "
+            "unless XLA_PYTHON_CLIENT_PREALLOCATE=false"
+        )
     if "NO_DEVICE" in cause or "No visible GPU" in cause:
         return "see that CUDA_VISIBLE_DEVICES names a card"
     return (

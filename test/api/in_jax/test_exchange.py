@@ -113,3 +113,9 @@ def test_printing():
 def test_a_deep_copy_of_a_compiled_program_runs():
     compiled = ew.trace(np.negative, ew.Spec(2, "int32")).compile()
     assert copy.deepcopy({"f": compiled})["f"](np.int32([1, 2])).tolist() == [-1, -2]
+
+
+@pytest.mark.parametrize("copy", [None, True])
+def test_from_dlpack_keeps_the_device_whatever_the_default(monkeypatch, copy):
+    monkeypatch.setenv("EDGEWISE_DEVICE", "gpu:99")
+    assert str(ew.from_dlpack(np.arange(3), copy=copy).device) == "cpu"
