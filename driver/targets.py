@@ -26,7 +26,7 @@ from edgewise.passes.rewriter import RuleSet
 from edgewise.passes.targets.cpu import schedule_cpu
 from edgewise.passes.targets.cpu.bfloat16_as_bits import take_bfloat16_as_bits
 from edgewise.passes.targets.empty_products import empty_products
-from edgewise.passes.targets.gpu.division import exact_division
+from edgewise.passes.targets.gpu.division import exact_division, hidden_division
 from edgewise.passes.targets.gpu.excess_precision import round_bfloat16
 from edgewise.passes.targets.gpu.reductions import split_reductions
 from edgewise.passes.targets.gpu.scatters import ordered_scatters
@@ -180,6 +180,7 @@ def _for_xla(
         rewrite("gpu-ordered-scatters", ordered_scatters, suits_a_gpu),
         _LONG_SUMS,
         rewrite("widen-convolutions", widen_convolutions, is_for_a_cpu),
+        rewrite("gpu-hidden-division", hidden_division, suits_a_gpu),
         *_legalize({"keep-digits": keep_digits}),
         *fusing,
         one_sweep(_XLA, lambda m: not suits_a_gpu(m)),

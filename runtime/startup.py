@@ -67,7 +67,7 @@ def missing(kind: str) -> BackendError:
     none = f"there is no {kind.upper()} that jaxlib can use"
     if allowed and names.isdisjoint(allowed.split(",")):
         message = f"{none}: JAX_PLATFORMS is {allowed!r}, which leaves it out"
-        return BackendError(message, "unset JAX_PLATFORMS")
+        return BackendError(message, "unset JAX_PLATFORMS, or have it name cpu or cuda")
     if kind == "cpu":
         return BackendError(f"JAX failed to start: {start()}", _USE_THE_CPU)
     if not cuda_plugins():

@@ -3,7 +3,7 @@
 from typing import Any
 
 from edgewise.driver.arguments import is_offered
-from edgewise.driver.backends import check_runs_on, choose_device, find_backend
+from edgewise.driver.backends import choose_device, find_backend
 from edgewise.driver.pipeline import Convention
 from edgewise.driver.targets import CANONICAL, GPU, NATIVE, PORTABLE, Target, compile_for
 from edgewise.ir import ops
@@ -84,7 +84,8 @@ def _require_xla(target: Target, stage: str) -> None:
 
 def _gpu_listing(function: Function, target: Target, card: str | None) -> Listing:
     """For the card that is named, or else for this machine's, or else for the first described."""
-    check_runs_on(target, "gpu")
+    if "gpu" not in target.devices:
+        raise BackendError(f"the target {target.name} is not for a GPU", "use --target gpu")
     _require_sizes(function, "XLA compiles")
     own = devices.default_device()
     own = own if own.kind == "gpu" else Device("gpu")

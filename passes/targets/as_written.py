@@ -37,21 +37,22 @@ class Use(enum.Flag):
     INVERTED = enum.auto()  # By a root, a power or a logarithm.
     WIDENED = enum.auto()
     NARROWED = enum.auto()
+    RECAST = enum.auto()  # To another float type.
+    CONVOLVED = enum.auto()
     RESCALED = enum.auto()  # Or rectified: what a GPU's libraries offer to do to a product.
 
 
 _ANY = ~Use.NONE
-_ON_A_GPU = Use.NARROWED | Use.RESCALED
+_ON_A_GPU = Use.NARROWED | Use.RECAST | Use.CONVOLVED | Use.RESCALED
 _PASS_ON = {
     *(ops.neg, ops.abs_, ops.select, ops.minimum, ops.bitcast),
     *(ops.complex_, ops.real, ops.imag, ops.concat, ops.pad, ops.gather, ops.barrier),
 }
-_CAST = Use.WIDENED | Use.NARROWED
 _SHIFTED = Use.ADDED | Use.SHIFTED
 _OF_A_PRODUCT = Use.ADDED | Use.SUMMED | Use.INVERTED
 _OF_A_SCALING = _OF_A_PRODUCT | Use.MULTIPLIED | Use.DIVIDED
 _OF_A_POWER = Use.DIVISOR | Use.INVERTED | Use.MULTIPLIED | Use.SQUARED
-_OF_ANY_ARITHMETIC = ~(Use.WIDENED | Use.RESCALED)
+_OF_ANY_ARITHMETIC = ~(Use.WIDENED | Use.RECAST | Use.CONVOLVED | Use.RESCALED)
 
 
 def keep_as_written(function: Function, inlined: bool = False, on_cpu: bool = False) -> Function:
@@ -180,9 +181,14 @@ def _use(op: Op, i: int, later: Use, varying: set[Value]) -> Use:
     if kind in _PASS_ON or Trait.MOVES in kind.traits:
         return _ANY if len(op.results) > 1 else later
     if kind is ops.convert:
-        if op.result.dtype.itemsize > op.operands[0].dtype.itemsize:
-            return later | Use.WIDENED
-        return later | (Use.NARROWED if op.result.dtype in dtypes.INEXACT else Use.NONE)
+        is_widened = op.result.dtype.itemsize > op.operands[0].dtype.itemsize
+        use = later | (Use.WIDENED if is_widened else Use.NONE)
+        if op.result.dtype in dtypes.INEXACT:
+            use |= Use.RECAST if is_widened else Use.RECAST | Use.NARROWED
+        return use
+    if kind in (ops.dot, ops.conv):  # A thin one of float16 is widened, and made a reduction.
+        use = Use.RECAST if op.result.dtype == dtypes.f16 else Use.NONE
+        return use | Use.CONVOLVED if kind is ops.conv else use
     if kind is ops.reduce:  # Over one element, it goes.
         return later | Use.SUMMED
     if kind is ops.scatter:
@@ -234,7 +240,8 @@ def _risks(op: Op, varying: set[Value]) -> Use:
     if kind is ops.convert:
         return _risks_of_conversion(op.operands[0], op.result)
     if kind in (ops.dot, ops.conv):  # One of float16 ends in a cast. cuBLAS's relu may lose NaN.
-        return Use.ADDED | Use.RESCALED | (_CAST if op.result.dtype == dtypes.f16 else Use.NONE)
+        use = Use.ADDED | Use.RESCALED
+        return use | Use.RECAST if op.result.dtype == dtypes.f16 else use
     return Use.ADDED if _starts_from_its_addend(op) else Use.NONE
 
 
@@ -245,10 +252,16 @@ def _is_literal(x: Value) -> bool:
 
 
 def _risks_of_conversion(x: Value, y: Value) -> Use:
-    """A product with a mask becomes a select. A cast cancels a narrowing before it."""
-    if x.dtype not in dtypes.INEXACT:
-        return Use.MULTIPLIED | Use.DIVIDED if x.dtype == dtypes.bool_ else Use.NONE
-    return _CAST if y.dtype.itemsize <= x.dtype.itemsize else Use.NONE
+    """A cast cancels the rounding of the one before it. A product with a mask becomes a select."""
+    if x.dtype in dtypes.INEXACT:
+        if y.dtype.itemsize < x.dtype.itemsize:
+            return Use.WIDENED | Use.RECAST
+        return Use.RECAST if y.dtype.itemsize == x.dtype.itemsize else Use.NONE
+    if x.dtype.itemsize == 1:  # cuDNN would get the bytes, which it takes only in some layouts.
+        return Use.CONVOLVED | (
+            Use.MULTIPLIED | Use.DIVIDED if x.dtype == dtypes.bool_ else Use.NONE
+        )
+    return Use.RECAST if x.dtype.itemsize >= y.dtype.itemsize else Use.NONE
 
 
 def _starts_from_its_addend(op: Op) -> bool:

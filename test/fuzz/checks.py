@@ -91,13 +91,15 @@ def _may_round_otherwise(name, function):
             ["window-reductions", "window-products", "tile-windows"], ops.windows in kinds
         ),
         **dict.fromkeys(
-            ["schedule-cpu", "expand-segments"], bool(kinds & {ops.windows, ops.search})
+            ["schedule-cpu", "schedule-gpu", "expand-segments"],
+            bool(kinds & {ops.windows, ops.search}),
         ),
+        "gpu-ordered-scatters": True,
     }
     if name in regroups:
         expands = name in ("decompose", "form-loops")
         return regroups[name] and (expands or any(map(leeway.adds_up, function.walk())))
-    return name == "gradual-underflow" or name.startswith("expand-complex")
+    return name.startswith(("gradual-underflow", "expand-complex", "gpu-hidden-division"))
 
 
 def _through_passes(function, args, target):

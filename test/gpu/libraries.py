@@ -128,6 +128,7 @@ def call(x, *operands):
         result = _gemm(x, *operands)
     else:
         assert target in _CONVOLUTIONS, f"{x.name} calls {target}, whose answer is not ours"
+        assert operands[0].dtype.kind not in "iu", f"{x.name} gives cuDNN integers"
         _assert_full_precision(x, x.attrs.get("operand_precision", ""))
         roles = _CONVOLUTIONS[target]
         shapes = [x.shape if i is None else x.operands[i].shape for i in roles]

@@ -13,6 +13,8 @@ from edgewise.driver.pipeline import Convention
 from edgewise.driver.targets import GPU, compile_for
 from edgewise.runtime.gpu_compiler import compile_listing
 
+NARROW = [hlo.DTYPES[name] for name in ("f16", "bf16", "f32", "c64")]
+
 
 class Compiled:
     def __init__(self, function, card, donated=(), target=GPU, convention=None):
@@ -25,6 +27,8 @@ class Compiled:
         """What would make a card's answer another than the HLO's, or differ from run to run."""
         found = list(ptx.faults(self.ptx, self.hlo, self.card))
         for x in self.hlo.entry.walk():
+            if x.opcode in ("divide", "sqrt", "rsqrt") and x.shape.dtype in NARROW:
+                found.append(f"{x.name} is approximate")  # Also beside a function that may be.
             if x.opcode == "scatter" and not x.attrs.get("unique_indices"):
                 combines = x.called()[0].root.opcode != "parameter"
                 if combines and (is_float(x.shape.dtype) or x.shape.dtype.kind == "c"):

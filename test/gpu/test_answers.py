@@ -36,13 +36,52 @@ def test_each_cast_of_a_chain_rounds(card):
     assert_as_numpy(chains, x, x.astype(np.float32), x.astype(bfloat16))
 
 
+@pytest.mark.parametrize("source", [np.int16, np.uint32, np.int64])
+@pytest.mark.share(2)
+def test_a_cast_from_integers_rounds(card, source):
+    def chains(n):
+        halves, singles = n.astype(np.float16), n.astype(np.float32)
+        return [halves.astype(np.float32), singles.astype(np.float64), singles / 7, np.sqrt(halves)]
+
+    assert_as_numpy(
+        chains,
+        rng.integers(np.iinfo(source).max, size=500, dtype=source)
+        >> np.arange(500, dtype=source) % 15,
+    )
+
+
+def test_a_thin_product_reads_rounded_operands(card):
+    def products(a, b):
+        a, b = a.astype(np.float16), b.astype(np.float16)
+        return [a[0] @ b[0], a @ b[0], a[:, :1] @ b[:1]]
+
+    a, b = np.float32([[2049, -2048], [1, 1]]), np.ones((2, 2), np.float32)
+    assert_as_numpy(products, a, b)
+
+
+def test_bytes_are_convolved_as_floats(card):
+    def convolve(weight, x):
+        return ew.nn.conv({"weight": weight.astype(np.float32)}, x.astype(np.float32))
+
+    args = [rng.integers(-128, 128, shape, np.int8) for shape in [(3, 3, 3, 5), (2, 9, 9, 3)]]
+    assert_same(ew.jit(convolve)(*args), ew.jit(convolve, backend="reference")(*args))
+
+
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 @pytest.mark.share(3)
 def test_quotients_and_roots_are_exact(card, dtype):
     def spellings(a, b, n):
         wide = (a.astype(np.float64) / b.astype(np.float64)).astype(dtype)
         by_constants = a / dtype.type(41), dtype.type(1) / a, n.astype(dtype) / dtype.type(7)
-        return [a / b, a / b[0], a / b / a, np.sqrt(abs(a)) / b, wide, *by_constants]
+        return [
+            a / b,
+            a / b[0],
+            a / b / a,
+            np.sqrt(abs(a)) / b,
+            wide,
+            *by_constants,
+            (a**-1).astype(dtype),
+        ]
 
     a, b = rng.normal(size=(2, 1000)).astype(dtype)
     assert_as_numpy(spellings, a, b, np.arange(1000))

@@ -7,12 +7,13 @@ import sys
 import numpy as np
 import pytest
 from examples.tiny_models import checkpoint
-from fuzz import checks
 from gpu import simulated
 from pytorch import cases
 from snippets import ROOT
+from table.cases import assert_close
 
 import edgewise as ew
+from edgewise.ir.interpreter import interpret
 from edgewise.runtime import xla
 from edgewise.runtime.devices import CPU
 
@@ -38,8 +39,8 @@ class CheckedOnce:
             return list(map(np.array, self._on_cpu.run(buffers)))
         self._checked.add(self)
         results = self._compiled.run(buffers)
-        oracle = functools.partial(checks.interpreted, self._function, buffers)
-        checks.assert_within_leeway(results[: len(self._function.results)], oracle, "an example")
+        for got, want in zip(results, interpret(self._function, buffers), strict=False):
+            assert_close(got, np.asarray(want), scale=10)
         return results
 
 

@@ -90,3 +90,9 @@ def test_a_contraction(card, planted, found):
     assert not compiled.faults()
     compiled.ptx = compiled.ptx.replace("mul.rn.f32", planted)
     assert found in compiled.faults()[0]
+
+
+def test_an_approximate_quotient_beside_a_function_that_has_one(card, without):
+    without(next(step.name for step in GPU.passes if "gpu-exact-division" in step.name))
+    with pytest.raises(AssertionError, match="is approximate"):
+        check(card, lambda a, b: np.tanh(a) / b, X, X)

@@ -8,9 +8,10 @@ from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Op
 from edgewise.passes.rewriter import Replacement, RuleSet
 from edgewise.passes.targets.reciprocal_division import is_power_of_two, varies
-from edgewise.passes.targets.sqrt_branch_cut import complex_root
 
 exact_division = RuleSet(repeat=False)
+hidden_division = RuleSet(repeat=False)
+"""For the functions that XLA itself builds from quotients and roots."""
 
 _APPROXIMATED = dtypes.FLOAT - {dtypes.f64}
 
@@ -31,7 +32,13 @@ def root_in_float64(op: Op) -> Replacement:
     return ops.cast(ops.sqrt(ops.cast(op.operands[0], dtypes.f64)), op.result.dtype)
 
 
-@exact_division.rule(ops.sqrt, on={dtypes.c64})
-def root_in_complex128(op: Op) -> Replacement:
-    """XLA builds it from real quotients and roots."""
-    return ops.cast(complex_root(ops.cast(op.operands[0], dtypes.c128)), dtypes.c64)
+@hidden_division.rule(ops.sqrt, ops.log, ops.log1p, ops.pow_, on={dtypes.c64})
+def function_in_complex128(op: Op) -> Replacement:
+    return ops.cast(op.kind(*(ops.cast(x, dtypes.c128) for x in op.operands)), dtypes.c64)
+
+
+@hidden_division.rule(ops.pow_, on=_APPROXIMATED)
+def power_in_float64(op: Op) -> Replacement:
+    if ops.splat_value(op.operands[1]) not in (-1, -0.5, 0.5):
+        return None
+    return ops.cast(ops.pow_(*(ops.cast(x, dtypes.f64) for x in op.operands)), op.result.dtype)

@@ -17,8 +17,8 @@ from edgewise.passes.rewriter import Replacement, RuleSet
 ordered_scatters = RuleSet()
 
 _BLOCK = 16
-_MOST_LEVELS = 10
-"""For a count that has a name: enough for 2**40 updates."""
+_MOST_LEVELS = 6
+"""For a count that has a name. Of 2**32 updates, the last level then gets 4096."""
 _LAUNCH = 2**16
 """To launch a kernel takes at least as long as to move so many elements."""
 
@@ -59,7 +59,8 @@ def _by_sorting(op: Op, monoid: _Monoid) -> Value:
     sizes = pick(x.shape, axes)
     keys = ops.cast(flat_position(indices, sizes), index_dtype_for(dims.product(sizes)))
     places = ops.iota(axis=0, shape=(count,), dtype=index_dtype_for(count))
-    keys, order = ops.sort.many(ops.reshaped(keys, [count]), places, axis=0)
+    # XLA would take many seconds to sort constant keys while it compiles.
+    keys, order = ops.sort.many(ops.barrier(ops.reshaped(keys, [count])), places, axis=0)
 
     def in_order(y: Value) -> Value:
         return ops.gather(ops.reshaped(y, (count, *y.shape[indices[0].rank :])), order, axes=(0,))
