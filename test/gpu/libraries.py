@@ -53,7 +53,6 @@ def _gemm(x, a, b, *addends):
     assert config["epilogue"] in ("DEFAULT", "BIAS"), (
         f"{x.name} leaves {config['epilogue']} to cuBLAS, which does not say what NaN gives"
     )
-    assert not addends, f"{x.name} adds to a product before it is rounded"
     axes = config["dot_dimension_numbers"]
     batch, summed = (
         [list(map(int, axes[f"{side}_{kind}_dimensions"])) for side in ("lhs", "rhs")]
@@ -61,8 +60,10 @@ def _gemm(x, a, b, *addends):
     )
     product = _contract(a, b, batch, summed)
     scale = complex(config["alpha_real"], config["alpha_imag"])
-    assert scale == 1 or product.dtype.kind == "c", f"{x.name} scales before it rounds"
-    return (product if scale == 1 else product * scale).reshape(x.shape.dims)
+    is_plain = scale == 1 and not addends
+    assert is_plain or product.dtype.kind == "c", f"{x.name} goes on before it rounds the product"
+    product = (product if scale == 1 else product * scale).reshape(x.shape.dims)
+    return product + config["beta"] * addends[0] if addends else product
 
 
 class _Convolution:

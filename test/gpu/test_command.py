@@ -6,6 +6,10 @@ import sys
 
 import pytest
 
+from edgewise.runtime.jaxlib_private import has_nvidia_driver
+
+pytestmark = pytest.mark.skipif(has_nvidia_driver(), reason="this machine has a card")
+
 
 @pytest.fixture
 def edgewise(tmp_path):

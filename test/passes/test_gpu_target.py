@@ -56,7 +56,7 @@ def scatter_arguments(dtype, count, height):
 
 
 @pytest.mark.parametrize("dtype", [*FLOATS, *oracles.COMPLEX], ids=str)
-@pytest.mark.parametrize("count", [2, 16, 17, 257, 5000])
+@pytest.mark.parametrize("count", [2, 8, 9, 65, 5000])
 @pytest.mark.parametrize("height", [3, 70_000])
 @pytest.mark.share(3)
 def test_scatters_by_sorting(dtype, count, height):

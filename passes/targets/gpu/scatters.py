@@ -16,9 +16,7 @@ from edgewise.passes.rewriter import Replacement, RuleSet
 
 ordered_scatters = RuleSet()
 
-_BLOCK = 16
-_MOST_LEVELS = 6
-"""For a count that has a name. Of 2**32 updates, the last level then gets 4096."""
+_BLOCK = 8
 _LAUNCH = 2**16
 """To launch a kernel takes at least as long as to move so many elements."""
 
@@ -77,41 +75,58 @@ def _by_sorting(op: Op, monoid: _Monoid) -> Value:
     return ops.scatter(x, new, ops.select(is_last, first, -1), *others, axes=axes, unique=True)
 
 
-def _running_totals(keys: Value, rows: Value, monoid: _Monoid, level: int = 1) -> Value:
+def _running_totals(keys: Value, rows: Value, monoid: _Monoid) -> Value:
     """Each row joined with the earlier ones of its key, as a tree, for keys that are sorted.
 
     That is done within blocks. The last rows of the blocks are then the same problem, but shorter.
     """
-    length, rest = keys.shape[0], rows.shape[1:]
-    is_top = dims.at_least(_BLOCK, length) or level == _MOST_LEVELS
-    count, block = (1, length) if is_top else ((length + _BLOCK - 1) // _BLOCK, _BLOCK)
-    keys, rows = (_in_blocks(y, count, block) for y in (keys, rows))
+    length = keys.shape[0]
+    places = ops.iota(axis=0, shape=keys.shape, dtype=index_dtype_for(length))
 
-    pairs = (count, block, block)
+    def extended(rows: Value, source: Value, other_keys: Value, others: Value) -> Value:
+        """Each row after the other one at `source`, if that is there and has its key."""
+        goes_on = (source >= 0) & ops.eq(keys, ops.gather(other_keys, source, axes=(0,)))
+        joined = monoid.join(ops.gather(others, source, axes=(0,)), rows)
+        return ops.select(ops.spread(goes_on, rows.shape, [0]), joined, rows)
+
+    def double(step: Value, rows: Value) -> list[Value]:
+        return [step * 2, extended(rows, places - ops.spread(step, keys.shape), keys, rows)]
+
+    if not isinstance(length, int):  # The levels cannot be counted, so it takes log2(n) passes.
+        start = [ops.splat(1, places.type.with_shape(())), rows]
+        return ops.build_while(lambda n, _: n < ops.size_like(length, n.type), double, start)[1]
+    totals = _within_blocks(keys, rows, monoid)
+    if length <= _BLOCK:
+        return totals
+    last_keys, last_rows = _ends_of_blocks(keys), _ends_of_blocks(totals)
+    carried = _running_totals(last_keys, last_rows, monoid)
+    return extended(totals, places / _BLOCK - 1, last_keys, carried)
+
+
+def _within_blocks(keys: Value, rows: Value, monoid: _Monoid) -> Value:
+    """One reduction over the pairs of each block, which XLA does not store."""
+    length, rest = int(keys.shape[0]), rows.shape[1:]
+    count = -(-length // _BLOCK)
+    pairs = (count, _BLOCK, _BLOCK)
+
+    def paired(x: Value, axis: int) -> Value:
+        zero, own = ops.splat(0, x.type.with_shape(())), x.shape[1:]
+        padded = ops.pad(x, zero, start=(0,) * x.rank, shape=(count * _BLOCK, *own))
+        return ops.unreduce(ops.reshaped(padded, (count, _BLOCK, *own)), (*pairs, *own), [axis])
+
     mine, other = (ops.iota(axis=axis, shape=pairs, dtype=dtypes.i32) for axis in (1, 2))
-    counts = (other <= mine) & ops.eq(*(ops.unreduce(keys, pairs, [axis]) for axis in (2, 1)))
-    terms = ops.unreduce(rows, (*pairs, *rest), [1])
-    terms = ops.select(ops.spread(counts, terms.shape, range(3)), terms, monoid.identity)
+    counts = (other <= mine) & ops.eq(paired(keys, 2), paired(keys, 1))
+    terms = ops.select(
+        ops.spread(counts, (*pairs, *rest), range(3)), paired(rows, 1), monoid.identity
+    )
     (totals,) = ops.fold([terms], [monoid.identity], lambda a, b: [monoid.join(a, b)], [2])
-
-    if not is_top:
-        last_keys, last_totals = (
-            ops.reshaped(ops.slice_axis(y, 1, block - 1, 1), (count, *y.shape[2:]))
-            for y in (keys, totals)
-        )
-        last_totals = _running_totals(last_keys, last_totals, monoid, level + 1)
-        before = ops.iota(axis=0, shape=keys.shape, dtype=index_dtype_for(count)) - 1
-        goes_on = (before >= 0) & ops.eq(keys, ops.gather(last_keys, before, axes=(0,)))
-        joined = monoid.join(ops.gather(last_totals, before, axes=(0,)), totals)
-        totals = ops.select(ops.spread(goes_on, totals.shape, range(2)), joined, totals)
-    return ops.slice_axis(ops.reshaped(totals, (count * block, *rest)), 0, 0, length)
+    return ops.slice_axis(ops.reshaped(totals, (count * _BLOCK, *rest)), 0, 0, length)
 
 
-def _in_blocks(x: Value, count: dims.Dim, block: dims.Dim) -> Value:
-    """The padding comes last, so it reaches no total that is kept."""
-    zero, rest = ops.splat(0, x.type.with_shape(())), x.shape[1:]
-    padded = ops.pad(x, zero, start=(0,) * x.rank, shape=(count * block, *rest))
-    return ops.reshaped(padded, (count, block, *rest))
+def _ends_of_blocks(x: Value) -> Value:
+    count, rest = x.shape[0] // _BLOCK, x.shape[1:]
+    start, step = (_BLOCK - 1, *[0] * len(rest)), (_BLOCK, *[1] * len(rest))
+    return ops.slice_(x, start=start, step=step, shape=(count, *rest))
 
 
 @ordered_scatters.rule(ops.scatter, on={dtypes.c128})
