@@ -42,6 +42,22 @@ def test_selections_in_parts(dtype, length):
     assert_same(found, want)
 
 
+@pytest.mark.parametrize("dtype", FLOATS[:3], ids=str)
+@pytest.mark.share(1)
+def test_quotients_by_constants_have_numpys_bits(dtype):
+    """Every half-precision number, subnormal ones too. The interpreter flushes none."""
+    bits = np.arange(2**16, dtype=f"u{dtype.itemsize}")
+    x = np.append(bits, bits * 65521 if dtype.itemsize == 4 else bits[:0]).view(dtype)
+    constants = np.array([0.7, 3, 49, 98, -6, 255, 1e-4, 0, np.inf, np.nan]).astype(dtype)
+
+    def quotients(x):
+        return [x / c for c in constants]
+
+    rewritten = from_function(compile_for(ew.trace(quotients, x)._function, GPU).function)
+    with np.errstate(all="ignore"):
+        assert_same(rewritten.compile("reference")(x), quotients(x))
+
+
 def scatters(x, rows, columns, updates):
     at = ew.asarray(x).at[rows, :, columns]
     joins = (at.add,) if x.dtype.kind == "c" else (at.add, at.max, at.min)

@@ -17,6 +17,19 @@ _APPROXIMATED = dtypes.FLOAT - {dtypes.f64}
 
 
 @exact_division.rule(ops.div, on=_APPROXIMATED)
+def multiply_by_reciprocal(op: Op) -> Replacement:
+    """That takes far fewer of the float64 instructions, which most cards have few units for.
+
+    It is off by 2**-52, and a quotient is 2**-49 from any tie that it is not on. Only a subnormal
+    one can be on a tie, and only if the divisor is an even number.
+    """
+    a, b = op.operands
+    if (known := ops.splat_value(b)) is None or float(known) % 2 == 0 or is_power_of_two(b):
+        return None
+    return ops.cast(ops.cast(a, dtypes.f64) * (1 / float(known)), a.dtype)
+
+
+@exact_division.rule(ops.div, on=_APPROXIMATED)
 def divide_in_float64(op: Op) -> Replacement:
     """The select keeps a broadcast divisor from becoming a reciprocal, and changes no quotient."""
     if is_power_of_two(op.operands[1]):
