@@ -24,7 +24,7 @@ class _Limits(NamedTuple):
 
 
 _ROWS = _Limits(2**9, 2**9, 2**14)
-_COLUMNS = _Limits(2**15, 2**6, 2**12)  # A block of threads takes 32 of them.
+_COLUMNS = _Limits(2**17, 2**6, 2**12)  # A block of threads takes 32 of them.
 _MOST_SHARED_BYTES = 11
 """A tile of wider elements fills the shared memory, and XLA then fuses nothing into its kernel."""
 _LONGEST_UNSHARED = 31
