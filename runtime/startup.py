@@ -24,7 +24,7 @@ def _has_card() -> bool:
 @functools.cache
 def start() -> str:
     """What went wrong, if anything. JAX tells that only once, and of a plugin only in its log."""
-    import jax.extend.backend
+    from jax.extend.backend import backends
 
     causes: list[str] = []
 
@@ -38,7 +38,7 @@ def start() -> str:
     log = logging.getLogger("jax._src.xla_bridge")
     log.addFilter(keeps)
     try:
-        jax.extend.backend.backends()
+        backends()
     except RuntimeError as error:
         causes.append(str(error).removesuffix(")").rpartition(" (")[0] or str(error))
     except AssertionError:  # It has skipped every platform that it was allowed.
