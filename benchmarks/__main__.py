@@ -1,11 +1,9 @@
 """Runs the benchmark."""
 
 import argparse
-import importlib
 import importlib.metadata
 import json
 import os
-import pkgutil
 import platform
 import re
 from pathlib import Path
@@ -13,10 +11,9 @@ from pathlib import Path
 import jax
 from tqdm import tqdm
 
-import benchmarks
 import edgewise as ew
 from benchmarks import report
-from benchmarks.harness import ROWS, Bench, measure, read_bandwidth
+from benchmarks.harness import ROWS, Bench, load_rows, measure, read_bandwidth
 
 
 def machine(device: str) -> str:
@@ -28,9 +25,7 @@ def machine(device: str) -> str:
 
 
 def main() -> None:
-    for module in pkgutil.iter_modules(benchmarks.__path__):
-        if not module.name.startswith("_"):
-            importlib.import_module(f"benchmarks.{module.name}")
+    load_rows()
     numbered = sorted(filter(str.isdigit, ROWS), key=int)
     named = sorted(set(ROWS) - set(numbered))
     parser = argparse.ArgumentParser(

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import pkgutil
 import random
 import statistics
 import time
@@ -13,6 +14,7 @@ from typing import Any
 import jax
 import numpy as np
 
+import benchmarks
 import edgewise as ew
 
 LEVEL = 0.9
@@ -95,6 +97,12 @@ ROWS: dict[str, Row] = {}
 def row(name: str) -> Callable[[Row], Row]:
     """Registers a generator of trials."""
     return lambda fn: ROWS.setdefault(name, fn)
+
+
+def load_rows() -> None:
+    for module in pkgutil.iter_modules(benchmarks.__path__):
+        if not module.name.startswith("_"):
+            importlib.import_module(f"benchmarks.{module.name}")
 
 
 def wait(result: Any) -> Any:

@@ -19,11 +19,16 @@ from edgewise.ir.core import Function
 from edgewise.ir.errors import BackendError
 from edgewise.ir.strides import ADDRESS, Strides
 from edgewise.ir.types import TensorType
-from edgewise.runtime import devices, forks, jaxlib_private, memory
+from edgewise.runtime import devices, forks, memory
 from edgewise.runtime.devices import Device
 from edgewise.runtime.disk_cache import DiskCache, key_for
 from edgewise.runtime.executable import Buffer, Journal, once
-from edgewise.runtime.jaxlib_private import DeviceList, array_maker, batched_device_put
+from edgewise.runtime.jaxlib_private import (
+    DeviceList,
+    array_maker,
+    batched_device_put,
+    cuda_libraries,
+)
 from edgewise.runtime.native.lending import Address
 
 Failure = jax.errors.JaxRuntimeError
@@ -123,7 +128,7 @@ def compile_module(module: bytes, device: Device, wide_vectors: bool) -> Any:
     target = f"{client.platform_version} {handle.device_kind} {handle.id}"
     versions = [jax.__version__, jaxlib.__version__]
     if device.kind == "gpu":
-        versions.append(jaxlib_private.cuda_libraries())
+        versions.append(cuda_libraries())
     key = key_for(module, *versions, target, options.SerializeAsString().hex())
     if (stored := cache.load(key)) is not None:
         with contextlib.suppress(Failure):

@@ -16,8 +16,8 @@ from edgewise.runtime import devices
 from edgewise.runtime.devices import Device
 from edgewise.runtime.gpu_compiler import CARDS, Listing, compile_listing
 
-STAGES = ("traced", "canonical", "scheduled", "stablehlo", "hlo")
-KERNEL_STAGES = ("llvm", "asm", "ptx")
+STAGES = ("traced", "canonical", "scheduled", "stablehlo", "hlo", "ptx")
+KERNEL_STAGES = ("llvm", "asm")
 
 
 def canonical(function: Function) -> Function:

@@ -1,21 +1,18 @@
 """Prints the kernels and the bytes of the benchmark's rows, as compiled for a card."""
 
 import argparse
-import importlib
-import pkgutil
 from unittest import mock
 
 from gpu.simulated import Compiled
 from gpu.traffic import traffic_of
 
-import benchmarks
-from benchmarks.harness import ROWS, Bench
+from benchmarks.harness import ROWS, Bench, load_rows
 from edgewise.driver.backends import BACKENDS
 from edgewise.runtime.gpu_compiler import CARDS
 
 
-def last_compiled(run):
-    """The function that `run` compiles, with its donated arguments."""
+def largest_compiled(run):
+    """The largest function that `run` compiles, with its donated arguments."""
     xla = BACKENDS["xla"]
     build = mock.Mock(wraps=xla.build)
     with mock.patch.dict(BACKENDS, xla=xla._replace(build=build)):
@@ -25,7 +22,7 @@ def last_compiled(run):
 
 
 def line(row, trial, card):
-    function, donated = last_compiled(trial.contenders["edgewise"])
+    function, donated = largest_compiled(trial.contenders["edgewise"])
     compiled = Compiled(function, card, donated)
     found = traffic_of(compiled.hlo)
     ratio = f"{found.moved / trial.traffic:.2f}" if trial.traffic else ""
@@ -35,9 +32,7 @@ def line(row, trial, card):
 
 
 def main():
-    for module in pkgutil.iter_modules(benchmarks.__path__):
-        if not module.name.startswith("_"):
-            importlib.import_module(f"benchmarks.{module.name}")
+    load_rows()
     of_one_shape = sorted({name for name in ROWS if name.isdigit()} - {"37"}, key=int)
     parser = argparse.ArgumentParser("make gpu-traffic", description=__doc__)
     parser.add_argument("rows", nargs="*", help="by default the numbered ones that have one shape")

@@ -50,7 +50,7 @@ def dot(x, a, b):
 def _gemm(x, a, b, *addends):
     config = x.config("gemm_backend_config")
     _assert_full_precision(x, str(config["precision_config"]))
-    assert config["epilogue"] in ("DEFAULT", "BIAS"), (
+    assert config["epilogue"] == "DEFAULT", (
         f"{x.name} leaves {config['epilogue']} to cuBLAS, which does not say what NaN gives"
     )
     axes = config["dot_dimension_numbers"]

@@ -21,10 +21,10 @@ def check(card, fn, *args):
 
 @pytest.fixture
 def without():
-    """Takes a pass out of the `gpu` target."""
+    """Takes a pass, with the sweep that it is in, out of the `gpu` target."""
 
     def drop(name):
-        GPU.passes[:] = [step for step in GPU.passes if step.name != name]
+        GPU.passes[:] = [step for step in GPU.passes if name not in step.name.split("+")]
 
     kept = list(GPU.passes)
     yield drop
@@ -64,7 +64,7 @@ def test_a_relu_that_is_left_to_cublas(card, without):
 
 @pytest.mark.parametrize(("fn", "found"), [(np.reciprocal, "rcp|div.full"), (np.sqrt, "sqrt")])
 def test_an_approximate_instruction(card, fn, found, without):
-    without(next(step.name for step in GPU.passes if "gpu-exact-division" in step.name))
+    without("gpu-exact-division")
     with pytest.raises(AssertionError, match=f"({found}).* is approximate"):
         check(card, fn, X)
 
@@ -93,6 +93,6 @@ def test_a_contraction(card, planted, found):
 
 
 def test_an_approximate_quotient_beside_a_function_that_has_one(card, without):
-    without(next(step.name for step in GPU.passes if "gpu-exact-division" in step.name))
+    without("gpu-exact-division")
     with pytest.raises(AssertionError, match="is approximate"):
         check(card, lambda a, b: np.tanh(a) / b, X, X)

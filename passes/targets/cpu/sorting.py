@@ -1,7 +1,6 @@
 """top_k and sort on a CPU."""
 
 import functools
-import math
 
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.core import Op, Value
@@ -9,6 +8,7 @@ from edgewise.ir.keys import Order, index_dtype_for, moved_along
 from edgewise.ir.types import TensorType
 from edgewise.passes.legalize.kth import expand_kth
 from edgewise.passes.rewriter import Replacement, RuleSet
+from edgewise.passes.targets.blocks import balanced_block
 from edgewise.passes.targets.cpu.axis_view import AxisView, stored
 from edgewise.passes.targets.cpu.selection import SMALL
 
@@ -77,9 +77,8 @@ def top_k_by_packed_keys(op: Op) -> Replacement:
 
 
 def _block_length(view: AxisView, k: int) -> int | None:
-    """About sqrt(length / k), which makes the two searches equally long. None below 8k."""
-    block = 1 << (math.isqrt(2 * view.length // k).bit_length() - 1)
-    block = min(block, LARGEST_BLOCK if view.inner == 1 else 16)
+    """None below 8k."""
+    block = min(balanced_block(view.length, k), LARGEST_BLOCK if view.inner == 1 else 16)
     return block if block >= SMALLEST_BLOCK else None
 
 

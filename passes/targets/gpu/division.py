@@ -41,17 +41,12 @@ def divide_in_float64(op: Op) -> Replacement:
 
 
 @exact_division.rule(ops.sqrt, on=_APPROXIMATED)
-def root_in_float64(op: Op) -> Replacement:
-    return ops.cast(ops.sqrt(ops.cast(op.operands[0], dtypes.f64)), op.result.dtype)
-
-
 @hidden_division.rule(ops.sqrt, ops.log, ops.log1p, ops.pow_, on={dtypes.c64})
-def function_in_complex128(op: Op) -> Replacement:
-    return ops.cast(op.kind(*(ops.cast(x, dtypes.c128) for x in op.operands)), dtypes.c64)
+def in_double_precision(op: Op) -> Replacement:
+    wide = dtypes.c128 if op.result.dtype == dtypes.c64 else dtypes.f64
+    return ops.cast(op.kind(*(ops.cast(x, wide) for x in op.operands)), op.result.dtype)
 
 
 @hidden_division.rule(ops.pow_, on=_APPROXIMATED)
 def power_in_float64(op: Op) -> Replacement:
-    if ops.splat_value(op.operands[1]) not in (-1, -0.5, 0.5):
-        return None
-    return ops.cast(ops.pow_(*(ops.cast(x, dtypes.f64) for x in op.operands)), op.result.dtype)
+    return in_double_precision(op) if ops.splat_value(op.operands[1]) in (-1, -0.5, 0.5) else None

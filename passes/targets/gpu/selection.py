@@ -1,14 +1,17 @@
 """top_k and search on a GPU."""
 
+import functools
 import math
 from collections.abc import Callable
 
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Op, Value
-from edgewise.ir.dims import Dim, Shape
+from edgewise.ir.dims import Dim
 from edgewise.ir.keys import index_dtype_for, moved_along, order_of
+from edgewise.ir.ops.rules import replaced
 from edgewise.passes.rewriter import Replacement, RuleSet
 from edgewise.passes.search import by_halving
+from edgewise.passes.targets.blocks import balanced_block
 
 SORTED_AT_ONCE = 1024
 """XLA sorts a row of this length in one kernel, in shared memory."""
@@ -36,10 +39,9 @@ def top_k_by_blocks(op: Op) -> Replacement:
 
 
 def _block_length(length: Dim, k: int) -> int | None:
-    """About sqrt(length / k), which makes the two searches equally long. None below 8k."""
     if not isinstance(length, int) or length <= SORTED_AT_ONCE or length < 8 * k:
         return None
-    return 1 << (math.isqrt(2 * length // k).bit_length() - 1)
+    return balanced_block(length, k)
 
 
 def _best(x: Value, rank: Ranking, k: int, axis: int) -> Value:
@@ -52,9 +54,7 @@ def _best(x: Value, rank: Ranking, k: int, axis: int) -> Value:
         positions = ops.iota(axis=axis, shape=x.shape, dtype=dtypes.i32)
         return ops.slice_axis(ops.sort.many(~ranks, positions, axis=axis)[1], axis, 0, k)
 
-    def along(*sizes: int) -> Shape:
-        return (*x.shape[:axis], *sizes, *x.shape[axis + 1 :])
-
+    along = functools.partial(replaced, x.shape, axis)
     count, worst = -(-length // block), dtypes.limits(ranks.dtype)[0]
     filler = ops.splat(worst, ranks.type.with_shape(()))
     padded = ops.pad(ranks, filler, start=(0,) * x.rank, shape=along(count * block))
