@@ -5,10 +5,10 @@ from edgewise.frontend.numpy.elementwise.clipping import relu, relu6
 from edgewise.frontend.numpy.training.probabilities import log_softmax, sigmoid, softmax
 from edgewise.nn._attention import attention, init_multi_head_attention, multi_head_attention
 from edgewise.nn._convolution import conv, conv_transpose, init_conv
+from edgewise.nn._cross_entropy import cross_entropy
 from edgewise.nn._linear import dense, embedding, init_dense, init_embedding
 from edgewise.nn._losses import (
     binary_cross_entropy,
-    cross_entropy,
     huber_loss,
     mean_absolute_error,
     mean_squared_error,

@@ -3,6 +3,7 @@
 Layouts are edgewise's. RandomState's streams never change, so the inputs need not be stored.
 """
 
+import itertools
 import zlib
 from pathlib import Path
 from typing import NamedTuple
@@ -61,6 +62,7 @@ def loss(layer, **options):
 
 MASK = np.array([[1, 0, 1, 1, 0], [0, 0, 0, 0, 0], [1, 1, 1, 0, 1]], bool)
 ROWS = np.array([[0, 3], [3, 1]])
+CLASS_WEIGHTS = np.array([0.5, 2, 0, 1.25])
 
 CASES = {
     "dense": Case("dense", {"x": (2, 3, 4), "weight": (4, 5), "bias": (5,)}, {}),
@@ -103,10 +105,37 @@ CASES = {
     "leaky_relu": alone("leaky_relu", slope=0.2),
     "softplus": alone("softplus"),
     "binary_cross_entropy": loss("binary_cross_entropy"),
+    "cross_entropy": Case("cross_entropy", {"x": (2, 4, 3)}, {"label_smoothing": 0.1}),
     "mean_squared_error": loss("mean_squared_error"),
     "mean_absolute_error": loss("mean_absolute_error"),
     "huber_loss": loss("huber_loss", delta=0.7),
 }
+
+# Each combination of cross_entropy's options. The classes are on axis 1.
+
+CLASSES = np.array([[0, 3], [2, 1], [3, 3]])
+LABELS = {
+    "classes": (CLASSES, None),
+    "padded": (np.where(CLASSES == 3, -100, CLASSES), -100),
+    "one class ignored": (CLASSES, 0),
+    "all ignored": (np.full((3, 2), 255, np.uint8), 255),
+    "probabilities": (np.cos(normal("probabilities", (3, 4, 2))) ** 2 / 2, None),
+}
+
+
+def cross_entropies(kind):
+    """The logits, labels and options of each call. What PyTorch can take is masked or NaN."""
+    labels, ignore_index = LABELS[kind]
+    for weight, smoothing in itertools.product([None, CLASS_WEIGHTS], [0, 0.2, 1]):
+        logits = 3 * normal("logits", (3, 4, 2))
+        if kind != "probabilities":
+            if not smoothing:
+                logits[0, 1:3] = -np.inf
+            logits = np.where(labels[:, None] == ignore_index, np.nan, logits)
+        for reduction in ("mean", "sum", "none"):
+            options = {"weight": weight, "label_smoothing": smoothing, "reduction": reduction}
+            yield logits, labels, {**options, "ignore_index": ignore_index}
+
 
 # The models
 

@@ -2,7 +2,7 @@
 
 It needs torch, transformers and sentence-transformers, and not edgewise:
 
-    python test/pytorch/record.py [layers] [tiny] [published]
+    python test/pytorch/record.py [layers] [cross_entropy] [tiny] [published]
 """
 
 import sys
@@ -26,6 +26,23 @@ def layers():
         sum((y * torch.tensor(cases.probe(y.shape))).sum() for y in outputs).backward()
         yield from ((f"{name}/{i}", y.detach()) for i, y in enumerate(outputs))
         yield from ((f"{name}/{k}", x.grad) for k, x in inputs.items() if x.grad is not None)
+
+
+def cross_entropy():
+    """For each kind of label, all its losses, and the gradients of their probed sums."""
+    for kind in cases.LABELS:
+        losses, gradients = [], []
+        for logits, labels, options in cases.cross_entropies(kind):
+            x = torch.tensor(logits, requires_grad=True)
+            labels = labels if labels.dtype == float else labels.astype(int)
+            given = {k: v for k, v in options.items() if v is not None}
+            given |= {k: torch.tensor(v) for k, v in given.items() if k == "weight"}
+            y = torch.nn.functional.cross_entropy(x, torch.tensor(labels), **given)
+            (y * torch.tensor(cases.probe(y.shape))).sum().backward()
+            losses.append(y.detach().ravel())
+            gradients.append(x.grad)
+        yield f"{kind}/losses", torch.cat(losses)
+        yield f"{kind}/gradients", torch.stack(gradients)
 
 
 def classify(model, pixels):
@@ -69,7 +86,7 @@ def published():
 
 
 if __name__ == "__main__":
-    parts = {"layers": layers, "tiny": tiny, "published": published}
+    parts = {"layers": layers, "cross_entropy": cross_entropy, "tiny": tiny, "published": published}
     cases.RECORDED.mkdir(exist_ok=True)
     for part in sys.argv[1:] or parts:
         arrays = {name: np.asarray(x).copy(order="C") for name, x in parts[part]()}

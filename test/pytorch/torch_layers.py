@@ -1,7 +1,7 @@
 """Each layer of cases.py in PyTorch, on edgewise's layouts. Each returns a list of tensors."""
 
 import torch
-from cases import MASK, ROWS
+from cases import CLASS_WEIGHTS, MASK, ROWS
 from torch.nn import functional
 
 
@@ -125,6 +125,11 @@ def softplus(x):
 
 def binary_cross_entropy(x, target):
     return [functional.binary_cross_entropy_with_logits(x, target.cos() ** 2)]
+
+
+def cross_entropy(x, **options):
+    labels, weight = x.sin().argmax(1), torch.tensor(CLASS_WEIGHTS)
+    return [functional.cross_entropy(x, labels, weight, ignore_index=1, **options)]
 
 
 def mean_squared_error(x, target):

@@ -46,6 +46,11 @@ def binary_cross_entropy(x, target):
     return [nn.binary_cross_entropy(x, ew.cos(target) ** 2)]
 
 
+def cross_entropy(x, **options):
+    labels, weight = ew.sin(x).argmax(1), cases.CLASS_WEIGHTS
+    return [nn.cross_entropy(x, labels, axis=1, weight=weight, ignore_index=1, **options)]
+
+
 def outputs(case, inputs):
     if special := globals().get(case.layer):
         return special(**inputs, **case.options)
