@@ -3,7 +3,7 @@
 # fmt: off
 from edgewise.ir.ops.clipping import clip, relu, relu6
 from edgewise.ir.ops.control import (
-    build_cond, build_scan, build_while, call, check, cond, kernel, print_, scan, split, while_,
+    build_cond, build_scan, build_while, call, cond, kernel, scan, split, while_,
 )
 from edgewise.ir.ops.convolution import conv, conv_transposed
 from edgewise.ir.ops.creation import (
@@ -11,6 +11,7 @@ from edgewise.ir.ops.creation import (
 )
 from edgewise.ir.ops.cumulative import cumsum, prefixes, running
 from edgewise.ir.ops.data_sizes import bind, compress, count, expand, put_back
+from edgewise.ir.ops.effects import check, print_
 from edgewise.ir.ops.elementwise import (
     ELEMENTARY,
     abs_, add, and_, atan2, bitcast, cast, ceil, complex_, convert, cos, div, eq, exp, expm1, floor,

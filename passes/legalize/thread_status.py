@@ -14,7 +14,7 @@ from edgewise.ir.calls import is_call
 from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.errors import ERROR_KINDS, EdgewiseError, fill
 from edgewise.ir.location import Location
-from edgewise.ir.ops.control import MAX_DETAILS
+from edgewise.ir.ops.effects import MAX_DETAILS
 from edgewise.ir.types import TensorType
 
 _FIELD = TensorType((), dtypes.i64)

@@ -1,12 +1,14 @@
 """Takes `print` ops out of a function. Their values leave as results, so nothing calls back."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from edgewise.ir import ops
-from edgewise.ir.core import Function, Op
+from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.errors import TraceError
-from edgewise.passes.rewriter import Replacement, RuleSet
+from edgewise.passes.flow import CONTROL
+from edgewise.passes.rewriter import Replacement, RuleSet, rebuild, remove_dead_code
 
 
 class Line(NamedTuple):
@@ -16,8 +18,34 @@ class Line(NamedTuple):
     """Where its values are."""
 
 
+def _regions_run(op: Op) -> dict[str, Function]:
+    """Not those that hold a derivative's rule."""
+    return {name: x for name, x in op.regions.items() if op.kind in CONTROL or name == "body"}
+
+
 def has_prints(function: Function) -> bool:
-    return function.has_effect and any(op.kind is ops.print_ for op in function.walk())
+    """Whether running it may print."""
+    return function.has_effect and any(
+        op.kind is ops.print_ or any(map(has_prints, _regions_run(op).values()))
+        for op in function.ops
+    )
+
+
+def without_prints(function: Function) -> Function:
+    """The function when it runs a second time. Its derivative's rules still print."""
+
+    def build(op: Op, operands: Sequence[Value]) -> Sequence[Value]:
+        if op.kind is ops.print_:
+            return []
+        quiet = {name: without_prints(x) for name, x in _regions_run(op).items()}
+        return op.kind.many(*operands, **{**op.attrs, **quiet})
+
+    return remove_dead_code(rebuild(function, build)) if has_prints(function) else function
+
+
+def only_effects(function: Function) -> Function:
+    """Its prints and checks, with what they need."""
+    return remove_dead_code(dataclasses.replace(function, results=()))
 
 
 def prints_as_results(function: Function) -> tuple[Function, list[Line]]:

@@ -15,11 +15,11 @@ from edgewise.ir.builder import copy_op, current, inline, region
 from edgewise.ir.calls import Call, is_call
 from edgewise.ir.core import Function, Op, Trait, Value
 from edgewise.ir.dims import Dim
-from edgewise.ir.errors import TraceError
 from edgewise.ir.ops.rules import Axes
 from edgewise.ir.record import OpDef, registrar
 from edgewise.passes.flow import CONTROL, Flow
 from edgewise.passes.search import by_halving
+from edgewise.passes.transforms.prints import has_prints, only_effects, without_prints
 
 Values = Sequence[Value]
 
@@ -32,7 +32,24 @@ class Batch:
 
     def run(self, function: Function, args: Values) -> list[Value]:
         """Builds the function. Arguments and results with one more axis differ by lane."""
+        if has_prints(function):
+            self._print(only_effects(function), args)
+            function = without_prints(function)
         return inline(function, args, self._build)
+
+    def _print(self, effects: Function, args: Values) -> None:
+        """One lane after another, so that lines come and checks fail as in a loop of Python's."""
+        differs = _differing(effects.params, args)
+        arrays = [x for x, is_mapped in zip(args, differs, strict=True) if is_mapped]
+
+        def lane(*rows: Value) -> Values:
+            row = iter(rows)
+            own = [next(row) if d else x for x, d in zip(args, differs, strict=True)]
+            if self.live is None:
+                return inline(effects, own)
+            return ops.build_cond(next(row), lambda: inline(effects, own), list)
+
+        ops.build_scan(lane, [], arrays if self.live is None else [*arrays, self.live], self.size)
 
     def _build(self, op: Op, operands: Values) -> Values:
         """What one op or one call becomes stays one call."""
@@ -240,11 +257,6 @@ def _check(batch: Batch, op: Op, *operands: Value) -> Values:
     if batch.live is not None:
         ok = ok | ops.spread(~batch.live, ok.shape, [0])
     return ops.check.many(ok, *details, **op.attrs)
-
-
-@rule(ops.print_)
-def _print(batch: Batch, op: Op, *operands: Value) -> Values:
-    raise TraceError("vmap cannot print for each position", "return the value, and print it then")
 
 
 # Control flow. A region's types are fixed before it is built, so first see what will differ.

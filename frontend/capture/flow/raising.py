@@ -22,7 +22,7 @@ from edgewise.ir.errors import (
     TraceError,
 )
 from edgewise.ir.location import Location, located
-from edgewise.ir.ops.control import MAX_DETAILS
+from edgewise.ir.ops.effects import MAX_DETAILS
 
 _OF_DATA = (ArithmeticError, LookupError, ValueError)
 """Python raises these for a value, and not for a tracer in its place."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from edgewise.ir.core import Function, Op
-from edgewise.ir.ops.control import MAX_DETAILS
+from edgewise.ir.ops.effects import MAX_DETAILS
 from edgewise.lowering.native.builder import Code, Register
 from edgewise.lowering.native.loops.frames import Frame
 from edgewise.lowering.native.loops.sweeps import fill
