@@ -108,8 +108,11 @@ class Linearization:
                 gradients.append(None)
         return trees.unflatten(self._structure, gradients)
 
-    def of_scalar(self, *, strict: bool = False, zeros: bool = True) -> Any:
-        """The gradients of an output that is one float."""
+    def of_scalar(self, *, strict: bool = False, zeros: bool = True, scale: Any = None) -> Any:
+        """The gradients of an output that is one float, times `scale`.
+
+        Scaled ones are meant to overflow now and then, so `check_numerics` does not follow them.
+        """
         y = self.output
         if not isinstance(y, Tracer) or y.ndim:
             what = y._type if isinstance(y, Tracer) else trees.describe(self._output_structure)
@@ -121,6 +124,8 @@ class Linearization:
             raise DTypeError(
                 f"a gradient needs a real result, but has {y._type}", "take real or abs"
             )
+        if scale is not None:
+            return self._pull_back(scale, strict, zeros)
         return self.pull_back(1, strict=strict, zeros=zeros)
 
     def no_path(self, leaf: int) -> GradientError:
