@@ -2,6 +2,7 @@
 # fmt: off
 from . import (
     debug as debug, math as math, nn as nn, optim as optim, random as random, testing as testing,
+    tree as tree,
 )
 from .driver.array import asarray as asarray
 from .driver.dlpack import from_dlpack as from_dlpack

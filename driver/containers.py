@@ -1,14 +1,19 @@
-"""A function gets copies of its arguments' lists and dicts. What it does to them is handed back."""
+"""A function gets copies of its arguments' containers. What it does to them is handed back."""
 
 import copy
+import operator
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from edgewise.driver.array import DeviceArray
-from edgewise.frontend.capture.facts import Contents, all_same, items_of
+from edgewise.frontend.capture.facts import Contents, all_same
+from edgewise.frontend.capture.watch import current_watch
 from edgewise.frontend.core import trees
+from edgewise.frontend.core.attributes import state_of
+from edgewise.frontend.core.layouts import Opened, build, open_node
+from edgewise.frontend.core.statics import Setting
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.core.trees import Static, Structure
 from edgewise.ir.builder import current
@@ -40,9 +45,54 @@ def parts_of(structure: Structure, tree: Any) -> Iterator[Any]:
     if not trees.is_static(structure):
         yield tree
     if structure is not None and not trees.is_static(structure):
-        items = (tree.start, tree.stop, tree.step) if type(tree) is slice else items_of(tree)
-        for child, item in zip(structure[2], items, strict=True):
+        for child, item in zip(structure[2], trees.items_of(tree), strict=True):
             yield from parts_of(child, item)
+
+
+def _opened(container: Any) -> Opened:
+    opened = open_node(container)
+    assert opened is not None
+    return opened
+
+
+def _can_change(x: Any) -> bool:
+    return issubclass(type(x), list | dict) or trees.is_object(x)
+
+
+def _contents(x: Any) -> tuple[Any, tuple[Any, ...]]:
+    """What shows a change: a part to compare by value, and the objects that must stay."""
+    if not trees.is_object(x):
+        return None, Contents.read(x, None)
+    _, layout, items = _opened(x)
+    if not layout.can_refill:  # Its items may be made anew each time.
+        stored, nesting = trees.flatten(state_of(x), is_static=lambda _: False)
+        return nesting, tuple(stored)
+    pairs = zip(layout, items, strict=True)
+    settings = [Setting(x) for label, x in pairs if trees.holds_static(layout, label, x)]
+    return (layout, settings), tuple(items)
+
+
+def _shallow_copy(x: Any) -> Any:
+    if not trees.is_object(x):
+        return copy.copy(x)
+    if not (opened := _opened(x))[1].can_refill:
+        raise TraceError(
+            f"the function changes a {type(x).__name__} that is an argument, "
+            "and that can be made anew but not changed",
+            "return a new one, or register the class without functions",
+        )
+    return build(*opened)
+
+
+def _refill(container: Any, new: Any) -> None:
+    if trees.is_object(container):
+        _opened(container)[1].refill(container, new)
+    else:
+        Contents(container).write(Contents.read(new, None))
+
+
+def _is_outer(x: Any) -> bool:
+    return trees.is_object(x) and (watch := current_watch()) is not None and x in watch.outside
 
 
 def _as_stored(x: Any) -> Any:
@@ -56,15 +106,13 @@ def _as_stored(x: Any) -> Any:
 class Copies:
     def __init__(self, structure: Structure, arguments: Any) -> None:
         self.parts = list(parts_of(structure, arguments))
-        self._before = {
-            i: Contents.read(x, None)
-            for i, x in enumerate(self.parts)
-            if issubclass(type(x), list | dict)
-        }
+        self._before = {i: _contents(x) for i, x in enumerate(self.parts) if _can_change(x)}
 
     def _changed(self) -> list[int]:
-        now = {i: Contents.read(self.parts[i], None) for i in self._before}
-        return [i for i, before in self._before.items() if not all_same(now[i], before)]
+        def is_same(now: Any, before: Any) -> bool:
+            return now[0] == before[0] and all_same(now[1], before[1])
+
+        return [i for i, x in self._before.items() if not is_same(_contents(self.parts[i]), x)]
 
     def with_changes(self, result: Any) -> Any:
         if not (changed := self._changed()):
@@ -72,24 +120,28 @@ class Copies:
 
         def marked(tree: Any, positions: Any, kept: Callable[[Any], Any] = lambda x: x) -> Any:
             given = {id(self.parts[i]): Static(_Given(i)) for i in positions}
-            leaves, structure = trees.flatten(tree, is_leaf=lambda x: id(x) in given)
+            leaves, structure = trees.flatten(
+                tree, is_leaf=lambda x: id(x) in given or _is_outer(x)
+            )
             return trees.unflatten(structure, (given.get(id(x)) or kept(x) for x in leaves))
 
         every = range(len(self.parts))
-        contents = {i: marked(copy.copy(self.parts[i]), every, _as_stored) for i in changed}
+        contents = {i: marked(_shallow_copy(self.parts[i]), every, _as_stored) for i in changed}
         return Changed(marked(result, changed), contents)
 
     def refuse_if_changed(self, error: Exception) -> None:
         if self._changed() and not isinstance(error, EdgewiseError):
             raise TraceError(
-                f"the function changes a list or a dict that is an argument, then raises {error!r}",
+                f"the function changes a container that is an argument, then raises {error!r}",
                 "change it only after what can fail",
             ) from error
 
     def refuse_lost_changes(self, result: Any) -> None:
         """Where nothing can be handed back, what is stored must be returned."""
+        if not (changed := self._changed()):
+            return
         known = set(map(id, [*self.parts, *trees.leaves(result)]))
-        for x in trees.leaves([self.parts[i] for i in self._changed()]):
+        for x in trees.leaves([self.parts[i] for i in changed]):
             if isinstance(x, Tracer) and id(x) not in known and current().sees(x._held):
                 raise TraceError(
                     f"{x._type} is stored into an argument, whose containers cannot change here",
@@ -118,7 +170,7 @@ def refuse_shared(
     uses = Counter(map(id, (*parts, *outside)))
     changed = [parts[i] for i in (trees.branches(contents) if contents else ())]
     changed += [x for x in changed_outside if any(x is part for part in parts)]
-    if shared := [x for x in changed if issubclass(type(x), list | dict) and uses[id(x)] > 1]:
+    if shared := [x for x in changed if _can_change(x) and uses[id(x)] > 1]:
         raise TraceError(
             f"the function changes a {type(shared[0]).__name__} that is an argument, "
             "and that it also has under another name",
@@ -132,15 +184,21 @@ def handed_back(changed: Any, structure: Structure, args: Sequence[Any], kwargs:
         return changed
     parts = list(parts_of(structure, (tuple(args), kwargs)))
 
-    def real(x: Any) -> Any:
+    def real(x: Any, outer: tuple[int, ...] = ()) -> Any:
+        """An object that holds no stand-in may be one from outside, and so stays itself."""
+        if type(x) is Static:
+            return real(x.value)
         if type(x) is _Number:
             return x.x.item() if isinstance(x.x, DeviceArray) else x.x
-        return parts[x.position] if type(x) is _Given else x
-
-    def resolved(tree: Any) -> Any:
-        leaves, nesting = trees.flatten(tree, is_leaf=lambda x: type(x) is _Number)
-        return trees.unflatten(nesting, map(real, leaves))
+        if type(x) is _Given:
+            return parts[x.position]
+        if id(x) in outer or (opened := open_node(x)) is None:
+            return x
+        kind, keys, items = opened
+        new = [real(item, (*outer, id(x))) for item in items]
+        is_same = trees.is_object(x) and all(map(operator.is_, new, items))
+        return x if is_same else build(kind, keys, new)
 
     for position, contents in changed.contents.items():
-        Contents(parts[position]).write(Contents.read(resolved(contents), None))
-    return resolved(changed.result)
+        _refill(parts[position], real(contents))
+    return real(changed.result)

@@ -37,6 +37,8 @@ class Signature:
     """Whether it is an array function, which takes any array alike and gives Arrays."""
     may_write = False
     """Whether what it writes into its arguments goes back into the caller's arrays."""
+    is_leaf: trees.Predicate | None = None
+    """For the containers that another library takes apart."""
 
     def __init__(self, fn: Callable[..., Any], static_argnames: str | Iterable[str] = ()) -> None:
         if not callable(fn):
@@ -79,7 +81,7 @@ class Signature:
         if self.static:
             args = [self._marked(self.name_at(i), x) for i, x in enumerate(args)]
             kwargs = {name: self._marked(name, x) for name, x in kwargs.items()}
-        return trees.flatten((tuple(args), kwargs), is_static=is_static_leaf)
+        return trees.flatten((tuple(args), kwargs), is_leaf=self.is_leaf, is_static=is_static_leaf)
 
     def _marked(self, name: str, value: Any) -> Any:
         if name not in self.static or type(value) is Static:
@@ -192,7 +194,7 @@ class Call(NamedTuple):
         given = itertools.repeat(None) if signature.is_ours else self.leaves
         parameter = functools.partial(parameter_for, may_write=signature.may_write)
         parameters = map(parameter, signature.leaf_names(structure), self.arguments, given)
-        roots = [signature.fn, *trees.static_values(structure)]
+        roots = [signature.fn, *trees.users_objects(structure)]
         if signature.is_ours:
             roots = [x for x in roots[1:] if callable(x) and not isinstance(x, type)]
         parts: list[Any] | None = [] if live else None

@@ -38,6 +38,8 @@ def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callabl
         with on_behalf_of("vmap"):
             axes = _for_each_leaf(in_axes, positional, "in_axes")
             axes += _for_each_leaf(0, keywords, "in_axes")
+            structure, opened = _shared_objects_whole(structure, (args, kwargs), axes)
+            leaves, axes = [leaves[i] for i in opened], [axes[i] for i in opened]
             names = signature.leaf_names(structure)
             mapped = {
                 i: _batch_first(names[i], leaves[i], axis)
@@ -52,6 +54,7 @@ def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callabl
 
             rows = [Parameter(names[i], x.type.with_shape(x.shape[1:])) for i, x in mapped.items()]
             shared = [x for i, x in enumerate(leaves) if i not in mapped]
+            shared += trees.users_objects(structure)
             with watching.observer.traced_once("vmap", fn, *shared):
                 function, returned, captured = trace_nested(one_example, rows, "vmap")
             function, _ = pad_data_sizes(function, gated=True)
@@ -73,6 +76,18 @@ def _for_each_leaf(axes: Any, structure: Structure, name: str) -> list[Any]:
     if nested := list(filter(trees.is_container, found)):
         raise TraceError(f"{name} has {nested[0]!r} for an array", "give one axis, or None")
     return found
+
+
+def _shared_objects_whole(
+    structure: Structure, tree: Any, axes: list[Any]
+) -> tuple[Structure, list[int]]:
+    """An object with nothing to map is passed as it is. Also gives the leaves that are left."""
+    whole, left = {}, set(range(len(axes)))
+    for number, (x, inside) in enumerate(trees.objects_in(structure, tree)):
+        if all(axes[i] is None for i in inside):
+            whole[number] = x
+            left -= set(inside)
+    return trees.keeping(structure, whole), sorted(left)
 
 
 def _batch_first(name: str, leaf: Any, axis: Any) -> Value:

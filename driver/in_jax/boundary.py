@@ -17,6 +17,7 @@ from edgewise.frontend.capture.tracing import Capture, Parameter
 from edgewise.frontend.capture.watch import Memory
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.host import host_array
+from edgewise.frontend.core.layouts import built_in_opener
 from edgewise.frontend.core.operands import PYTHON_DTYPES, value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.core.trees import Structure
@@ -59,6 +60,7 @@ class _Traced(NamedTuple):
 class Boundary:
     def __init__(self, signature: Signature, clips: bool) -> None:
         self._signature, self._clips = signature, clips
+        signature.is_leaf = _is_for_jax
         self._traces = bounded_cache(EXECUTABLES_PER_FUNCTION)
 
     def call(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
@@ -98,7 +100,7 @@ class Boundary:
             for name, (shape, dtype, weak) in zip(names, kinds, strict=True)
         ]
         statics = self._signature.statics(structure)
-        roots, memory = [self._signature.fn, *statics], Memory()
+        roots, memory = [self._signature.fn, *trees.users_objects(structure)], Memory()
         memory.loops.avoids_checks = True
         capture = Capture(flat, parameters, self._signature.name, roots, memory=memory)
         guards = None if capture.obstacle else Guards(capture.watch.outside.facts, statics)
@@ -111,6 +113,13 @@ class Boundary:
         return _Traced(
             differentiable(with_narrow_results(function)), layout[-2], layout[-1], guards
         )
+
+
+def _is_for_jax(x: Any) -> bool:
+    """A class that is registered with JAX is taken apart as JAX has been told."""
+    return (
+        built_in_opener(type(x)) is None and x is not None and jax.tree_util.is_tree_node(type(x))
+    )
 
 
 def _type(name: str, shape: Sequence[Any], dtype: Any) -> TensorType:

@@ -254,7 +254,7 @@ class Hooks(FlowHooks):
     @staticmethod
     def matched(x: Any) -> Any:
         """A pattern asks no hook whether a size is an int, or what a traced value is."""
-        for leaf in trees.leaves(x) if current_watch() else ():
+        for leaf in trees.outer_leaves(x) if current_watch() else ():
             is_singleton = type(leaf) is MutableTracer and leaf._weak and leaf.dtype == bool
             if is_singleton or type(leaf) is lists.TracedList:
                 raise TraceError(

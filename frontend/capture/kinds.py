@@ -112,25 +112,7 @@ def wrapped_in(x: Any) -> list[Any]:
     return [getattr(x, name) for name in names]
 
 
-def attributes_of(x: Any) -> dict[str, Any] | None:
-    """An instance's `__dict__`, without a call of its `__getattr__`."""
-    try:
-        found = object.__getattribute__(x, "__dict__")
-    except AttributeError:
-        return None
-    return found if isinstance(found, dict) else None
-
-
-def slots_of(x: Any) -> list[str]:
-    return _slots(type(x))  # type: ignore[arg-type]
-
-
-@functools.lru_cache(maxsize=1024)
-def _slots(kind: type) -> list[str]:
-    return [
-        name
-        for base in kind.__mro__
-        if "__slots__" in vars(base)
-        for name, member in vars(base).items()
-        if isinstance(member, types.MemberDescriptorType)
-    ]
+def has_state(x: Any) -> bool:
+    """Whether it can change, going by its hash. A function or a class is taken not to."""
+    is_code = kind_of(x) in (Kind.CONSTANT, Kind.FUNCTION, Kind.WRAPPER, Kind.MODULE, Kind.CLASS)
+    return not is_code and type(x) not in ATOMS and type(x).__hash__ in (None, object.__hash__)

@@ -36,12 +36,12 @@ _ANY_TRACER = MutableTracer(Value(TensorType((), dtypes.bool_), None))
 
 
 def is_traced(*parts: Any) -> bool:
-    return any(issubclass(type(leaf), TRACED) for leaf in trees.leaves(parts))
+    return any(issubclass(type(leaf), TRACED) for leaf in trees.outer_leaves(parts))
 
 
 def with_numbers(tree: Any) -> Any:
     """With a number for each named size. The trace then holds for that size only."""
-    if Symbolic not in map(type, trees.leaves(tree)):
+    if Symbolic not in map(type, trees.outer_leaves(tree)):
         return tree
 
     def number(x: Any) -> Any:
@@ -100,7 +100,7 @@ def _call_traced(
     if is_hashable and (conversion := conversions.for_numpy(fn)):
         return conversion(*(args if fn is np.asanyarray else map(plain, args)), **kwargs)
     if not (is_hashable and _has_traced_form(fn)):
-        sizes = [x for x in trees.leaves((args, kwargs)) if type(x) is Symbolic]
+        sizes = [x for x in trees.outer_leaves((args, kwargs)) if type(x) is Symbolic]
         are_fixed = context.example or all(
             depends_on_data(x) and is_usually_fixed(x) for x in sizes
         )
@@ -111,7 +111,7 @@ def _call_traced(
             try:
                 return fn(*args, **kwargs)
             except TypeError:  # NumPy's own error would not say why a size is no number.
-                with_numbers([x for x in trees.leaves((args, kwargs)) if depends_on_data(x)])
+                with_numbers([x for x in trees.outer_leaves((args, kwargs)) if depends_on_data(x)])
                 raise
     receiver = next((x for x in args if isinstance(x, ForeignTracer)), _ANY_TRACER)
     return receiver.__array_function__(fn, (), args, kwargs)
@@ -164,7 +164,7 @@ def noted(result: Any, given: list[Any], fn: Any = None) -> Any:
         return type(result)(noted(x, given) for x in result)
     if type(result) is not np.ndarray:
         return result
-    for x in trees.leaves(given) if fn is not np.array else given[1:2]:
+    for x in trees.outer_leaves(given) if fn is not np.array else given[1:2]:
         if isinstance(x, np.ndarray):
             if is_view_of(result, x):
                 return result

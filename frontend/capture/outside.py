@@ -17,7 +17,8 @@ import numpy as np
 from edgewise.frontend.capture import facts
 from edgewise.frontend.capture.effects import Effect
 from edgewise.frontend.capture.facts import MISSING, Fact, Place
-from edgewise.frontend.capture.kinds import Kind, attributes_of, kind_of, slots_of, wrapped_in
+from edgewise.frontend.capture.kinds import Kind, kind_of, wrapped_in
+from edgewise.frontend.core.attributes import attributes_of, slots_of
 from edgewise.frontend.core.origins import library_in, library_of, line_in_users_code
 from edgewise.frontend.mutation.buffers import owner_of
 from edgewise.ir.location import Location, line_of

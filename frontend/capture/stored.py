@@ -10,12 +10,13 @@ import numpy as np
 from edgewise.frontend.capture import facts
 from edgewise.frontend.capture.facts import Fact, Place
 from edgewise.frontend.capture.flow.lists import TracedList
-from edgewise.frontend.capture.kinds import Kind, attributes_of, kind_of, slots_of
+from edgewise.frontend.capture.kinds import Kind, kind_of
 from edgewise.frontend.capture.outside import Outside
 from edgewise.frontend.capture.printing import has_marker, refuse_text
 from edgewise.frontend.capture.watch import Watch
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.attributes import attributes_of, slots_of
 from edgewise.frontend.core.operands import PYTHON_DTYPES
 from edgewise.frontend.core.origins import library_of
 from edgewise.frontend.core.tracer import Tracer
@@ -78,7 +79,7 @@ def _as_view(view: View, parent: np.ndarray) -> np.ndarray | None:
     """The same part of the real array, unless a traced index picks it."""
     if view.index is not None:
         is_traced = any(
-            isinstance(x, Tracer) or depends_on_data(x) for x in trees.leaves(view.index)
+            isinstance(x, Tracer) or depends_on_data(x) for x in trees.outer_leaves(view.index)
         )
         return None if is_traced else parent[view.index]
     if view.path is None or not all(map(is_strided, view.path)):
@@ -89,7 +90,7 @@ def _as_view(view: View, parent: np.ndarray) -> np.ndarray | None:
 def _refuse_named_sizes(view: View) -> None:
     """`_as_view` is not told the sizes of its call."""
     steps = [op.attrs for op in view.path or ()] if view.index is None else view.index
-    sizes = [x for x in trees.leaves(steps) if type(x) is Symbolic]
+    sizes = [x for x in trees.outer_leaves(steps) if type(x) is Symbolic]
     if sizes and not any(map(depends_on_data, sizes)):
         raise TraceError("it returns a view whose place is made from a size")
 

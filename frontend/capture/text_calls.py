@@ -33,7 +33,7 @@ def stand_in(watch: Watch, fn: Any, owner: Any, args: Any, kwargs: Any) -> Any:
     if not (name in (*_LEVELS, "log") and isinstance(logger, logging.Logger)):
         return None
     if kwargs:
-        if traced := [x for x in trees.leaves([args, kwargs]) if isinstance(x, Tracer)]:
+        if traced := [x for x in trees.outer_leaves([args, kwargs]) if isinstance(x, Tracer)]:
             raise refuse_text(traced[0])
         return None
     if owner is None and not logger.handlers:

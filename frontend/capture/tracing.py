@@ -12,11 +12,12 @@ from edgewise.frontend.capture.effects import Effect
 from edgewise.frontend.capture.facts import Fact
 from edgewise.frontend.capture.flow.attempt import converting
 from edgewise.frontend.capture.flow.results import with_columns
-from edgewise.frontend.capture.kinds import LOCKS, Kind, kind_of
+from edgewise.frontend.capture.kinds import LOCKS, Kind, has_state, kind_of
 from edgewise.frontend.capture.refusals import final_refusals
 from edgewise.frontend.capture.stored import Stored, holds_traced
 from edgewise.frontend.capture.watch import Memory, Watch
 from edgewise.frontend.core import trees
+from edgewise.frontend.core.origins import library_of
 from edgewise.frontend.core.sizes import leaving
 from edgewise.frontend.core.trees import Static, Structure
 from edgewise.frontend.core.user_code import call_user, flat_values
@@ -104,7 +105,7 @@ class Capture:
         memory: Memory | None = None,
     ) -> None:
         memory, live = memory or Memory(), given is not None
-        self._parameters, self._live = list(parameters), live
+        self._parameters, self._live, self._roots = list(parameters), live, roots
         self._given = () if given is None else given
         self.changed: list[Fact] = []
         self.watch = Watch(roots, live, memory)
@@ -151,6 +152,7 @@ class Capture:
         if watch.conversion.lists or (self._live and watch.conversion.has_rows):
             result = with_columns(result)
         values, structure = flat_values(result, "the result")
+        self._check_settings(structure)
         if not self._live:  # Only `jit` can cut a result after the call.
             values = [leaving(x, "a result of this program") for x in values]
         for leaf in trees.leaves(result):
@@ -186,11 +188,28 @@ class Capture:
         def is_outer(x: Any) -> bool:
             return x in outside and kind_of(x) is Kind.INSTANCE and not hasattr(x, "__array__")
 
-        if not self._live or not (found := list(filter(is_outer, trees.flatten(result)[0]))):
+        leaves, structure = trees.flatten(result, is_leaf=is_outer) if self._live else ([], None)
+        if not (found := list(filter(is_outer, leaves))):
             return result
         if any(inspect.isfunction(type(x).__eq__) for x in found):  # An equal one passes guards.
             outside.cast_doubt("returns an object from outside")
-        return trees.map_leaves(lambda x: Static(x, by_identity=True) if is_outer(x) else x, result)
+        marked = (Static(x, by_identity=True) if is_outer(x) else x for x in leaves)
+        return trees.unflatten(structure, marked)
+
+    def _check_settings(self, results: Structure) -> None:
+        """What a returned object holds besides its data is given out again at each call."""
+        outside, given = self.watch.outside, set(map(id, self._roots))
+        for x in trees.settings(results):
+            if type(x) is Symbolic or holds_traced(facts.Contents([x]), outside):
+                is_ours = library_of(type(x)) == "edgewise"
+                what = "a traced value" if is_ours else f"a {type(x).__name__} with traced values"
+                raise TraceError(
+                    f"an object in the result holds {what} where it is static",
+                    "use a field that is not static, and edgewise.tree.register for your class",
+                )
+            is_guarded = x in outside and type(x).__hash__ is not None
+            if has_state(x) and not (is_guarded or id(x) in given):
+                outside.cast_doubt(f"returns a {type(x).__name__} in a static field")
 
     def abandon(self) -> None:
         """Takes back the changes that left a traced value outside."""

@@ -7,15 +7,9 @@ from typing import Any
 
 from edgewise.frontend.capture import facts
 from edgewise.frontend.capture.effects import Effect
-from edgewise.frontend.capture.kinds import (
-    CACHED,
-    Kind,
-    attributes_of,
-    kind_of,
-    slots_of,
-    wrapped_in,
-)
+from edgewise.frontend.capture.kinds import CACHED, Kind, kind_of, wrapped_in
 from edgewise.frontend.capture.outside import Outside
+from edgewise.frontend.core.attributes import attributes_of, slots_of, state_of
 from edgewise.frontend.core.origins import library_of, line_in_users_code
 from edgewise.frontend.mutation.memory import InMemory
 from edgewise.ir.context import context
@@ -35,6 +29,13 @@ class Uses:
             if kind_of(part) is Kind.CONTAINER and id(part) not in seen:
                 seen.add(id(part))
                 pending += self._items(part)
+
+    def taken_apart(self, x: Any) -> None:
+        """All that an object stores is read, down to the next objects."""
+        for scope in self._scopes:
+            scope.look_up_all(x)
+        stored = gc.get_referents(x) if kind_of(x) is Kind.VIEW else list(state_of(x).values())
+        self.opened([x, *stored])
 
     def iterated(self, x: Any, depth: int = 1) -> None:
         match kind_of(x):

@@ -259,6 +259,10 @@ class Watch(Observer):
                 is_on_device = kind_of(data) is Kind.DEVICE_ARRAY
                 self._read_array(data) if is_on_device else self.uses.used(data)
 
+    def opens(self, container: Any) -> None:
+        with listening(False):
+            self.uses.taken_apart(container)
+
     def lend(self, data: Any) -> np.ndarray | None:
         with listening(False):
             if not self._live or (constant := self.loans.lend(data)) is None:
@@ -280,7 +284,7 @@ class Watch(Observer):
 
     def numbers(self) -> list[Any]:
         """Those that were given to array functions."""
-        return list(filter(_is_number, trees.leaves(self._arguments)))
+        return list(filter(_is_number, trees.outer_leaves(self._arguments)))
 
     def iterated(self, x: Any, depth: int = 1) -> None:
         with listening(False):

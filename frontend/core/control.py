@@ -7,6 +7,8 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.array import ArrayLike
 from edgewise.frontend.core.declarations import calls_user
@@ -256,7 +258,7 @@ class _Branch:
         with Builder(builder.current()) as inner:
             result = model = _traced(functools.partial(fn, *args) if callable(fn) else fn)
             if other:
-                model = trees.unflatten(other.structure, [0] * len(other.slots))
+                model = trees.unflatten(other.structure, [np.False_] * len(other.slots))
                 result, model = with_zeros(result, model), with_zeros(model, result)
             self.structure: trees.Structure = _flatten(model)[1]
             leaves = trees.leaves_like(self.structure, result, "the result of cond")

@@ -17,6 +17,9 @@ class Observer:
     def read(self, data: Any) -> None:
         """The trace is about to depend on the values in `data`."""
 
+    def opens(self, container: Any) -> None:
+        """A dataclass or the like is about to be taken apart."""
+
     def lend(self, data: Any) -> np.ndarray | None:
         """What a constant holds in place of a copy, if `data` can be passed at each call."""
         return None

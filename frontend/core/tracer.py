@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 from edgewise.frontend.core.array import Array
 from edgewise.frontend.core.observer import watching
 from edgewise.frontend.core.origins import library_at
+from edgewise.frontend.core.statics import STATIC_FIELD
 from edgewise.ir import builder
 from edgewise.ir.context import context
 from edgewise.ir.core import Value
@@ -96,6 +97,8 @@ class Tracer(Array):
         if sources and all(value.rank == 0 for value in sources.values()):
             names = tuple(dict.fromkeys(name.partition(".")[0] for name in sources))
             way_out = f"pass static_argnames={names!r} to compile for each value, or {way_out}"
+            if any("." in name for name in sources):
+                way_out += f"; {STATIC_FIELD}"
         return TraceError(f"{action} {what}: its value is known only at the call", way_out)
 
 

@@ -1,15 +1,29 @@
-"""Nested dicts, lists, tuples and namedtuples, taken apart into leaves and put back together."""
+"""Nested containers, taken apart into leaves and put back together.
 
-import dataclasses
+They are dicts, lists, tuples and namedtuples, and *objects*: dataclasses, Mappings and registered
+classes. `layouts.py` opens each kind.
+"""
+
 import enum
+import itertools
+import numbers
 import reprlib
-from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.layouts import (
+    Fields,
+    Layout,
+    build,
+    built_in_opener,
+    open_node,
+    opener_of,
+)
+from edgewise.frontend.core.statics import Setting, Static
+from edgewise.ir.dims import Symbolic
 from edgewise.ir.errors import TraceError
 
 Structure: TypeAlias = "tuple[type, Any, tuple[Structure, ...]] | None"
@@ -17,83 +31,12 @@ Structure: TypeAlias = "tuple[type, Any, tuple[Structure, ...]] | None"
 
 Predicate = Callable[[Any], bool]
 
-_STRINGS = frozenset({str})
+
+class Data:
+    """A base for what stands for traced values, and is no array."""
 
 
-class Static:
-    """Marks a value as part of the structure. Equal values of different types stay different."""
-
-    __slots__ = ("_key", "value")
-
-    def __init__(self, value: Any, *, by_identity: bool = False) -> None:
-        self.value = value
-        self._key = id(value) if by_identity else _typed(value)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Static) and self._key == other._key
-
-    def __hash__(self) -> int:
-        return hash(self._key)
-
-
-def _typed(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return type(value), tuple(map(_typed, value))
-    if isinstance(value, float | complex | np.inexact):
-        return type(value), repr(value)  # `==` would merge the zeros and part the NaNs.
-    if isinstance(value, frozenset):
-        return type(value), frozenset(map(_typed, value))
-    options = getattr(type(value), "__dataclass_params__", None)
-    if options and options.eq and options.frozen:
-        parts = (getattr(value, f.name, None) for f in dataclasses.fields(value) if f.compare)
-        return type(value), value, _typed(tuple(filter(_has_hash, parts)))
-    return type(value), value if isinstance(value, Hashable) else object()
-
-
-def _has_hash(value: Any) -> bool:
-    try:
-        hash(value)
-    except TypeError:
-        return False
-    return True
-
-
-class _Keys(tuple[Any, ...]):
-    """A dict's keys, when some are not strings: 1, 1.0 and True are different ones."""
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, tuple) and _typed(tuple(self)) == _typed(tuple(other))
-
-    __hash__ = tuple.__hash__
-
-
-class _KeysOfSubclass(_Keys):
-    """Those of a `defaultdict` or the like, with what it takes to make another of its class."""
-
-    def like(self, node: Any) -> "_KeysOfSubclass":
-        self._kind, attributes = type(node), getattr(node, "__dict__", {})
-        self._factory = node.default_factory if isinstance(node, defaultdict) else None
-        self._attributes = None if attributes is node else tuple(attributes.items())
-        return self
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _KeysOfSubclass) and _typed(
-            (tuple(self), *vars(self).values())
-        ) == (_typed((tuple(other), *vars(other).values())))
-
-    __hash__ = tuple.__hash__
-
-    def holding(self, items: Iterable[Any]) -> Any:
-        base: Any = OrderedDict if issubclass(self._kind, OrderedDict) else dict
-        node = base.__new__(self._kind)
-        for key, item in zip(self, items, strict=True):
-            base.__setitem__(node, key, item)
-        if self._factory is not None:
-            node.default_factory = self._factory
-        if self._attributes is None or self._attributes:
-            attributes = node if self._attributes is None else dict(self._attributes)
-            object.__setattr__(node, "__dict__", attributes)
-        return node
+_NO_SETTINGS = (numbers.Number, str, Symbolic, Data)
 
 
 def is_fixed(value: Any) -> bool:
@@ -101,22 +44,19 @@ def is_fixed(value: Any) -> bool:
     return value is None or type(value) in (bool, str) or issubclass(type(value), enum.Enum)
 
 
-def _open(node: Any) -> tuple[Any, Collection[Any]] | None:
-    kind = type(node)
-    if kind is tuple or kind is list or (isinstance(node, tuple) and hasattr(node, "_fields")):
-        return None, node
-    if isinstance(node, dict) and kind not in (dict, OrderedDict):
-        base = OrderedDict if isinstance(node, OrderedDict) else dict
-        return _KeysOfSubclass(base.keys(node)).like(node), base.values(node)
-    if isinstance(node, dict):
-        return (tuple if _STRINGS.issuperset(map(type, node)) else _Keys)(node), node.values()
-    if kind is slice:
-        return None, (node.start, node.stop, node.step)
-    return None
+def is_array(value: Any) -> bool:
+    """Or what stands for one, such as a Spec."""
+    if issubclass(kind := type(value), Array | np.ndarray | np.generic):
+        return True
+    if hasattr(kind, "__array__") or hasattr(kind, "__dlpack__"):
+        return True
+    return not isinstance(value, type) and hasattr(value, "dtype") and hasattr(value, "shape")
 
 
-def _kind(node: Any) -> type:
-    return dict if isinstance(node, dict) and type(node) is not OrderedDict else type(node)
+def is_setting(value: Any) -> bool:
+    """Whether a value that is no container is static inside an object, as a function is."""
+    is_plain = value is None or issubclass(type(value), _NO_SETTINGS)
+    return not (is_plain or is_array(value))
 
 
 def _are_arrays(items: Iterable[Any]) -> bool:
@@ -136,23 +76,63 @@ def flatten(
 
 
 def _take_apart(
-    node: Any, leaves: list[Any], is_leaf: Predicate | None, is_static: Predicate
+    node: Any,
+    leaves: list[Any],
+    is_leaf: Predicate | None,
+    is_static: Predicate,
+    in_object: bool = False,
 ) -> Structure:
     """No closure: one that calls itself is a cycle, and would keep the leaves alive."""
     if not (is_leaf and is_leaf(node)):
-        if opened := _open(node):
-            keys, items = opened
+        if opener := opener_of(type(node)):
+            kind, keys, items = opener(node)
+            if keys is not None and isinstance(keys, Layout):
+                items, in_object = _with_marks(keys, items), True
             if is_leaf is None and len(items) > 8 and _are_arrays(items):
                 leaves.extend(items)
-                return _kind(node), keys, (None,) * len(items)
-            children = [_take_apart(x, leaves, is_leaf, is_static) for x in items]
-            return _kind(node), keys, tuple(children)
+                return kind, keys, (None,) * len(items)
+            children = [
+                (Static, x, ())
+                if in_object and type(x) is Setting
+                else _take_apart(x, leaves, is_leaf, is_static, in_object)
+                for x in items
+            ]
+            return kind, keys, tuple(children)
         if type(node) is Static:
             return Static, node, ()
         if is_static(node):
             return Static, Static(node), ()
+        if in_object and is_setting(node):
+            return Static, Setting(node), ()
     leaves.append(node)
     return None
+
+
+def _with_marks(layout: Layout, items: Any) -> Any:
+    if not (layout.static or layout.undeclared):
+        return items
+    return [
+        Setting(x) if type(x) is not Static and holds_static(layout, label, x) else x
+        for label, x in zip(layout, items, strict=True)
+    ]
+
+
+def holds_static(keys: Any, label: Any, item: Any) -> bool:
+    """Whether a container with these keys takes its item as static, numbers and all."""
+    if not isinstance(keys, Layout):
+        return False
+    if label in keys.undeclared and label not in keys.static:
+        return not any(type(x) is Static or is_array(x) for x in leaves(item))
+    return label in keys.static
+
+
+def flatten_all(tree: Any) -> tuple[list[Any], Structure]:
+    """With nothing static, not even a field that is declared so."""
+    if (opened := open_node(tree)) is None:
+        return [tree], None
+    parts = list(map(flatten_all, opened[2]))
+    found = [leaf for own, _ in parts for leaf in own]
+    return found, (opened[0], opened[1], tuple(structure for _, structure in parts))
 
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
@@ -166,28 +146,38 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
     if kind is Static:
         return keys.value
     items = [next(leaves) if child is None else _build(child, leaves) for child in children]
-    if type(keys) is _KeysOfSubclass:
-        return keys.holding(items)
-    if keys is not None:
-        return kind(zip(keys, items, strict=True))
-    return kind(items) if kind is tuple or kind is list else kind(*items)
+    return build(kind, keys, items)
 
 
 def leaves(tree: Any) -> Iterator[Any]:
     """All that is no container, static or not."""
-    if opened := _open(tree):
-        for item in opened[1]:
+    if opened := open_node(tree):
+        for item in opened[2]:
             yield from leaves(item)
+    else:
+        yield tree
+
+
+def outer_leaves(tree: Any) -> Iterator[Any]:
+    """`leaves`, with each object whole. For any value in a program, which need not be a tree."""
+    if opener := built_in_opener(type(tree)):
+        for item in opener(tree)[2]:
+            yield from outer_leaves(item)
     else:
         yield tree
 
 
 def one_level(node: Any) -> tuple[Structure, dict[Any, Any]] | None:
     """A container's own structure, and its items by key, field or position. None for a leaf."""
-    if (opened := _open(node)) is None:
+    if (opened := open_node(node)) is None:
         return None
-    structure = _kind(node), opened[0], (None,) * len(opened[1])
-    return structure, dict(zip(branches(structure), opened[1], strict=True))
+    kind, keys, items = opened
+    structure = kind, keys, (None,) * len(items)
+    return structure, dict(zip(branches(structure), items, strict=True))
+
+
+def items_of(container: Any) -> Iterable[Any]:
+    return opener_of(type(container))(container)[2]
 
 
 def branches(structure: Structure) -> dict[Any, Structure]:
@@ -219,6 +209,59 @@ def static_values(structure: Structure) -> list[Any]:
     return [part[1].value for _, part in parts(structure) if part is not None]
 
 
+def _nodes(structure: Structure) -> Iterator[tuple[type, Any]]:
+    if structure is not None:
+        yield structure[:2]
+        for child in structure[2]:
+            yield from _nodes(child)
+
+
+def settings(structure: Structure) -> Iterator[Any]:
+    """What its objects hold besides their data."""
+    for _, keys in _nodes(structure):
+        if type(setting := keys.rest if isinstance(keys, Layout) else keys) is Setting:
+            yield from outer_leaves(setting.value)
+
+
+def users_objects(structure: Structure) -> Iterator[Any]:
+    """What it holds that has code or attributes: static values, and the classes of its objects."""
+    for kind, keys in _nodes(structure):
+        if type(keys) is Static:
+            yield keys.value
+        elif isinstance(keys, Layout):
+            yield from (kind, *keys.functions)
+    yield from settings(structure)
+
+
+def objects_in(structure: Structure, tree: Any, start: int = 0) -> Iterator[tuple[Any, range]]:
+    """Each object of a tree with this structure, outer ones first, with its leaves' positions."""
+    if not any(isinstance(keys, Layout) for _, keys in _nodes(structure)):
+        return
+    assert structure is not None
+    counts = [len(leaf_names(child)) for child in structure[2]]
+    if isinstance(structure[1], Layout):
+        yield tree, range(start, start + sum(counts))
+    for child, item, count in zip(structure[2], items_of(tree), counts, strict=True):
+        yield from objects_in(child, item, start)
+        start += count
+
+
+def keeping(structure: Structure, whole: Mapping[int, Any]) -> Structure:
+    """With some objects, by their numbers in `objects_in`, as themselves and without leaves."""
+    counter = itertools.count()
+
+    def kept(part: Structure) -> Structure:
+        if part is None or part[0] is Static:
+            return part
+        number = next(counter) if isinstance(part[1], Layout) else -1
+        children = tuple(map(kept, part[2]))
+        if number in whole:
+            return Static, Static(whole[number], by_identity=True), ()
+        return part[0], part[1], children
+
+    return kept(structure) if whole else structure
+
+
 def leaf_names(structure: Structure, root: str = "") -> list[str]:
     return [path for path, part in parts(structure, root) if part is None]
 
@@ -227,34 +270,48 @@ def leaves_like(structure: Structure, tree: Any, name: str) -> list[Any]:
     """What `tree` holds where `structure` has leaves. Keys and fields are matched by name."""
     if structure is None:
         return [tree]
-    kind, keys, children = structure
-    if kind is Static:
-        _check_static(keys, tree, name)
+    if structure[0] is Static:
+        _check_static(structure[1], tree, name)
         return []
-    by_field = hasattr(kind, "_fields") and isinstance(tree, tuple) and hasattr(tree, "_fields")
-    if keys is not None:
-        fits = isinstance(tree, dict) and tree.keys() == set(keys)
-    elif by_field:
-        fits = set(tree._fields) == branches(structure).keys()
-    else:
-        fits = isinstance(tree, tuple | list) and len(tree) == len(children)
-    if not fits:
-        raise TraceError(
-            f"{name} must be {describe(structure)}, but is {describe(flatten(tree)[1])}",
-            "use the same nesting and keys",
-        )
-    if by_field:
-        tree = dict(zip(tree._fields, tree, strict=True))
     return [
         leaf
-        for i, (label, child) in enumerate(branches(structure).items())
-        for leaf in leaves_like(child, tree[label if keys or by_field else i], f"{name}.{label}")
+        for label, child, item in _paired(structure, tree, name)
+        for leaf in leaves_like(child, item, f"{name}.{label}")
     ]
 
 
+def _paired(structure: Structure, tree: Any, name: str) -> list[tuple[Any, Structure, Any]]:
+    """The label and the structure of each item of a container, with what `tree` has for it."""
+    assert structure is not None
+    kind, keys, children = structure
+    wanted = branches(structure)
+    if keys is None and not (hasattr(kind, "_fields") and hasattr(type(tree), "_fields")):
+        if isinstance(tree, tuple | list) and len(tree) == len(children):
+            return list(zip(wanted, children, tree, strict=True))
+    elif (given := _by_label(tree, keys)) is not None:
+        # An object's static items may be left out, as in a dict that stands for a dataclass.
+        lacking = [wanted[label] for label in wanted.keys() - given.keys()]
+        may_lack = not lacking or (isinstance(keys, Layout) and all(map(is_static, lacking)))
+        if may_lack and given.keys() <= wanted.keys():
+            return [(label, x, given[label]) for label, x in wanted.items() if label in given]
+    raise TraceError(
+        f"{name} must be {describe(structure)}, but is {describe(flatten(tree)[1])}",
+        "use the same nesting and keys",
+    )
+
+
+def _by_label(tree: Any, keys: Any) -> dict[Any, Any] | None:
+    if isinstance(tree, dict) and not isinstance(keys, Layout):
+        return None if keys is None else tree
+    is_named = hasattr(type(tree), "_fields") or not isinstance(tree, tuple | list | slice)
+    fits = keys is None or isinstance(keys, Layout) or is_object(tree)
+    opened = one_level(tree) if is_named and fits else None
+    return opened[1] if opened else None
+
+
 def _check_static(wanted: Static, given: Any, name: str) -> None:
-    if type(given) is not type(wanted.value) or Static(given) != wanted:
-        shown = "an array" if hasattr(given, "shape") else reprlib.repr(given)
+    if not wanted.accepts(given):
+        shown = "an array" if is_array(given) else reprlib.repr(given)
         raise TraceError(
             f"{name} must be {wanted.value!r}, but is {shown}",
             "it was fixed when tracing: give the same value",
@@ -265,12 +322,13 @@ def spread_over(structure: Structure, tree: Any, name: str, covers: Predicate) -
     """What `tree` holds for each leaf. An item that `covers` stands for all the leaves below it."""
     if structure is None or covers(tree):
         return [tree] * len(leaf_names(structure))
-    kind, keys, children = structure
-    if kind is Static:
+    if is_static(structure):
         return []
-    shallow = kind, keys, (None,) * len(children)
-    items = zip(children, leaves_like(shallow, tree, name), leaf_names(shallow, name), strict=True)
-    return [leaf for item in items for leaf in spread_over(*item, covers)]
+    return [
+        leaf
+        for label, child, item in _paired(structure, tree, name)
+        for leaf in spread_over(child, item, f"{name}.{label}" if name else str(label), covers)
+    ]
 
 
 def describe(structure: Structure) -> str:
@@ -279,6 +337,8 @@ def describe(structure: Structure) -> str:
     kind, keys, children = structure
     if kind is Static:
         return repr(keys.value)
+    if isinstance(keys, Layout):
+        return f"a {kind.__name__} with {'fields' if type(keys) is Fields else 'keys'} {list(keys)}"
     if keys is not None:
         return f"a dict with keys {list(keys)}"
     if hasattr(kind, "_fields"):
@@ -287,7 +347,12 @@ def describe(structure: Structure) -> str:
 
 
 def is_container(node: Any) -> bool:
-    return _open(node) is not None
+    return opener_of(type(node)) is not None
+
+
+def is_object(node: Any) -> bool:
+    """Whether it is a container other than Python's own."""
+    return opener_of(type(node)) is not built_in_opener(type(node))
 
 
 def map_leaves(fn: Callable[..., Any], tree: Any, *others: Any) -> Any:

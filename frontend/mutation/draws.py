@@ -25,7 +25,7 @@ OnHost = Callable[..., Any]
 
 
 def _is_traced(x: Any) -> bool:
-    return any(isinstance(leaf, Tracer) for leaf in trees.leaves(x))
+    return any(isinstance(leaf, Tracer) for leaf in trees.outer_leaves(x))
 
 
 def _population(a: Any) -> Any:

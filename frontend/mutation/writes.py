@@ -202,7 +202,7 @@ def _check_casting(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
     rule = kwargs.get("casting", _CASTING.get(function, "unsafe"))
     if function in _CASTING and kwargs.get("dtype") is not None:
         wanted = dtypes.as_dtype(kwargs["dtype"])
-        for x in filter(_is_array, trees.leaves(args)):
+        for x in filter(_is_array, trees.outer_leaves(args)):
             if dtypes.bf16 not in (x.dtype, wanted) and not np.can_cast(x.dtype, wanted, rule):
                 raise DTypeError(
                     f"numpy.{function.__name__} cannot convert {x.dtype} to {wanted}",

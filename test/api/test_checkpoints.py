@@ -146,7 +146,7 @@ def test_a_missing_file_in_a_folder_that_is_gone(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("version", "tree", "words"),
     [
-        ("2", '["array", "w"]', "has format 2"),
+        ("3", '["array", "w"]', "has format 3"),
         ("1", '["array", "gone"]', "no entry gone"),
         ("1", '["complex", "w"]', "does not describe a tree"),
         ("1", '["os.system", []]', "does not describe a tree"),

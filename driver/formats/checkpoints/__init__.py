@@ -4,6 +4,7 @@ Each array is an entry named by its path. The metadata holds the format's versio
 JSON, the nesting, with the numbers and strings in it. Nothing in a file names code to run.
 """
 
+import itertools
 import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
@@ -55,7 +56,7 @@ def load(
     """The tree that `save` wrote. Another tool's safetensors file, or index, gives a flat dict.
 
     `like` is a tree of arrays or Specs that the file must match. Its containers are used, so a
-    namedtuple comes back as your own class, and an array is sharded as its model is.
+    namedtuple or a dataclass comes back as your own class, and an array is sharded as its model is.
 
     With `names`, a list or a function that accepts a name, only those are read, into a dict by
     name. float8 is widened exactly: to the type that `like` has for it, or else to `float8`.
@@ -82,13 +83,14 @@ def load(
 
     with ExitStack() as files:
         tree, is_nested = _contents(path, choice, files)
-        tree = trees.map_leaves(readable, tree)
-        if like is not None:
-            tree = tree if is_nested else nested_like(path, tree, like)
-            tree = Matcher(path).fit(with_zeros(tree, like, zeros_for), like, "")
-        leaves, structure = trees.flatten(tree)
-        models = leaves if like is None else trees.flatten(like)[0]
-        return trees.unflatten(structure, list(map(placed, leaves, models)))
+        leaves, structure = trees.flatten_all(tree)
+        leaves = list(map(readable, leaves))
+        if like is None:
+            return trees.unflatten(structure, list(map(placed, leaves, leaves)))
+        tree, matcher = trees.unflatten(structure, leaves), Matcher(path)
+        tree = tree if is_nested else nested_like(path, tree, like)
+        structure = matcher.fit(with_zeros(tree, like, zeros_for), like, "")
+        return trees.unflatten(structure, list(itertools.starmap(placed, matcher.leaves)))
 
 
 def _contents(path: str, choice: Choice | None, files: ExitStack) -> tuple[Any, bool]:

@@ -8,7 +8,8 @@ import numpy as np
 from edgewise.ir import dtypes
 from edgewise.ir.dtypes import DType
 
-FORMAT_VERSION = "1"
+FORMAT_VERSIONS = "1", "2"
+"""2 adds dataclasses and unsaved values. A file without those is written as 1."""
 VERSION_KEY, TREE_KEY, SUMS_KEY = "edgewise.format", "edgewise.tree", "edgewise.crc32"
 LONGEST_HEADER = 100_000_000  # safetensors reads no more.
 

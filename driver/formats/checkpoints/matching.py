@@ -8,8 +8,11 @@ import numpy as np
 from edgewise.driver.formats.checkpoints.entries import Entry
 from edgewise.driver.formats.checkpoints.layout import FLOAT8
 from edgewise.driver.formats.checkpoints.nesting import child_path
+from edgewise.driver.formats.objects import Unsaved, name_of
 from edgewise.driver.spec import Spec
 from edgewise.frontend.core import trees
+from edgewise.frontend.core.layouts import Layout
+from edgewise.frontend.core.statics import Static
 from edgewise.frontend.core.zero_fields import with_nones
 from edgewise.ir import dtypes
 from edgewise.ir.errors import DTypeError, ShapeError
@@ -31,6 +34,8 @@ def _cut_at(paths: set[str], structure: trees.Structure, path: str) -> trees.Str
     """`structure`, with a leaf at each of these paths."""
     if structure is None or path in paths:
         return None
+    if isinstance(structure[1], Layout):  # Entries do not go into the user's classes.
+        structure = dict, tuple(structure[1]), structure[2]
     branches = trees.branches(structure).items()
     children = tuple(_cut_at(paths, child, child_path(path, label)) for label, child in branches)
     return structure[0], structure[1], children
@@ -48,6 +53,8 @@ class Matcher:
     def __init__(self, file: str) -> None:
         self._file = file
         self._sizes: dict[str, int] = {}
+        self.leaves: list[tuple[Any, Any]] = []
+        """What was saved and what `like` has, for each leaf of what `fit` gave."""
 
     def _refuse(self, error: Any, path: str, fault: str) -> Exception:
         return error(
@@ -63,13 +70,32 @@ class Matcher:
             if label not in like:
                 raise self._refuse(ShapeError, child_path(path, label), "is not in like")
 
-    def fit(self, saved: Any, like: Any, path: str) -> Any:
-        """What was saved, in the containers of `like`."""
-        if (found := trees.one_level(saved)) and (wanted := trees.one_level(like)):
-            (_, have), (container, want) = found, wanted
-            self.same_labels(have, want, path)
-            parts = [self.fit(have[key], want[key], child_path(path, key)) for key in want]
-            return trees.unflatten(container, parts)
+    def fit(self, saved: Any, like: Any, path: str) -> trees.Structure:
+        """The containers of `like`, with a leaf for all else. A static field may be unsaved."""
+        if not ((found := trees.one_level(saved)) and (wanted := trees.one_level(like))):
+            self.leaves.append((self._leaf(saved, like, path), like))
+            return None
+        (_, have), (container, want) = found, wanted
+        assert container is not None
+        unsaved = {}
+        if trees.is_object(like) and (lacking := want.keys() - have.keys()):
+            parts = trees.branches(trees.flatten(like)[1])
+            unsaved = {key: want[key] for key in lacking if trees.is_static(parts[key])}
+        self.same_labels(have | unsaved, want, path)
+        children = [
+            (Static, Static(x, by_identity=True), ())
+            if key in unsaved
+            else self.fit(have[key], x, child_path(path, key))
+            for key, x in want.items()
+        ]
+        return container[0], container[1], tuple(children)
+
+    def _leaf(self, saved: Any, like: Any, path: str) -> Any:
+        if type(saved) is Unsaved:
+            if saved.name != name_of(like):
+                fault = f"was {saved.name:.200}, but like has {name_of(like):.200}"
+                raise self._refuse(DTypeError, path, fault)
+            return like
         is_array = hasattr(like, "shape") and hasattr(like, "dtype")
         if is_array and isinstance(saved, Entry | np.ndarray):
             spec = like if isinstance(like, Spec) else Spec(like.shape, like.dtype)

@@ -76,9 +76,10 @@ def _bits(code: str) -> int:
 
 
 def _decoded(path: str, entries: dict[str, Entry], metadata: dict[str, str]) -> Any:
-    if (version := metadata[layout.VERSION_KEY]) != layout.FORMAT_VERSION:
+    if (version := metadata[layout.VERSION_KEY]) not in layout.FORMAT_VERSIONS:
+        known = " and ".join(layout.FORMAT_VERSIONS)
         raise ParseError(
-            f"{path} has format {version:.40}, but this edgewise reads {layout.FORMAT_VERSION}",
+            f"{path} has format {version:.40}, but this edgewise reads {known}",
             "upgrade edgewise",
         )
     try:

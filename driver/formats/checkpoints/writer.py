@@ -10,7 +10,6 @@ from typing import IO, Any
 import numpy as np
 
 from edgewise.driver.formats.checkpoints import layout, nesting
-from edgewise.driver.formats.checkpoints.sources import Source
 from edgewise.driver.formats.files import FileError, writing
 from edgewise.ir.errors import EdgewiseError, TraceError
 from edgewise.runtime.files import atomic_write
@@ -38,12 +37,13 @@ class _Draft:
     """What is wrong with the tree shows when this is made, before any file is touched."""
 
     def __init__(self, tree: Any, metadata: Mapping[str, str]) -> None:
-        sources: dict[str, Source] = {}
+        encoder = nesting.Encoder()
+        sources = encoder.sources
         try:
-            described = json.dumps(nesting.encode(tree, sources))
+            described = json.dumps(encoder.encode(tree))
             self._metadata = {
                 **metadata,
-                layout.VERSION_KEY: layout.FORMAT_VERSION,
+                layout.VERSION_KEY: layout.FORMAT_VERSIONS[encoder.has_objects],
                 layout.TREE_KEY: described,
             }
             # The widest go first, so that each entry is aligned for a reader that maps the file.

@@ -54,8 +54,11 @@ def pack(
     entries = {PROGRAM: print_function(contents.function, literal=literal).encode()}
     entries |= {CONSTANTS + name: data for data, name in names.items()}
     entries |= {} if artifact is None else {MODULE: artifact}
+    encoder = nesting.Encoder()
+    nested = encoder.call(contents.arguments, contents.results)
     manifest = manifest | {
-        "nesting": nesting.encode_call(contents.arguments, contents.results),
+        "version": 2 if encoder.has_objects else 1,
+        "nesting": nested,
         "sha256": {name: hashlib.sha256(data).hexdigest() for name, data in entries.items()},
     }
     try:

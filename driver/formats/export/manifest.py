@@ -16,8 +16,11 @@ from edgewise.passes.legalize.thread_status import Failure
 from edgewise.passes.transforms.specialize import names_of
 
 FORMAT = "edgewise program"
-VERSION = 1
-"""Goes up when an older reader would misread a file. Readers ignore keys that they do not know."""
+VERSION = 2
+"""Goes up when an older reader would misread a file. Readers ignore keys that they do not know.
+
+2 adds dataclasses and unsaved values to the nesting. A file without those is written as 1.
+"""
 
 _STATUS = (
     "The last result is int64[3]: [code, a, b]. Code 0 means success. Any other is the code of the "
@@ -41,7 +44,7 @@ def describe(contents: Contents, failures: Sequence[Failure]) -> dict[str, Any]:
     ]
     return {
         "format": FORMAT,
-        "version": VERSION,
+        "version": 1,
         "written_by": f"edgewise {metadata.version('edgewise')}",
         "name": function.name,
         "entry": "main",

@@ -5,15 +5,17 @@ become `_sharers`, and a write into one makes the others unusable.
 """
 
 import itertools
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from edgewise.frontend.capture.conversion import Conversion
-from edgewise.frontend.capture.facts import Bytes, Contents
-from edgewise.frontend.capture.flow.forms import Leaf
+from edgewise.frontend.capture.facts import Bytes, Contents, Fact, all_same
+from edgewise.frontend.capture.flow.forms import Form, Leaf
 from edgewise.frontend.core import trees
+from edgewise.frontend.core.attributes import state_of
 from edgewise.frontend.mutation import buffers
 from edgewise.frontend.mutation.memory import InMemory
 from edgewise.ir.context import context
@@ -60,20 +62,43 @@ def demand_traced(conversion: Conversion, arrays: Iterable[Any]) -> None:
         conversion.freeze([Bytes(x, None, context.location)])
 
 
-def mutable_in(tree: Any) -> Iterator[Any]:
-    if opened := trees.one_level(tree):
+def mutable_in(tree: Any, but: Collection[int] = ()) -> Iterator[Any]:
+    """The containers that have an identity, less those with these ids and all that they hold."""
+    if id(tree) not in but and trees.is_container(tree):
         if not isinstance(tree, tuple | slice):
             yield tree
-        for item in opened[1].values():
-            yield from mutable_in(item)
+        inner = {*but, id(tree)} if trees.is_object(tree) else but  # It may hold itself.
+        for item in trees.items_of(tree):
+            yield from mutable_in(item, inner)
 
 
 def are_shared(nested: Iterable[Any], scopes: Sequence[Container[Any]]) -> bool:
-    """Whether a list or a dict in them is there twice, or was there before the `scopes`."""
+    """Whether a container in them is there twice, or was there before the `scopes`."""
     found = [x for tree in nested for x in mutable_in(tree)]
     return len(set(map(id, found))) < len(found) or any(x in y for x in found for y in scopes)
 
 
-def freeze(conversion: Conversion, nested: Iterable[Any]) -> None:
-    """A list or a dict that is put together anew does not follow the one that it stands for."""
-    conversion.freeze([Contents(x, None, context.location) for y in nested for x in mutable_in(y)])
+def freeze(conversion: Conversion, nested: Iterable[Any], form: Form | None = None) -> None:
+    """A container that is put together anew does not follow the one that it stands for."""
+    kept = {id(x) for x, _ in form.kept.values()} if form else ()
+    found = [x for tree in nested for x in mutable_in(tree, kept)]
+    kinds = (_State if trees.is_object(x) else Contents for x in found)
+    conversion.freeze(
+        [kind(x, None, context.location) for kind, x in zip(kinds, found, strict=True)]
+    )
+
+
+class _State(Fact):
+    """All that an object stores, and the items of the dicts among that."""
+
+    @staticmethod
+    def read(holder: Any, key: Any) -> Any:
+        state = state_of(holder)
+        maps = [
+            x
+            for x in (holder.maps if isinstance(holder, ChainMap) else state.values())
+            if isinstance(x, dict)
+        ]
+        return (*state, *state.values(), *(y for x in maps for y in Contents.read(x, None)))
+
+    matches = staticmethod(all_same)  # type: ignore[assignment]

@@ -10,6 +10,7 @@ from edgewise.frontend.capture.flow import aliases
 from edgewise.frontend.capture.flow.changes import Key, Recording, key_of
 from edgewise.frontend.capture.flow.forms import Leaf, Outcome
 from edgewise.frontend.capture.flow.rows import rows_of
+from edgewise.frontend.capture.kinds import has_state
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.operands import value
 from edgewise.frontend.mutation.tracer import MutableTracer
@@ -49,6 +50,9 @@ class Appended:
         self.leaves = [x for item in self._outcomes for x in item.leaves if _is_output(x)]
         if any(x.unsure or any(map(dims.depends_on_data, x.type.shape)) for x in self.leaves):
             raise TraceError("the items that it appends differ in shape")
+        for x in (x for item in self._outcomes for x in trees.settings(item.structure)):
+            if has_state(x):  # The items would share it.
+                raise TraceError(f"it appends an object that holds a {type(x).__name__}")
         aliases.demand_traced(conversion, (x.host for x in self.leaves if x.owners))
 
     def outputs(self) -> list[Value]:
@@ -75,7 +79,7 @@ def refuse_changes(
     others = [x.tree for key, x in ends.items() if key[0] is not Tail]
     has_containers = any(True for x in items for _ in aliases.mutable_in(x))
     if has_containers and aliases.are_shared(items + others, [recording.scope]):
-        raise TraceError("it appends a list or a dict that has another name", "append a copy")
+        raise TraceError("it appends a container that has another name", "append a copy")
     carried = {id(x) for end in ends.values() for leaf in end.leaves for x in leaf.owners}
     carried |= set(map(id, params.values()))
     for x in (x for each in appended for leaf in each.leaves for x in leaf.owners):

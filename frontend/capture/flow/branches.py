@@ -212,7 +212,8 @@ class Branch:
         nested, arrays = join.unpacked(iter(self._build([x.region for x in sides], packed)))
         join.write(nested)
         for key in (key for key, form in forms.items() if are_shared and form.whole is None):
-            aliases.freeze(self._watch.conversion, [*(x.tree for x in given[key]), nested[key]])
+            versions = [*(x.tree for x in given[key]), nested[key]]
+            aliases.freeze(self._watch.conversion, versions, forms[key])
         shared.link(arrays)
         for x, doubt in (pair for side in sides for pair in side.recording.doubted.values()):
             change(x, x._held, doubt)

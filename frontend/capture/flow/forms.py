@@ -96,7 +96,13 @@ class Outcome:
     """What one side, or one iteration, has left in a variable."""
 
     def __init__(self, tree: Any, where: Location | None) -> None:
-        items, self.structure = trees.flatten(tree, is_static=lambda _: False)
+        try:
+            items, self.structure = trees.flatten(tree, is_static=lambda _: False)
+        except TraceError:  # An object that holds itself is no tree, but a variable may have it.
+            items, self.structure = trees.flatten(
+                tree, is_leaf=trees.is_object, is_static=lambda _: False
+            )
+        self.objects = list(trees.objects_in(self.structure, tree))
         self.tree, self.where = tree, where
         self.leaves = [Leaf(x, where) for x in items]
 
@@ -238,6 +244,8 @@ class Form(NamedTuple):
     items: list[Any]
     whole: Any
     """The container itself, if that is the same too."""
+    kept: dict[int, tuple[Any, range]]
+    """The objects in it that are the same, by their numbers, with the positions of their leaves."""
 
     @staticmethod
     def of(name: str, outcomes: Sequence[Outcome], may_shrink: bool = False) -> Form:
@@ -247,8 +255,17 @@ class Form(NamedTuple):
         if odd := [x for x in bound if x.structure != first.structure]:
             a, b = (f"{_described(x)} at {x.where}" for x in (first, odd[0]))
             raise _disagreement(name, a, b)
-        slots = {}
+        kept = {
+            number: (x, inside)
+            for number, (x, inside) in enumerate(first.objects)
+            if len(bound) == len(outcomes)
+            and all(other.objects[number][0] is x for other in outcomes)
+            and (outcomes[1:] or not any(_may_be_inner(first.leaves[i].item) for i in inside))
+        }
+        slots, skipped = {}, _positions(kept)
         for i, label in enumerate(trees.leaf_names(first.structure, name)):
+            if i in skipped:
+                continue
             leaves = [_leaf_at(x, i) for x in outcomes]
             item = leaves[0].item
             is_inner = len(leaves) == 1 and leaves[0].data is not None and _may_be_inner(item)
@@ -256,14 +273,18 @@ class Form(NamedTuple):
                 slots[i] = Slot.of(label, leaves, may_shrink)
         is_one = not slots and first.structure and all(x.tree is first.tree for x in outcomes)
         items = [x.item for x in first.leaves]
-        return Form(first.structure, slots, items, first.tree if is_one else None)
+        return Form(first.structure, slots, items, first.tree if is_one else None, kept)
 
     @property
     def types(self) -> list[TensorType]:
         return [type for slot in self.slots.values() for type in slot.types]
 
     def is_like(self, other: Form) -> bool:
-        return self[:2] == other[:2] and self.whole is other.whole
+        return (
+            self[:2] == other[:2]
+            and self.whole is other.whole
+            and self.kept.keys() == other.kept.keys()
+        )
 
     def leaves_of(self, outcome: Outcome | None) -> dict[int, Leaf]:
         return {i: _leaf_at(outcome, i) for i in self.slots} if outcome else {}
@@ -281,8 +302,16 @@ class Form(NamedTuple):
         self, values: Iterator[Value], known: Mapping[int, Any] = {}
     ) -> tuple[Any, dict[int, MutableTracer]]:
         new = {i: slot.unpacked(values) for i, slot in self.slots.items()}
-        items = (known.get(i, new.get(i, x)) for i, x in enumerate(self.items))
-        return trees.unflatten(self.structure, items) if self.whole is None else self.whole, new
+        if self.whole is not None:
+            return self.whole, new
+        skipped = _positions(self.kept)
+        items = (known.get(i, new.get(i, x)) for i, x in enumerate(self.items) if i not in skipped)
+        structure = trees.keeping(self.structure, {k: x for k, (x, _) in self.kept.items()})
+        return trees.unflatten(structure, items), new
+
+
+def _positions(objects: Mapping[int, tuple[Any, range]]) -> set[int]:
+    return {i for _, inside in objects.values() for i in inside}
 
 
 def _may_be_inner(x: Any) -> bool:

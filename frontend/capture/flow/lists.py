@@ -122,7 +122,7 @@ def _as_index(index: Any) -> Any:
     return index + 0  # A bool is 0 or 1 here.
 
 
-class TracedList:
+class TracedList(trees.Data):
     """Each leaf of the items is a column, with room for the most that there can be."""
 
     __hash__ = None  # type: ignore[assignment]

@@ -87,7 +87,7 @@ class Rolling:
         carry.write(nested)
         self._variables.own |= dict.fromkeys(FLAGS, False)
         for key in (key for key, form in carry.forms.items() if form.whole is None):
-            aliases.freeze(conversion, [nested[key]])
+            aliases.freeze(conversion, [nested[key]], carry.forms[key])
         self._recording = Recording(self._watch, self._variables, self._site, "in a compiled loop")
         carry.cast_doubts()
         return self._steps.item(self._counter) if self._steps and self._counter else False
@@ -224,7 +224,7 @@ class Rolling:
         for key in (key for key, form in carry.forms.items() if form.whole is None):
             sides = [carry.ends] * self._are_shared + [carry.starts] * self._may_not_run
             if old := [side[key].tree for side in sides if key in side]:
-                aliases.freeze(self._conversion, [*old, nested[key]])
+                aliases.freeze(self._conversion, [*old, nested[key]], carry.forms[key])
         if list(self._exits) == [RETURN] and self._count is None:
             variables.own[RETURN] = variables.has_left = True
 

@@ -192,7 +192,7 @@ def nested(results, arguments=(["x", "array"],)):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"manifest": {"version": 2, "written_by": "edgewise 9.0"}}, "format 2, from edgewise 9.0"),
+        ({"manifest": {"version": 3, "written_by": "edgewise 9.0"}}, "format 3, from edgewise 9.0"),
         ({"manifest": {"version": "1"}}, "not a format version"),
         ({"manifest": {"format": "other"}}, "not an edgewise export"),
         ({"manifest": {"sha256": []}}, "does not list program.ewir"),
