@@ -91,7 +91,8 @@ def _refill(container: Any, new: Any) -> None:
         Contents(container).write(Contents.read(new, None))
 
 
-def _is_outer(x: Any) -> bool:
+def is_outer(x: Any) -> bool:
+    """Whether it is an object from outside the trace, which must not become a copy."""
     return trees.is_object(x) and (watch := current_watch()) is not None and x in watch.outside
 
 
@@ -120,9 +121,7 @@ class Copies:
 
         def marked(tree: Any, positions: Any, kept: Callable[[Any], Any] = lambda x: x) -> Any:
             given = {id(self.parts[i]): Static(_Given(i)) for i in positions}
-            leaves, structure = trees.flatten(
-                tree, is_leaf=lambda x: id(x) in given or _is_outer(x)
-            )
+            leaves, structure = trees.flatten(tree, is_leaf=lambda x: id(x) in given or is_outer(x))
             return trees.unflatten(structure, (given.get(id(x)) or kept(x) for x in leaves))
 
         every = range(len(self.parts))
@@ -140,6 +139,14 @@ class Copies:
         """Where nothing can be handed back, what is stored must be returned."""
         if not (changed := self._changed()):
             return
+        if objects := [self.parts[i] for i in changed if trees.is_object(self.parts[i])]:
+            returned = {id(x) for x, _ in trees.objects_in(trees.flatten(result)[1], result)}
+            if lost := [x for x in objects if id(x) not in returned]:
+                raise TraceError(
+                    f"the function changes a {type(lost[0]).__name__} that is an argument, "
+                    "whose caller cannot see that here",
+                    "return it too, or make a new one, as dataclasses.replace does",
+                )
         known = set(map(id, [*self.parts, *trees.leaves(result)]))
         for x in trees.leaves([self.parts[i] for i in changed]):
             if isinstance(x, Tracer) and id(x) not in known and current().sees(x._held):

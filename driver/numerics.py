@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from edgewise.driver.containers import is_outer
 from edgewise.frontend.capture.hooks import adapted
 from edgewise.frontend.capture.tracing import trace_nested
 from edgewise.frontend.core import trees
@@ -66,10 +67,10 @@ def _call_writing(fn: Callable[[], Any], given: Iterable[Any], wanted: Wanted) -
             x._home = current().home
         result = fn()
         written.update({id(x): x for x, y in zip(arrays, before, strict=True) if x._value is not y})
-        if written:
-            result = trees.map_leaves(
-                lambda x: trees.Static(x, by_identity=True) if is_written(x) else x, result
-            )
+        leaves, structure = trees.flatten(result, is_leaf=is_outer)
+        if kept := {id(x) for x in leaves if is_written(x) or is_outer(x)}:
+            marked = (trees.Static(x, by_identity=True) if id(x) in kept else x for x in leaves)
+            result = trees.unflatten(structure, marked)
         return result, list(written.values())
 
     try:

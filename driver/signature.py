@@ -17,7 +17,7 @@ from edgewise.driver.containers import Copies
 from edgewise.frontend.capture.facts import Draws
 from edgewise.frontend.capture.guards import Guards
 from edgewise.frontend.capture.hooks import adapted
-from edgewise.frontend.capture.kinds import Kind, kind_of
+from edgewise.frontend.capture.kinds import Kind, has_state, kind_of
 from edgewise.frontend.capture.tracing import Capture, Traced
 from edgewise.frontend.capture.watch import Memory
 from edgewise.frontend.core import trees
@@ -196,7 +196,9 @@ class Call(NamedTuple):
         parameters = map(parameter, signature.leaf_names(structure), self.arguments, given)
         roots = [signature.fn, *trees.users_objects(structure)]
         if signature.is_ours:
-            roots = [x for x in roots[1:] if callable(x) and not isinstance(x, type)]
+            statics = trees.static_values(structure)
+            roots = [x for x in statics if callable(x) and not isinstance(x, type)]
+            roots += filter(has_state, trees.settings(structure))
         parts: list[Any] | None = [] if live else None
         fn = signature.flat_function(structure, parts)
         return Capture(fn, parameters, signature.name, roots, given=parts, memory=memory)

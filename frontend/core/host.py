@@ -102,6 +102,7 @@ def _not_numbers(array: np.ndarray, name: str) -> DTypeError:
     hint = "pass numbers"
     if name.startswith("argument") and not array.ndim:
         hint += "; what only configures a function belongs in static_argnames or in a closure"
+        hint += ", and a class that holds arrays needs edgewise.tree.register"
     return DTypeError(f"{name} {what}, and not numbers", hint)
 
 

@@ -24,6 +24,7 @@ Opened: TypeAlias = tuple[type, Any, Collection[Any]]
 Opener = Callable[[Any], Opened]
 
 _STRINGS = frozenset({str})
+_PLAIN = (type(None), bool, int, str)
 
 
 class Keys(tuple[Any, ...]):
@@ -230,8 +231,8 @@ class _Constructed(Layout):
 
     def _make(self, kind: Any, items: dict[Any, Any]) -> Any:
         try:
-            made = store(kind(dict(items)), self.rest.value)
-            fault = "" if made.keys() == items.keys() else "has other keys"
+            made = store(kind(**items) if _takes_keywords(kind) else kind(items), self.rest.value)
+            fault = "" if set(made) == set(self) else "has other keys"
         except Exception as error:
             fault = f"raises {error!r}"
         if fault:
@@ -240,6 +241,17 @@ class _Constructed(Layout):
                 "say how with edgewise.tree.register, or pass dict(mapping)",
             )
         return made
+
+
+def _takes_keywords(kind: type) -> bool:
+    """Whether its constructor takes nothing by position."""
+    parameters = inspect.signature(kind).parameters.values()
+    return all(p.kind in (p.KEYWORD_ONLY, p.VAR_KEYWORD) for p in parameters)
+
+
+def _holds_any(x: Any, ids: Collection[int]) -> bool:
+    opener = built_in_opener(type(x))
+    return id(x) in ids or bool(opener and any(_holds_any(y, ids) for y in opener(x)[2]))
 
 
 def _open_mapping(node: Any) -> Opened:
@@ -251,9 +263,11 @@ def _open_mapping(node: Any) -> Opened:
         stores = [x for x in stores if all(state[x][key] is node[key] for key in keys)]
     if stores and is_all_attributes(kind) and (opened := open_node(state.pop(stores[0]))):
         inner, labels, items = opened
-        layout = _Wrapping(labels).having(inner=(stores[0], inner, labels), rest=Setting(state))
-        return kind, layout, items
-    plain = {name: x for name, x in state.items() if type(x) in (bool, str)}
+        # An attribute that repeats an item would go stale.
+        if not _holds_any(state, {id(x) for x in items if type(x) not in _PLAIN}):
+            layout = _Wrapping(labels).having(inner=(stores[0], inner, labels), rest=Setting(state))
+            return kind, layout, items
+    plain = {name: x for name, x in state.items() if type(x) in (bool, str) and name not in keys}
     found = dict(node)
     return kind, _Constructed(found).having(rest=Setting(plain)), found.values()
 

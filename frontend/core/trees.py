@@ -70,9 +70,33 @@ def flatten(
     try:
         return leaves, _take_apart(tree, leaves, is_leaf, is_static)
     except RecursionError:
+        return _flatten_with_cycles(tree, is_leaf, is_static)
+
+
+def _flatten_with_cycles(
+    tree: Any, is_leaf: Predicate | None, is_static: Predicate
+) -> tuple[list[Any], Structure]:
+    """An object that holds itself is no tree, and so is a leaf."""
+
+    def is_whole(node: Any) -> bool:
+        return bool(is_leaf and is_leaf(node)) or (is_object(node) and _holds_itself(node))
+
+    leaves: list[Any] = []
+    try:
+        return leaves, _take_apart(tree, leaves, is_whole, is_static)
+    except RecursionError:
         raise TraceError(
             "this value holds itself, or is nested too deeply", "pass flatter containers"
         ) from None
+
+
+def _holds_itself(node: Any) -> bool:
+    pending, seen = list(items_of(node)), {}
+    for x in pending:
+        if is_container(x) and id(x) not in seen:
+            seen[id(x)] = x
+            pending += items_of(x)
+    return id(node) in seen
 
 
 def _take_apart(
@@ -149,13 +173,13 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
     return build(kind, keys, items)
 
 
-def leaves(tree: Any) -> Iterator[Any]:
+def leaves(tree: Any, _within: tuple[int, ...] = ()) -> Iterator[Any]:
     """All that is no container, static or not."""
-    if opened := open_node(tree):
-        for item in opened[2]:
-            yield from leaves(item)
-    else:
+    if not is_container(tree):
         yield tree
+    elif id(tree) not in _within:
+        for item in items_of(tree):
+            yield from leaves(item, (*_within, id(tree)))
 
 
 def outer_leaves(tree: Any) -> Iterator[Any]:
@@ -206,7 +230,8 @@ def parts(structure: Structure, root: str = "") -> Iterator[tuple[str, Structure
 
 
 def static_values(structure: Structure) -> list[Any]:
-    return [part[1].value for _, part in parts(structure) if part is not None]
+    """Less the settings of its objects."""
+    return [keys.value for _, keys in _nodes(structure) if type(keys) is Static]
 
 
 def _nodes(structure: Structure) -> Iterator[tuple[type, Any]]:
@@ -226,10 +251,9 @@ def settings(structure: Structure) -> Iterator[Any]:
 def users_objects(structure: Structure) -> Iterator[Any]:
     """What it holds that has code or attributes: static values, and the classes of its objects."""
     for kind, keys in _nodes(structure):
-        if type(keys) is Static:
-            yield keys.value
-        elif isinstance(keys, Layout):
+        if isinstance(keys, Layout):
             yield from (kind, *keys.functions)
+    yield from static_values(structure)
     yield from settings(structure)
 
 

@@ -237,6 +237,14 @@ def test_a_mapping_keeps_its_attributes_and_its_own_subscripts():
     assert [label(FrozenDict(label=text, w=X)) for text in "ab"] == ["a", "b"]
 
 
+def test_a_mapping_that_repeats_its_items_as_attributes():
+    class Mirrored(FrozenDict):
+        def __init__(self, **items):
+            vars(self).update(items, _items=items)
+
+    assert ew.grad(lambda p: (p.w * p["w"]).sum())(Mirrored(w=X)).w.tolist() == [2, 4]
+
+
 def test_a_file_of_numpys_is_a_read_only_mapping(tmp_path):
     np.savez(tmp_path / "params.npz", **arrays())
     with np.load(tmp_path / "params.npz") as params:
@@ -306,7 +314,7 @@ def test_changes_that_cannot_be_handed_back_are_refused():
         ew.jit(assign)(Boxed(**arrays()))
     with pytest.raises(ew.TraceError, match="also has under another name"):
         ew.jit(assign)(twice := Plain(**arrays()), twice)
-    with pytest.raises(ew.TraceError, match="is stored into an argument"):
+    with pytest.raises(ew.TraceError, match="changes a Plain that is an argument, whose caller"):
         ew.vmap(assign)(Plain(**arrays()))
 
 
@@ -338,6 +346,24 @@ def test_a_dataclass_as_self():
 
     mean = Mean(1)
     assert mean.add(X).add(X) is mean and mean.total == 2
+
+
+def test_check_numerics_and_inner_calls_take_an_object_that_holds_itself():
+    @dataclass(eq=False)
+    class Node:
+        scale: float
+        root: Any = None
+
+        @ew.jit(check_numerics=True)
+        def scaled(self, x):
+            return self, x * self.scale
+
+    node = Node(2.0)
+    node.root = node
+    found, y = node.scaled(X)
+    assert found is node and y.tolist() == [2, 4]
+    scale = ew.jit(lambda x, n: x * n.root.scale)
+    assert ew.jit(lambda x: ew.vmap(scale, (0, None))(x, node))(X).tolist() == [2, 4]
 
 
 def test_an_object_keeps_its_identity_through_a_loop_and_may_hold_itself():

@@ -5,6 +5,7 @@ container first, with the right lengths and checksums. An input of one part is t
 """
 
 import collections
+import dataclasses
 import hashlib
 import io
 import json
@@ -33,6 +34,7 @@ REFUSALS = (ew.EdgewiseError, ArgumentTypeError)  # argparse reports the second 
 Reader = collections.namedtuple("Reader", ["seeds", "read"])
 Pair = collections.namedtuple("Pair", ["first", "fi"])
 TREE = {"a": [np.int8([1, 2]), (None, 0.5, "text")], 3: Pair(np.bool_([1, 0]), np.complex64([1j]))}
+TREE["b"] = dataclasses.make_dataclass("Layer", ["w", "fi", "dtype"])(np.int8([3]), "x", np.int8)
 
 
 def joined(*parts):
