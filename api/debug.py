@@ -1,30 +1,100 @@
 """Seeing inside a compiled function."""
 
-import functools
+import contextlib
 import sys
+from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 import edgewise.driver  # noqa: F401  (it runs array functions outside a trace)
-from edgewise.frontend.capture.watch import current_watch
+from edgewise.frontend.capture.watch import Watch, current_watch
+from edgewise.frontend.core import trees
+from edgewise.frontend.core.array import ArrayLike
+from edgewise.frontend.core.dispatch import on_behalf_of
+from edgewise.frontend.core.host import host_array
 from edgewise.frontend.core.observer import listening
-from edgewise.ir.errors import DTypeError
+from edgewise.frontend.core.operands import value
+from edgewise.ir import dtypes, ops
+from edgewise.ir.context import context
+from edgewise.ir.dims import Symbolic
+from edgewise.ir.errors import CheckError, DTypeError, TraceError
 
-__all__ = ["print"]
+__all__ = ["check", "disable_jit", "print"]
 
 
-def print(format: str, *args: Any, **kwargs: Any) -> None:
+def print(format: str, /, *args: Any, **kwargs: Any) -> None:
     """Prints `format.format(*args, **kwargs)` when the call ends, with the values that it had.
 
-    Unlike Python's `print`, it does not make the function run its Python at each call.
+    Unlike Python's `print`, it does not make the function run its Python at each call. A loop
+    without a bound keeps its first 1,000 lines, and says how many it dropped.
     """
     if not isinstance(format, str):
         raise DTypeError("debug.print needs a format first", 'write debug.print("{}", x)')
-    fill = functools.partial(format.format, *args, **kwargs)
     if (watch := current_watch()) is None:
-        sys.stdout.write(f"{fill()}\n")
+        sys.stdout.write(f"{_filled_in(format, args, kwargs)}\n")
         return
-    watch.read([args, kwargs])
-    text = watch.formatted(fill)
-    watch.refuse_if_traced_once("prints")
+    text = _with_markers(watch, format, args, kwargs)
     with listening(False):
-        watch.printer.write(sys.stdout, f"{text}\n", later=True)
+        watch.printer.write_later(f"{text}\n", droppable=True)
+
+
+def check(ok: ArrayLike, format: str, /, *args: Any, **kwargs: Any) -> None:
+    """Raises CheckError with `format.format(*args, **kwargs)`, unless all of `ok` is true."""
+    if not isinstance(format, str):
+        raise DTypeError("debug.check needs a format second", 'write debug.check(x > 0, "{}", x)')
+    if (watch := current_watch()) is None:
+        if not np.all(_as_condition(host_array(ok, "ok"))):
+            raise CheckError(_filled_in(format, args, kwargs))
+        return
+    if watch.conversion.tries:
+        raise TraceError(
+            "this check fails only at the call, so no handler in the function can catch it",
+            "test the condition with if, or move the try or with outside the compiled function",
+        )
+    text = _with_markers(watch, format, args, kwargs)
+    with on_behalf_of("check"):
+        holds = _as_condition(value(ok))
+        message, values = watch.printer.template(text)
+        holds = ops.all_(holds) if holds.rank else holds
+        ops.check.many(holds, *values, error="CheckError", message=message, formatted=True)
+
+
+@contextlib.contextmanager
+def disable_jit(disable: bool = True) -> Iterator[None]:
+    """In this block and thread, Python runs jitted functions, loops, branches and `vmap` itself.
+
+    So a debugger sees values. A function that is differentiated is still traced.
+    """
+    outer, context.is_jit_disabled = context.is_jit_disabled, bool(disable)
+    try:
+        yield
+    finally:
+        context.is_jit_disabled = outer
+
+
+def _as_condition(ok: Any) -> Any:
+    if ok.dtype != dtypes.bool_:
+        raise DTypeError(f"debug.check needs a condition, but has {ok.dtype}", "write x != 0")
+    return ok
+
+
+def _filled_in(format: str, args: Any, kwargs: Any) -> str:
+    try:
+        return format.format(*args, **kwargs)
+    except (LookupError, ValueError) as error:
+        message = f"cannot fill in {format!r:.80}: {error!r}"
+        raise DTypeError(message, "give each field a value, and write {{ for a brace") from None
+
+
+def _with_markers(watch: Watch, format: str, args: Any, kwargs: Any) -> str:
+    """A named size waits for its number, as a traced value does."""
+    watch.read([args, kwargs])
+    with on_behalf_of("format"):
+        if Symbolic in map(type, trees.leaves([args, kwargs])):
+            args, kwargs = trees.map_leaves(_as_number, [args, kwargs])
+    return watch.formatted(lambda: _filled_in(format, args, kwargs))
+
+
+def _as_number(x: Any) -> Any:
+    return x.as_number() if type(x) is Symbolic else x

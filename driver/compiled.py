@@ -1,6 +1,6 @@
 """What jitted functions and compiled programs share: an executable for each kind of call."""
 
-import contextlib
+import functools
 import operator
 import sys
 from abc import ABC, abstractmethod
@@ -11,23 +11,19 @@ from edgewise.driver.arguments import Argument, any_sharded, shared_device, stri
 from edgewise.driver.backends import Backend, choose_device
 from edgewise.driver.cutting import cut
 from edgewise.driver.donation import with_donation
-from edgewise.driver.runner import Runner
+from edgewise.driver.printout import Printout
+from edgewise.driver.runner import Run, Runner
 from edgewise.driver.successors import successors
 from edgewise.driver.write_back import Write, write_back
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.trees import Structure
-from edgewise.ir import ops
 from edgewise.ir.context import context
 from edgewise.ir.core import Function
-from edgewise.ir.errors import BackendError, EdgewiseError
-from edgewise.ir.interpreter import interpret
-from edgewise.passes.transforms.prints import Line, until_last_print
+from edgewise.passes.transforms.transcript import Transcript
 from edgewise.runtime import forks
 from edgewise.runtime.cache import bounded_cache
 
 EXECUTABLES_PER_FUNCTION = 128
-
-Run = Callable[[Sequence[Argument]], list[Any]]
 
 
 def runner_for(
@@ -50,13 +46,22 @@ def runner_for(
     return Runner(built, chosen, names, function.result_types, donated, heirs)
 
 
+def printout_for(
+    transcript: Transcript, whole: Callable[[], Function], backend: Backend, runner: Runner
+) -> Printout | None:
+    """None if the runner needs none. `whole` gives its function, with the prints still in."""
+    if not (transcript.passages or transcript.has_long_messages):
+        return None
+    device = runner.device and str(runner.device)
+    compile = functools.partial(runner_for, backend=backend, device=device)
+    return Printout(transcript, whole, compile, runner.donated)
+
+
 class Entry(NamedTuple):
     runner: Run
     results: Structure
     as_numpy: bool
-    lines: Sequence[Line] = ()
-    printing: Function | None = None
-    """The function with its prints, if a check can fail. It tells which lines came before that."""
+    printout: Printout | None = None
     finishers: Sequence[tuple[int, Callable[[Any], Any]]] = ()
     """For the results that the function has as something else than NumPy's array or scalar."""
     sharing: Sequence[tuple[int, Callable[[Sequence[Any]], Any]]] = ()
@@ -67,18 +72,11 @@ class Entry(NamedTuple):
 
     def run(self, arguments: Sequence[Argument], leaves: Sequence[Any] = ()) -> list[Any]:
         """`leaves` are the caller's own arguments. Only `writes` need them."""
-        try:
-            arrays = self.runner(arguments)
-        except EdgewiseError as error:
-            if self.printing is not None and not isinstance(error, BackendError):
-                with contextlib.suppress(EdgewiseError):
-                    interpret(until_last_print(self.printing), arguments)
-            raise
+        printout = self.printout
+        arrays = printout.run(self.runner, arguments) if printout else self.runner(arguments)
         for x in (arrays[position] for position in reversed(self.padded)):
             shape = [int(arrays.pop()._on_host()) for _ in x.shape]
             cut(x, tuple(reversed(shape)), self.as_numpy)
-        for line in self.lines:
-            ops.print_.reference_rule(*arrays[line.results], format=line.format, stderr=line.stderr)
         if self.as_numpy:
             results = [x._into_numpy() for x in arrays]
             for position, finish in self.finishers:
@@ -101,7 +99,7 @@ class Entry(NamedTuple):
 
     def shortcut(self, like: Sequence[Argument]) -> Callable[[Sequence[Argument]], Any]:
         """The quickest way to call this on arguments with the same keys as `like`."""
-        is_bare = self.results is None and not (self.lines or self.as_numpy or self.padded)
+        is_bare = self.results is None and not (self.printout or self.as_numpy or self.padded)
         bare = self.runner.shortcut(like) if is_bare and isinstance(self.runner, Runner) else None
         return bare or self.__call__
 
@@ -126,9 +124,15 @@ class Compiled(ABC):
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The call, by itself."""
 
+    def _stepped(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """The call under `disable_jit`, if there is a function of the user's for Python to run."""
+        return STALE
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if context.builder is not None:
             return self._inline(args, kwargs)
+        if context.is_jit_disabled and (result := self._stepped(args, kwargs)) is not STALE:
+            return result
         if forks.lost_locks:
             raise forks.refusal()
         run = None if kwargs else self._warm.get(tuple(map(trace_key_of, args)))

@@ -19,8 +19,10 @@ from edgewise.driver.hidden import Executables
 from edgewise.driver.jit import Jitted, signature_of
 from edgewise.driver.live import LiveCall
 from edgewise.driver.signature import Call, Signature
+from edgewise.driver.stepping import STEPPED
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.array import Array, Role
+from edgewise.frontend.core.dispatch import bind
 from edgewise.frontend.core.host import host_array
 from edgewise.frontend.core.operands import holds_arrays
 from edgewise.frontend.core.table import Arguments
@@ -68,6 +70,7 @@ def _trace_and_run(
             _executables,
             (*map(key_of, call.arguments), *map(os.environ.get, _SETTINGS)),
             lambda function, hidden: runner_for(function, [*call.arguments, *hidden], backend),
+            backend,
             keeps_numpy and all_from_numpy(call.arguments),
         )
     )
@@ -142,6 +145,10 @@ def _jitted(function: Callable[..., Any], device: Any, *environment: str | None)
 
 def evaluate(function: Callable[..., Any], arguments: Arguments) -> Any:
     """An array function's call, outside a trace."""
+    if context.is_jit_disabled and function in STEPPED:
+        bind(function, *arguments)
+        if (results := STEPPED[function](*arguments[0], **arguments[1])) is not NotImplemented:
+            return results
     results = _evaluate(function, *arguments)
     link_views(function, arguments, results)
     return results

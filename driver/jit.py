@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from edgewise.driver import stepping
 from edgewise.driver.arguments import (
     Argument,
     all_from_numpy,
@@ -124,6 +125,12 @@ class Jitted(Compiled):
             return handed_back(trees.map_leaves(lambda x: x, result), structure, args, kwargs)
         return adapted(self._signature.fn)(*args, **kwargs)
 
+    def _stepped(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self._signature.is_ours:
+            return STALE
+        is_placed = bool(self._device or self._is_sharded)
+        return stepping.call_jitted(self._original, args, kwargs, is_placed, self._device)
+
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         call = Call.of(self._signature, args, kwargs)
         if self._dynamic and (ready := self._dynamic.ready(call)):
@@ -236,7 +243,7 @@ class Jitted(Compiled):
             Static(x) for x in trees.static_values(structure) if kind_of(x) is not Kind.INSTANCE
         ]
         key = *values, *types, device, is_placed and (structure, trace.results)
-        found = trace.find(function, self._executables, key, compile, as_numpy)
+        found = trace.find(function, self._executables, key, compile, backend, as_numpy)
         return found if backend.has_devices else found._replace(device=None)
 
     def _compile(

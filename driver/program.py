@@ -12,7 +12,7 @@ import numpy as np
 
 from edgewise.driver.arguments import all_from_numpy, key_of, read_argument, type_of
 from edgewise.driver.backends import Backend, choose_device, find_backend
-from edgewise.driver.compiled import Compiled, Entry, runner_for
+from edgewise.driver.compiled import Compiled, Entry, printout_for, runner_for
 from edgewise.driver.dumps.page import for_notebook
 from edgewise.driver.formats import export
 from edgewise.driver.formats.export.manifest import Contents
@@ -27,7 +27,6 @@ from edgewise.frontend.core.trees import Structure
 from edgewise.frontend.core.user_code import tracers_in
 from edgewise.ir import ops
 from edgewise.ir.builder import inline
-from edgewise.ir.calls import inline_calls
 from edgewise.ir.core import Function
 from edgewise.ir.errors import DTypeError, ParseError, TraceError
 from edgewise.ir.interpreter import sizes_for
@@ -36,8 +35,8 @@ from edgewise.ir.parser import parse_function
 from edgewise.ir.printer import print_function
 from edgewise.ir.types import TensorType
 from edgewise.passes.check_shapes import check_shapes
-from edgewise.passes.transforms.prints import Line, has_prints, prints_as_results
 from edgewise.passes.transforms.specialize import specialize
+from edgewise.passes.transforms.transcript import transcribe
 
 
 class Program:
@@ -137,13 +136,13 @@ class CompiledProgram(Compiled):
         self.__name__ = program._function.name
         self._program, self._function = program, program._function
         self._backend, self._device = backend, device
+        self._to_run, self._transcript = transcribe(program._function)
+        self._building = backend
         if backend.takes_named_dims:
             build_once = functools.cache(
-                lambda device: backend.build(
-                    _to_run(program._function)[0], backend.target, device, (), {}
-                )
+                lambda device: backend.build(self._to_run, backend.target, device, (), {})
             )
-            self._backend = backend._replace(build=lambda _, __, device, *___: build_once(device))
+            self._building = backend._replace(build=lambda _, __, device, *___: build_once(device))
 
     def _declared(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterable[Any]:
         params = self._function.params
@@ -151,12 +150,9 @@ class CompiledProgram(Compiled):
             map(as_declared, self._program._leaves(args, kwargs), params), params, strict=True
         )
 
-    def _specialized(self, types: Iterable[TensorType]) -> Function:
-        return specialize(self._function, sizes_for(self._function, list(types)))
-
     def _inline(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         values = [value(leaf, _weak_target(leaf, x)) for leaf, x in self._declared(args, kwargs)]
-        results = inline(self._specialized(x.type for x in values), values)
+        results = inline(_specialized(self._function, (x.type for x in values)), values)
         return tracers_in(self._program._results, results)
 
     def __reduce__(self) -> Any:
@@ -173,20 +169,19 @@ class CompiledProgram(Compiled):
         leaves = [read_argument(leaf, x.name) for leaf, x in self._declared(args, kwargs)]
 
         def make() -> Entry:
-            whole = self._specialized(map(type_of, leaves))
-            function, lines = _to_run(whole)
-            runner = runner_for(function, leaves, self._backend, self._device)
+            function = _specialized(self._to_run, map(type_of, leaves))
+            runner = runner_for(function, leaves, self._building, self._device)
             as_numpy = all_from_numpy(leaves) and not self._device
-            printing = inline_calls(whole) if lines and function.has_effect else None
-            return Entry(runner, self._program._results, as_numpy, lines, printing)
+            printout = printout_for(self._transcript, lambda: self._function, self._backend, runner)
+            return Entry(runner, self._program._results, as_numpy, printout)
 
         entry = self._entries(tuple(map(key_of, leaves)), make)
         self._keep_warm(args, kwargs, leaves, entry.shortcut)
         return entry(leaves)
 
 
-def _to_run(function: Function) -> tuple[Function, list[Line]]:
-    return prints_as_results(inline_calls(function)) if has_prints(function) else (function, [])
+def _specialized(function: Function, types: Iterable[TensorType]) -> Function:
+    return specialize(function, sizes_for(function, list(types)))
 
 
 def warn_of_prints(function: Function, where: str) -> None:

@@ -24,6 +24,8 @@ from edgewise.runtime import memory
 from edgewise.runtime.devices import Device
 from edgewise.runtime.executable import Buffer, Journal
 
+Run = Callable[[Sequence[Argument]], list[Any]]
+
 _buffer_of = operator.attrgetter("_buffer")
 
 
@@ -41,7 +43,7 @@ class Runner:
         self.device = device
         self._names = names
         self._results = [placement(type, device) for type in result_types]
-        self._donated = sorted(donated)
+        self.donated = sorted(donated)
         self._heirs = {**built.aliases, **successors} if built.aliases else {}
         """The result that each donor holds after an interrupt. Without aliases, none need."""
         self._workspaces = [placement(type, device) for type in built.workspaces]
@@ -57,7 +59,7 @@ class Runner:
         ]
         if self._spares:
             buffers += map(_spare_buffer, self._spares)
-        if self._donated:
+        if self.donated:
             return self._run_donating(arguments, buffers)
         return self._received(self.built.executable.run(buffers))
 
@@ -83,7 +85,7 @@ class Runner:
         """A bare call, for one result and nothing to transfer, donate, recycle or check."""
         built, executable = self.built, self.built.executable
         is_placed = all(type(x) is DeviceArray and x._placement.device == self.device for x in like)
-        has_more = built.failures or self._spares or self._donated
+        has_more = built.failures or self._spares or self.donated
         if has_more or not is_placed or not hasattr(executable, "execute"):
             return None
         execute, (where,) = executable.execute, self._results
@@ -127,7 +129,7 @@ class Runner:
         ids = list(map(id, buffers))
         uses = Counter(ids) if len(set(ids)) < len(ids) else None
         donors = {}
-        for p in self._donated:
+        for p in self.donated:
             x = arguments[p]
             if type(x) is not DeviceArray or (uses and uses[ids[p]] > 1):
                 continue
@@ -136,7 +138,7 @@ class Runner:
                     continue
                 x._lease.cancel()
             donors[p] = x
-        if len(donors) == len(self._donated) or self._heirs.keys() <= donors.keys():
+        if len(donors) == len(self.donated) or self._heirs.keys() <= donors.keys():
             return donors, self._heirs
         # An interrupt would leave that one its old value, so the others must keep theirs too.
         for p in self.built.aliases:

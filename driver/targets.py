@@ -59,6 +59,7 @@ from edgewise.passes.targets.xla.long_products import long_products
 from edgewise.passes.targets.xla.partitioned_gathers import partitioned_gathers
 from edgewise.passes.targets.xla.skipped_padding import skipped_padding
 from edgewise.passes.transforms.check_numerics import check_numerics
+from edgewise.passes.transforms.narrow_checks import has_formatted_checks, narrow_checks
 from edgewise.passes.transforms.prints import drop_prints, has_prints
 from edgewise.runtime.iree import REQUIRED_FLAGS
 
@@ -96,6 +97,7 @@ def compile_for(
 CANONICAL = [
     rewrite("drop-prints", drop_prints, lambda m: has_prints(m.function)),
     rewrite("inline-calls", inline_calls),
+    rewrite("narrow-checks", narrow_checks, lambda m: has_formatted_checks(m.function)),
     rewrite("open-kernels", open_kernels),
     rewrite("gradual-underflow", keep_underflow_gradual),
     rewrite("drop-shortcuts", drop_shortcuts, lambda m: m.convention.is_partitioned),

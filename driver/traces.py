@@ -9,7 +9,8 @@ import numpy as np
 from edgewise.driver import write_back
 from edgewise.driver.arguments import Argument, strides_of
 from edgewise.driver.array import to_device
-from edgewise.driver.compiled import Entry
+from edgewise.driver.backends import Backend
+from edgewise.driver.compiled import Entry, printout_for
 from edgewise.driver.containers import count_returned
 from edgewise.driver.hidden import Compile, Executables, Passing, with_hidden
 from edgewise.frontend.capture import facts
@@ -23,7 +24,7 @@ from edgewise.ir.core import Function
 from edgewise.ir.types import substitute
 from edgewise.passes.transforms.lift_constants import outline
 from edgewise.passes.transforms.padding.data_sizes import pad_data_sizes
-from edgewise.passes.transforms.prints import prints_as_results
+from edgewise.passes.transforms.transcript import transcribe
 from edgewise.runtime import memory
 from edgewise.runtime.devices import Device
 
@@ -77,10 +78,9 @@ class Trace:
     def __init__(self, capture: Capture, passes_arrays: bool = False) -> None:
         """With `passes_arrays`, no array is compiled in."""
         outside = capture.watch.outside
-        self._whole = inline_calls(capture.traced.function)
-        function, self._lines = prints_as_results(self._whole)
-        function, cut = pad_data_sizes(function, gated=False)
-        self.function, self._cut = inline_calls(function), tuple(cut)
+        function, cut = pad_data_sizes(inline_calls(capture.traced.function), gated=False)
+        self._whole, self._cut = inline_calls(function), tuple(cut)
+        self.function, self._transcript = transcribe(self._whole)
         self.results = capture.traced.results
         self._loans = capture.watch.loans.by_constant
         # The values of the others went into the trace, and a guard keeps them as they are.
@@ -99,8 +99,9 @@ class Trace:
         """Whether, at these sizes, both return and print values of the same types and nesting."""
 
         def outward(x: Trace) -> Any:
-            types = [substitute(type, sizes) for type in x.function.result_types]
-            return x.results, x._lines, x._cut, types, [i for i, _ in x._finishers], x._writes
+            types = [substitute(type, sizes) for type in x._whole.result_types]
+            finished = [i for i, _ in x._finishers]
+            return x.results, x._transcript.wording(), x._cut, types, finished, x._writes
 
         return bool(outward(self) == outward(other))
 
@@ -110,6 +111,7 @@ class Trace:
         executables: Executables,
         key: Hashable,
         compile: Compile,
+        backend: Backend,
         as_numpy: bool,
     ) -> Found:
         """For the trace's function, or for one that was made from it with the same constants."""
@@ -126,14 +128,17 @@ class Trace:
         }
         likely = list(self._likely_to_change(constants))
         runner, passed, _ = executables.find(function, shape, (key, places), lent, likely, compile)
-        has_checks = self._lines and function.has_effect
-        printing = with_hidden(self._whole, constants, passed) if has_checks else None
+        printout = printout_for(
+            self._transcript,
+            functools.partial(with_hidden, self._whole, constants, passed),
+            backend,
+            runner,
+        )
         entry = Entry(
             runner,
             self.results,
             as_numpy,
-            self._lines,
-            printing,
+            printout,
             self._finishers,
             self._sharing,
             self._writes,

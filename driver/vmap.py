@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from edgewise.driver import stepping
 from edgewise.driver.eager import call_traced
 from edgewise.driver.signature import Signature
 from edgewise.frontend.capture.tracing import Parameter, trace_nested
@@ -15,6 +16,7 @@ from edgewise.frontend.core.trees import Structure
 from edgewise.frontend.core.user_code import tracers_in
 from edgewise.ir import ops
 from edgewise.ir.constraints import require_equal
+from edgewise.ir.context import context
 from edgewise.ir.core import Value
 from edgewise.ir.dims import Dim
 from edgewise.ir.errors import ShapeError, TraceError
@@ -32,12 +34,18 @@ def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callabl
     """
     signature = Signature(fn)
 
+    def axes_in(structure: Structure) -> list[Any]:
+        positional, keywords = trees.branches(structure).values()
+        axes = _for_each_leaf(in_axes, positional, "in_axes")
+        return axes + _for_each_leaf(0, keywords, "in_axes")
+
+    def axes_out(structure: Structure) -> list[Any]:
+        return _for_each_leaf(out_axes, structure, "out_axes")
+
     def traced(*args: Any, **kwargs: Any) -> Any:
         leaves, structure = trees.flatten((args, kwargs))
-        positional, keywords = trees.branches(structure).values()
         with on_behalf_of("vmap"):
-            axes = _for_each_leaf(in_axes, positional, "in_axes")
-            axes += _for_each_leaf(0, keywords, "in_axes")
+            axes = axes_in(structure)
             structure, opened = _shared_objects_whole(structure, (args, kwargs), axes)
             leaves, axes = [leaves[i] for i in opened], [axes[i] for i in opened]
             names = signature.leaf_names(structure)
@@ -59,12 +67,16 @@ def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callabl
                 function, returned, captured = trace_nested(one_example, rows, "vmap")
             function, _ = pad_data_sizes(function, gated=True)
             results = batch.run(function, [*mapped.values(), *captured])
-            places = _for_each_leaf(out_axes, returned, "out_axes")
+            places = axes_out(returned)
             stacked = map(functools.partial(_placed, batch), results, function.results, places)
             return tracers_in(returned, list(stacked))
 
     @functools.wraps(fn, updated=())
     def vectorized(*args: Any, **kwargs: Any) -> Any:
+        if context.is_jit_disabled and context.builder is None:
+            results = stepping.vmap(fn, (args, kwargs), axes_in, axes_out)
+            if results is not NotImplemented:
+                return results
         return call_traced(traced, args, kwargs, like=fn)
 
     return vectorized

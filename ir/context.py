@@ -16,6 +16,7 @@ class _Context(threading.local):
     builder: Builder | None = None
     location: Location | None = None
     example: Example | None = None
+    is_jit_disabled = False
     errors: list[EdgewiseError] | None = None
     """While the user's code is traced, each error that is made, in case that code swallows it."""
 

@@ -1,9 +1,12 @@
-"""The fields of a `print`. Unlike `str.format`, this is safe on a format that came from a file."""
+"""The fields of a `print`, and of a formatted `check`.
+
+Unlike `str.format`, this is safe on a format that came from a file.
+"""
 
 import re
 import string
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,26 +14,75 @@ from edgewise.ir.errors import DTypeError
 from edgewise.ir.types import TensorType
 
 
-class _Fields(string.Formatter):
-    def get_field(self, field_name: str, args: Sequence[Any], kwargs: Any) -> tuple[Any, str]:
-        return args[int(field_name)], field_name
+class Field(NamedTuple):
+    """`{0!r:>8}` shows the first value. `{0[1,2]}` shows it cut to the sizes in the next two,
+    and `{0?1}` as an integer if the second holds."""
 
-    def format_field(self, value: Any, format_spec: str) -> Any:
-        if re.search(r"\d{5}", format_spec):
+    position: int
+    sizes: tuple[int, ...] = ()
+    integer_if: int | None = None
+    conversion: str | None = None
+    spec: str = ""
+
+    def __str__(self) -> str:
+        sizes = f"[{','.join(map(str, self.sizes))}]" if self.sizes else ""
+        conversion, spec = self.conversion and f"!{self.conversion}", self.spec and f":{self.spec}"
+        flag = "" if self.integer_if is None else f"?{self.integer_if}"
+        return f"{{{self.position}{sizes}{flag}{conversion or ''}{spec}}}"
+
+    def shown(self, values: Sequence[Any]) -> str:
+        box = tuple(slice(int(values[i])) for i in self.sizes)
+        x: Any = np.asarray(values[self.position])[box]
+        if self.integer_if is not None and values[self.integer_if] and np.isfinite(x):
+            x = int(x)
+        x = string.Formatter().convert_field(x, self.conversion)
+        is_printf = re.fullmatch(r"%[-+ #0-9.]*[a-zA-Z]", self.spec)
+        return str(self.spec % x) if is_printf else format(x, self.spec)
+
+
+def pieces_of(format: str) -> list[str | Field]:
+    """Its plain text, and its fields."""
+    pieces: list[str | Field] = []
+    for text, name, spec, conversion in string.Formatter().parse(format):
+        pieces.append(text)
+        if name is None:
+            continue
+        if not (found := re.fullmatch(r"(\d+)(?:\[(\d+(?:,\d+)*)\]|\?(\d+))?", name)):
+            raise ValueError(f"{name!r} is not the number of a value")
+        if re.search(r"\d{5}", spec or ""):
             raise ValueError("a field is too wide")
-        is_printf = re.fullmatch(r"%[-+ #0-9.]*[a-zA-Z]", format_spec)
-        return format_spec % value if is_printf else format(value, format_spec)
+        sizes = tuple(map(int, found[2].split(","))) if found[2] else ()
+        flag = int(found[3]) if found[3] else None
+        pieces.append(Field(int(found[1]), sizes, flag, conversion, spec or ""))
+    return pieces
+
+
+def escaped(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+def with_fields(format: str, change: Callable[[Field], Field]) -> str:
+    return "".join(escaped(x) if isinstance(x, str) else str(change(x)) for x in pieces_of(format))
+
+
+def joined(pieces: Sequence[str | Field], values: Sequence[Any]) -> str:
+    return "".join(x if isinstance(x, str) else x.shown(values) for x in pieces)
 
 
 def filled_in(format: str, values: Sequence[Any]) -> str:
-    return _Fields().vformat(format, [np.asarray(x)[()] for x in values], {})
+    return joined(pieces_of(format), values)
 
 
-def check_fields(format: str, types: Sequence[TensorType]) -> None:
+def check_fields(name: str, format: str, types: Sequence[TensorType]) -> None:
     try:
-        filled_in(format, [np.zeros([2] * bool(x.rank), x.dtype) for x in types])
+        filled_in(format, [_sample(x) for x in types])
     except (ValueError, TypeError, IndexError) as error:
         raise DTypeError(
-            f"print cannot fill in {format!r:.80}: {error}",
+            f"{name} cannot fill in {format!r:.80}: {error}",
             "give each field a value; only a single number takes a precision or a width",
         ) from None
+
+
+def _sample(type: TensorType) -> np.ndarray:
+    """An array has two elements, since one would pass for a number."""
+    return np.zeros([2, *[1] * type.rank][: type.rank], type.dtype)

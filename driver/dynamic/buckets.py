@@ -7,8 +7,8 @@ import numpy as np
 
 from edgewise.driver.arguments import Argument
 from edgewise.driver.array import DeviceArray
-from edgewise.driver.compiled import Run
 from edgewise.driver.cutting import cut
+from edgewise.driver.runner import Run
 from edgewise.ir import dims
 from edgewise.ir.dims import Shape
 from edgewise.ir.types import TensorType

@@ -10,10 +10,10 @@ import numpy as np
 
 from edgewise.driver.array import DeviceArray
 from edgewise.driver.compile_log import CompileLog, Reason, stage, timing
-from edgewise.driver.compiled import Run
 from edgewise.driver.dynamic.buckets import Padded, bucket_of
 from edgewise.driver.dynamic.named import NamedTrace
 from edgewise.driver.dynamic.pieces import InPieces, height_for, piece_heights
+from edgewise.driver.runner import Run
 from edgewise.driver.signature import Call
 from edgewise.driver.traces import Found, Guarded, Trace
 from edgewise.frontend.capture.watch import Memory

@@ -12,9 +12,9 @@ import numpy as np
 
 from edgewise.driver.arguments import Argument
 from edgewise.driver.array import DeviceArray
-from edgewise.driver.compiled import Run
 from edgewise.driver.cutting import like_result
 from edgewise.driver.dynamic.buckets import bucket_of
+from edgewise.driver.runner import Run
 from edgewise.ir.core import Function
 from edgewise.passes.transforms.padding.intervals import Bounds, Interval
 from edgewise.passes.transforms.padding.rows import bytes_stored, row_axis

@@ -32,6 +32,9 @@ _READ_BY_LIBRARIES: Names = dict.fromkeys(["__wrapped__", "pyfunc", "func", "fn"
 
 
 class Outside:
+    is_traced_once = True
+    """For a part of a function: whether it stands for any number of runs, as a loop's body does."""
+
     def __init__(self, arrived: Callable[[Place], None] | None = None) -> None:
         """`arrived` is told of each place as it is found."""
         self.facts: list[Fact] = []

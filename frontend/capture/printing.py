@@ -3,7 +3,8 @@
 import logging
 import re
 import sys
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +12,12 @@ import numpy as np
 from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation.foreign import ForeignTracer
+from edgewise.frontend.mutation.memory import InMemory
 from edgewise.ir import ops
 from edgewise.ir.core import Value
 from edgewise.ir.dims import depends_on_data
 from edgewise.ir.errors import TraceError
-from edgewise.ir.fields import filled_in
+from edgewise.ir.fields import escaped, filled_in
 from edgewise.ir.location import Location, user_location
 
 _MARKER = re.compile(r"<traced [^<>#]* #(\d+)>")
@@ -30,6 +32,7 @@ class _Field(NamedTuple):
     x: Tracer
     format: str
     location: Location | None
+    is_integer: Value | None
 
 
 def has_marker(x: Any) -> bool:
@@ -43,11 +46,10 @@ def refuse_text(x: Tracer, location: Location | None = None) -> TraceError:
 
 
 class Printer:
-    def __init__(self, done: int = 0) -> None:
-        """An earlier attempt at this trace has written the first `done` pieces."""
-        self.done = done
+    def __init__(self, done: Mapping[str, int]) -> None:
+        """An earlier attempt at this trace has written the first `done` pieces of each kind."""
+        self.done, self.counts = Counter(done), Counter[str]()
         self.records: list[tuple[logging.Logger, logging.LogRecord]] = []
-        self._count = 0
         self._fields: list[_Field] = []
         self._printed: set[int] = set()
         self.is_waiting = False
@@ -62,9 +64,10 @@ class Printer:
             )
         if isinstance(x, ForeignTracer):
             x._meaning.refuse("to print it")
-        if x._weak:
-            field = field.replace("!r", "!s")  # It leaves as one of NumPy's scalars.
-        self._fields.append(_Field(Tracer(x._value), field, user_location()))
+        if x._weak:  # It leaves as one of NumPy's scalars.
+            field = re.sub(r"(!|%[-0-9.]*)r$", r"\1s", field)
+        is_integer = x._is_integer if isinstance(x, InMemory) else None
+        self._fields.append(_Field(Tracer(x._value), field, user_location(), is_integer))
         return f"<traced {x._type} #{len(self._fields) - 1}>"
 
     def refuse_markers(self, text: Any) -> None:
@@ -79,15 +82,22 @@ class Printer:
 
     def filled(self, text: str, real: Callable[[Tracer], Any]) -> str:
         def field(match: re.Match[str]) -> str:
-            x, format, _ = self._fields[int(match[1])]
+            x, format, *_ = self._fields[int(match[1])]
             return filled_in(f"{{0{format}}}", [real(x)])
 
         return _MARKER.sub(field, text)
 
-    def with_fields(self, text: str, field: Callable[[Tracer, str], str]) -> str:
-        """For text that becomes a check's message. `field` gets each value, and its format."""
-        self.fields_in(text)
-        return _MARKER.sub(lambda match: field(*self._fields[int(match[1])][:2]), text)
+    def template(self, text: str) -> tuple[str, list[Value]]:
+        """The format of an op that shows this text, and its values."""
+        pieces = _MARKER.split(escaped(text))
+        values: list[Value] = []
+        for position in range(1, len(pieces), 2):
+            self._printed.add(number := int(pieces[position]))
+            x, format, _, is_integer = self._fields[number]
+            flag = f"?{len(values) + 1}" if is_integer else ""
+            pieces[position] = f"{{{len(values)}{flag}{format}}}"
+            values += filter(None, [x._value, is_integer])
+        return "".join(pieces), values
 
     def count_fields(self) -> int:
         return len(self._fields)
@@ -115,24 +125,30 @@ class Printer:
         """Any other stream may be closed, or have been read, by the time that the call ends."""
         return any(stream is x for x in self._streams)
 
-    def is_due(self) -> bool:
-        """Counts one more print, record or warning. False if an earlier attempt has written it."""
-        self._count += 1
-        was_done, self.done = self._count <= self.done, max(self.done, self._count)
+    def is_due(self, kind: str = "records") -> bool:
+        """Counts one more of those, or of "lines". False if an earlier attempt has written it."""
+        self.counts[kind] += 1
+        was_done = self.counts[kind] <= self.done[kind]
+        self.done |= self.counts
         return not was_done
 
-    def write(self, stream: Any, text: str, *, later: bool = False, flush: bool = False) -> None:
+    def write(self, stream: Any, text: str, *, flush: bool, is_traced_once: bool) -> None:
         """Now, unless it or something before it has to wait for values."""
-        self.is_waiting |= later or has_marker(text)
-        if not self.is_waiting:
-            if self.is_due():
-                print(text, end="", file=stream, flush=flush)
-            return
-        pieces = _MARKER.split(text.replace("{", "{{").replace("}", "}}"))
-        values: list[Value] = []
-        for position in range(1, len(pieces), 2):
-            self._printed.add(number := int(pieces[position]))
-            pieces[position] = f"{{{len(values)}{self._fields[number].format}}}"
-            values.append(self._fields[number].x._value)
+        was_written = self.counts["lines"] < self.done["lines"]
+        if was_written and is_traced_once:
+            raise TraceError(
+                "this print has run as Python's, and a loop or a branch around it is now compiled",
+                "use edgewise.debug.print",
+            )
+        if not was_written and (self.is_waiting or is_traced_once or has_marker(text)):
+            self.write_later(text, stderr=stream is not self._streams[0])
+        elif self.is_due("lines"):
+            print(text, end="", file=stream, flush=flush)
+        else:
+            self.fields_in(text)
+
+    def write_later(self, text: str, **attrs: bool) -> None:
+        self.is_waiting = True
+        format, values = self.template(text)
         with on_behalf_of("print"):
-            ops.print_.many(*values, format="".join(pieces), stderr=stream is not self._streams[0])
+            ops.print_.many(*values, format=format, **attrs)

@@ -26,7 +26,12 @@ from edgewise.frontend.core.operands import (
 )
 from edgewise.frontend.core.scalars import python_number
 from edgewise.frontend.core.tracer import Tracer
-from edgewise.frontend.mutation.python_arithmetic import can_wrap, require_real, whether_pythons
+from edgewise.frontend.mutation.python_arithmetic import (
+    can_wrap,
+    require_real,
+    whether_integer,
+    whether_pythons,
+)
 from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.frontend.numpy.elementwise.logic import where
 from edgewise.ir import dims, dtypes, ops
@@ -97,14 +102,18 @@ def _extreme(fn: Any, *args: Any) -> Any:
             better, flags = python_number(x > best if fn is max else x < best), (x, best)
             best = where(better, x, best)
             if not weak and can_wrap(best.dtype) and not best.ndim:
-                best._is_pythons = _whether_chosen_is_pythons(better, flags)
+                best._is_pythons = _whether_chosen(whether_pythons, better, flags)
+            elif best.dtype in dtypes.FLOAT and not best.ndim:
+                best._is_integer = _whether_chosen(whether_integer, better, flags)
         best._weak, best._is_scalar = weak, best.ndim == 0
     return best
 
 
-def _whether_chosen_is_pythons(is_first: Tracer, pair: tuple[Any, Any]) -> Value | None:
+def _whether_chosen(
+    whether: Callable[[Any], Value | None], is_first: Tracer, pair: tuple[Any, Any]
+) -> Value | None:
     with on_behalf_of("max"):
-        flags, no = list(map(whether_pythons, pair)), value(False)
+        flags, no = list(map(whether, pair)), value(False)
         return ops.select(value(is_first), *(x or no for x in flags)) if any(flags) else None
 
 

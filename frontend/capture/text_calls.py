@@ -46,11 +46,10 @@ def _print(
 ) -> None:
     stream = sys.stdout if file is None else file
     text = watch.formatted(functools.partial(_as_printed, *args, **options))
-    watch.did("prints", can_repeat=watch.printer.takes(stream))
     if watch.printer.takes(stream):
-        with listening(False):
-            watch.printer.write(stream, text, flush=flush)
+        watch.prints(stream, text, flush)
     else:
+        watch.did("prints")
         watch.printer.refuse_markers(text)
         print(text, end="", file=stream, flush=flush)
 

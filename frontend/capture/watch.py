@@ -13,7 +13,7 @@ import itertools
 import os
 import sys
 import weakref
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from types import CodeType, FrameType
 from typing import Any
 
@@ -89,7 +89,7 @@ class Watch(Observer):
         roots: Sequence[Any],
         live: bool,
         memory: Memory,
-        printed: int = 0,
+        printed: Mapping[str, int] = {},
     ) -> None:
         self._roots, self._live, self.memory = roots, live, memory
         self._outer = outer = watching.observer
@@ -238,9 +238,14 @@ class Watch(Observer):
         for scope in reversed(self.scopes):
             scope.add_effect(effect)
 
-    def refuse_if_traced_once(self, what: str) -> None:
-        for scope in self.scopes[self.scopes.index(self.outside) + 1 :]:
-            scope.add_effect(Effect(what, line_in_users_code()))
+    def prints(self, stream: Any, text: str, flush: bool) -> None:
+        """To a standard stream. An op repeats that faithfully, so no loop or branch minds it."""
+        outer, inner = ops.split(self.scopes, self.scopes.index(self.outside) + 1)
+        for scope in outer:
+            scope.add_effect(Effect("prints", line_in_users_code(), can_repeat=True))
+        with listening(False):
+            is_traced_once = any(scope.is_traced_once for scope in inner)
+            self.printer.write(stream, text, flush=flush, is_traced_once=is_traced_once)
 
     def cast_doubt(self, what: str) -> None:
         for scope in self.scopes:

@@ -25,7 +25,7 @@ from edgewise.frontend.mutation.labelled import Labelled
 from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.ir.imports import if_imported
 
-_PLAIN = {np.ndarray, np.memmap, list, tuple, *PYTHON_DTYPES}
+_PLAIN = {np.ndarray, np.memmap, list, tuple, type(None), *PYTHON_DTYPES}
 
 
 class _Matrix(Meaning):

@@ -43,8 +43,8 @@ class InMemory(Tracer):
     """After a write, to it or to what it is a view of, it stands for another value."""
 
     __slots__ = (
-        "_born", "_callers", "_contiguous", "_home", "_is_pythons", "_is_scalar", "_lent",
-        "_sharers", "_unsure", "_view",
+        "_born", "_callers", "_contiguous", "_home", "_is_integer", "_is_pythons", "_is_scalar",
+        "_lent", "_sharers", "_unsure", "_view",
     )  # fmt: skip
 
     def __init__(self, value: Value, weak: bool = False, *, lent: str = "") -> None:
@@ -60,6 +60,8 @@ class InMemory(Tracer):
         self._unsure: Unsure | None = None
         self._is_pythons: Value | None = None
         """For a narrow integer that is a Python number on some paths: whether this is one."""
+        self._is_integer: Value | None = None
+        """For a float that is a Python integer on some paths: whether it is printed as one."""
         self._view: Source | None = None
         self._is_scalar = value.rank == 0
         self._contiguous = value.rank <= 1 or bool(lent)

@@ -72,6 +72,20 @@ def whether_pythons(x: Any) -> Value | None:
     return x._is_pythons if isinstance(x, InMemory) else None
 
 
+def whether_integer(x: Any) -> Value | None:
+    """For a Python integer, or for a float that may stand for one."""
+    if type(x) is int or (getattr(x, "_weak", False) and x.dtype.kind == "i"):
+        return ops.splat(True, PREDICATE)
+    return x._is_integer if isinstance(x, InMemory) else None
+
+
+def note_integer(name: str, operands: Sequence[Any], result: InMemory) -> None:
+    """`0 if c else x[0]` has x's type, but where it is Python's 0, twice that prints as 0 too."""
+    if name in ("add", "sub", "mul", "floordiv", "mod"):
+        a, b = map(whether_integer, operands)
+        result._is_integer = a and b and a & b
+
+
 def check_unwrapped(name: str, operands: Sequence[Any], result: InMemory) -> None:
     """`200 if c else x[0]` has x's type, but where it is Python's 200, twice that is not 144."""
     flags = list(map(whether_pythons, operands))

@@ -64,6 +64,11 @@ def _operator(name: str, reflected: bool = False) -> Any:
                 python_arithmetic.check_unwrapped(
                     name, (self, other)[:: -1 if reflected else 1], result
                 )
+        if result is not NotImplemented and (
+            self._is_integer or getattr(other, "_is_integer", None)
+        ):
+            with on_behalf_of(name):
+                python_arithmetic.note_integer(name, (self, other), result)
         if name == "pow" and self.dtype == bool and type(other) is int and not self._is_scalar:
             return result.astype((other**_BOOLS if reflected else _BOOLS**other).dtype)
         if getattr(result, "_weak", False) and name in BINARY:

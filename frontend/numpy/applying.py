@@ -115,6 +115,9 @@ def _vectorize(fn: Callable[..., Any], arrays: Sequence[ArrayLike], types: Any) 
         with Builder(current()) as trial:
             examples = [table.mutable(trial.param(x.type.with_shape(()))) for x in columns]
             types = [value(y).dtype for y in results(examples)]
+            if any(op.kind is ops.print_ for op in trial.finish([]).walk()):
+                message = "vectorize would print once more, as it calls its function for the type"
+                raise TraceError(message, "pass otypes")
 
     def step(*elements: Value) -> list[Value]:
         found = results(table.mutable(python_number(Tracer(x))._value, True) for x in elements)

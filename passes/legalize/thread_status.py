@@ -92,6 +92,8 @@ def _is_counted(loop: Op) -> bool:
 def _check(
     op: Op, status: Sequence[Value], operands: Sequence[Value], failures: list[Failure]
 ) -> Sequence[Value]:
+    if op.attrs["formatted"]:
+        raise EdgewiseError("no status holds this check's details", "run narrow-checks first")
     ok, *details = operands
     failures.append(Failure(op.attrs["error"], op.attrs["message"], op.attrs["hint"], op.location))
     if ok.rank and details:

@@ -73,7 +73,7 @@ def build_checked(
             require(~ops.is_nan(built[x]) if masked[x] else _is_finite(built[x]), call, role)
 
     def build_with_checks(op: Op, operands: Sequence[Value], call: Call) -> Sequence[Value]:
-        for x in op.operands:
+        for x in () if op.kind in (ops.print_, ops.check) else op.operands:  # They may show a NaN.
             if call_of.get(x.op) is not call:
                 check(x, call, "input")
         results = copy_op(op, operands)

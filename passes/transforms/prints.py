@@ -1,21 +1,12 @@
-"""Takes `print` ops out of a function. Their values leave as results, so nothing calls back."""
+"""Finds the `print` ops of a function, and takes them out."""
 
 import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from edgewise.ir import ops
 from edgewise.ir.core import Function, Op, Value
-from edgewise.ir.errors import TraceError
 from edgewise.passes.flow import CONTROL
 from edgewise.passes.rewriter import Replacement, RuleSet, rebuild, remove_dead_code
-
-
-class Line(NamedTuple):
-    format: str
-    stderr: bool
-    results: slice
-    """Where its values are."""
 
 
 def _regions_run(op: Op) -> dict[str, Function]:
@@ -46,31 +37,6 @@ def without_prints(function: Function) -> Function:
 def only_effects(function: Function) -> Function:
     """Its prints and checks, with what they need."""
     return remove_dead_code(dataclasses.replace(function, results=()))
-
-
-def prints_as_results(function: Function) -> tuple[Function, list[Line]]:
-    """Needs a function without calls."""
-    if not has_prints(function):
-        return function, []
-    results, lines = list(function.results), []
-    for op in function.ops:
-        if op.kind is ops.print_:
-            place = slice(len(results), len(results) + len(op.operands))
-            lines.append(Line(op.attrs["format"], op.attrs["stderr"], place))
-            results += op.operands
-        elif any(map(has_prints, op.regions.values())):
-            raise TraceError(
-                f"cannot print inside {op.kind.name}",
-                "return the value, and print it then",
-                op.location,
-            )
-    kept = tuple(op for op in function.ops if op.kind is not ops.print_)
-    return dataclasses.replace(function, ops=kept, results=tuple(results)), lines
-
-
-def until_last_print(function: Function) -> Function:
-    last = max(i for i, op in enumerate(function.ops) if op.kind is ops.print_)
-    return dataclasses.replace(function, ops=function.ops[: last + 1], results=())
 
 
 drop_prints = RuleSet(repeat=False)

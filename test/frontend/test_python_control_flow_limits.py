@@ -4,6 +4,7 @@ import contextlib
 import pickle
 import re
 import runpy
+import warnings
 
 import numpy as np
 import pytest
@@ -175,14 +176,14 @@ def test_what_cannot_be_compiled_is_refused(fn, message):
         ew.jit(fn)(X)
 
 
-@pytest.mark.parametrize("effect", ["print", "append", "draw", "write"])
+@pytest.mark.parametrize("effect", ["warn", "append", "draw", "write"])
 def test_an_effect_under_a_traced_condition_is_refused(effect, capsys, tmp_path):
     log, rng, path = [], np.random.default_rng(0), tmp_path / "file"
 
     def fn(x):
         if x[0] < 0:
-            if effect == "print":
-                print("negative")
+            if effect == "warn":
+                warnings.warn("negative", stacklevel=1)
             elif effect == "append":
                 log.append(1)
             elif effect == "draw":

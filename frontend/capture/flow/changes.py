@@ -76,7 +76,7 @@ class _Scope(Outside):
 
     def __init__(self, where: str) -> None:
         super().__init__()
-        self._where = where
+        self._where, self.is_traced_once = where, bool(where)
         self.reads: defaultdict[int, set[int | None]] = defaultdict(set)
         """By the id of a list: the subscripts, and None for any other use but `append`."""
 

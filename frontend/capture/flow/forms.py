@@ -72,6 +72,7 @@ class Leaf:
         )
         """NumPy's own array, if the memory is that one's."""
         self.is_pythons: Value | None = x._is_pythons if isinstance(x, InMemory) else None
+        self.is_integer: Value | None = x._is_integer if isinstance(x, InMemory) else None
 
     @property
     def is_absent(self) -> bool:
@@ -84,6 +85,11 @@ class Leaf:
     @property
     def weak(self) -> bool:
         return is_weak(self.data)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is a Python integer on every path."""
+        return self.weak and self.type.dtype.kind == "i"
 
     def __str__(self) -> str:
         if self.data is None:
@@ -131,6 +137,8 @@ class Slot(NamedTuple):
     may_be_unbound: bool
     may_be_pythons: bool
     """Whether it is a Python integer on some path, and of a type that wraps around on another."""
+    may_be_integer: bool
+    """The same for a float, which is printed without its point on that path."""
 
     @staticmethod
     def of(name: str, leaves: Sequence[Leaf], may_shrink: bool = False) -> Slot:
@@ -147,8 +155,9 @@ class Slot(NamedTuple):
         in_order = all(getattr(x.item, "_contiguous", False) for x in given)
         type = TensorType(shape, dtype)
         is_mixed = not weak and can_wrap(dtype) and any(x.weak or x.is_pythons for x in given)
+        is_integer = dtype in dtypes.FLOAT and any(x.is_whole or x.is_integer for x in given)
         absences = True in states, False in states
-        return Slot(name, type, weak, is_array, in_order, varying, *absences, is_mixed)
+        return Slot(name, type, weak, is_array, in_order, varying, *absences, is_mixed, is_integer)
 
     @property
     def _is_unsure(self) -> bool:
@@ -156,7 +165,7 @@ class Slot(NamedTuple):
 
     @property
     def types(self) -> list[TensorType]:
-        flags = self._is_unsure + self.may_be_pythons
+        flags = self._is_unsure + self.may_be_pythons + self.may_be_integer
         return [self.type, *[SIZE] * len(self.varying), *[PREDICATE] * flags]
 
     def packed(self, leaf: Leaf | None) -> list[Value]:
@@ -173,6 +182,8 @@ class Slot(NamedTuple):
             parts.append(leaf.unsure.is_set if leaf.unsure else ops.splat(True, PREDICATE))
         if self.may_be_pythons:
             parts.append(leaf.is_pythons or ops.splat(leaf.weak, PREDICATE))
+        if self.may_be_integer:
+            parts.append(leaf.is_integer or ops.splat(leaf.is_whole, PREDICATE))
         return parts
 
     def unpacked(self, values: Iterator[Value]) -> MutableTracer:
@@ -185,6 +196,7 @@ class Slot(NamedTuple):
         if self._is_unsure:
             found._unsure = Unsure(next(values), self.may_be_none, self.name)
         found._is_pythons = next(values) if self.may_be_pythons else None
+        found._is_integer = next(values) if self.may_be_integer else None
         return found
 
 

@@ -239,7 +239,7 @@ class Loop(PlainLoop):
     def _take_over(self, probe: Probe, has_to: bool) -> Rolling | None:
         self._choose(has_to)
         is_steady = probe.judge()
-        if is_steady and not (probe.appended or self._obstacle):
+        if is_steady and probe.can_be_taken_back and not self._obstacle:
             probe.take_back()
             self._done = probe.first
         elif not (is_steady or self._variables.pending_jumps()):

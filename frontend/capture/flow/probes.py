@@ -23,7 +23,12 @@ class Probe(Recording):
         self._site, self._first_op = site, len(builder.current().ops)
         self.first = first
         """The number of its first iteration."""
-        self._is_taken_back = False
+        self._is_taken_back, self._lines = False, watch.printer.counts["lines"]
+
+    @property
+    def can_be_taken_back(self) -> bool:
+        """Not a line that has been written."""
+        return not self.appended and self._watch.printer.counts["lines"] == self._lines
 
     def judge(self) -> bool:
         """After `finish`: whether the variables have the types that they had."""

@@ -1,19 +1,15 @@
 """An exception on one side of a traced branch becomes a check, which fails on that side."""
 
 import dis
-import re
 from typing import Any, NamedTuple
 
 from edgewise.frontend.capture.conversion import origin_of
 from edgewise.frontend.capture.refusals import as_refusal
 from edgewise.frontend.capture.watch import Watch
-from edgewise.frontend.core.operands import value
 from edgewise.frontend.core.origins import library_at
-from edgewise.frontend.core.tracer import Tracer
-from edgewise.ir import dtypes, ops
+from edgewise.ir import ops
 from edgewise.ir.core import Value
 from edgewise.ir.errors import (
-    NUMBER_FORMAT,
     RAISED,
     BoundsError,
     EdgewiseError,
@@ -22,7 +18,6 @@ from edgewise.ir.errors import (
     TraceError,
 )
 from edgewise.ir.location import Location, located
-from edgewise.ir.ops.effects import MAX_DETAILS
 
 _OF_DATA = (ArithmeticError, LookupError, ValueError)
 """Python raises these for a value, and not for a tracer in its place."""
@@ -37,9 +32,8 @@ class Failure(NamedTuple):
 
     def check(self, ok: Value) -> None:
         with located(self.location):
-            ops.check.many(
-                ok, *self.details, error=self.error, message=self.message, hint=self.hint
-            )
+            texts = {"error": self.error, "message": self.message, "hint": self.hint}
+            ops.check.many(ok, *self.details, **texts, formatted=bool(self.details))
 
 
 def as_failure(watch: Watch, error: BaseException) -> Failure | None:
@@ -63,12 +57,10 @@ def as_failure(watch: Watch, error: BaseException) -> Failure | None:
         raise TraceError(message, "both sides are traced, whichever is taken", location) from error
     names = [kind.__name__ for kind in type(error).__mro__ if kind.__module__ == "builtins"]
     name = next((x for x in names if x in RAISED.split()), "CheckError")
-    details: list[Value] = []
-    text = watch.printer.with_fields(str(error), lambda x, how: _field(x, how, details))
-    own = type(error).__name__
-    return Failure(
-        name, text if own == name and text else f"{own}: {text}".rstrip(": "), "", details, location
-    )
+    own, text = type(error).__name__, str(error)
+    message = text if own == name and text else f"{own}: {text}".rstrip(": ")
+    format, details = watch.printer.template(message)
+    return Failure(name, format if details else message, "", details, location)
 
 
 def _is_explicit(error: BaseException) -> bool:
@@ -78,17 +70,3 @@ def _is_explicit(error: BaseException) -> bool:
         step = step.tb_next
     code = step.tb_frame.f_code.co_code
     return not library_at(step.tb_frame) and dis.opname[code[step.tb_lasti]] == "RAISE_VARARGS"
-
-
-def _field(x: Tracer, how: str, details: list[Value]) -> str:
-    """A check has room for two numbers."""
-    if x.ndim or len(details) == MAX_DETAILS or x.dtype.kind not in "iuf":
-        return "..."
-    if x.dtype.kind != "f":
-        details.append(value(x, dtypes.i64))
-        return f"{{{len(details) - 1}}}"
-    details.append(ops.bitcast(value(x, dtypes.f64), dtype=dtypes.i64))
-    spec = how.partition(":")[2].removeprefix("%")
-    return (
-        f"{{{len(details) - 1}:{x.dtype.name}:{spec if re.fullmatch(NUMBER_FORMAT, spec) else ''}}}"
-    )

@@ -85,6 +85,8 @@ def _counted_along(op: Op, used: Set[Value]) -> Iterable[Dim]:
         and len(sides := [x.op for x in op.operands if x.op and x.made_by(ops.dim)]) == 2
     ):
         return [x.attrs["size"] for x in sides]  # Sizes that must be equal pair their elements up.
+    if op.kind is ops.check and op.attrs["formatted"]:
+        return sizes_in(op)
     if op.kind.elementwise or op.kind in _BLIND:
         return []
     if op.kind is ops.kth and op.results[1] not in used:

@@ -249,7 +249,7 @@ CONSTRUCTS = {
 
 
 @pytest.mark.parametrize("construct", CONSTRUCTS)
-@pytest.mark.parametrize("effect", ["draw", "append", "write", "print", "next", "clock"])
+@pytest.mark.parametrize("effect", ["draw", "append", "write", "log", "next", "clock"])
 def test_an_effect_in_what_is_traced_once_is_refused(construct, effect):
     def fn(x):
         rng, history, array, ticks = np.random.default_rng(0), [], np.ones(2), iter(range(9))
@@ -257,7 +257,7 @@ def test_an_effect_in_what_is_traced_once_is_refused(construct, effect):
             "draw": lambda: rng.random(),
             "append": lambda: history.append(1) or 1.0,
             "write": lambda: array.fill(2) or 1.0,
-            "print": lambda: ew.debug.print("hello") or 1.0,
+            "log": lambda: logging.getLogger("mine").error("hello") or 1.0,
             "next": lambda: next(ticks),
             "clock": lambda: time.time(),
         }

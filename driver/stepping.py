@@ -1,0 +1,266 @@
+"""Under `disable_jit`: Python runs jitted functions, loops, branches and `vmap`, on values.
+
+Nothing is traced, so a breakpoint is hit just when the code runs.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dis
+import functools
+import itertools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from types import CodeType, FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from edgewise.driver.array import DeviceArray, asarray, is_jax_array
+from edgewise.frontend.capture.bytecode import lookups
+from edgewise.frontend.core import control, trees
+from edgewise.frontend.core.host import host_array
+from edgewise.frontend.core.operands import PYTHON_DTYPES
+from edgewise.frontend.core.origins import library_of
+from edgewise.ir import dtypes
+from edgewise.ir.errors import ShapeError, TraceError
+
+
+class _Running(threading.local):
+    is_nested = False
+    """Whether a caller converts the results, as if this call were part of its trace."""
+    needs_arrays = False
+    """Whether the code updates with `x.at[...]`, which NumPy's arrays lack."""
+
+
+_running = _Running()
+
+
+def _is_array(x: Any) -> bool:
+    return isinstance(x, DeviceArray) or is_jax_array(x)
+
+
+def _is_numpys(x: Any) -> bool:
+    return (type(x) is np.ndarray or isinstance(x, np.generic)) and x.dtype in dtypes.ALL
+
+
+def _is_data(x: Any) -> bool:
+    return _is_array(x) or _is_numpys(x) or type(x) in PYTHON_DTYPES
+
+
+def _as_numpy(x: Any) -> Any:
+    """In memory of its own."""
+    array = np.array(host_array(x))
+    return array if array.ndim or type(x) is np.ndarray else array[()]
+
+
+def _converted(convert: Callable[[Any], Any], tree: Any, keeps_numbers: bool = True) -> Any:
+    def leaf(x: Any) -> Any:
+        is_kept = not _is_data(x) or (keeps_numbers and type(x) in PYTHON_DTYPES)
+        return x if is_kept else convert(x)
+
+    return trees.map_leaves(leaf, tree)
+
+
+class _Frame:
+    """One call, and the kinds of array that go into its functions and come out of it."""
+
+    def __init__(self, functions: Sequence[Any], arguments: Any) -> None:
+        leaves = list(trees.leaves(arguments))
+        self.has_arrays = any(map(_is_array, leaves))
+        self._outer = _running.is_nested, _running.needs_arrays
+        self.needs_arrays = _running.needs_arrays or _uses_at([*functions, *leaves])
+
+    def __enter__(self) -> _Frame:
+        _running.is_nested, _running.needs_arrays = True, self.needs_arrays
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _running.is_nested, _running.needs_arrays = self._outer
+
+    def own(self, tree: Any) -> Any:
+        """A copy, into which a body may write."""
+        copy = _converted(_as_numpy, tree)
+        return _converted(asarray, copy) if self.has_arrays or self.needs_arrays else copy
+
+    def result(self, tree: Any, as_numpy: bool, device: str | None = None) -> Any:
+        is_nested, needs_arrays = self._outer
+        if is_nested:
+            return _converted(asarray if self.has_arrays or needs_arrays else _as_numpy, tree)
+        if as_numpy:
+            return _converted(_as_numpy, tree)
+        return _converted(lambda x: asarray(x, device=device, copy=True), tree, keeps_numbers=False)
+
+
+def call_jitted(
+    fn: Callable[..., Any], args: Any, kwargs: Any, is_placed: bool, device: str | None
+) -> Any:
+    """The function gets the caller's own arguments wherever it can use them."""
+    is_nested = _running.is_nested
+    frame = _Frame([fn, *args], (args, kwargs))
+    with frame, _lent((args, kwargs), frame) as (args, kwargs):
+        result = fn(*args, **kwargs)
+    if is_nested:
+        return result
+    return frame.result(result, not (frame.has_arrays or is_placed), device)
+
+
+@contextlib.contextmanager
+def _lent(arguments: Any, frame: _Frame) -> Iterator[Any]:
+    """With Arrays for JAX's, and for NumPy's if need be. What is written into those goes back."""
+    lent: dict[int, tuple[Any, Any, Any]] = {}
+
+    def is_replaced(x: Any) -> bool:
+        return is_jax_array(x) or (frame.needs_arrays and _is_numpys(x))
+
+    def replaced(x: Any) -> Any:
+        if is_replaced(x) and id(x) not in lent:
+            array: Any = asarray(x)
+            lent[id(x)] = x, array, array._buffer
+        return lent[id(x)][1] if id(x) in lent else x
+
+    def within(x: Any) -> Any:
+        return trees.map_leaves(replaced, x) if any(map(is_replaced, trees.leaves(x))) else x
+
+    args, kwargs = arguments
+    yield list(map(within, args)), {name: within(x) for name, x in kwargs.items()}
+    for x, array, before in lent.values():
+        if type(x) is np.ndarray and array._buffer is not before:
+            x[...] = array
+
+
+def _uses_at(roots: Sequence[Any]) -> bool:
+    """Looks into the user's functions that these can reach by name."""
+    found: dict[int, Any] = {}
+    names = {"__call__", "__wrapped__"}
+    while roots := [x for x in roots if id(x) not in found and not _is_data(x)]:
+        found |= {id(x): x for x in roots}
+        reached = [y for x in roots if type(x) is MethodType for y in (x.__func__, x.__self__)]
+        reached += (x.func for x in roots if type(x) is functools.partial)
+        for fn in (x for x in roots if type(x) is FunctionType and not library_of(x)):
+            for code in _with_inner(fn.__code__):
+                if _reads_at(code):
+                    return True
+                names.update(lookups(code).attributes)
+                reached += map(fn.__globals__.get, lookups(code).globals)
+            for cell in fn.__closure__ or ():
+                with contextlib.suppress(ValueError):  # It is empty.
+                    reached.append(cell.cell_contents)
+        spaces = (getattr(y, "__dict__", {}) for x in found.values() for y in (x, *type(x).__mro__))
+        roots = [*reached, *(space[name] for space in spaces for name in names if name in space)]
+    return False
+
+
+def _with_inner(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for inner in lookups(code).inner:
+        yield from _with_inner(inner)
+
+
+def _reads_at(code: CodeType) -> bool:
+    """Not so `np.add.at(...)`, which calls a method."""
+    steps = dis.get_instructions(code) if "at" in code.co_names else ()
+    return any(x.opname == "LOAD_ATTR" and x.argrepr == "at" for x in steps)
+
+
+def _truth(x: Any, name: str) -> bool:
+    if (array := host_array(x)).size != 1:
+        message = f"{name} needs one truth value, but has {array.size}"
+        raise ShapeError(message, "reduce it with any or all, or use where")
+    return bool(array.item())
+
+
+def _stacked(trees_: Sequence[Any], what: str) -> Any:
+    """A Python number takes the type and the shape of the others, as in a trace."""
+
+    def stack(items: Sequence[Any]) -> np.ndarray:
+        arrays = [x if type(x) in PYTHON_DTYPES else host_array(x) for x in items]
+        kinds = {type(x): x for x in arrays if type(x) in PYTHON_DTYPES}
+        types = {(x.shape, x.dtype) for x in arrays if type(x) is np.ndarray}
+        if len(types) > 1:
+            raise ShapeError(f"{what} has several shapes or types", "give all one shape and type")
+        shape = next((shape for shape, _ in types), ())
+        dtype = np.result_type(*(dtype for _, dtype in types), *kinds.values())
+        return np.stack([np.broadcast_to(np.asarray(x, dtype), shape) for x in arrays])
+
+    _, structure = trees.flatten(trees_[0], is_static=lambda x: x is None or isinstance(x, str))
+    columns = zip(*(trees.leaves_like(structure, x, what) for x in trees_), strict=True)
+    return trees.unflatten(structure, map(stack, columns))
+
+
+def _cond(pred: Any, if_true: Any, if_false: Any, *operands: Any) -> Any:
+    with _Frame([if_true, if_false], (pred, operands)) as frame:
+        chosen = if_true if _truth(pred, "cond") else if_false
+        result = chosen(*(frame.own(operands) if frame.needs_arrays else operands))
+    return frame.result(result, as_numpy=False)
+
+
+def _while_loop(cond: Any, body: Any, init: Any, *, max_iterations: Any = None) -> Any:
+    if max_iterations is not None and max_iterations <= 0:
+        return NotImplemented
+    with _Frame([cond, body], init) as frame:
+        carry = frame.own(init)
+        for _ in itertools.count() if max_iterations is None else range(max_iterations):
+            if not _truth(cond(carry), "while_loop"):
+                break
+            carry = frame.own(body(carry))
+    return frame.result(carry, as_numpy=False)
+
+
+def _scan(fn: Any, init: Any, xs: Any = None, *, length: Any = None, reverse: Any = False) -> Any:
+    leaves, structure = trees.flatten(xs)
+    arrays = list(map(host_array, leaves))
+    counts = {len(x) if x.ndim else 0 for x in arrays} | ({length} - {None})
+    if len(counts) != 1 or (count := counts.pop()) <= 0:
+        return NotImplemented
+    with _Frame([fn], (init, xs)) as frame:
+        carry, ys, order = init, [], -1 if reverse else 1
+        for i in range(count)[::order]:
+            result = fn(*frame.own((carry, trees.unflatten(structure, (x[i] for x in arrays)))))
+            if not isinstance(result, tuple | list) or len(result) != 2:
+                hint = "return carry, y; y may be None"
+                raise TraceError("scan's function must return a pair", hint)
+            carry = result[0]
+            ys.append(_converted(_as_numpy, result[1]))
+    return frame.result((carry, _stacked(ys[::order], "scan's y")), as_numpy=False)
+
+
+STEPPED: dict[Any, Callable[..., Any]] = {
+    control.cond: _cond,
+    control.scan: _scan,
+    control.while_loop: _while_loop,
+}
+"""Each gives NotImplemented where it has no step to take: only a trace can tell the result."""
+
+
+def vmap(
+    fn: Callable[..., Any],
+    arguments: Any,
+    in_axes: Callable[[trees.Structure], Sequence[Any]],
+    out_axes: Callable[[trees.Structure], Sequence[Any]],
+) -> Any:
+    """As those. The axes are given for each leaf of `(args, kwargs)`, and of the result."""
+    leaves, structure = trees.flatten(arguments)
+    axes = in_axes(structure)
+    try:
+        mapped = {
+            i: np.moveaxis(host_array(leaves[i]), axis, 0)
+            for i, axis in enumerate(axes)
+            if axis is not None
+        }
+    except (TypeError, np.exceptions.AxisError):
+        return NotImplemented
+    if len(counts := set(map(len, mapped.values()))) != 1 or not (count := counts.pop()):
+        return NotImplemented
+    with _Frame([fn], arguments) as frame:
+        shared, results = [frame.own(x) for x in leaves], []
+        for position in range(count):
+            rows = {i: frame.own(x[position]) for i, x in mapped.items()}
+            args, kwargs = trees.unflatten(structure, map(rows.get, itertools.count(), shared))
+            results.append(_converted(_as_numpy, fn(*args, **kwargs)))
+    stacks, returned = trees.flatten(_stacked(results, "vmap's result"))
+    placed = (
+        x[0] if axis is None else np.moveaxis(x, 0, axis)
+        for x, axis in zip(stacks, out_axes(returned), strict=True)
+    )
+    return frame.result(trees.unflatten(returned, placed), not frame.has_arrays)
