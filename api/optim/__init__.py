@@ -1,6 +1,14 @@
 """Optimizers and learning-rate schedules."""
 
-from edgewise.driver.states import AdamaxState, AdamState, SGDState
+from edgewise.driver.states import (
+    AdamaxState,
+    AdamState,
+    ExtendedAdamaxState,
+    ExtendedAdamState,
+    ExtendedSGDState,
+    SGDState,
+)
+from edgewise.optim._loss_scale import DynamicScale
 from edgewise.optim._rules import SGD, Adam, Adamax
 from edgewise.optim._schedules import (
     CosineDecay,
@@ -10,7 +18,8 @@ from edgewise.optim._schedules import (
 )
 
 __all__ = [
-    "SGD", "Adam", "AdamState", "Adamax", "AdamaxState", "CosineDecay", "ExponentialDecay",
+    "SGD", "Adam", "AdamState", "Adamax", "AdamaxState", "CosineDecay", "DynamicScale",
+    "ExponentialDecay", "ExtendedAdamState", "ExtendedAdamaxState", "ExtendedSGDState",
     "InverseTimeDecay", "PiecewiseConstant", "SGDState",
 ]  # fmt: skip
 

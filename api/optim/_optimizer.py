@@ -1,48 +1,32 @@
-"""What all optimizers offer: `init`, `update`, `minimize` and their config."""
+"""What all optimizers offer: `init`, `update` and `minimize`."""
 
 from __future__ import annotations
 
 import functools
-import inspect
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Self
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 from edgewise.driver.eager import call_traced
 from edgewise.driver.gradients import Linearization
+from edgewise.driver.states import EXTENDED, EXTRAS
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.array import Array
 from edgewise.frontend.core.dispatch import on_behalf_of, traceable
 from edgewise.frontend.core.host import host_array
 from edgewise.frontend.core.operands import holds_arrays
-from edgewise.frontend.core.tracer import Tracer
-from edgewise.frontend.core.user_code import call_user, tracers_in
+from edgewise.frontend.core.user_code import call_user
 from edgewise.frontend.numpy.training.sparse_rows import IndexedSlices
-from edgewise.ir import dtypes, ops
-from edgewise.ir.errors import GradientError, TraceError
-from edgewise.ir.types import TensorType
-from edgewise.optim._remainders import nested_remainders, zero_remainder
-from edgewise.optim._schedules import BUILT_IN, Schedule, schedule_from_json
-from edgewise.optim._settings import (
-    FRACTION,
-    NOT_NEGATIVE,
-    POSITIVE,
-    as_argument,
-    check_scalar,
-    from_json,
-    is_off,
-    to_json,
-)
-from edgewise.optim._step import parameters, per_parameter, take_step
-
-_CLIPS = ("clipvalue", "clipnorm", "global_clipnorm")
-_RANGES = {
-    **dict.fromkeys(["learning_rate", "epsilon", "weight_decay"], NOT_NEGATIVE),
-    **dict.fromkeys(["beta_1", "beta_2", "momentum"], FRACTION),
-    **dict.fromkeys(_CLIPS, POSITIVE),
-}
+from edgewise.ir.builder import current
+from edgewise.ir.calls import Call
+from edgewise.ir.errors import TraceError
+from edgewise.optim._groups import Freezer, by_label
+from edgewise.optim._loss_scale import check_fits, current_scale, scale_numbers, seed_for
+from edgewise.optim._options import Options
+from edgewise.optim._settings import as_argument, is_off
+from edgewise.optim._step import COUNTERS, GROUPED, first_state, per_parameter, take_step
 
 
-class Optimizer:
+class Optimizer(Options):
     """Holds only settings, as attributes that may be changed. `init` makes the state."""
 
     _state: ClassVar[Any]
@@ -51,55 +35,42 @@ class Optimizer:
     _options: ClassVar[tuple[str, ...]] = ()
     """The settings that change the program, and not only a number in it."""
 
-    learning_rate: Any
-    constraint: Any
-
-    @classmethod
-    @functools.cache
-    def _setting_names(cls) -> tuple[str, ...]:
-        return tuple(inspect.signature(cls).parameters)
-
-    def _configure(self, settings: Mapping[str, Any]) -> None:
-        for name in self._setting_names():
-            setattr(self, name, settings[name])
-
-    def __setattr__(self, name: str, given: Any) -> None:
-        owner = type(self).__name__
-        settings = self._setting_names()
-        if name not in settings and type(self).__module__.startswith("edgewise."):
-            raise TraceError(f"{owner} has no setting {name}", f"it has {', '.join(settings)}")
-        is_schedule = name == "learning_rate" and callable(given)
-        if name in _RANGES and not is_schedule and not (name in _CLIPS and given is None):
-            check_scalar(owner, name, given, _RANGES[name])
-        after = {**vars(self), name: given}
-        if after.get("clipnorm") is not None and after.get("global_clipnorm") is not None:
-            raise GradientError(f"{owner} has both clipnorm and global_clipnorm", "set only one")
-        if name == "constraint" and not all(
-            map(callable, trees.flatten(given, is_static=lambda x: x is None)[0])
-        ):
-            raise TraceError(
-                f"{owner} cannot have the constraint {given!r}",
-                "pass a function, or functions and None nested as the parameters are",
-            )
-        super().__setattr__(name, given)
-
-    def __repr__(self) -> str:
-        settings = (f"{name}={x!r}" for name, x in vars(self).items() if x is not None)
-        return f"{type(self).__name__}({', '.join(settings)})"
-
     def init(self, params: Any) -> Any:
         """The state before the first step. It is float32 for half-precision parameters."""
-        return _init(self._state, self._moments(), trees.map_leaves(_as_data, params))
+        freezer = Freezer(params, self.frozen)
+        for name in (*GROUPED, "constraint"):
+            by_label(getattr(self, name), freezer.structure, name, self._checked)
+        scale = scale_numbers(self.loss_scale).get("loss_scale")
+        scale = None if scale is None else as_argument(scale)
+        return _init(*self._layout(), scale, trees.map_leaves(_as_data, freezer.trained))
 
     def _moments(self) -> tuple[str, ...]:
         return self._state._fields[1:-1]
 
+    def _layout(self, state: Any = None) -> tuple[Any, tuple[str, ...]]:
+        """The class of the state, and the fields besides the remainder that the settings use."""
+        scaling, extras = scale_numbers(self.loss_scale), []
+        # Gradients that were accumulated are not dropped when the setting goes back to 1.
+        if not is_off(self.accumulate, 1) or getattr(state, "accumulated", None) is not None:
+            extras += ["accumulated", "pending"]
+        if self.skip_non_finite or scaling:
+            extras.append("skipped")
+        if scaling:
+            extras.append("loss_scale")
+        if "growth_interval" in scaling:
+            extras.append("finite_steps")
+        return EXTENDED[self._state] if extras else self._state, ("step", *self._moments(), *extras)
+
     def update(self, params: Any, grads: Any, state: Any) -> tuple[Any, Any]:
         """The parameters and the state after one step. The arguments stay as they are.
 
-        `grads` is nested as `params` is. Each gradient is an array, `IndexedSlices` or None.
+        `grads` is nested as `params` is. Each gradient is an array, `IndexedSlices` or None. They
+        are the true gradients: if you scale the loss by `state.loss_scale`, divide them by it.
         """
-        return self._apply(self._numbers(state), params, grads, state)
+        freezer, state = Freezer(params, self.frozen), self._fitted(state)
+        numbers = self._numbers(freezer.structure, state.step, self._layout(state)[1])
+        trained, state = self._apply(numbers, freezer.trained, grads, state)
+        return freezer.merged(trained), state
 
     def minimize(
         self,
@@ -118,46 +89,63 @@ class Optimizer:
         """
 
         def minimize(numbers: Any, params: Any, state: Any, *args: Any) -> tuple[Any, Any, Any]:
+            traced = Freezer(params, self.frozen)
             with on_behalf_of("minimize"):
                 linear = Linearization(
-                    lambda params: call_user(loss_fn, params, *args),
-                    [params],
+                    lambda trained: call_user(loss_fn, traced.merged(trained), *args),
+                    [traced.trained],
                     ["params"],
                     has_aux=has_aux,
                     sparse=sparse,
                 )
-                (grads,) = linear.of_scalar(strict=strict, zeros=False)
-            loss = (linear.output, linear.aux) if has_aux else linear.output
-            return *self._apply(numbers, params, grads, state), loss
+            is_scaled = self.loss_scale is not None
+            # Scaled gradients may overflow. They share a call with the update that skips them,
+            # and check_numerics does not look inside a call.
+            with current().calling(Call("minimize") if is_scaled else None):
+                with on_behalf_of("minimize"):
+                    seed = None
+                    if is_scaled:
+                        check_fits(self.loss_scale, linear.output)
+                        seed = seed_for(linear.output, current_scale(numbers, state))
+                        numbers = {**numbers, "seed": seed}
+                    (grads,) = linear.of_scalar(strict=strict, zeros=False, scale=seed)
+                new = self._apply(numbers, traced.trained, grads, state)
+            return *new, (linear.output, linear.aux) if has_aux else linear.output
 
-        return call_traced(minimize, (self._numbers(state), params, state, *args))
+        freezer, state = Freezer(params, self.frozen), self._fitted(state)
+        numbers = self._numbers(freezer.structure, state.step, self._layout(state)[1])
+        trained, state, loss = call_traced(minimize, (numbers, params, state, *args))
+        return freezer.merged(trained), state, loss
 
-    def _numbers(self, state: Any) -> dict[str, Any]:
-        """The hyperparameters for the step after `state`, as data."""
-        fields = getattr(state, "_fields", None)
-        if fields != self._state._fields or any(getattr(state, x) is None for x in self._moments()):
+    def _fitted(self, state: Any) -> Any:
+        """`state` in the class that the settings call for, which may have changed since `init`."""
+        owner, plain = type(self).__name__, self._state._fields
+        is_ours = getattr(state, "_fields", None) in (plain, (*plain, *EXTRAS))
+        if not is_ours or any(getattr(state, x) is None for x in ("step", *self._moments())):
             raise TraceError(
-                f"{type(self).__name__} cannot use this {type(state).__name__} as its state",
+                f"{owner} cannot use this {type(state).__name__} as its state",
                 "pass what its init or its last step returned",
             )
-        numbers = {name: x for name, x in vars(self).items() if name in _RANGES and x is not None}
-        if is_off(numbers["weight_decay"]):
-            del numbers["weight_decay"]
-        if isinstance(schedule := self.learning_rate, Schedule):
-            numbers["learning_rate"] = schedule(state.step)
-        elif callable(schedule):
-            numbers["learning_rate"] = call_traced(lambda t: call_user(schedule, t), [state.step])
-        return {name: as_argument(x) for name, x in numbers.items()}
+        kind, fields = self._layout(state)
+        kept = {x: item for x, item in state._asdict().items() if x in plain or x in fields}
+        if kept.get("accumulated") is None:
+            kept.pop("pending", None)
+        kept.update((x, _as_data(kept[x])) for x in (*COUNTERS, "loss_scale") if x in kept)
+        return kind(**kept)
 
-    def _apply(self, numbers: Any, params: Any, grads: Any, state: Any) -> tuple[Any, Any]:
-        leaves, structure = trees.flatten(params)
-        params = trees.unflatten(structure, map(_as_data, leaves))
+    def _apply(self, numbers: Any, trained: Any, grads: Any, state: Any) -> tuple[Any, Any]:
+        leaves, structure = trees.flatten(trained)
+        trained = trees.unflatten(structure, map(_as_data, leaves))
         grads = list(map(_as_data, per_parameter(structure, grads, "grads")))
         options = {name: getattr(self, name) for name in self._options}
+
+        def constraints() -> Any:
+            return by_label(self.constraint, structure, "constraint", self._checked)
+
         # A function among the arguments makes each call trace again, as its closure may change.
-        constraint = None if self.constraint is None else lambda: self.constraint
-        state = self._state(_as_data(state.step), *state[1:])
-        return _update(type(self), options, numbers, constraint, params, grads, state)
+        constraint = None if self.constraint is None else constraints
+        fields = self._layout(state)[1]
+        return _update(type(self), options, fields, numbers, constraint, trained, grads, state)
 
     def to_optax(self) -> Any:
         """An optax `GradientTransformation` with the settings as they are now.
@@ -167,24 +155,6 @@ class Optimizer:
         from edgewise.optim._optax import to_optax
 
         return to_optax(self)
-
-    def get_config(self) -> dict[str, Any]:
-        """The settings, as values that JSON can hold. A function of your own is an error."""
-        owner = type(self).__name__
-
-        def written(name: str, setting: Any) -> Any:
-            if type(setting) in BUILT_IN.values():
-                return {"schedule": type(setting).__name__, **setting.get_config()}
-            return to_json(owner, name, setting)
-
-        names = self._setting_names()
-        return {name: written(name, getattr(self, name)) for name in names}
-
-    @classmethod
-    def from_config(cls, config: Mapping[str, Any]) -> Self:
-        if isinstance(config, Mapping) and isinstance(rate := config.get("learning_rate"), dict):
-            config = {**config, "learning_rate": schedule_from_json(rate)}
-        return from_json(cls, config)
 
 
 def _as_data(leaf: Any) -> Any:
@@ -198,19 +168,15 @@ def _as_data(leaf: Any) -> Any:
 
 
 @traceable
-def _init(state: Any, moments: tuple[str, ...], params: Any) -> Any:
-    variables, structure, _ = parameters(params)
-    zeros = [ops.splat(0, x.type.with_dtype(dtypes.widened(x.dtype))) for x in variables]
-    step = Tracer(ops.splat(0, TensorType((), dtypes.i64)))
-    kept = {name: tracers_in(structure, zeros) for name in moments}
-    remainder = nested_remainders(structure, list(map(zero_remainder, variables)))
-    return state(step, **kept, remainder=remainder)
+def _init(kind: Any, fields: tuple[str, ...], loss_scale: Any, params: Any) -> Any:
+    return first_state(kind, fields, loss_scale, params)
 
 
 @traceable
 def _update(
     kind: type[Optimizer],
     options: Any,
+    fields: tuple[str, ...],
     numbers: Any,
     constraint: Any,
     params: Any,
@@ -218,4 +184,4 @@ def _update(
     state: Any,
 ) -> tuple[Any, Any]:
     rule = functools.partial(kind._rule, **options)
-    return take_step(rule, numbers, constraint and constraint(), params, grads, state)
+    return take_step(rule, fields, numbers, constraint and constraint(), params, grads, state)

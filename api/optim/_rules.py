@@ -9,11 +9,12 @@ from edgewise.driver.states import AdamaxState, AdamState, SGDState
 from edgewise.frontend.core.array import ArrayLike
 from edgewise.ir import ops
 from edgewise.ir.core import Value
-from edgewise.ir.ops.optimizer import divide_or_zero, working_dtype
+from edgewise.ir.ops.optimizer import adamax_formula, divide_or_zero, working_dtype
 from edgewise.ir.ops.rules import check_choice
+from edgewise.optim._gradients import scalar_like
 from edgewise.optim._optimizer import Optimizer
 from edgewise.optim._settings import is_off
-from edgewise.optim._step import Numbers, scalar_like
+from edgewise.optim._step import Gate, Numbers
 
 
 class Adamax(Optimizer):
@@ -22,6 +23,11 @@ class Adamax(Optimizer):
     `learning_rate` may be a function of the number of steps taken. A step sums repeated rows,
     applies `clipnorm` (to each gradient) or `global_clipnorm`, then `clipvalue`, decoupled
     `weight_decay`, the update, and `constraint`: a function, or one for each parameter.
+
+    `learning_rate`, `weight_decay` and `frozen` may be nested as the parameters are, or as their
+    outer containers are. `accumulate` calls make one update, from the mean of their gradients.
+    `skip_non_finite` passes over a call with a NaN or an infinity in a gradient. So does a
+    `loss_scale`, which `minimize` applies: a number, "dynamic" or a `DynamicScale`.
     """
 
     _state = AdamaxState
@@ -35,19 +41,27 @@ class Adamax(Optimizer):
         epsilon: ArrayLike = 1e-7,
         *,
         variant: str = "keras",
-        weight_decay: ArrayLike = 0,
+        weight_decay: Any = 0,
         clipvalue: ArrayLike = None,
         clipnorm: ArrayLike = None,
         global_clipnorm: ArrayLike = None,
         constraint: Any = None,
+        frozen: Any = None,
+        accumulate: ArrayLike = 1,
+        skip_non_finite: bool = False,
+        loss_scale: Any = None,
     ) -> None:
         check_choice("Adamax", "variant", variant, ["keras", "torch"])
         self._configure(locals())
 
     @staticmethod
-    def _rule(numbers: Numbers, g: Value, *arrays: Value, variant: str) -> Sequence[Value]:
+    def _rule(
+        numbers: Numbers, gate: Gate, g: Value, *arrays: Value, variant: str
+    ) -> Sequence[Value]:
         scalars = (numbers[x] for x in ("step", "learning_rate", "beta_1", "beta_2", "epsilon"))
-        return ops.adamax.many(*arrays, g, *scalars, variant=variant)
+        if gate.is_open:
+            return ops.adamax.many(*arrays, g, *scalars, variant=variant)
+        return adamax_formula(*arrays, g, *scalars, variant=variant, settled=gate)
 
 
 def _widened(*arrays: Value) -> list[Value]:
@@ -71,22 +85,26 @@ class Adam(Optimizer):
         beta_2: ArrayLike = 0.999,
         epsilon: ArrayLike = 1e-7,
         *,
-        weight_decay: ArrayLike = 0,
+        weight_decay: Any = 0,
         clipvalue: ArrayLike = None,
         clipnorm: ArrayLike = None,
         global_clipnorm: ArrayLike = None,
         constraint: Any = None,
+        frozen: Any = None,
+        accumulate: ArrayLike = 1,
+        skip_non_finite: bool = False,
+        loss_scale: Any = None,
     ) -> None:
         self._configure(locals())
 
     @staticmethod
-    def _rule(numbers: Numbers, *arrays: Value) -> Sequence[Value]:
+    def _rule(numbers: Numbers, gate: Gate, *arrays: Value) -> Sequence[Value]:
         g, var, m, v = _widened(*arrays)
         step, beta_1, beta_2 = (numbers[x] for x in ("step", "beta_1", "beta_2"))
         rate = divide_or_zero(numbers["learning_rate"], 1 - ops.pow_(beta_1, step))
         growth = divide_or_zero(ops.splat(1, step.type), ops.sqrt(1 - ops.pow_(beta_2, step)))
-        m = m + scalar_like(1 - beta_1, g) * (g - m)
-        v = v + scalar_like(1 - beta_2, g) * (g * g - v)
+        m = gate(m + scalar_like(1 - beta_1, g) * (g - m), m)
+        v = gate(v + scalar_like(1 - beta_2, g) * (g * g - v), v)
         divisor = ops.sqrt(v) * scalar_like(growth, g) + scalar_like(numbers["epsilon"], g)
         return var - scalar_like(rate, g) * divide_or_zero(m, divisor), m, v
 
@@ -109,11 +127,15 @@ class SGD(Optimizer):
         momentum: ArrayLike = 0,
         *,
         nesterov: bool = False,
-        weight_decay: ArrayLike = 0,
+        weight_decay: Any = 0,
         clipvalue: ArrayLike = None,
         clipnorm: ArrayLike = None,
         global_clipnorm: ArrayLike = None,
         constraint: Any = None,
+        frozen: Any = None,
+        accumulate: ArrayLike = 1,
+        skip_non_finite: bool = False,
+        loss_scale: Any = None,
     ) -> None:
         self._configure(locals())
 
@@ -121,10 +143,10 @@ class SGD(Optimizer):
         return () if is_off(self.momentum) else ("velocity",)
 
     @staticmethod
-    def _rule(numbers: Numbers, *arrays: Value, nesterov: bool) -> Sequence[Value]:
+    def _rule(numbers: Numbers, gate: Gate, *arrays: Value, nesterov: bool) -> Sequence[Value]:
         g, var, *kept = _widened(*arrays)
         if kept:
             momentum = scalar_like(numbers["momentum"], g)
-            kept = [momentum * kept[0] + g]
+            kept = [gate(momentum * kept[0] + g, kept[0])]
             g = g + momentum * kept[0] if nesterov else kept[0]
         return var - scalar_like(numbers["learning_rate"], g) * g, *kept

@@ -28,6 +28,7 @@ class Range(NamedTuple):
 FRACTION = Range("from 0 to 1", lambda x: 0 <= x <= 1)
 NOT_NEGATIVE = Range("finite and at least 0", lambda x: 0 <= x < math.inf)
 POSITIVE = Range("above 0", lambda x: x > 0)
+COUNT = Range("a whole number, at least 1", lambda x: x >= 1 and x.is_integer())
 
 
 def check_scalar(owner: str, name: str, given: Any, allowed: Range) -> None:
@@ -53,8 +54,9 @@ def as_argument(number: Any) -> Any:
 def to_json(owner: str, name: str, setting: Any) -> Any:
     if setting is None or type(setting) in (bool, int, float, str):
         return setting
-    if isinstance(setting, Array | np.ndarray | np.generic):
-        return float(np.asarray(setting))
+    if isinstance(setting, Array | np.ndarray | np.generic | int | float) or is_jax_array(setting):
+        number = np.asarray(setting)
+        return number.item() if number.dtype.kind in "biu" else float(number)
     if type(setting) in (list, tuple):
         return [to_json(owner, name, item) for item in setting]
     raise TraceError(
@@ -73,5 +75,5 @@ def from_json(kind: Callable[..., T], config: Any) -> T:
     return kind(**config)
 
 
-def is_off(setting: Any) -> bool:
-    return type(setting) in (int, float) and setting == 0
+def is_off(setting: Any, neutral: int = 0) -> bool:
+    return type(setting) in (int, float) and setting == neutral

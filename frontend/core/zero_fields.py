@@ -1,6 +1,7 @@
-"""A namedtuple's field in which None stands for zeros, as an optimizer's remainder does.
+"""A namedtuple's fields in which None stands for zeros, as an optimizer's remainder does.
 
-The zeros are written out where such a tree must be nested like another that has arrays there.
+The zeros are written out where such a tree must be nested like another that has arrays there. The
+other may be of a subclass that has more such fields.
 """
 
 from collections.abc import Callable
@@ -10,19 +11,23 @@ from edgewise.frontend.core import trees
 
 T = TypeVar("T", bound=type)
 
-_FIELDS: dict[type, str] = {}
+_FIELDS: dict[type, tuple[str, ...]] = {}
 
 
-def zero_if_none(field: str) -> Callable[[T], T]:
+def zero_if_none(*fields: str) -> Callable[[T], T]:
     def declare(kind: T) -> T:
-        _FIELDS[kind] = field
+        _FIELDS[kind] = fields
         return kind
 
     return declare
 
 
+def _unwritten(node: Any) -> list[str]:
+    return [field for field in _FIELDS.get(type(node), ()) if getattr(node, field) is None]
+
+
 def _is_unwritten(node: Any) -> bool:
-    return type(node) in _FIELDS and getattr(node, _FIELDS[type(node)]) is None
+    return bool(_unwritten(node))
 
 
 def has_unwritten_zeros(tree: Any) -> bool:
@@ -31,13 +36,14 @@ def has_unwritten_zeros(tree: Any) -> bool:
 
 def with_zeros(tree: Any, model: Any, zero: Callable[[Any], Any] = lambda like: 0) -> Any:
     """`tree`, with a `zero(like)` for each array that `model` has in such a field."""
+    if type(tree) in _FIELDS and type(model) in _FIELDS and isinstance(model, type(tree)):
+        tree = type(model)(*tree)
     ours, theirs = trees.one_level(tree), trees.one_level(model)
     if ours is None or theirs is None:
         return tree
     (structure, items), models = ours, theirs[1]
     items = {key: with_zeros(x, models.get(key), zero) for key, x in items.items()}
-    if _is_unwritten(tree):
-        field = _FIELDS[type(tree)]
+    for field in _unwritten(tree):
         items[field] = trees.map_leaves(zero, models.get(field))
     return trees.unflatten(structure, items.values())
 
@@ -45,5 +51,7 @@ def with_zeros(tree: Any, model: Any, zero: Callable[[Any], Any] = lambda like: 
 def with_nones(tree: Any) -> Any:
     """`tree`, with None in each such field."""
     leaves, structure = trees.flatten(tree, is_leaf=lambda node: type(node) in _FIELDS)
-    emptied = (x._replace(**{_FIELDS[type(x)]: None}) if type(x) in _FIELDS else x for x in leaves)
+    emptied = (
+        x._replace(**dict.fromkeys(_FIELDS[type(x)])) if type(x) in _FIELDS else x for x in leaves
+    )
     return trees.unflatten(structure, emptied)

@@ -1,5 +1,6 @@
 """The Adamax step (Kingma and Ba, 2015)."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -61,8 +62,10 @@ def _(*operands: np.ndarray, variant: str) -> Any:
     ]
 
 
-@adamax.expansion
-def _(*operands: Value, variant: str) -> list[Value]:
+def adamax_formula(
+    *operands: Value, variant: str, settled: Callable[[Value, Value], Value] = lambda new, old: new
+) -> list[Value]:
+    """The op in elementwise ones. `settled(new, old)` chooses each moment before var reads it."""
     wide = working_dtype(*operands[:4])
     var, m, u, g = (cast(x, wide) for x in operands[:4])
     step, learning_rate, _, beta_2, epsilon = (cast(x, wide) for x in operands[4:])
@@ -71,10 +74,13 @@ def _(*operands: Value, variant: str) -> list[Value]:
     rate = divide_or_zero(learning_rate, -expm1(step * log1p(-blend)))
     rate, blend, beta_2, epsilon = (spread(x, var.shape) for x in (rate, blend, beta_2, epsilon))
 
-    m = m + blend * (g - m)
-    u = maximum(beta_2 * u, abs_(g) + epsilon if variant == "torch" else abs_(g))
+    m = settled(m + blend * (g - m), m)
+    u = settled(maximum(beta_2 * u, abs_(g) + epsilon if variant == "torch" else abs_(g)), u)
     var = var - rate * divide_or_zero(m, u + epsilon if variant == "keras" else u)
     return [cast(new, old.dtype) for new, old in zip((var, m, u), operands, strict=False)]
+
+
+adamax.expansion(adamax_formula)
 
 
 def divide_or_zero(a: Value, b: Value) -> Value:
