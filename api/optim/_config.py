@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 from collections.abc import Mapping
 from typing import Any
 
@@ -26,12 +25,17 @@ def setting_to_json(owner: str, name: str, setting: Any) -> Any:
 def _groups_to_json(owner: str, name: str, path: str, setting: Any) -> Any:
     if type(setting) in BUILT_IN.values():
         return {"schedule": type(setting).__name__, **setting.get_config()}
-    if isinstance(setting, enum.Enum) and not isinstance(setting, int | float):
-        return str(setting)  # It is there because the parameters have it, and is never read.
-    opened = trees.one_level(setting)
-    if opened is None or name not in _NESTED or (name == "learning_rate" and callable(setting)):
+    if name not in _NESTED or (name == "learning_rate" and callable(setting)):
         return to_json(owner, path, setting)
-    items = {k: _groups_to_json(owner, name, f"{path}.{k}", x) for k, x in opened[1].items()}
+    if (opened := trees.one_level(setting)) is None:
+        # One that was mapped from the parameters has their functions too, which are never read.
+        return None if trees.is_setting(setting) else to_json(owner, path, setting)
+    structure, parts = opened
+    items = {
+        key: _groups_to_json(owner, name, f"{path}.{key}", x)
+        for key, x in parts.items()
+        if structure and not trees.holds_static(structure[1], key, x)
+    }
     if not isinstance(setting, Mapping) and list(items) == list(range(len(items))):
         return list(items.values())
     if all(type(key) is str for key in items) and _PAIRS not in items and not _is_schedule(items):

@@ -22,8 +22,10 @@ Convert = Callable[[str, Any], Any]
 def by_label(setting: Any, params: Structure, path: str, convert: Convert) -> Any:
     """The setting as dicts with the keys, fields and positions of `params`, but no static ones."""
     opened = trees.one_level(setting)
-    # A schedule may be a dataclass, and so may a model that can be called.
-    if opened is None or (callable(setting) and (params is None or params[0] is not type(setting))):
+    # A dataclass that can be called is a schedule, unless the model has its class. After `load`
+    # without `like`, that class is a new one of the same name.
+    is_model = params is not None and params[0].__name__ == type(setting).__name__
+    if opened is None or (callable(setting) and not is_model):
         return convert(path, setting)
     items, parts = opened[1], trees.branches(params) if params else {}
     if params and _match_by_position(type(setting), params[0]) and len(items) == len(parts):

@@ -4,7 +4,7 @@ import collections
 import functools
 from typing import Any
 
-from edgewise.driver.states import AdamaxState, AdamState, SGDState
+from edgewise.driver.states import EXTENDED
 from edgewise.frontend.numpy.training.sparse_rows import IndexedSlices
 
 
@@ -21,7 +21,7 @@ def namedtuple_class(name: Any, fields: Any) -> type:
 @functools.lru_cache(maxsize=256)
 def _class(name: str, fields: tuple[str, ...]) -> type:
     known: Any
-    for known in (AdamaxState, AdamState, SGDState, IndexedSlices):
+    for known in (*EXTENDED, *EXTENDED.values(), IndexedSlices):
         if known.__name__ == name and known._fields in (fields, (*fields, "remainder")):
             return known
     try:

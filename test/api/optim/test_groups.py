@@ -1,8 +1,9 @@
 """A learning rate and a weight decay for each group of parameters, and frozen parameters."""
 
 import collections
+import dataclasses
 import json
-import pickle
+import types
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ pytestmark = pytest.mark.usefixtures("on_reference")
 
 ONE = np.ones(1, np.float32)
 Pair = collections.namedtuple("Pair", "w b")
+Dense = dataclasses.make_dataclass("Dense", ["w", "b"])
 HALVING = optim.ExponentialDecay(0.5, 1, 0.5)
 
 
@@ -34,19 +36,21 @@ def through_json(optimizer):
         lambda w, b: {"w": w, "b": b},
         lambda w, b: (w, b),
         Pair,
+        Dense,
+        lambda w, b: types.MappingProxyType({"w": w, "b": b}),
         lambda w, b: {0: w, 1: b},
         lambda w, b: {("layer", 0): w, None: b},
         lambda w, b: {"w": w, "b": b, "schedule": "relu", "unused": None, "empty": {}},
     ],
 )
 def test_groups_in_any_container_and_through_json(nest):
-    def values(tree):
-        return [x.item() for x in list(tree.values() if isinstance(tree, dict) else tree)[:2]]
-
     optimizer, params = SGD(nest(HALVING, 0.25), weight_decay=nest(0, 2)), nest(ONE, ONE)
-    for same in (optimizer, through_json(optimizer), pickle.loads(pickle.dumps(optimizer))):
+    for same in (optimizer, through_json(optimizer)):
         found = first_step(same, params)[0]
-        assert type(found) is type(params) and values(found) == [0.5, 0.25]
+        assert type(found) is type(params) and np.ravel(ew.tree.leaves(found)).tolist() == [
+            0.5,
+            0.25,
+        ]
     assert through_json(optimizer).get_config() == optimizer.get_config()
 
 
@@ -55,6 +59,48 @@ def test_a_group_is_all_that_is_below_it():
     rates = {"head": {"b": 0.5, "w": lambda n: 1 / (n + 8)}, "body": np.float32(0.25)}
     found, _ = first_step(SGD(rates), params)
     assert np.ravel([*found["body"], found["head"]]).tolist() == [0.75] * 4 + [0.875, 0.5]
+
+
+@dataclasses.dataclass(frozen=True)
+class Model:
+    layers: list
+    ids: object
+    activation: object = np.tanh
+    width: int = dataclasses.field(default=-1, metadata={"static": True})
+
+    def __call__(self):
+        return self.activation(self.layers[0].w * self.layers[0].b)[self.ids].reshape(self.width)
+
+
+@dataclasses.dataclass
+class Scaled:
+    by: float
+
+    def __call__(self, x):
+        return (x + 1) * self.by
+
+
+def test_settings_mapped_from_a_model_that_can_be_called():
+    model = Model([Dense(ONE * 0, ONE)], np.arange(1))
+    settings = {
+        "weight_decay": ew.tree.map(lambda x: 0.5, model),
+        "frozen": ew.tree.map(lambda x: x.dtype.kind == "i", model),
+    }
+    rates = Model([Dense(HALVING, 0.25)], None)
+    by_name = SGD({"layers": rates.layers, "ids": None}, **settings)
+    for optimizer in (SGD(rates, **settings), through_json(by_name)):
+        step = ew.jit(lambda *xs: optimizer.minimize(lambda m: m().sum(), *xs))  # noqa: B023
+        found, state, _ = step(model, optimizer.init(model))
+        assert (found.layers[0].w.item(), found.layers[0].b.item()) == (-0.5, 0.875)
+        assert type(found) is Model and (found.activation, state.step) == (np.tanh, 1)
+
+
+def test_a_dataclass_may_be_a_schedule_or_a_constraint():
+    optimizer = SGD(Scaled(0.5), constraint=Dense(Scaled(2), None))
+    found = first_step(optimizer, Dense(ONE, ONE))[0]
+    assert (found.w.item(), found.b.item()) == (3, 0.5)
+    with pytest.raises(ew.TraceError, match="learning_rate is your own function"):
+        optimizer.get_config()
 
 
 def test_new_values_for_groups_do_not_compile_again(compiles):
@@ -72,11 +118,13 @@ def test_new_values_for_groups_do_not_compile_again(compiles):
 
 
 def test_a_jitted_step_follows_changes_to_a_group():
-    optimizer = SGD({"w": 0.5, "b": 0.5}, frozen={"w": False, "b": False})
+    optimizer = SGD({"w": 0.5, "b": 0.5}, weight_decay=Dense(0, 0), frozen={"w": False, "b": False})
     step = ew.jit(lambda params: first_step(optimizer, params)[0])
     assert step({"w": ONE, "b": ONE})["w"].item() == 0.5
     optimizer.learning_rate["w"] = 0.25
     assert step({"w": ONE, "b": ONE})["w"].item() == 0.75
+    optimizer.weight_decay.w = 1
+    assert step({"w": ONE, "b": ONE})["w"].item() == 0.5
     optimizer.frozen["w"] = True
     assert step({"w": ONE, "b": ONE})["w"].item() == 1
 

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import edgewise as ew
-from edgewise.frontend.core.trees import flatten
 from edgewise.optim import SGD, Adam, Adamax, CosineDecay
 
 SHAPE = (256, 192)
@@ -36,7 +35,7 @@ def stepped(kind, options, dtype, target, grads=None):
     )
 
     def addresses(*trees):
-        arrays = (x for x in flatten(trees)[0] if x.ndim)
+        arrays = (x for x in ew.tree.leaves(trees) if x.ndim)
         return [x._buffer.unsafe_buffer_pointer() for x in arrays]
 
     state = optimizer.init(params)

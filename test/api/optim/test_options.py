@@ -9,7 +9,6 @@ import pytest
 
 import edgewise as ew
 from edgewise import optim
-from edgewise.frontend.core.trees import flatten
 from edgewise.optim import SGD, Adam, Adamax, DynamicScale
 
 ONE = np.ones(1, np.float32)
@@ -24,7 +23,7 @@ def run(optimizer, params, *grads, state=None):
 
 
 def bits(tree):
-    return [(x.dtype, np.asarray(x).tobytes()) for x in flatten(tree)[0]]
+    return [(x.dtype, np.asarray(x).tobytes()) for x in ew.tree.leaves(tree)]
 
 
 def rows(indices, *values):
