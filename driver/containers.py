@@ -135,18 +135,22 @@ class Copies:
                 "change it only after what can fail",
             ) from error
 
-    def refuse_lost_changes(self, result: Any) -> None:
-        """Where nothing can be handed back, what is stored must be returned."""
-        if not (changed := self._changed()):
-            return
-        if objects := [self.parts[i] for i in changed if trees.is_object(self.parts[i])]:
+    def refuse_lost_fields(self, result: Any) -> None:
+        """Where nothing can be handed back, an object that has changed must be returned."""
+        if changed := list(filter(trees.is_object, map(self.parts.__getitem__, self._changed()))):
             returned = {id(x) for x, _ in trees.objects_in(trees.flatten(result)[1], result)}
-            if lost := [x for x in objects if id(x) not in returned]:
+            if lost := [x for x in changed if id(x) not in returned]:
                 raise TraceError(
                     f"the function changes a {type(lost[0]).__name__} that is an argument, "
                     "whose caller cannot see that here",
                     "return it too, or make a new one, as dataclasses.replace does",
                 )
+
+    def refuse_lost_changes(self, result: Any) -> None:
+        """The same goes for what is stored into a list or a dict."""
+        if not (changed := self._changed()):
+            return
+        self.refuse_lost_fields(result)
         known = set(map(id, [*self.parts, *trees.leaves(result)]))
         for x in trees.leaves([self.parts[i] for i in changed]):
             if isinstance(x, Tracer) and id(x) not in known and current().sees(x._held):

@@ -22,6 +22,7 @@ from edgewise.driver.signature import Call, Signature
 from edgewise.driver.stepping import STEPPED
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.array import Array, Role
+from edgewise.frontend.core.declarations import declared
 from edgewise.frontend.core.dispatch import bind
 from edgewise.frontend.core.host import host_array
 from edgewise.frontend.core.operands import holds_arrays
@@ -53,7 +54,7 @@ def call_traced(
     if context.builder is not None:
         return fn(*args, **kwargs)
     signature = signature_of(like or fn)
-    signature.fn = fn
+    signature.fn, signature.keeps_configs = fn, True
     return _trace_and_run(signature, args, kwargs, keeps_numpy=like is not None)
 
 
@@ -81,6 +82,12 @@ def _is_data(leaf: Any) -> bool:
     return isinstance(leaf, Array | np.ndarray) or (
         hasattr(leaf, "__array__") and not isinstance(leaf, np.generic | type)
     )
+
+
+def _is_function(callee: Callable[..., Any], x: Any) -> bool:
+    """A model with `__call__` is only a tree of arrays to a callee that calls nothing."""
+    is_tree = callable(x) and trees.is_container(x) and not declared(callee).calls_user
+    return callable(x) and not (is_tree or isinstance(x, type))
 
 
 def _as_numbers(name: str, leaf: Any) -> Any:
@@ -119,6 +126,8 @@ class _ArraySignature(Signature):
             if takes_many and isinstance(given, list | tuple):
                 return [self._as_data(name, item) for item in given]
             return self._as_data(name, given)
+        if trees.is_object(given) and _is_function(self.fn, given):
+            return Static(given, by_identity=True)
         if role is Role.KNOWN:
             given = trees.map_leaves(functools.partial(_as_numbers, name), given)
         leaves, structure = trees.flatten(given)
@@ -160,7 +169,7 @@ def _evaluate(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[
         device = device if isinstance(device, Hashable) else str(device)  # Refused by name.
         kwargs = {**kwargs, "device": None}
     jitted = _jitted(function, device, *map(os.environ.get, _SETTINGS))
-    if any(callable(x) and not isinstance(x, type) for x in (*args, *kwargs.values())):
+    if any(_is_function(function, x) for x in (*args, *kwargs.values())):
         return _trace_and_run(jitted._signature, args, kwargs)
     try:
         return jitted(*args, **kwargs)

@@ -22,7 +22,7 @@ from edgewise.driver.arguments import (
 from edgewise.driver.backends import Backend, choose_device, find_backend
 from edgewise.driver.compile_log import CompileLog, Reason, timing
 from edgewise.driver.compiled import EXECUTABLES_PER_FUNCTION, STALE, Compiled, runner_for
-from edgewise.driver.containers import Changed, handed_back, refuse_shared
+from edgewise.driver.containers import handed_back, refuse_shared
 from edgewise.driver.dynamic.axes import Option, read_option
 from edgewise.driver.dynamic.calls import DynamicCalls, Ready
 from edgewise.driver.dynamic.executables import MOST_BUCKETS, Owner
@@ -120,9 +120,7 @@ class Jitted(Compiled):
         if np.ndarray in map(type, leaves):
             leaves = [_passed(x) if type(x) is np.ndarray else x for x in leaves]
             result = self._signature.flat_function(structure, [])(*leaves)
-            if type(result) is not Changed:
-                return result
-            return handed_back(trees.map_leaves(lambda x: x, result), structure, args, kwargs)
+            return handed_back(result, structure, args, kwargs)
         return adapted(self._signature.fn)(*args, **kwargs)
 
     def _stepped(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -319,7 +317,7 @@ def jit(
     Each call gives what `fn` would give, with the same effects, or raises an EdgewiseError. Results
     are NumPy's, unless an argument is an Array or a JAX array, or a device or a sharding is named.
 
-    Arguments and results are arrays, nested in dicts, lists, tuples and namedtuples. Python ints
+    Arguments and results are arrays, nested in dicts, lists, tuples and dataclasses. Python ints
     and floats are traced, so a new value does not compile again. Bools, strings, enums, None,
     omitted defaults, a method's `self` and the arguments in `static_argnames` are static. What
     `fn` writes into an argument is in the caller's array once the call has succeeded.

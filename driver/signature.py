@@ -37,6 +37,8 @@ class Signature:
     """Whether it is an array function, which takes any array alike and gives Arrays."""
     may_write = False
     """Whether what it writes into its arguments goes back into the caller's arrays."""
+    keeps_configs = False
+    """Whether an object without arrays is passed as it is. That needs a trace at each call."""
     is_leaf: trees.Predicate | None = None
     """For the containers that another library takes apart."""
 
@@ -81,7 +83,14 @@ class Signature:
         if self.static:
             args = [self._marked(self.name_at(i), x) for i, x in enumerate(args)]
             kwargs = {name: self._marked(name, x) for name, x in kwargs.items()}
-        return trees.flatten((tuple(args), kwargs), is_leaf=self.is_leaf, is_static=is_static_leaf)
+        given = tuple(args), kwargs
+        leaves, structure = trees.flatten(given, is_leaf=self.is_leaf, is_static=is_static_leaf)
+        if self.keeps_configs:
+            structure, left = trees.keeping_unless(
+                structure, given, list(map(trees.is_array, leaves))
+            )
+            leaves = [leaves[i] for i in left]
+        return leaves, structure
 
     def _marked(self, name: str, value: Any) -> Any:
         if name not in self.static or type(value) is Static:

@@ -46,7 +46,8 @@ def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callabl
         leaves, structure = trees.flatten((args, kwargs))
         with on_behalf_of("vmap"):
             axes = axes_in(structure)
-            structure, opened = _shared_objects_whole(structure, (args, kwargs), axes)
+            is_mapped = [axis is not None for axis in axes]
+            structure, opened = trees.keeping_unless(structure, (args, kwargs), is_mapped)
             leaves, axes = [leaves[i] for i in opened], [axes[i] for i in opened]
             names = signature.leaf_names(structure)
             mapped = {
@@ -88,18 +89,6 @@ def _for_each_leaf(axes: Any, structure: Structure, name: str) -> list[Any]:
     if nested := list(filter(trees.is_container, found)):
         raise TraceError(f"{name} has {nested[0]!r} for an array", "give one axis, or None")
     return found
-
-
-def _shared_objects_whole(
-    structure: Structure, tree: Any, axes: list[Any]
-) -> tuple[Structure, list[int]]:
-    """An object with nothing to map is passed as it is. Also gives the leaves that are left."""
-    whole, left = {}, set(range(len(axes)))
-    for number, (x, inside) in enumerate(trees.objects_in(structure, tree)):
-        if all(axes[i] is None for i in inside):
-            whole[number] = x
-            left -= set(inside)
-    return trees.keeping(structure, whole), sorted(left)
 
 
 def _batch_first(name: str, leaf: Any, axis: Any) -> Value:

@@ -8,7 +8,7 @@ import enum
 import itertools
 import numbers
 import reprlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -284,6 +284,18 @@ def keeping(structure: Structure, whole: Mapping[int, Any]) -> Structure:
         return part[0], part[1], children
 
     return kept(structure) if whole else structure
+
+
+def keeping_unless(
+    structure: Structure, tree: Any, is_needed: Sequence[bool]
+) -> tuple[Structure, list[int]]:
+    """`keeping` the objects that have no needed leaf. Also gives the positions of those left."""
+    whole, left = {}, set(range(len(is_needed)))
+    for number, (x, inside) in enumerate(objects_in(structure, tree)):
+        if not any(is_needed[i] for i in inside):
+            whole[number] = x
+            left -= set(inside)
+    return keeping(structure, whole), sorted(left)
 
 
 def leaf_names(structure: Structure, root: str = "") -> list[str]:

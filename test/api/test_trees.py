@@ -112,6 +112,26 @@ def test_pythons_own_branches_and_loops(params):
     assert_holds(ew.jit(grow)(params, 1001), params, [8, 16], [24, 32])
 
 
+def test_an_optimizer(params):
+    optimizer = ew.optim.SGD(0.5, momentum=0.5)
+    new, state, _ = optimizer.minimize(loss, params, optimizer.init(params))
+    assert_holds(new, params, [-2, -6], [2.5, 2])
+    assert type(state.velocity) is type(params)
+    new, _ = optimizer.update(params, params, optimizer.init(params))
+    assert_holds(new, params, [0.5, 1], [1.5, 2])
+    assert_holds(ew.clip_by_global_norm(params, 100.0)[0], params, [1, 2], [3, 4])
+
+
+def test_settings_for_groups_come_in_the_same_class(params):
+    rates = ew.tree.map(lambda _, rate: rate, params, {"w": 0.5, "b": 1.0})
+    optimizer = ew.optim.SGD(rates)
+    new, _, _ = optimizer.minimize(loss, params, optimizer.init(params))
+    assert_holds(new, params, [-2, -6], [2, 0])
+    optimizer = ew.optim.SGD(0.5, frozen=ew.tree.map_with_path(lambda path, _: path == "b", params))
+    new, _, _ = optimizer.minimize(loss, params, optimizer.init(params))
+    assert_holds(new, params, [-2, -6], [3, 4])
+
+
 def test_to_jax(params):
     def total(w, b):
         _, structure = ew.tree.flatten(params)
@@ -329,6 +349,8 @@ def test_a_dataclass_that_only_configures_stays_whole():
 
     CONFIG = Config(3)
     assert ew.jit(head, static_argnames="config")(2.0, CONFIG) == 6
+    assert ew.grad(head)(2.0, CONFIG) == 3
+    assert ew.vmap(head, (0, None))(X, CONFIG).tolist() == [3, 6]
     assert ew.jit(lambda x: ew.grad(head)(x, CONFIG))(2.0) == 3
     assert ew.jit(lambda x: ew.vmap(head, (0, None))(x, CONFIG))(X).tolist() == [3, 6]
 
@@ -346,6 +368,22 @@ def test_a_dataclass_as_self():
 
     mean = Mean(1)
     assert mean.add(X).add(X) is mean and mean.total == 2
+
+
+def test_a_dataclass_that_is_called_is_a_function_to_scan_and_a_tree_to_others(traces):
+    @dataclass
+    class Counting:
+        count: int = 0
+
+        def __call__(self, carry, x):
+            self.count += 1
+            return carry, x
+
+    with pytest.raises(ew.TraceError, match="is traced just once"):
+        ew.scan(Counting(), X, X)
+    for _ in range(3):
+        ew.clip_by_global_norm(Layer(**arrays()), 1.0)
+    assert traces.count("clip_by_global_norm") <= 1
 
 
 def test_check_numerics_and_inner_calls_take_an_object_that_holds_itself():

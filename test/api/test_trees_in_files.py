@@ -97,6 +97,16 @@ def test_a_static_array_and_a_static_config_are_saved(path):
         assert (found.fixed.w.tolist(), found.fixed.b) == ([1, 2], (1, 2))
 
 
+def test_an_optimizers_state_resumes(path):
+    optimizer, params = ew.optim.Adam(0.1), Layer(W.astype(np.float16), B)
+    start = params, optimizer.init(params)
+    first = optimizer.update(params, params, start[1])
+    ew.save(path, first)
+    loaded = ew.load(path, start)
+    ends = [optimizer.update(p, params, state) for p, state in (first, loaded)]
+    assert all(ew.tree.leaves(ew.tree.map(np.array_equal, *ends)))
+
+
 def test_an_export(params, tmp_path):
     program = ew.trace(doubled, params)
     assert type(program.compile()(params)) is type(params)

@@ -102,12 +102,7 @@ class Outcome:
     """What one side, or one iteration, has left in a variable."""
 
     def __init__(self, tree: Any, where: Location | None) -> None:
-        try:
-            items, self.structure = trees.flatten(tree, is_static=lambda _: False)
-        except TraceError:  # An object that holds itself is no tree, but a variable may have it.
-            items, self.structure = trees.flatten(
-                tree, is_leaf=trees.is_object, is_static=lambda _: False
-            )
+        items, self.structure = trees.flatten(tree, is_static=lambda _: False)
         self.objects = list(trees.objects_in(self.structure, tree))
         self.tree, self.where = tree, where
         self.leaves = [Leaf(x, where) for x in items]
