@@ -1,15 +1,16 @@
 """Seeing inside a compiled function."""
 
 import contextlib
+import functools
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 import edgewise.driver  # noqa: F401  (it runs array functions outside a trace)
+from edgewise.frontend.capture.text_calls import formatted
 from edgewise.frontend.capture.watch import Watch, current_watch
-from edgewise.frontend.core import trees
 from edgewise.frontend.core.array import ArrayLike
 from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.host import host_array
@@ -17,7 +18,6 @@ from edgewise.frontend.core.observer import listening
 from edgewise.frontend.core.operands import value
 from edgewise.ir import dtypes, ops
 from edgewise.ir.context import context
-from edgewise.ir.dims import Symbolic
 from edgewise.ir.errors import CheckError, DTypeError, TraceError
 
 __all__ = ["check", "disable_jit", "print"]
@@ -32,7 +32,7 @@ def print(format: str, /, *args: Any, **kwargs: Any) -> None:
     if not isinstance(format, str):
         raise DTypeError("debug.print needs a format first", 'write debug.print("{}", x)')
     if (watch := current_watch()) is None:
-        sys.stdout.write(f"{_filled_in(format, args, kwargs)}\n")
+        sys.stdout.write(f"{_filled_in(str.format, format, args, kwargs)}\n")
         return
     text = _with_markers(watch, format, args, kwargs)
     with listening(False):
@@ -45,7 +45,7 @@ def check(ok: ArrayLike, format: str, /, *args: Any, **kwargs: Any) -> None:
         raise DTypeError("debug.check needs a format second", 'write debug.check(x > 0, "{}", x)')
     if (watch := current_watch()) is None:
         if not np.all(_as_condition(host_array(ok, "ok"))):
-            raise CheckError(_filled_in(format, args, kwargs))
+            raise CheckError(_filled_in(str.format, format, args, kwargs))
         return
     if watch.conversion.tries:
         raise TraceError(
@@ -79,22 +79,14 @@ def _as_condition(ok: Any) -> Any:
     return ok
 
 
-def _filled_in(format: str, args: Any, kwargs: Any) -> str:
+def _filled_in(fill: Callable[..., str], format: str, args: Any, kwargs: Any) -> str:
     try:
-        return format.format(*args, **kwargs)
+        return fill(format, *args, **kwargs)
     except (LookupError, ValueError) as error:
         message = f"cannot fill in {format!r:.80}: {error!r}"
         raise DTypeError(message, "give each field a value, and write {{ for a brace") from None
 
 
 def _with_markers(watch: Watch, format: str, args: Any, kwargs: Any) -> str:
-    """A named size waits for its number, as a traced value does."""
     watch.read([args, kwargs])
-    with on_behalf_of("format"):
-        if Symbolic in map(type, trees.leaves([args, kwargs])):
-            args, kwargs = trees.map_leaves(_as_number, [args, kwargs])
-    return watch.formatted(lambda: _filled_in(format, args, kwargs))
-
-
-def _as_number(x: Any) -> Any:
-    return x.as_number() if type(x) is Symbolic else x
+    return _filled_in(functools.partial(formatted, watch), format, args, kwargs)

@@ -19,7 +19,7 @@ from edgewise.frontend.core import trees
 from edgewise.frontend.core.trees import Structure
 from edgewise.ir.context import context
 from edgewise.ir.core import Function
-from edgewise.passes.transforms.transcript import Transcript
+from edgewise.passes.transforms.transcript.lines import Transcript
 from edgewise.runtime import forks
 from edgewise.runtime.cache import bounded_cache
 

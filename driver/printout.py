@@ -13,7 +13,8 @@ from edgewise.ir.errors import ERROR_KINDS, BackendError, EdgewiseError
 from edgewise.ir.fields import joined, pieces_of
 from edgewise.ir.interpreter import sizes_for
 from edgewise.passes.transforms.specialize import specialize
-from edgewise.passes.transforms.transcript import Line, Transcript, replay
+from edgewise.passes.transforms.transcript import replay
+from edgewise.passes.transforms.transcript.lines import Line, Transcript
 from edgewise.runtime.cache import bounded_cache
 
 _MOST_REPLAYS = 16

@@ -6,22 +6,18 @@ Nothing is traced, so a breakpoint is hit just when the code runs.
 from __future__ import annotations
 
 import contextlib
-import dis
-import functools
 import itertools
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
 from edgewise.driver.array import DeviceArray, asarray, is_jax_array
-from edgewise.frontend.capture.bytecode import lookups
+from edgewise.frontend.capture.at_updates import uses_at
 from edgewise.frontend.core import control, trees
 from edgewise.frontend.core.host import host_array
 from edgewise.frontend.core.operands import PYTHON_DTYPES
-from edgewise.frontend.core.origins import library_of
 from edgewise.ir import dtypes
 from edgewise.ir.errors import ShapeError, TraceError
 
@@ -69,7 +65,9 @@ class _Frame:
         leaves = list(trees.leaves(arguments))
         self.has_arrays = any(map(_is_array, leaves))
         self._outer = _running.is_nested, _running.needs_arrays
-        self.needs_arrays = _running.needs_arrays or _uses_at([*functions, *leaves])
+        self.needs_arrays = _running.needs_arrays or uses_at(
+            [x for x in (*functions, *leaves) if not _is_data(x)]
+        )
 
     def __enter__(self) -> _Frame:
         _running.is_nested, _running.needs_arrays = True, self.needs_arrays
@@ -127,40 +125,6 @@ def _lent(arguments: Any, frame: _Frame) -> Iterator[Any]:
     for x, array, before in lent.values():
         if type(x) is np.ndarray and array._buffer is not before:
             x[...] = array
-
-
-def _uses_at(roots: Sequence[Any]) -> bool:
-    """Looks into the user's functions that these can reach by name."""
-    found: dict[int, Any] = {}
-    names = {"__call__", "__wrapped__"}
-    while roots := [x for x in roots if id(x) not in found and not _is_data(x)]:
-        found |= {id(x): x for x in roots}
-        reached = [y for x in roots if type(x) is MethodType for y in (x.__func__, x.__self__)]
-        reached += (x.func for x in roots if type(x) is functools.partial)
-        for fn in (x for x in roots if type(x) is FunctionType and not library_of(x)):
-            for code in _with_inner(fn.__code__):
-                if _reads_at(code):
-                    return True
-                names.update(lookups(code).attributes)
-                reached += map(fn.__globals__.get, lookups(code).globals)
-            for cell in fn.__closure__ or ():
-                with contextlib.suppress(ValueError):  # It is empty.
-                    reached.append(cell.cell_contents)
-        spaces = (getattr(y, "__dict__", {}) for x in found.values() for y in (x, *type(x).__mro__))
-        roots = [*reached, *(space[name] for space in spaces for name in names if name in space)]
-    return False
-
-
-def _with_inner(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for inner in lookups(code).inner:
-        yield from _with_inner(inner)
-
-
-def _reads_at(code: CodeType) -> bool:
-    """Not so `np.add.at(...)`, which calls a method."""
-    steps = dis.get_instructions(code) if "at" in code.co_names else ()
-    return any(x.opname == "LOAD_ATTR" and x.argrepr == "at" for x in steps)
 
 
 def _truth(x: Any, name: str) -> bool:

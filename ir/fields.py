@@ -19,19 +19,19 @@ class Field(NamedTuple):
     and `{0?1}` as an integer if the second holds."""
 
     position: int
-    sizes: tuple[int, ...] = ()
+    sizes: tuple[int, ...] | None = None
     integer_if: int | None = None
     conversion: str | None = None
     spec: str = ""
 
     def __str__(self) -> str:
-        sizes = f"[{','.join(map(str, self.sizes))}]" if self.sizes else ""
+        sizes = "" if self.sizes is None else f"[{','.join(map(str, self.sizes))}]"
         conversion, spec = self.conversion and f"!{self.conversion}", self.spec and f":{self.spec}"
         flag = "" if self.integer_if is None else f"?{self.integer_if}"
         return f"{{{self.position}{sizes}{flag}{conversion or ''}{spec}}}"
 
     def shown(self, values: Sequence[Any]) -> str:
-        box = tuple(slice(int(values[i])) for i in self.sizes)
+        box: Any = () if self.sizes is None else (*(slice(int(values[i])) for i in self.sizes), ...)
         x: Any = np.asarray(values[self.position])[box]
         if self.integer_if is not None and values[self.integer_if] and np.isfinite(x):
             x = int(x)
@@ -47,11 +47,11 @@ def pieces_of(format: str) -> list[str | Field]:
         pieces.append(text)
         if name is None:
             continue
-        if not (found := re.fullmatch(r"(\d+)(?:\[(\d+(?:,\d+)*)\]|\?(\d+))?", name)):
+        if not (found := re.fullmatch(r"(\d+)(?:\[((?:\d+,)*\d*)\]|\?(\d+))?", name)):
             raise ValueError(f"{name!r} is not the number of a value")
         if re.search(r"\d{5}", spec or ""):
             raise ValueError("a field is too wide")
-        sizes = tuple(map(int, found[2].split(","))) if found[2] else ()
+        sizes = None if found[2] is None else tuple(map(int, re.findall(r"\d+", found[2])))
         flag = int(found[3]) if found[3] else None
         pieces.append(Field(int(found[1]), sizes, flag, conversion, spec or ""))
     return pieces

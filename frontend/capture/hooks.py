@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.frontend.capture import type_tests
+from edgewise.frontend.capture import text_calls, type_tests
 from edgewise.frontend.capture.facts import ATOMS, NUMBERS
 from edgewise.frontend.capture.flow import lists
 from edgewise.frontend.capture.flow.branches import negated
@@ -236,6 +236,11 @@ class Hooks(FlowHooks):
             watch.printer.refuse_markers(has_format and x)
             watch.read(x)
         return x.as_number() if watch and type(x) is Symbolic else x
+
+    @staticmethod
+    def converted(x: Any, conversion: str) -> str:
+        """For a field such as `{x!s:>8}`."""
+        return text_calls.converted(current_watch(), x, conversion)
 
     @staticmethod
     def used(x: Any) -> Any:

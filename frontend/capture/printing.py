@@ -45,6 +45,15 @@ def refuse_text(x: Tracer, location: Location | None = None) -> TraceError:
     return error
 
 
+class _Paddable(str):
+    """Text with markers, on which a format acts only when the values are there."""
+
+    pad: Callable[[str], str]
+
+    def __format__(self, spec: str) -> str:
+        return self.pad(spec) if spec else str(self)
+
+
 class Printer:
     def __init__(self, done: Mapping[str, int]) -> None:
         """An earlier attempt at this trace has written the first `done` pieces of each kind."""
@@ -66,9 +75,24 @@ class Printer:
             x._meaning.refuse("to print it")
         if x._weak:  # It leaves as one of NumPy's scalars.
             field = re.sub(r"(!|%[-0-9.]*)r$", r"\1s", field)
+        elif field == "!r" and isinstance(x, InMemory) and not (x.ndim or x._is_scalar):
+            field = "[]!r"  # An array without axes.
         is_integer = x._is_integer if isinstance(x, InMemory) else None
         self._fields.append(_Field(Tracer(x._value), field, user_location(), is_integer))
         return f"<traced {x._type} #{len(self._fields) - 1}>"
+
+    def paddable(self, text: str) -> str:
+        def pad(spec: str) -> str:
+            field = self._fields[number := int(_MARKER.findall(text)[0])]
+            if not (_MARKER.fullmatch(text) and field.format.endswith(("!s", "!r"))):
+                raise refuse_text(field.x)
+            self._fields[number] = field._replace(format=f"{field.format}:{spec}")
+            return text
+
+        if not has_marker(text):
+            return text
+        (result := _Paddable(text)).pad = pad
+        return result
 
     def refuse_markers(self, text: Any) -> None:
         if has_marker(text):

@@ -3,6 +3,7 @@
 import functools
 import io
 import logging
+import re
 import sys
 import warnings
 from types import BuiltinFunctionType, FunctionType, MethodType
@@ -12,8 +13,10 @@ from edgewise.frontend.capture.numpy_calls import is_traced
 from edgewise.frontend.capture.printing import has_marker, refuse_text
 from edgewise.frontend.capture.watch import Watch
 from edgewise.frontend.core import trees
+from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.observer import listening
 from edgewise.frontend.core.tracer import Tracer
+from edgewise.ir.dims import Symbolic
 
 _FUNCTIONS = (BuiltinFunctionType, FunctionType, MethodType)
 CALLS_FOR_USER = True
@@ -21,10 +24,12 @@ _LEVELS = {name.lower(): level for name, level in logging.getLevelNamesMapping()
 
 
 def stand_in(watch: Watch, fn: Any, owner: Any, args: Any, kwargs: Any) -> Any:
-    """What to call in place of `fn`, if that prints or logs."""
+    """What to call in place of `fn`, if that prints, logs or pads the text of a traced value."""
     name = getattr(fn, "__name__", "") if type(fn) in _FUNCTIONS else ""
     if fn is print or (name == "write" and watch.printer.takes(owner)):
         return functools.partial(_print if fn is print else _write, watch, owner)
+    if name == "format" and type(owner) is str and re.search("![sra]:", owner):
+        return functools.partial(formatted, watch, owner)
     if fn is warnings.warn:
         watch.did("warns", can_repeat=True)
         watch.printer.refuse_markers(args[0] if args else None)
@@ -41,10 +46,67 @@ def stand_in(watch: Watch, fn: Any, owner: Any, args: Any, kwargs: Any) -> Any:
     return functools.partial(_log, watch, logger, *([] if name == "log" else [_LEVELS[name]]))
 
 
+def _with_traced_sizes(tree: Any) -> Any:
+    """A named size waits for its number, as a traced value does."""
+    with on_behalf_of("format"):
+        if Symbolic not in map(type, trees.leaves(tree)):
+            return tree
+        return trees.map_leaves(lambda x: x.as_number() if type(x) is Symbolic else x, tree)
+
+
+def converted(watch: Watch | None, x: Any, conversion: str) -> str:
+    """The text of `!s` or `!r` where a format may follow, which must not pad a marker."""
+    convert = {"s": str, "r": repr, "a": ascii}[conversion]
+    if watch is None:
+        return convert(x)
+    return watch.printer.paddable(
+        watch.formatted(functools.partial(convert, _with_traced_sizes(x)))
+    )
+
+
+class _Argument:
+    """Stands in for one of `str.format`'s, and for each part of it that a field names."""
+
+    def __init__(self, watch: Watch, x: Any) -> None:
+        self.held = watch, x
+
+    def __getattribute__(self, name: str) -> Any:
+        watch, x = _held(self)
+        return _Argument(watch, getattr(x, name))
+
+    def __getitem__(self, key: Any) -> "_Argument":
+        watch, x = _held(self)
+        return _Argument(watch, x[key])
+
+    def __format__(self, spec: str) -> str:
+        watch, x = _held(self)
+        watch.printer.refuse_markers(spec and x)
+        return format(_with_traced_sizes(x), spec)
+
+    def __str__(self) -> str:
+        return converted(*_held(self), "s")
+
+    def __repr__(self) -> str:
+        return converted(*_held(self), "r")
+
+
+def _held(argument: _Argument) -> tuple[Watch, Any]:
+    return object.__getattribute__(argument, "held")  # type: ignore[no-any-return]
+
+
+def formatted(watch: Watch, template: str, /, *args: Any, **kwargs: Any) -> str:
+    """`str.format`, for text that may hold traced values."""
+    given = [_Argument(watch, x) for x in args]
+    named = {name: _Argument(watch, x) for name, x in kwargs.items()}
+    return watch.formatted(functools.partial(template.format, *given, **named))
+
+
 def _print(
     watch: Watch, _: Any, /, *args: Any, file: Any = None, flush: bool = False, **options: Any
 ) -> None:
     stream = sys.stdout if file is None else file
+    if watch.is_traced_once or watch.printer.is_waiting:
+        args = _with_traced_sizes(args)
     text = watch.formatted(functools.partial(_as_printed, *args, **options))
     if watch.printer.takes(stream):
         watch.prints(stream, text, flush)

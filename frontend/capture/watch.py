@@ -238,14 +238,17 @@ class Watch(Observer):
         for scope in reversed(self.scopes):
             scope.add_effect(effect)
 
+    @property
+    def is_traced_once(self) -> bool:
+        """Whether the code that is running stands for any number of runs."""
+        return any(x.is_traced_once for x in self.scopes[self.scopes.index(self.outside) + 1 :])
+
     def prints(self, stream: Any, text: str, flush: bool) -> None:
         """To a standard stream. An op repeats that faithfully, so no loop or branch minds it."""
-        outer, inner = ops.split(self.scopes, self.scopes.index(self.outside) + 1)
-        for scope in outer:
+        for scope in self.scopes[: self.scopes.index(self.outside) + 1]:
             scope.add_effect(Effect("prints", line_in_users_code(), can_repeat=True))
         with listening(False):
-            is_traced_once = any(scope.is_traced_once for scope in inner)
-            self.printer.write(stream, text, flush=flush, is_traced_once=is_traced_once)
+            self.printer.write(stream, text, flush=flush, is_traced_once=self.is_traced_once)
 
     def cast_doubt(self, what: str) -> None:
         for scope in self.scopes:

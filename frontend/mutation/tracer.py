@@ -137,7 +137,15 @@ class MutableTracer(InMemory):
     def __neg__(self) -> Any:
         return self._checked("neg", Array.__neg__(self))
 
+    def __abs__(self) -> Any:
+        result = Array.__abs__(self)
+        if self._is_integer:
+            result._is_integer = self._is_integer
+        return result
+
     def _checked(self, name: str, result: Any) -> Any:
+        if self._is_integer:
+            result._is_integer = self._is_integer
         if self._is_pythons and not in_library():
             with on_behalf_of(name):
                 python_arithmetic.check_unwrapped(name, [self], result)

@@ -113,6 +113,9 @@ class WithHooks(ast.NodeTransformer):
     def visit_FormattedValue(self, node: ast.FormattedValue) -> Any:
         self.generic_visit(node)
         node.value = hook("shown", node.value, node.format_spec is not None)
+        if node.format_spec is not None and node.conversion != -1:
+            node.value = hook("converted", node.value, chr(node.conversion))
+            node.conversion = -1
         return node
 
     def visit_Match(self, node: ast.Match) -> Any:

@@ -23,7 +23,7 @@ def described(x):
     return x.sum()
 
 
-@pytest.mark.share(3)
+@pytest.mark.share(1)
 def test_the_message_has_the_values_and_the_line(on_target):
     assert np.isclose(on_target(logs)(abs(X)), np.log(abs(X)).sum())
     with pytest.raises(ew.CheckError) as caught:
@@ -32,6 +32,7 @@ def test_the_message_has_the_values_and_the_line(on_target):
     assert caught.value.location.line == inspect.getsourcelines(logs)[1] + 2
 
 
+@pytest.mark.share(3)
 @pytest.mark.parametrize(
     "how",
     [

@@ -60,6 +60,7 @@ CALLS = {
 }
 
 
+@pytest.mark.share(12)
 @pytest.mark.parametrize("kind", [np.array, ew.asarray])
 @pytest.mark.parametrize("name", CALLS)
 def test_results_keep_their_kinds_and_values(name, kind, on_reference):

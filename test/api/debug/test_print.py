@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import edgewise as ew
-from edgewise.passes.transforms import transcript
+from edgewise.passes.transforms.transcript import room
 
 X = np.float32([1.5, -2, 3, 0.25])
 
@@ -19,7 +19,7 @@ def lines(capsys):
 @pytest.fixture
 def little_room(monkeypatch):
     """Three lines of a number each, so that a short loop needs a replay."""
-    monkeypatch.setattr(transcript, "_ROOM", 48)
+    monkeypatch.setattr(room, "_ROOM", 48)
 
 
 def halved(x):
@@ -47,7 +47,7 @@ NESTED = ["start", "x +1.5", "  1.5 at 0", "x -2.0", "  none in [ True False  Tr
 NESTED += ["x +3.0", "  3.0 at 0", "  1.5 at 1", "x +0.2", "total -0.375"]
 
 
-@pytest.mark.share(3)
+@pytest.mark.share(1)
 def test_lines_come_in_order_and_end_at_a_failure(on_target, lines):
     fn = on_target(nested)
     assert fn(X, np.zeros(4, int)) == -0.375 and lines() == NESTED
@@ -56,10 +56,11 @@ def test_lines_come_in_order_and_end_at_a_failure(on_target, lines):
     assert lines() == NESTED[:5]
 
 
+@pytest.mark.share(1)
 def test_in_text_in_a_pickle_and_with_named_sizes(jit, lines):
     def fn(x):
         def step(total, row):
-            ew.cond(row[0] > 0, lambda: ew.debug.print("{} of {}", row, x.shape), lambda: None)
+            ew.cond(row[0] > 0, lambda: ew.debug.print("{} of {.shape}", row, x), lambda: None)
             return total + row.sum(), None
 
         return ew.scan(step, 0, x)[0]
@@ -85,6 +86,7 @@ def test_dynamic_axes_share_an_executable(lines, compiles):
     assert len(compiles) == 1
 
 
+@pytest.mark.share(1)
 def test_vmap_prints_as_a_loop_over_the_examples(jit, lines):
     def one(x, table, i):
         ew.debug.print("{} of {}", x[x > 1], table)
@@ -133,8 +135,8 @@ def counted(n, x, most=None):
     return ew.while_loop(lambda i: i < n, body, 0, max_iterations=most)
 
 
-def test_a_loop_without_a_bound_keeps_its_first_lines(jit, lines):
-    fn, numbers = jit(counted), list(map(str, range(1050)))
+def test_a_loop_without_a_bound_keeps_its_first_lines(lines):
+    fn, numbers = ew.jit(counted), list(map(str, range(1050)))
     assert fn(1000, np.array([1])) == 1000 and lines() == numbers[:1000]
     assert fn(1050, np.array([1])) == 1050
     *kept, note = lines()
@@ -143,7 +145,7 @@ def test_a_loop_without_a_bound_keeps_its_first_lines(jit, lines):
         fn(5000, np.array([1]))
     *kept, note = lines()
     assert kept == numbers[:1000] and "dropped 101 more" in note
-    assert jit(counted, static_argnames="most")(1050, np.array([1]), 10**12) == 1050
+    assert ew.jit(counted, static_argnames="most")(1050, np.array([1]), 10**12) == 1050
     assert lines() == numbers
 
 
@@ -216,6 +218,14 @@ def rolled_by_choice(x, n):
         print(i / 4, x[0])
 
 
+def conversions(x, n):
+    count = 0
+    for i in range(n):
+        print(f"{x[0]!s:>6}|{i!r:<3}|{x!s:.5}", "{!s:^7}".format(i > 2), -count, abs(count))  # noqa: UP032
+        print([np.asarray(x[1]), x[1]])
+        count += 0.5
+
+
 def starts_without_values(x, n):
     for _ in range(300):
         print("again")
@@ -251,11 +261,12 @@ def without_a_bound(x, n):
         i += 1
 
 
+@pytest.mark.share(3)
 @pytest.mark.parametrize(
     "fn",
     [
         *(traced_count, rolled_by_choice, starts_without_values, nested_with_jumps),
-        *(traced_again, without_a_bound),
+        *(traced_again, without_a_bound, conversions),
     ],
 )
 def test_plain_print_gives_the_functions_text(fn, capsys, little_room):
