@@ -127,6 +127,11 @@ def _lent(arguments: Any, frame: _Frame) -> Iterator[Any]:
             x[...] = array
 
 
+def _is_count(x: Any) -> bool:
+    array = np.asarray(x)
+    return array.ndim == 0 and array.dtype.kind in "iu" and bool(array > 0)
+
+
 def _truth(x: Any, name: str) -> bool:
     if (array := host_array(x)).size != 1:
         message = f"{name} needs one truth value, but has {array.size}"
@@ -153,6 +158,8 @@ def _stacked(trees_: Sequence[Any], what: str) -> Any:
 
 
 def _cond(pred: Any, if_true: Any, if_false: Any, *operands: Any) -> Any:
+    if not (callable(if_true) and callable(if_false)):
+        return NotImplemented
     with _Frame([if_true, if_false], (pred, operands)) as frame:
         chosen = if_true if _truth(pred, "cond") else if_false
         result = chosen(*(frame.own(operands) if frame.needs_arrays else operands))
@@ -160,7 +167,9 @@ def _cond(pred: Any, if_true: Any, if_false: Any, *operands: Any) -> Any:
 
 
 def _while_loop(cond: Any, body: Any, init: Any, *, max_iterations: Any = None) -> Any:
-    if max_iterations is not None and max_iterations <= 0:
+    if not (
+        callable(cond) and callable(body) and (max_iterations is None or _is_count(max_iterations))
+    ):
         return NotImplemented
     with _Frame([cond, body], init) as frame:
         carry = frame.own(init)
@@ -174,8 +183,8 @@ def _while_loop(cond: Any, body: Any, init: Any, *, max_iterations: Any = None) 
 def _scan(fn: Any, init: Any, xs: Any = None, *, length: Any = None, reverse: Any = False) -> Any:
     leaves, structure = trees.flatten(xs)
     arrays = list(map(host_array, leaves))
-    counts = {len(x) if x.ndim else 0 for x in arrays} | ({length} - {None})
-    if len(counts) != 1 or (count := counts.pop()) <= 0:
+    counts = {len(x) if x.ndim else 0 for x in arrays} | ({np.asarray(length).item()} - {None})
+    if not (callable(fn) and len(counts) == 1 and _is_count(count := counts.pop())):
         return NotImplemented
     with _Frame([fn], (init, xs)) as frame:
         carry, ys, order = init, [], -1 if reverse else 1
@@ -194,7 +203,7 @@ STEPPED: dict[Any, Callable[..., Any]] = {
     control.scan: _scan,
     control.while_loop: _while_loop,
 }
-"""Each gives NotImplemented where it has no step to take: only a trace can tell the result."""
+"""NotImplemented means that no step can be taken. A trace gives the result, or the error."""
 
 
 def vmap(
@@ -223,8 +232,16 @@ def vmap(
             args, kwargs = trees.unflatten(structure, map(rows.get, itertools.count(), shared))
             results.append(_converted(_as_numpy, fn(*args, **kwargs)))
     stacks, returned = trees.flatten(_stacked(results, "vmap's result"))
-    placed = (
-        x[0] if axis is None else np.moveaxis(x, 0, axis)
-        for x, axis in zip(stacks, out_axes(returned), strict=True)
-    )
+    placed = map(_placed, stacks, out_axes(returned))
     return frame.result(trees.unflatten(returned, placed), not frame.has_arrays)
+
+
+def _placed(stack: np.ndarray, axis: Any) -> Any:
+    if axis is None:
+        if any(x.tobytes() != stack[0].tobytes() for x in stack):
+            raise ShapeError("out_axes is None for a result that differs", "give it an axis")
+        return stack[0]
+    if not (isinstance(axis, int | np.integer) and -stack.ndim <= axis < stack.ndim):
+        message = f"out_axes is {axis!r} for a result with {stack.ndim} axes"
+        raise ShapeError(message, "give one of its axes")
+    return np.moveaxis(stack, 0, int(axis))

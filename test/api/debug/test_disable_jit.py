@@ -73,6 +73,25 @@ def test_results_keep_their_kinds_and_values(name, kind, on_reference):
         assert described() == expected
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: ew.vmap(abs, 3)(X),
+        lambda: ew.vmap(abs, 0, 5)(X),
+        lambda: ew.vmap(abs, 0, None)(X),
+        lambda: ew.scan(lambda carry, x: carry, 0, X),
+        lambda: ew.scan(lambda carry, x: (carry, x), 0, X, length=2.5),
+        lambda: ew.while_loop(bool, abs, 0, max_iterations="many"),
+        lambda: ew.cond(X > 0, list, list),
+    ],
+)
+def test_misuse_raises_the_same_error(call):
+    with pytest.raises(ew.EdgewiseError) as compiled:
+        call()
+    with ew.debug.disable_jit(), pytest.raises(compiled.type):
+        call()
+
+
 def test_each_step_runs_once_on_values():
     seen = []
 
