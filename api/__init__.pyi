@@ -5,10 +5,14 @@ from . import (
     tree as tree,
 )
 from .driver.array import asarray as asarray
+from .driver.custom_derivatives import (
+    custom_jvp as custom_jvp, custom_vjp as custom_vjp, remat as remat,
+)
 from .driver.dlpack import from_dlpack as from_dlpack
 from .driver.formats.checkpoints import load as load, save as save
 from .driver.gradients import grad as grad, value_and_grad as value_and_grad, vjp as vjp
 from .driver.in_jax import to_jax as to_jax
+from .driver.jacobians import hessian as hessian, jacfwd as jacfwd, jacrev as jacrev, jvp as jvp
 from .driver.jit import jit as jit
 from .driver.namespace import __array_namespace_info__ as __array_namespace_info__
 from .driver.program import (
@@ -106,6 +110,7 @@ from .frontend.numpy.reductions import (
 from .frontend.numpy.repeating import repeat as repeat, roll as roll, tile as tile
 from .frontend.numpy.searching import isin as isin, searchsorted as searchsorted
 from .frontend.numpy.statistics import std as std, var as var
+from .frontend.numpy.training.estimators import straight_through as straight_through
 from .frontend.numpy.training.norm_clipping import (
     clip_by_global_norm as clip_by_global_norm, clip_by_norm as clip_by_norm,
 )

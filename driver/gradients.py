@@ -7,36 +7,31 @@ from typing import Any
 import numpy as np
 
 from edgewise.driver.array import DeviceArray
+from edgewise.driver.differentiated import Differentiated, by_argnums
 from edgewise.driver.eager import call_traced
 from edgewise.driver.jit import signature_of
-from edgewise.driver.numerics import call_checked
 from edgewise.driver.program import Program
 from edgewise.driver.signature import Call as FlatCall
 from edgewise.driver.signature import Signature
-from edgewise.frontend.capture.hooks import adapted
-from edgewise.frontend.capture.tracing import Parameter, trace_nested
 from edgewise.frontend.core import trees
 from edgewise.frontend.core.dispatch import on_behalf_of
-from edgewise.frontend.core.observer import watching
-from edgewise.frontend.core.operands import as_int, as_items, is_weak, operand, value
+from edgewise.frontend.core.operands import value
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.core.user_code import tracers_in
-from edgewise.frontend.mutation.meanings import meaning_of
 from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.frontend.numpy.training.sparse_rows import IndexedSlices
 from edgewise.ir import dtypes, ops
-from edgewise.ir.calls import Call, is_checked
+from edgewise.ir.calls import Call
 from edgewise.ir.context import context
 from edgewise.ir.core import Value
 from edgewise.ir.errors import DTypeError, GradientError, ShapeError
 from edgewise.ir.ops.rules import check_same_shape
-from edgewise.passes.transforms.activity import blocker
-from edgewise.passes.transforms.autodiff import Rows, linearize
+from edgewise.passes.transforms.autodiff import Rows, blocker, linearize
 from edgewise.passes.transforms.padding.data_sizes import pad_data_sizes
 from edgewise.passes.transforms.prints import drop_prints
 
 
-class Linearization:
+class Linearization(Differentiated):
     """A function of nested primals, built in the current trace and ready to be pulled back."""
 
     def __init__(
@@ -48,56 +43,26 @@ class Linearization:
         has_aux: bool = False,
         sparse: bool = False,
     ) -> None:
-        leaves, self._structure = trees.flatten(tuple(primals))
-        self.names = [
-            leaf
-            for name, part in zip(names, trees.branches(self._structure).values(), strict=True)
-            for leaf in trees.leaf_names(part, name)
-        ]
-        operands = [operand(leaf) for leaf in leaves]
-        self._inputs = [value(x) for x in operands]
-        for name, x in zip(self.names, self._inputs, strict=True):
-            if x.dtype not in dtypes.INEXACT:
-                raise DTypeError(
-                    f"there is no gradient for {name}, which is {x.type}",
-                    "convert it to a float type, or leave it out of what is differentiated",
-                )
-
-        def flat(*tracers: Tracer) -> tuple[Any, Any]:
-            result = adapted(fn)(*trees.unflatten(self._structure, tracers))
-            if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
-                raise GradientError(
-                    "with has_aux, the function must return a pair", "return value, aux"
-                )
-            return tuple(result) if has_aux else (result, None)
-
-        types, meanings = (x.type for x in self._inputs), map(meaning_of, leaves)
-        parameters = map(Parameter, self.names, types, map(is_weak, operands), meanings)
-        with watching.observer.differentiating():
-            self._function, structure, captured = trace_nested(flat, parameters)
-        wanted = range(len(leaves))
+        super().__init__(fn, primals, names, has_aux=has_aux)
+        wanted = range(len(self.inputs))
         self._results, self._pullback = linearize(
-            self._function, [*self._inputs, *captured], wanted, wanted if sparse else ()
+            self.function, self.args, wanted, wanted if sparse else ()
         )
-        self.output, self.aux = tracers_in(structure, self._results)
-        self._outputs, self._output_structure = trees.flatten(self.output)
+        self.output, self.aux = tracers_in(self.returned, self._results)
 
     def pull_back(self, cotangent: Any, *, strict: bool = False, zeros: bool = True) -> Any:
         """The primals' gradients. One with no differentiable path is zeros, or else None."""
-        pull = functools.partial(self._pull_back, cotangent, strict, zeros)
-        if is_checked(self._function):
-            return call_checked(pull, lambda call: call.checked and call.gradient)
-        return pull()
+        return self.checked(functools.partial(self._pull_back, cotangent, strict, zeros))
 
     def _pull_back(self, cotangent: Any, strict: bool, zeros: bool) -> Any:
-        given = trees.leaves_like(self._output_structure, cotangent, "the cotangent")
+        given = trees.leaves_like(self.output_structure, cotangent, "the cotangent")
         seeds: list[Value | None] = [None] * len(self._results)
-        for i, (g, y) in enumerate(zip(given, self._outputs, strict=True)):
+        for i, (g, y) in enumerate(zip(given, self.outputs, strict=True)):
             if g is not None and y.dtype in dtypes.INEXACT:
                 seeds[i] = seed = value(g, y.dtype)
-                check_same_shape("the cotangent", y._type, seed.type)
+                check_same_shape("the cotangent", y.type, seed.type)
         gradients: list[Any] = []
-        for i, (x, g) in enumerate(zip(self._inputs, self._pullback(seeds), strict=False)):
+        for i, (x, g) in enumerate(zip(self.inputs, self._pullback(seeds), strict=False)):
             if g is None and strict:
                 raise self.no_path(i)
             if isinstance(g, Rows):
@@ -106,7 +71,7 @@ class Linearization:
                 gradients.append(MutableTracer(ops.zeros_like(x) if g is None else g))
             else:
                 gradients.append(None)
-        return trees.unflatten(self._structure, gradients)
+        return trees.unflatten(self.structure, gradients)
 
     def of_scalar(self, *, strict: bool = False, zeros: bool = True, scale: Any = None) -> Any:
         """The gradients of an output that is one float, times `scale`.
@@ -115,7 +80,7 @@ class Linearization:
         """
         y = self.output
         if not isinstance(y, Tracer) or y.ndim:
-            what = y._type if isinstance(y, Tracer) else trees.describe(self._output_structure)
+            what = y._type if isinstance(y, Tracer) else trees.describe(self.output_structure)
             raise ShapeError(
                 f"a gradient needs a scalar result, but the function returns {what}",
                 "sum it, return the rest with has_aux=True, or use vjp",
@@ -130,7 +95,7 @@ class Linearization:
 
     def no_path(self, leaf: int) -> GradientError:
         name = self.names[leaf]
-        op = blocker(self._function, leaf, len(self._outputs))
+        op = blocker(self.function, leaf, len(self.outputs))
         if op is None:
             return GradientError(
                 f"{name} has no gradient: the result does not use it", "use it, or leave out strict"
@@ -151,33 +116,15 @@ def value_and_grad(
     sparse: bool = False,
 ) -> Callable[..., Any]:
     """Like `grad`, but gives `(value, gradient)`, or `((value, aux), gradient)`."""
-    signature = Signature(fn)
-    numbers = [as_int(number, "argnums") for number in as_items(argnums)]
 
-    @functools.wraps(fn, updated=())
-    def differentiated(*args: Any, **kwargs: Any) -> Any:
-        positions = [n % len(args) for n in numbers if -len(args) <= n < len(args)]
-        if len(set(positions)) != len(numbers):
-            raise GradientError(
-                f"argnums is {argnums}, but {signature.name} has {len(args)} arguments",
-                "pass each argument to differentiate by position, and name it once",
-            )
+    def differentiate(fn: Callable[..., Any], primals: Sequence[Any], names: Sequence[str]) -> Any:
+        with on_behalf_of("grad"):
+            linear = Linearization(fn, primals, names, has_aux=has_aux, sparse=sparse)
+            gradients = linear.of_scalar(strict=strict)
+        output = (linear.output, linear.aux) if has_aux else linear.output
+        return output, gradients if isinstance(argnums, Sequence) else gradients[0]
 
-        def traced(*args: Any, **kwargs: Any) -> Any:
-            def of_chosen(*chosen: Any) -> Any:
-                replacements = dict(zip(positions, chosen, strict=True))
-                return adapted(fn)(*(replacements.get(i, x) for i, x in enumerate(args)), **kwargs)
-
-            primals, names = [args[i] for i in positions], [signature.name_at(i) for i in positions]
-            with on_behalf_of("grad"):
-                linear = Linearization(of_chosen, primals, names, has_aux=has_aux, sparse=sparse)
-                gradients = linear.of_scalar(strict=strict)
-            output = (linear.output, linear.aux) if has_aux else linear.output
-            return output, gradients if isinstance(argnums, Sequence) else gradients[0]
-
-        return call_traced(traced, args, kwargs, like=fn)
-
-    return differentiated
+    return by_argnums(fn, argnums, differentiate)
 
 
 def grad(

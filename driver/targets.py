@@ -56,6 +56,7 @@ from edgewise.passes.targets.xla.keep_digits import keep_digits
 from edgewise.passes.targets.xla.late_reads import read_before_writing
 from edgewise.passes.targets.xla.long_chains import store_long_chains
 from edgewise.passes.targets.xla.long_products import long_products
+from edgewise.passes.targets.xla.merged_replays import merged_replays
 from edgewise.passes.targets.xla.partitioned_gathers import partitioned_gathers
 from edgewise.passes.targets.xla.skipped_padding import skipped_padding
 from edgewise.passes.transforms.check_numerics import check_numerics
@@ -172,6 +173,7 @@ def _for_xla(
         *_SLIDE,
         *scheduling,
         _TILE_WINDOWS,
+        rewrite("xla-merged-replays", merged_replays, is_for_a_cpu),
         rewrite("xla-branch-writes", branch_writes, is_for_one_cpu),
         rewrite("xla-long-products", long_products),
         rewrite("xla-few-updates", few_updates, lambda m: not suits_a_gpu(m)),

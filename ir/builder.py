@@ -47,6 +47,8 @@ class Builder:
         self.home = self.scope
         """Shared by the regions in which code may write into the same arrays."""
         self.depth: int = parent.depth + 1 if parent else 0
+        self.order: int | None = parent.order if parent else None
+        """How many times what is built here may be differentiated. None if it surely is not."""
         self.params: list[Value] = []
         self.ops: list[Op] = []
         self.captures: dict[Value, Value] = {}

@@ -1,7 +1,8 @@
 """Closes runs of ops into `call` ops, and opens them again.
 
 While a function is built its ops lie flat, each tagged with the call that it belongs to. So the
-frontend sees how every value was made, and a transform needs no rule for `call`.
+frontend sees how every value was made, and a transform needs no rule for such a call. One that
+says how it is differentiated is an op like a loop: it stays whole until `inline_calls`.
 """
 
 from __future__ import annotations
@@ -29,7 +30,7 @@ class Call:
     @staticmethod
     def of(op: Op) -> Call:
         """The tag for a call's body, or for another op as a call of its own."""
-        if is_call(op):
+        if has_name(op):
             return Call(op.attrs["name"], op.attrs["gradient"], op.attrs["checked"])
         return Call((op.location and op.location.origin) or op.kind.name)
 
@@ -39,8 +40,21 @@ class Call:
         return self.name.removesuffix(" gradient") + " gradient" if self.gradient else self.name
 
 
-def is_call(op: Op) -> bool:
+def has_name(op: Op) -> bool:
     return op.kind is OPS["call"]
+
+
+def is_call(op: Op) -> bool:
+    """Whether it is only a name for its body, and so may be opened."""
+    return has_name(op) and op.attrs["derivative"] == "body"
+
+
+def is_remat(op: Op) -> bool:
+    return has_name(op) and op.attrs["derivative"] == "remat"
+
+
+def is_custom(op: Op) -> bool:
+    return has_name(op) and op.attrs["derivative"] == "custom"
 
 
 def is_checked(function: Function) -> bool:
@@ -92,9 +106,8 @@ def _closed(call: Call, run: Sequence[Op], needed: set[Value]) -> Op:
     params = tuple(values.values())
     copies = tuple([_copy(op, values, op.attrs) for op in run])
     body = Function("", params, copies, tuple(map(values.__getitem__, results)))
-    closed = Op(
-        OPS["call"], list(operands), {**vars(call), "body": body}, (), run[0].location, None
-    )
+    attrs = {**OPS["call"].defaults, **vars(call), "body": body}
+    closed = Op(OPS["call"], list(operands), attrs, (), run[0].location, None)
     closed.results = tuple(results)
     for x in results:
         x.op = closed
@@ -109,10 +122,12 @@ def _copy(op: Op, values: dict[Value, Value], attrs: Mapping[str, Any]) -> Op:
 
 
 def open_calls(
-    function: Function, in_regions: Callable[[Function], Function] | None = None
+    function: Function,
+    in_regions: Callable[[Function], Function] | None = None,
+    opens: Callable[[Op], bool] = is_call,
 ) -> tuple[Function, dict[Op, Call]]:
     """The function with each call's body in its place, and the tags of those ops."""
-    if not any(map(is_call, function.walk() if in_regions else function.ops)):
+    if not any(map(opens, function.walk() if in_regions else function.ops)):
         return function, {}
     ops: list[Op] = []
     tags: dict[Op, Call] = {}
@@ -120,10 +135,9 @@ def open_calls(
     def append(body: Function, args: Iterable[Value], call: Call | None) -> list[Value]:
         values = dict(zip(body.params, args, strict=True))
         for op in body.ops:
-            if is_call(op):
-                found = append(
-                    op.attrs["body"], map(values.__getitem__, op.operands), call or Call.of(op)
-                )
+            if opens(op):
+                tag = call or (Call.of(op) if is_call(op) else None)
+                found = append(op.attrs["body"], map(values.__getitem__, op.operands), tag)
                 values.update(zip(op.results, found, strict=True))
                 continue
             attrs = op.attrs
@@ -141,5 +155,5 @@ def open_calls(
 
 
 def inline_calls(function: Function) -> Function:
-    """The function without a `call`, in its loops and branches too."""
-    return open_calls(function, inline_calls)[0]
+    """The function without a `call`, in its loops and branches too. It loses their rules."""
+    return open_calls(function, inline_calls, has_name)[0]

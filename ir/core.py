@@ -33,6 +33,8 @@ class Trait(enum.Flag):
     CONVERTS = enum.auto()  # It only changes the element type.
     ALONG_AXES = enum.auto()  # It treats alike all axes but its `axes` or `axis`.
     SELECTS = enum.auto()  # It finds the best elements along those axes.
+    LINEAR = enum.auto()  # It is linear in its float operands together, as all that MOVES is.
+    PRODUCT = enum.auto()  # It is linear in each operand by itself.
     BINDS = enum.auto()  # It gives its result the name in its attribute `size`.
     INTERNAL = enum.auto()  # It is gone when a trace ends, so IR text does not have it.
 
@@ -118,7 +120,7 @@ class Op:
 
     @property
     def regions(self) -> dict[str, Function]:
-        return {name: self.attrs[name] for name in self.kind.region_names}
+        return {name: x for name in self.kind.region_names if (x := self.attrs[name])}
 
     @property
     def axes(self) -> tuple[int, ...]:
@@ -170,5 +172,6 @@ class Function:
         """Every op, those in regions too."""
         for op in self.ops:
             yield op
-            for name in op.kind.region_names:
-                yield from op.attrs[name].walk()
+            if op.kind.region_names:
+                for region in op.regions.values():
+                    yield from region.walk()

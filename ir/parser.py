@@ -112,7 +112,8 @@ class _Parser:
         if kind is call and not location.column:
             self._implied = location
         for name in kind.region_names:
-            attrs[name] = self._region(name)
+            if name not in kind.defaults or tokens.next.text == name:
+                attrs[name] = self._region(name)
         self._implied = outer
         self._complete(word, kind, attrs, types)
         op = Op(kind, operands, attrs, types, location, self)

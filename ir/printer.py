@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from edgewise.ir.calls import is_call
+from edgewise.ir.calls import has_name
 from edgewise.ir.constraints import Constraint
 from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.literals import format_literal
@@ -76,7 +76,7 @@ class _Printer:
             for name, region in op.regions.items():
                 yield f"{indent}  {name}({self._params(region)}) {{", op
                 yield from self._body(
-                    region, indent + "    ", op, op.location if is_call(op) else implied
+                    region, indent + "    ", op, op.location if has_name(op) else implied
                 )
                 yield f"{indent}  }}", op
         yield f"{indent}return {self._uses(body.results)}".rstrip(), owner

@@ -13,6 +13,8 @@ from edgewise.ir.types import TensorType
 Rule = Callable[..., Any]
 R = TypeVar("R", bound=Rule)
 
+_REGIONS = (Function, Function | None)
+
 
 class OpDef:
     """What there is to know about one kind of op. Calling it builds that op.
@@ -38,7 +40,7 @@ class OpDef:
         self.variadic = any(p.kind is p.VAR_POSITIONAL for p in parameters)
         self.attribute_types = {p.name: p.annotation for p in attributes}
         self.attribute_names = list(self.attribute_types)
-        self.region_names = [p.name for p in attributes if p.annotation is Function]
+        self.region_names = [p.name for p in attributes if p.annotation in _REGIONS]
         self.has_open_regions = bool(self.region_names) and Trait.OPAQUE not in traits
         self.defaults = {p.name: p.default for p in attributes if p.default is not p.empty}
         if Trait.INTERNAL not in traits:
@@ -52,8 +54,8 @@ class OpDef:
     def derivative(self, rule: Rule) -> Rule:
         """Sets `rule(op, i, *cotangents)`, which builds the cotangent of operand `i`.
 
-        A result that nothing depends on has the cotangent None. An op with neither a derivative
-        nor an expansion blocks gradients.
+        A result that nothing depends on has the cotangent None. Forward mode follows from the
+        same rule. An op with neither a derivative nor an expansion blocks gradients.
         """
         self.derivative_rule = rule
         return rule

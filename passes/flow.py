@@ -8,13 +8,18 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from edgewise.ir import ops
-from edgewise.ir.calls import is_call
+from edgewise.ir.calls import has_name, is_call
 from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.dims import Dim
 
 Marks = list[Any]
 
 CONTROL = (ops.cond, ops.scan, ops.while_)
+
+
+def is_control(op: Op) -> bool:
+    """Whether its regions hold the user's code: a branch, a loop, or a call that stays whole."""
+    return op.kind in CONTROL or (has_name(op) and not is_call(op))
 
 
 class Flow(NamedTuple):
@@ -37,11 +42,15 @@ class Flow(NamedTuple):
         return [marks[x] for x in function.results]
 
     def into_regions(self, op: Op, operands: Marks) -> Marks:
-        """The marks that the parameters of a branch, or of a loop in any iteration, can have."""
+        """The marks that the parameters of a branch or a body, in any iteration, can have."""
+        if op.kind is ops.call:
+            return operands
         return operands[1:] if op.kind is ops.cond else self._settled(op, operands)[0]
 
     def out_of_regions(self, op: Op, operands: Marks) -> Marks:
-        """The marks that the results of a branch or a loop get from its data."""
+        """The marks that the results of a branch, a loop or a call get from its data."""
+        if op.kind is ops.call:
+            return self.out_of(op.attrs["body"], operands)
         if op.kind is not ops.cond:
             return self._settled(op, operands)[1]
         return list(map(operator.or_, *(self.out_of(r, operands[1:]) for r in op.regions.values())))
@@ -59,7 +68,11 @@ class Flow(NamedTuple):
 def with_captures(
     op: Op, operands: Sequence[Value], run: Callable[[str, Sequence[Value]], list[Value]]
 ) -> Sequence[Value]:
-    """Builds a branch or a loop anew, so that its regions can use values from around it."""
+    """Builds a control op anew, so that its regions can use values from around it."""
+    if op.kind is ops.call:
+        given, fixed = ops.split(operands, op.attrs["arguments"])
+        bodies = {name: lambda *xs, name=name: run(name, [*xs, *fixed]) for name in op.regions}
+        return ops.build_call(op.attrs["name"], op.attrs["derivative"], given, bodies)
     if op.kind is ops.cond:
         pred, *args = operands
         return ops.build_cond(pred, lambda: run("if_true", args), lambda: run("if_false", args))

@@ -142,8 +142,8 @@ class _Rewriter(Builder):
         self, kind: OpDef, operands: Sequence[Value], attrs: Mapping[str, Any]
     ) -> tuple[Value, ...]:
         if kind.has_open_regions and not self._in_rule:
-            regions = {name: _rewrite(attrs[name], self._rules, self) for name in kind.region_names}
-            attrs = {**attrs, **regions}
+            given = filter(attrs.get, kind.region_names)
+            attrs = {**attrs, **{name: _rewrite(attrs[name], self._rules, self) for name in given}}
         return super().emit(kind, operands, attrs)
 
     def insert(self, op: Op) -> tuple[Value, ...]:

@@ -8,19 +8,22 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import Primitive
-from jax.interpreters import batching, mlir
+from jax.interpreters import ad, batching, mlir
 from jaxlib.mlir.dialects import func
 
 from edgewise.driver import targets
+from edgewise.driver.in_jax.derived import (
+    batched,
+    float_results,
+    pullback_of,
+    tangents_of,
+    transpose_of,
+)
 from edgewise.driver.pipeline import Convention
 from edgewise.driver.targets import Target, compile_for
-from edgewise.ir import dtypes, ops
-from edgewise.ir.builder import Builder
+from edgewise.ir import dtypes
 from edgewise.ir.core import Function
-from edgewise.passes.transforms.autodiff import linearize
-from edgewise.passes.transforms.vmap import Batch
 
 _TARGETS = {"cpu": targets.NATIVE, "cuda": targets.GPU, "rocm": targets.GPU, None: targets.PORTABLE}
 
@@ -29,12 +32,45 @@ class Inlined:
     """The primitive's parameter. It keeps what was derived from its function."""
 
     def __init__(self, function: Function) -> None:
-        self.function = function
+        self._source = function
+        self.result_types = function.result_types
         self.jitted = jax.jit(lambda *args: edgewise_call.bind(*args, inlined=self), inline=True)
-        self.batched = functools.lru_cache(16)(lambda *how: Inlined(_batched(function, *how)))
+        self.batched = functools.lru_cache(16)(lambda *how: Inlined(batched(self.function, *how)))
+        self.tangents = functools.cache(lambda moving: _Tangents(self.function, moving))
+        self.transposed = functools.cache(lambda *how: Inlined(self._transposed(*how)))
+
+    @property
+    def function(self) -> Function:
+        return self._source
+
+    def _transposed(self, linear: Sequence[int], seeded: Sequence[int]) -> Function:
+        return transpose_of(self.function, linear, seeded)
 
     def __repr__(self) -> str:
-        return self.function.name
+        return self._source.name
+
+
+class _Tangents(Inlined):
+    """From a function's arguments and the tangents of those that move, those of its float results.
+
+    JAX gets a gradient by transposing this. We answer that in reverse mode, and build the forward
+    mode, which a `custom_vjp` may lack, only if it is run.
+    """
+
+    def __init__(self, function: Function, moving: Sequence[int]) -> None:
+        super().__init__(function)
+        self._moving, self.floats = moving, float_results(function)
+        self.result_types = [function.results[r].type for r in self.floats]
+
+    @functools.cached_property
+    def function(self) -> Function:
+        return tangents_of(self._source, self._moving)
+
+    def _transposed(self, linear: Sequence[int], seeded: Sequence[int]) -> Function:
+        count = len(self._source.params)
+        wanted = [self._moving[i - count] for i in linear]
+        unread = [i for i in self._moving if i not in wanted]
+        return pullback_of(self._source, wanted, [self.floats[r] for r in seeded], unread)
 
 
 edgewise_call = Primitive("edgewise")
@@ -49,7 +85,7 @@ def _run(*args: Any, inlined: Inlined) -> Any:
 
 @edgewise_call.def_abstract_eval
 def _result_types(*args: Any, inlined: Inlined) -> list[Any]:
-    results = [jax.core.ShapedArray(*type) for type in inlined.function.result_types]
+    results = [jax.core.ShapedArray(*type) for type in inlined.result_types]
     varying = next((x for x in args if x.manual_axis_type.varying), None)
     if varying is None:
         return results
@@ -93,18 +129,6 @@ for _platform, _target in _TARGETS.items():
     mlir.register_lowering(edgewise_call, functools.partial(_inline, target=_target), _platform)
 
 
-def _batched(function: Function, size: int, axes: tuple[int | None, ...]) -> Function:
-    with Builder() as builder:
-        args = []
-        for x, axis in zip(function.params, axes, strict=True):
-            shape = x.shape if axis is None else (*x.shape[:axis], size, *x.shape[axis:])
-            param = builder.param(x.type.with_shape(shape), x.name)
-            args.append(param if axis is None else ops.moved(param, axis, 0))
-        batch = Batch(size)
-        results = batch.all_of(batch.run(function, args), function.results)
-        return builder.finish(results, function.name)
-
-
 def _batch(args: Sequence[Any], axes: Sequence[int | None], *, inlined: Inlined) -> Any:
     size = next(x.shape[axis] for x, axis in zip(args, axes, strict=True) if axis is not None)
     results = edgewise_call.bind(*args, inlined=inlined.batched(size, tuple(axes)))
@@ -114,41 +138,40 @@ def _batch(args: Sequence[Any], axes: Sequence[int | None], *, inlined: Inlined)
 batching.primitive_batchers[edgewise_call] = _batch
 
 
-def _pullback(function: Function, wanted: Sequence[int], seeded: Sequence[int]) -> Function:
-    """From the arguments and the cotangents of the `seeded` results, the `wanted` gradients."""
-    with Builder() as builder:
-        args = builder.params_like(function)
-        seeds = {i: builder.param(function.results[i].type, "cotangent") for i in seeded}
-        pull_back = linearize(function, args, wanted)[1]
-        found = pull_back([seeds.get(i) for i in range(len(function.results))])
-        gradients = [found[i] or ops.zeros_like(args[i]) for i in wanted]
-        return builder.finish(gradients, f"{function.name}_gradient")
+def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, inlined: Inlined) -> Any:
+    results = edgewise_call.bind(*primals, inlined=inlined)
+    params = inlined.function.params
+    given = {
+        i: t
+        for i, t in enumerate(tangents)
+        if type(t) is not ad.Zero and params[i].dtype in dtypes.INEXACT
+    }
+    linear = inlined.tangents(tuple(given))
+    found = _bind(linear, [*primals, *given.values()]) if given and linear.floats else []
+    placed = dict(zip(linear.floats, found, strict=False))
+    zeros = (ad.Zero(jax.typeof(y).to_tangent_aval()) for y in results)
+    return results, [placed.get(r, zero) for r, zero in enumerate(zeros)]
+
+
+def _transpose(cotangents: Sequence[Any], *args: Any, inlined: Inlined) -> list[Any]:
+    linear = tuple(i for i, x in enumerate(args) if ad.is_undefined_primal(x))
+    seeds = {r: g for r, g in enumerate(cotangents) if type(g) is not ad.Zero}
+    known = [x for i, x in enumerate(args) if i not in linear]
+    found = (
+        _bind(inlined.transposed(linear, tuple(seeds)), [*known, *seeds.values()]) if seeds else []
+    )
+    return list(map(dict(zip(linear, found, strict=False)).get, range(len(args))))
+
+
+ad.primitive_jvps[edgewise_call] = _jvp
+ad.primitive_transposes[edgewise_call] = _transpose
+
+
+def _bind(inlined: Inlined, args: Sequence[Any]) -> Sequence[Any]:
+    return edgewise_call.bind(*_varying_alike(args), inlined=inlined)
 
 
 def differentiable(function: Function) -> Callable[..., Sequence[Any]]:
-    """Calls the function from JAX. Its gradient is made the same way, so gradients nest."""
+    """Calls the function from JAX. Its derivatives are the same primitive, so they nest."""
     inlined = Inlined(function)
-    pullback = functools.cache(lambda *which: differentiable(_pullback(function, *which)))
-
-    @jax.custom_vjp
-    def call(*args: Any) -> Sequence[Any]:
-        return edgewise_call.bind(*args, inlined=inlined)
-
-    def forward(*primals: Any) -> Any:
-        args = [x.value for x in primals]
-        # Residuals can hold only arrays, so the positions travel as the keys of a dict.
-        return call(*args), (args, {i: None for i, x in enumerate(primals) if x.perturbed})
-
-    def backward(residuals: Any, cotangents: Sequence[Any]) -> tuple[Any, ...]:
-        args, perturbed = residuals
-        wanted = tuple(i for i in perturbed if function.params[i].dtype in dtypes.INEXACT)
-        seeds = {
-            i: g
-            for i, g in enumerate(cotangents)
-            if not isinstance(g, SymbolicZero) and function.results[i].dtype in dtypes.INEXACT
-        }
-        found = pullback(wanted, tuple(seeds))(*args, *seeds.values()) if seeds and wanted else []
-        return tuple(map(dict(zip(wanted, found, strict=False)).get, range(len(args))))
-
-    call.defvjp(forward, backward, symbolic_zeros=True)
-    return lambda *args: call(*_varying_alike(args))
+    return lambda *args: _bind(inlined, args)

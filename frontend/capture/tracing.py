@@ -33,6 +33,9 @@ from edgewise.ir.errors import EdgewiseError, TraceError
 from edgewise.ir.ops.rules import check_shape
 from edgewise.ir.types import TensorType
 
+_ORDER_OF_A_PROGRAM = 2
+"""A snapshot may be differentiated later, so it keeps custom rules for that many derivatives."""
+
 
 class Parameter(NamedTuple):
     name: str
@@ -41,6 +44,12 @@ class Parameter(NamedTuple):
     meaning: Meaning | None = None
     """For an argument whose class is not NumPy's array."""
     is_writable: bool = False
+
+    def tracer(self, x: Value) -> MutableTracer:
+        tracer = MutableTracer(x, self.weak, lent=f"the argument {self.name}")
+        if self.is_writable:
+            tracer._lent = ""
+        return self.meaning.put_on(tracer) if self.meaning else tracer
 
 
 class Traced(NamedTuple):
@@ -73,10 +82,7 @@ def _tracers(builder: Builder, parameters: Iterable[Parameter]) -> list[MutableT
     tracers = []
     for p in parameters:
         check_shape(f"argument {p.name}", p.type.shape)
-        x = MutableTracer(builder.param(p.type, p.name), p.weak, lent=f"the argument {p.name}")
-        if p.is_writable:
-            x._lent = ""
-        tracers.append(p.meaning.put_on(x) if p.meaning else x)
+        tracers.append(p.tracer(builder.param(p.type, p.name)))
     return tracers
 
 
@@ -112,6 +118,7 @@ class Capture:
 
         def attempt() -> None:
             with _Trace() as builder, self.watch:
+                builder.order = None if live else _ORDER_OF_A_PROGRAM
                 try:
                     self._trace(builder, fn, name)
                 except EdgewiseError as error:

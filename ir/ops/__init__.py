@@ -1,10 +1,9 @@
 """Every op's record, and small functions that build common combinations of them."""
 
 # fmt: off
+from edgewise.ir.ops.calls import build_call, call, kernel
 from edgewise.ir.ops.clipping import clip, relu, relu6
-from edgewise.ir.ops.control import (
-    build_cond, build_scan, build_while, call, cond, kernel, scan, split, while_,
-)
+from edgewise.ir.ops.control import build_cond, build_scan, build_while, cond, scan, split, while_
 from edgewise.ir.ops.convolution import conv, conv_transposed
 from edgewise.ir.ops.creation import (
     constant, constant_value, dim, iota, literal, splat_value, zeros_like,

@@ -1,4 +1,4 @@
-"""Loops, branches and calls. Their derivatives are the autodiff pass, applied again."""
+"""Loops and branches. Their derivatives are the autodiff pass, applied again."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ import numpy as np
 
 from edgewise.ir import builder, dtypes
 from edgewise.ir.builder import Builder
-from edgewise.ir.core import Function, Trait, Value
+from edgewise.ir.core import Function, Value
 from edgewise.ir.dims import Dim
 from edgewise.ir.errors import ShapeError
-from edgewise.ir.ops.rules import Axes, check_choice, check_same_types, check_shape, within_limits
+from edgewise.ir.ops.rules import check_same_types, check_shape, within_limits
 from edgewise.ir.record import define
 from edgewise.ir.types import TensorType
 
@@ -100,57 +100,6 @@ def _(*operands: Any, carried: int, scanned: int, length: int, reverse: bool, bo
         for stack, output in zip(stacks, outputs, strict=True):
             stack[i] = output
     return [*state, *stacks]
-
-
-@define("call")
-def call(
-    *operands: TensorType, name: str, gradient: bool = False, checked: bool = False, body: Function
-) -> list[TensorType]:
-    """Runs `body`, which is the function `name`, or with `gradient` a step of its gradient.
-
-    `checked` says that it ran under `check_numerics`, which then covers its gradient too.
-    """
-    check_same_types("call's body", operands, body.param_types)
-    return body.result_types
-
-
-call.reference(lambda *arrays, body, **_: body(*arrays))
-
-
-@call.expansion
-def _inline_body(*values: Value, body: Function, **_: Any) -> list[Value]:
-    return builder.inline(body, values)
-
-
-_FAMILIES = [
-    *("reduce", "top_k", "sort", "kth", "network", "sum", "scan", "segments"),
-    *("search", "take", "gather", "map", "scatter", "tally", "pack", "loop"),
-]
-
-
-@define("kernel", Trait.OPAQUE)
-def kernel(
-    *operands: TensorType,
-    family: str,
-    pieces: int = 1,
-    in_place: Axes = (),
-    checked: bool = False,
-    body: Function,
-) -> list[TensorType]:
-    """Runs `body`, for which the `native` target has machine code. No rewrite enters it.
-
-    `family` names the kind of loop. A map's results may be several `pieces`, which differ only in
-    their shapes and operands. `in_place` has for each result the operand that it may overwrite,
-    or -1. If it is `checked`, its first three operands and results are the status of the run-time
-    checks, and its other results hold anything once that shows a failure.
-    """
-    check_choice("kernel", "family", family, _FAMILIES)
-    check_same_types("kernel's body", operands, body.param_types)
-    return body.result_types
-
-
-kernel.reference(call.reference_rule)
-kernel.expansion(_inline_body)
 
 
 def split(items: Sequence[Any], *counts: int) -> list[list[Any]]:

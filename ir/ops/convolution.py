@@ -17,7 +17,7 @@ from edgewise.ir.types import TensorType
 
 
 # Its work and scratch memory are not bounded by the sizes of its arrays, so it is not folded.
-@define("conv", Trait.OPAQUE)
+@define("conv", Trait.OPAQUE | Trait.PRODUCT)
 def conv(
     x: TensorType,
     kernel: TensorType,

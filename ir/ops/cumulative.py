@@ -23,7 +23,7 @@ _BLOCK = 16
 _MAX_DOUBLINGS = 48
 
 
-@define("cumsum", Trait.ALONG_AXES)
+@define("cumsum", Trait.ALONG_AXES | Trait.LINEAR)
 def cumsum(x: TensorType, *, axis: int) -> TensorType:
     """Each element plus all before it along `axis`. Half precision accumulates in float32."""
     check_dtype("cumsum", x, dtypes.NUMBER)

@@ -38,7 +38,7 @@ def count(mask: TensorType, *, size: Dim) -> TensorType:
 count.reference(lambda mask, *, size: np.int64(mask.sum()))
 
 
-@define("compress", Trait.INTERNAL)
+@define("compress", Trait.INTERNAL | Trait.LINEAR)
 def compress(x: TensorType, mask: TensorType, *, axis: int, size: Dim) -> TensorType:
     """The slices along `axis` that the mask keeps. `size` is the name of its `count`."""
     check_same_types("a mask", [TensorType((x.shape[axis],), dtypes.bool_)], [mask])
@@ -54,7 +54,7 @@ def _(op: Op, i: int, g: Value) -> Value:
     return put_back(zeros_like(x), expand(g, mask, **op.attrs), mask, op.attrs["axis"])
 
 
-@define("expand", Trait.INTERNAL)
+@define("expand", Trait.INTERNAL | Trait.LINEAR)
 def expand(x: TensorType, mask: TensorType, *, axis: int, size: Dim) -> TensorType:
     """The opposite of `compress`. What lies where the mask is off means nothing."""
     return x.with_shape(replaced(x.shape, axis, mask.size))

@@ -22,6 +22,7 @@ def elementwise(
     reference: Rule,
     *derivatives: Rule,
     result: Callable[[DType], DType] = lambda dtype: dtype,
+    traits: Trait = Trait.NONE,
 ) -> OpDef:
     """Defines an op on operands of one type.
 
@@ -41,7 +42,7 @@ def elementwise(
         wide = reference(*(x.astype(dtypes.widened(dtype), copy=False) for x in arrays))
         return np.asarray(wide).astype(result(dtype), copy=False)
 
-    kind = OpDef(type_rule, name, Trait.ELEMENTWISE)
+    kind = OpDef(type_rule, name, Trait.ELEMENTWISE | traits)
     kind.doc, kind.arity, kind.variadic = doc, arity, False
     kind.reference(in_full_precision)
     if derivatives:
@@ -49,7 +50,7 @@ def elementwise(
     return kind
 
 
-@define("select", Trait.ELEMENTWISE)
+@define("select", Trait.ELEMENTWISE | Trait.LINEAR)
 def select(pred: TensorType, if_true: TensorType, if_false: TensorType) -> TensorType:
     """`if_true` where `pred` holds, else `if_false`."""
     check_dtype("select's condition", pred, BOOL)
@@ -109,15 +110,31 @@ def _base_derivative(g: Value, y: Value, a: Value, b: Value) -> Value:
     return _product_over(g * b, pow_(a, select(divides, b, b - 1)), select(divides, a, 1))
 
 
-neg = elementwise("neg", "-x.", 1, NUMBER, np.negative, lambda g, y, x: -g)
+neg = elementwise("neg", "-x.", 1, NUMBER, np.negative, lambda g, y, x: -g, traits=Trait.LINEAR)
 abs_ = elementwise("abs", "|x|.", 1, NUMBER, np.abs, _abs_derivative, result=dtypes.real_part)
 sign = elementwise("sign", "-1 or 1; a zero or NaN stays as it is.", 1, INTEGER | FLOAT, _sign)
 add = elementwise(
-    "add", "a + b. Integers wrap.", 2, NUMBER, np.add, lambda g, *_: g, lambda g, *_: g
+    "add",
+    "a + b. Integers wrap.",
+    2,
+    NUMBER,
+    np.add,
+    lambda g, *_: g,
+    lambda g, *_: g,
+    traits=Trait.LINEAR,
 )
-sub = elementwise("sub", "a - b.", 2, NUMBER, np.subtract, lambda g, *_: g, lambda g, *_: -g)
+sub = elementwise(
+    "sub", "a - b.", 2, NUMBER, np.subtract, lambda g, *_: g, lambda g, *_: -g, traits=Trait.LINEAR
+)
 mul = elementwise(
-    "mul", "a * b.", 2, NUMBER, np.multiply, lambda g, y, a, b: g * b, lambda g, y, a, b: g * a
+    "mul",
+    "a * b.",
+    2,
+    NUMBER,
+    np.multiply,
+    lambda g, y, a, b: g * b,
+    lambda g, y, a, b: g * a,
+    traits=Trait.PRODUCT,
 )
 multiply_add = elementwise(
     "multiply_add",
@@ -278,7 +295,16 @@ def _complex(a: np.ndarray, b: np.ndarray) -> Any:
 
 def _part(name: str, reference: Rule, derivative: Rule) -> OpDef:
     doc = f"The {name} part."
-    return elementwise(name[:4], doc, 1, COMPLEX, reference, derivative, result=dtypes.real_part)
+    return elementwise(
+        name[:4],
+        doc,
+        1,
+        COMPLEX,
+        reference,
+        derivative,
+        result=dtypes.real_part,
+        traits=Trait.LINEAR,
+    )
 
 
 real = _part("real", np.real, lambda g, y, x: complex_(g, 0))
@@ -292,13 +318,14 @@ complex_: OpDef = elementwise(
     lambda g, *_: real(g),
     lambda g, *_: -imag(g),
     result=dtypes.complex_like,
+    traits=Trait.LINEAR,
 )
 
 
 # Conversion
 
 
-@define("convert", Trait.ELEMENTWISE | Trait.CONVERTS)
+@define("convert", Trait.ELEMENTWISE | Trait.CONVERTS | Trait.LINEAR)
 def convert(x: TensorType, *, dtype: DType) -> TensorType:
     """The same number in another type.
 

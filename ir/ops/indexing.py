@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from edgewise.ir import dims, dtypes
-from edgewise.ir.core import OPS, Op, Value
+from edgewise.ir.core import OPS, Op, Trait, Value
 from edgewise.ir.dims import Shape
 from edgewise.ir.errors import ShapeError
 from edgewise.ir.ops.creation import iota, zeros_like
@@ -46,7 +46,7 @@ def _indexed(name: str, x: TensorType, indices: Sequence[TensorType], axes: Axes
     return x.with_shape(shape)
 
 
-@define("gather")
+@define("gather", Trait.LINEAR)
 def gather(x: TensorType, index: TensorType, *more: TensorType, axes: Axes) -> TensorType:
     """Reads x at one index array for each of `axes`; the other axes follow the indices' shape.
 

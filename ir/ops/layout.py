@@ -186,7 +186,7 @@ def _(x: Value, *, axis: int, width: Dim) -> Value:
     return transposed(taken, inverse((axis, x.rank, *other_axes([axis], x.rank))))
 
 
-@define("pad")
+@define("pad", Trait.LINEAR)
 def pad(
     x: TensorType, filler: TensorType, *, start: Shape, step: Axes = (), shape: Shape
 ) -> TensorType:
@@ -214,7 +214,7 @@ def _(op: Op, i: int, g: Value) -> Value:
     return OPS["sum"](OPS["select"](filled, g, 0), axes=tuple(range(g.rank)))
 
 
-@define("concat", Trait.ALONG_AXES)
+@define("concat", Trait.ALONG_AXES | Trait.LINEAR)
 def concat(first: TensorType, *others: TensorType, axis: int) -> TensorType:
     """Joins the operands along `axis`."""
     check_axes("concat", first, (axis,))
@@ -247,13 +247,18 @@ def _(op: Op, i: int, g: Value) -> Value:
     return slice_axis(g, axis, start, op.operands[i].shape[axis])
 
 
-@define("barrier", Trait.OPAQUE)
-def barrier(first: TensorType, *others: TensorType) -> list[TensorType]:
-    """The operands, computed in full: a backend may not fuse or simplify across this op."""
+@define("barrier", Trait.OPAQUE | Trait.LINEAR)
+def barrier(first: TensorType, *others: TensorType, reread: int = 0) -> list[TensorType]:
+    """The operands, computed in full: a backend may not fuse or simplify across this op.
+
+    From the first `reread` ones, values are computed a second time, once the others are there.
+    """
+    if not 0 <= reread <= 1 + len(others):
+        raise ShapeError(f"barrier has no {reread} operands to reread", "count them from the first")
     return [first, *others]
 
 
-barrier.reference(lambda *arrays: list(arrays))
+barrier.reference(lambda *arrays, reread: list(arrays))
 barrier.derivative(lambda op, i, *cotangents: cotangents[i])
 
 

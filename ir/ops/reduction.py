@@ -115,7 +115,7 @@ def all_(x: Value, axes: Iterable[int] | None = None) -> Value:
     return fold([x], [True], lambda a, b: [a & b], range(x.rank) if axes is None else axes)[0]
 
 
-@define("sum", Trait.ALONG_AXES)
+@define("sum", Trait.ALONG_AXES | Trait.LINEAR)
 def sum_(x: TensorType, *, axes: Axes) -> TensorType:
     """The sum along `axes`. Half precision accumulates in float32."""
     check_dtype("sum", x, dtypes.NUMBER)
@@ -173,7 +173,7 @@ max_ = _extreme_op("max", "largest")
 min_ = _extreme_op("min", "smallest")
 
 
-@define("dot")
+@define("dot", Trait.PRODUCT)
 def dot(
     a: TensorType,
     b: TensorType,

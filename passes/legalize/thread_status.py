@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import Builder, copy_op, inline, region
-from edgewise.ir.calls import is_call
+from edgewise.ir.calls import has_name
 from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.errors import ERROR_KINDS, EdgewiseError, fill
 from edgewise.ir.location import Location
@@ -57,7 +57,7 @@ def _thread(
         nonlocal status
         if not op.has_effect and not (failures and _may_not_end(op)):
             return copy_op(op, operands)
-        if is_call(op):
+        if has_name(op):
             return inline(op.attrs["body"], operands, build)
         rule = _RULES.get(op.kind)
         if rule is None:

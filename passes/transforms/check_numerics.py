@@ -18,7 +18,7 @@ import numpy as np
 
 from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import Builder, copy_op, current, inline, region
-from edgewise.ir.calls import Call, open_calls
+from edgewise.ir.calls import Call, is_remat, open_calls
 from edgewise.ir.core import Function, Op, Trait, Value
 from edgewise.passes.flow import CONTROL
 from edgewise.passes.transforms.masks import SHIFTS, masks
@@ -95,7 +95,7 @@ def build_checked(
 
     def build(op: Op, operands: Sequence[Value]) -> Sequence[Value]:
         built.update(zip(op.operands, operands, strict=True))
-        if op.kind in CONTROL and op not in tags:
+        if (op.kind in CONTROL or is_remat(op)) and op not in tags:
             inner = masks.into_regions(op, [masked[x] for x in op.operands])
             regions = {name: checked_region(body, inner) for name, body in op.regions.items()}
             return op.kind.many(*operands, **{**op.attrs, **regions})

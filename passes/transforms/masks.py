@@ -6,7 +6,7 @@ from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import Builder
 from edgewise.ir.core import Op, Trait, Value
 from edgewise.ir.record import with_trait
-from edgewise.passes.flow import CONTROL, Flow
+from edgewise.passes.flow import Flow, is_control
 
 _PASS_ON = frozenset(
     {*with_trait(Trait.MOVES), *with_trait(Trait.SELECTS), ops.pad, ops.concat, ops.sort, ops.kth}
@@ -20,7 +20,7 @@ SHIFTS = frozenset({ops.add, ops.sub, ops.mul, ops.div, ops.neg, ops.convert})
 def _through(op: Op, flags: list[bool]) -> list[bool]:
     if op.kind is ops.constant:
         return [op.result.dtype in dtypes.INEXACT and bool(np.isinf(op.attrs["value"]).any())]
-    if op.kind in CONTROL:
+    if is_control(op):
         return masks.out_of_regions(op, flags)
     passes_on = op.kind in _PASS_ON or op.kind in SHIFTS
     flag = flags[0] if op.kind is ops.clip else passes_on and any(flags)

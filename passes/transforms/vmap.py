@@ -7,17 +7,18 @@ lanes part ways, in a branch or a loop, all of them run and a mask says which on
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import copy_op, current, inline, region
-from edgewise.ir.calls import Call, is_call
+from edgewise.ir.calls import Call, is_call, is_remat
 from edgewise.ir.core import Function, Op, Trait, Value
 from edgewise.ir.dims import Dim
 from edgewise.ir.ops.rules import Axes
 from edgewise.ir.record import OpDef, registrar
-from edgewise.passes.flow import CONTROL, Flow
+from edgewise.passes.flow import CONTROL, Flow, is_control
 from edgewise.passes.search import by_halving
 from edgewise.passes.transforms.prints import has_prints, only_effects, without_prints
 
@@ -53,14 +54,14 @@ class Batch:
 
     def _build(self, op: Op, operands: Values) -> Values:
         """What one op or one call becomes stays one call."""
-        with current().calling(None if op.kind in CONTROL else Call.of(op)):
+        with current().calling(None if is_control(op) else Call.of(op)):
             return self.run(op.attrs["body"], operands) if is_call(op) else self._op(op, operands)
 
     def _op(self, op: Op, operands: Values) -> Values:
         if any(_differing(op.operands, operands)):
             built = rule_for(op.kind)(self, op, *operands)
             return [built] if isinstance(built, Value) else built
-        if self.live is None or not (op.has_effect or op.kind in CONTROL):
+        if self.live is None or not (op.has_effect or is_control(op)):
             return copy_op(op, operands)
         skipped = [ops.zeros_like(x) for x in op.results]
         return ops.build_cond(_any(self.live), lambda: copy_op(op, operands), lambda: skipped)
@@ -122,7 +123,12 @@ def rule_for(kind: OpDef) -> Rule:
     return RULES.get(kind, _along_axes) if by_trait else RULES[kind]
 
 
-@rule(ops.barrier, ops.windows)
+@rule(ops.barrier)
+def _barrier(batch: Batch, op: Op, *operands: Value) -> Values:
+    return copy_op(op, operands)
+
+
+@rule(ops.windows)
 def _along_axes(batch: Batch, op: Op, *operands: Value) -> Values:
     """For ops that treat alike all the axes that they are not told about."""
     return op.kind.many(*batch.all_of(operands, op.operands), **_with_shifted_axes(op))
@@ -264,7 +270,9 @@ def _check(batch: Batch, op: Op, *operands: Value) -> Values:
 
 def _through(op: Op, operands: list[bool]) -> list[bool]:
     """Which of an op's results differ by lane, if these operands do."""
-    if not any(operands) or op.kind not in CONTROL or _diverges(op, operands):
+    if op.kind is ops.barrier:
+        return operands
+    if not any(operands) or not (op.kind in CONTROL or is_remat(op)) or _diverges(op, operands):
         return [any(operands)] * len(op.results)
     return _flow.out_of_regions(op, operands)
 
@@ -291,6 +299,33 @@ def _cond(batch: Batch, op: Op, pred: Value, *args: Value) -> Values:
         lambda: batch.where(differs, batch.run(if_true, args), op.results),
         lambda: batch.where(differs, batch.run(if_false, args), op.results),
     )
+
+
+@rule(ops.call)
+def _call(batch: Batch, op: Op, *operands: Value) -> Values:
+    """A rule holds for each lane, so the cotangent of a shared argument is the sum of theirs."""
+    given, fixed = ops.split(operands, op.attrs["arguments"])
+    differs = _through(op, _differing(op.operands, operands))
+
+    def summed(g: Value) -> Value:
+        g = g if batch.live is None else _choose(batch.live, g, ops.zeros_like(g))
+        return ops.sum_(g, axes=(0,))
+
+    def cotangent(g: Value, x: Value, like: Value) -> Value:
+        if x.dtype not in dtypes.INEXACT:
+            return ops.zeros_like(x)
+        return batch.each(g, like) if x.rank > like.rank else summed(batch.each(g, like))
+
+    def run(name: str, *xs: Value) -> Values:
+        region = op.attrs[name]
+        found = batch.run(region, [*xs, *fixed])
+        if name == "backward":
+            return list(map(cotangent, found, given, op.operands))
+        wanted = differs * 2 if name == "jvp" else differs
+        return [*batch.where(wanted, found, region.results), *found[len(wanted) :]]
+
+    bodies = {name: functools.partial(run, name) for name in op.regions}
+    return ops.build_call(op.attrs["name"], op.attrs["derivative"], given, bodies)
 
 
 @rule(ops.scan)

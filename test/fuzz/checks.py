@@ -6,7 +6,7 @@ import functools
 
 import numpy as np
 from fuzz import leeway
-from fuzz.slopes import compare_slopes
+from fuzz.slopes import compare_modes, compare_slopes
 from kernels_everywhere import kernels_everywhere
 from oracles import assert_same, differences
 from padded import in_a_bucket, row_by_row
@@ -169,6 +169,10 @@ def gradient(case):
     return compare_slopes(case.function, case.args)
 
 
+def forward(case):
+    return compare_modes(case.function, case.args)
+
+
 def _compiled(case, backend):
     def run():
         results = CompiledProgram(from_function(case.function), backend, None)(*case.args)
@@ -235,6 +239,6 @@ def iree(case):
     agrees(case, backends.find_backend("iree"), "iree")
 
 
-INTERPRETED = [round_trip, passes, numerics, donation, gradient, padding]
+INTERPRETED = [round_trip, passes, numerics, donation, gradient, forward, padding]
 SLOW = [stablehlo, iree]
 CHECKS = {check.__name__: check for check in (*INTERPRETED, xla, native, buckets, *SLOW)}

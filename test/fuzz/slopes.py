@@ -1,12 +1,14 @@
-"""Holds a program's gradient against finite differences, which need no derivative rule."""
+"""Holds a program's gradient against finite differences, and forward mode against reverse."""
 
 import numpy as np
+from oracles import assert_same
 
 import edgewise as ew
 from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import Builder
 from edgewise.ir.interpreter import interpret
-from edgewise.passes.transforms.autodiff import linearize
+from edgewise.passes.check_shapes import check_shapes
+from edgewise.passes.transforms.autodiff import linearize, push_forward
 
 STEP = 1e-6
 TOLERANCE = 1e-5
@@ -91,3 +93,61 @@ def compare_slopes(function, args):
             f"the gradient gives a slope of {got / STEP}, and finite differences {want / STEP}"
         )
         return bool(doubt < 1e-3 * scale)
+
+
+def _in_both_modes(function, args, moved, floats, directions, weights):
+    """The tangents of the `floats` results, and the cotangents of the `moved` arguments."""
+    with Builder() as builder:
+        params = [builder.param(x.type) for x in function.params]
+        ahead = [builder.param(x.type) if i in moved else None for i, x in enumerate(params)]
+        back = [
+            builder.param(y.type) if r in floats else None for r, y in enumerate(function.results)
+        ]
+        results, tangents = push_forward(function, params, ahead, floats)
+        cotangents = linearize(function, params, moved)[1](back)
+        found = [tangents[r] or ops.zeros_like(results[r]) for r in floats]
+        found += [cotangents[i] or ops.zeros_like(params[i]) for i in moved]
+        both = check_shapes(builder.finish([*results, *found], "f"))
+    return ops.split(interpret(both, [*args, *directions, *weights]), len(results), len(floats))
+
+
+def compare_modes(function, args):
+    """Forward mode is the transpose of reverse: `w . (J t)` is `(w J) . t`, at ties and kinks too.
+
+    Returns whether there was a finite slope to compare.
+    """
+    rng = np.random.default_rng(0)
+
+    def like(x):
+        parts = rng.uniform(0.5, 1, (2, *x.shape)) * rng.choice([-1, 1], (2, *x.shape))
+        return np.asarray(parts[0] + 1j * parts[1] if x.dtype.kind == "c" else parts[0], x.dtype)
+
+    def terms(factors, values):
+        products = (
+            np.ravel(np.complex128(a) * b).real for a, b in zip(factors, values, strict=True)
+        )
+        return np.concatenate([[], *products])
+
+    try:
+        want = interpret(function, args)
+        moved = [i for i, x in enumerate(args) if x.dtype in dtypes.INEXACT]
+        floats = [r for r, y in enumerate(want) if y.dtype in dtypes.INEXACT]
+        directions, weights = [like(args[i]) for i in moved], [like(want[r]) for r in floats]
+        got, tangents, cotangents = _in_both_modes(
+            function, args, moved, floats, directions, weights
+        )
+    except (ew.BoundsError, ew.NumericsError, ew.DTypeError, ew.GradientError):
+        return False
+    assert_same(got, want, "the results beside the tangents")
+    values = [*function.params, *(x for op in function.walk() for x in op.results)]
+    met = {x.dtype for x in values} & dtypes.INEXACT
+    coarsest = max((float(dtypes.finfo(dtype).eps) for dtype in met), default=0)
+    with np.errstate(all="ignore"):
+        ahead, back = terms(weights, tangents), terms(directions, cotangents)
+        scale = np.abs(ahead).sum() + np.abs(back).sum()
+        # Terms that cancel inside the program leave an error of the size of its values.
+        inside = sum(np.abs(np.complex128(x))[np.isfinite(x)].sum() for x in (*args, *want))
+        assert not abs(ahead.sum() - back.sum()) > 8 * coarsest * (scale + inside + 1), (
+            f"forward mode gives a slope of {ahead.sum()}, and reverse mode {back.sum()}"
+        )
+    return bool(0 < scale < np.inf and 100 * coarsest * inside < scale)

@@ -12,6 +12,7 @@ from oracles import assert_same, bfloat16, edge_values
 import edgewise as ew
 from edgewise.driver.dumps.stages import canonical
 from edgewise.ir import ops
+from edgewise.ir.core import Trait
 from edgewise.ir.printer import print_function
 from edgewise.passes.canonicalize.simplify import simplify
 from edgewise.passes.rewriter import recording
@@ -71,6 +72,15 @@ def test_a_wrong_derivative_is_found(monkeypatch):
     monkeypatch.setattr(ops.sin, "derivative_rule", lambda op, i, g: g * op.result)
     with pytest.raises(AssertionError, match="finite differences"):
         checks.gradient(case)
+
+
+def test_a_wrong_tangent_is_found(monkeypatch):
+    args = [np.float32([[1, 2, 3], [6, 5, 4]])]
+    case = Case(ew.trace(lambda x: ew.sin(x).max(0), *args)._function, args)
+    assert checks.forward(case), "there was no slope to compare"
+    monkeypatch.setattr(ops.max_, "traits", ops.max_.traits | Trait.LINEAR)
+    with pytest.raises(AssertionError, match="forward mode gives"):
+        checks.forward(case)
 
 
 @pytest.mark.parametrize(

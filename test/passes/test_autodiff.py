@@ -81,6 +81,20 @@ def test_first_and_second_derivatives(name):
     check_grads(CASES[name], X, Y, order=2, backend="reference")
 
 
+@pytest.mark.share(10)
+@pytest.mark.parametrize("name", CASES)
+def test_forward_mode_against_differences(name):
+    def moved(step):
+        return ew.tree.leaves(ew.jit(CASES[name], backend="reference")(X + step * Y, Y - step * X))
+
+    def tangents(x, y):
+        return ew.jvp(CASES[name], (x, y), (y, -x))[1]
+
+    found = ew.tree.leaves(ew.jit(tangents, backend="reference")(X, Y))
+    for tangent, ahead, behind in zip(found, moved(1e-6), moved(-1e-6), strict=True):
+        np.testing.assert_allclose(tangent, (ahead - behind) / 2e-6, rtol=1e-6, atol=1e-7)
+
+
 def test_the_cases_hold_every_differentiable_op():
     met = {op.kind for fn in CASES.values() for op in ew.trace(fn, X, Y)._function.walk()}
     differentiable = {kind for kind in OPS.values() if kind.derivative_rule or kind.expansion_rule}

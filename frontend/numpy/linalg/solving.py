@@ -64,42 +64,44 @@ def _largest(sizes: Any, k: Any) -> Any:
     return np.argmax(sizes, -2, keepdims=True)
 
 
-def _swap_rows(x: Any, sign: Any, k: Any, best: Any) -> tuple[Any, Any]:
+def _swap_rows(x: Any, k: Any, best: Any) -> Any:
     rows: Any = positions(x.shape[-2])[:, None]
     chosen: Any = Tracer(ops.take_along(value(x), value(best, shape=_at(x, k, -2).shape), -2))
-    x = np.where(rows == k, chosen, np.where(rows == best, _at(x, k, -2), x))
-    return x, np.where(best[..., 0, 0] == k, sign, -sign)
+    return np.where(rows == k, chosen, np.where(rows == best, _at(x, k, -2), x))
 
 
-def _eliminated(matrix: Any, *, for_slopes: bool = False) -> tuple[Any, Any]:
-    """Upper triangular by Gauss's elimination with swaps, and the sign of those swaps.
+def _eliminated(matrix: Any, *sides: Any, for_slopes: bool = False) -> tuple[Any, ...]:
+    """Upper triangular by Gauss's elimination with swaps, the sign of those, and the right sides.
 
+    The sides stay apart from the matrix, so that a solution is plainly linear in them.
     `for_slopes` swaps columns too, so that small pivots come last, and leaves the last two alone.
     """
     rows: Any = positions(matrix.shape[-2])[:, None]
 
-    def step(state: tuple[Any, Any], k: Any) -> tuple[Any, Any]:
-        x, sign = state
+    def step(state: tuple[Any, ...], k: Any) -> tuple[Any, ...]:
+        x, sign, *sides = state
         if for_slopes:
-            tops = np.max(np.where(rows < k, 0, abs(x)), -2, initial=0)[..., None]
-            x, sign = _swap_rows(x.mT, sign, k, _largest(tops, k))
-            x = x.mT
-        x, sign = _swap_rows(x, sign, k, _largest(abs(_at(x, k, -1)), k))
-        chosen = _at(x, k, -2)
-        pivot, is_below = _at(chosen, k, -1), rows > k
+            best = _largest(np.max(np.where(rows < k, 0, abs(x)), -2, initial=0)[..., None], k)
+            x, sign = _swap_rows(x.mT, k, best).mT, np.where(best[..., 0, 0] == k, sign, -sign)
+        best = _largest(abs(_at(x, k, -1)), k)
+        x, *sides = (_swap_rows(y, k, best) for y in (x, *sides))
+        pivot, is_below = _at(_at(x, k, -2), k, -1), rows > k
         if for_slopes:
             is_below = is_below & (k + 2 < rows.size)
         factors = _at(x, k, -1) / np.where(pivot == 0, 1, pivot)
-        return np.where(is_below, x - factors * chosen, x), sign
+        x, *sides = (np.where(is_below, y - factors * _at(y, k, -2), y) for y in (x, *sides))
+        return x, np.where(best[..., 0, 0] == k, sign, -sign), *sides
 
-    return _each_column(step, (matrix, np.ones_like(matrix, shape=matrix.shape[:-2])), rows.size)
+    sign = np.ones_like(matrix, shape=matrix.shape[:-2])
+    return _each_column(step, (matrix, sign, *sides), rows.size)
 
 
 def _solved(a: Any, b: Any) -> Any:
     n = a.shape[-1]
-    upper, _ = _eliminated(np.concatenate([a, b], -1))
+    dtype = promote_types(a.dtype, b.dtype)
+    upper, _, right = _eliminated(a.astype(dtype), b.astype(dtype))
     require(
-        _diagonal(upper[..., :n]) != 0,
+        _diagonal(upper) != 0,
         "NumericsError",
         f"{caller()} is given a singular matrix",
         "add a small multiple of the identity to it",
@@ -111,7 +113,7 @@ def _solved(a: Any, b: Any) -> Any:
         unknown = _at(x, k, -2) / _at(column, k, -2)
         return np.where(rows < k, x - column * unknown, np.where(rows == k, unknown, x))
 
-    return _each_column(substitute, upper[..., n:], n, reverse=True)
+    return _each_column(substitute, right, n, reverse=True)
 
 
 def _diagonal(x: Any) -> Any:

@@ -13,7 +13,7 @@ from edgewise.ir.dims import DataSize, Dim, Shape
 from edgewise.ir.errors import TraceError
 from edgewise.ir.ops.data_sizes import names_bound_by
 from edgewise.ir.packing import packed, ranks
-from edgewise.passes.flow import CONTROL
+from edgewise.passes.flow import is_control, with_captures
 from edgewise.passes.transforms.padding.bucket import (
     Bucket,
     Unmasked,
@@ -99,11 +99,13 @@ class _DataBucket(Bucket):
         inner = (x for region in op.regions.values() for x in region.walk())
         if not any(self.varies(size) for x in (op, *inner) for size in sizes_in(x)):
             return copy_op(op, operands)
-        with current().calling(None if op.kind in CONTROL else Call.of(op)):
+        with current().calling(None if is_control(op) else Call.of(op)):
             if op.kind is ops.scan and not self.varies(op.attrs["length"]):
                 return self.rebuilt(op, operands)
+            if op.kind is ops.call and not is_call(op):
+                return with_captures(op, operands, lambda name, xs: self.run(op.attrs[name], xs))
             results = super().build(op, operands)
-            if not self.keeps_gradients or is_call(op) or op.kind in CONTROL:
+            if not self.keeps_gradients or is_call(op) or is_control(op):
                 return results
             return [
                 self.filled(x, old.shape, None, 0) if x.dtype in dtypes.INEXACT else x

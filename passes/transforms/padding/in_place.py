@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Set
 from typing import NamedTuple
 
 from edgewise.ir import dims, ops
-from edgewise.ir.calls import inline_calls
+from edgewise.ir.calls import open_calls
 from edgewise.ir.core import Function, Op, Trait, Value
 from edgewise.ir.dims import Dim
 from edgewise.ir.ops.layout import steps
@@ -19,7 +19,7 @@ from edgewise.passes.transforms.padding.layout import groups
 
 _BLIND = {
     *(ops.constant, ops.dim, ops.broadcast, ops.transpose, ops.barrier, ops.check),
-    *(ops.sum_, ops.max_, ops.min_, ops.reduce, ops.dot, ops.cond, ops.while_),
+    *(ops.sum_, ops.max_, ops.min_, ops.reduce, ops.dot, ops.cond, ops.while_, ops.call),
     *(ops.bind, ops.count, ops.compress, ops.expand),
 }
 
@@ -32,7 +32,7 @@ class Place(NamedTuple):
 
 
 def sizes_in_place(function: Function, varies: Callable[[Dim], bool]) -> dict[Dim, Place]:
-    function = remove_dead_code(inline_calls(function))
+    function = remove_dead_code(_flat(function))
     every = list(function.walk())
     used = {x for op in every for x in op.operands}
     used.update(function.results, *(x.results for op in every for x in op.regions.values()))
@@ -58,6 +58,11 @@ def sizes_in_place(function: Function, varies: Callable[[Dim], bool]) -> dict[Di
         for size, place in found.items()
         if varies(size) and (varies(place.start) or (place.start == 0 and size not in numbered))
     }
+
+
+def _flat(function: Function) -> Function:
+    """Unlike `inline_calls`, this keeps the rules of derivatives, which are padded too."""
+    return open_calls(function, _flat)[0]
 
 
 def _parts(op: Op) -> Iterator[tuple[Dim, Place, int]]:

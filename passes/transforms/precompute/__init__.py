@@ -16,7 +16,7 @@ from edgewise.ir.builder import copy_op, current, inline
 from edgewise.ir.calls import Call, is_call
 from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.ops.rules import pick
-from edgewise.passes.flow import CONTROL, with_captures
+from edgewise.passes.flow import is_control, with_captures
 from edgewise.passes.rewriter import rebuild
 from edgewise.passes.transforms.precompute.constants import Constants
 from edgewise.passes.transforms.precompute.pruning import prune
@@ -121,7 +121,7 @@ def _in_regions(op: Op, operands: Sequence[Value], build: Build) -> Sequence[Val
     if is_call(op):
         with current().calling(Call.of(op)):
             return inline(op.attrs["body"], operands, build)
-    if op.kind in CONTROL:
+    if is_control(op):
         return with_captures(op, operands, lambda name, xs: inline(op.attrs[name], xs, build))
     return copy_op(op, operands)
 

@@ -15,9 +15,9 @@ from edgewise.ir.dims import Symbolic
 from edgewise.ir.errors import EdgewiseError
 from edgewise.ir.interpreter import evaluate
 from edgewise.ir.location import located
-from edgewise.passes.flow import CONTROL
+from edgewise.passes.flow import CONTROL, is_control
 from edgewise.passes.transforms.masks import masks
-from edgewise.passes.transforms.precompute.pruning import carried_count
+from edgewise.passes.transforms.precompute.pruning import captured_by, carried_count
 
 _CACHED_BYTES = 2**28
 _MOST_CHEAP_ELEMENTS = 4096
@@ -118,6 +118,12 @@ class Constants:
                     self._equate(branch.params, op.operands[1:])
                     self._visit(branch)
                     self._read(branch.results)
+            elif op.kind is ops.call:
+                self._read(op.operands[: op.attrs["arguments"]])
+                for region in op.regions.values():
+                    self._equate(*captured_by(op, region))
+                    self._visit(region)
+                    self._read(region.results)
             elif op.kind in CONTROL:
                 self._visit_loop(op)
             else:
@@ -166,7 +172,7 @@ class Constants:
             len(self.ops),
             operands,
             max([0, *(x.table_bytes for x in before), *map(_table_bytes, _with_inner(op))]),
-            op.kind not in CONTROL
+            not is_control(op)
             and all(map(_is_small, op.results))
             and all(x.is_cheap for x in before),
             masks.through(op, list(map(self.is_masked, operands))),

@@ -8,12 +8,18 @@ from edgewise.ir import ops
 from edgewise.ir.builder import current, inline
 from edgewise.ir.calls import Call, is_call
 from edgewise.ir.core import Function, Op, Value
-from edgewise.passes.flow import CONTROL
+from edgewise.passes.flow import CONTROL, with_captures
 from edgewise.passes.rewriter import rebuild
 
 
 def carried_count(loop: Op) -> int:
     return loop.attrs.get("carried", len(loop.results))
+
+
+def captured_by(call: Op, region: Function) -> tuple[Sequence[Value], Sequence[Value]]:
+    """The last parameters of one of a call's regions, and the operands that they stand for."""
+    fixed = call.operands[call.attrs["arguments"] :]
+    return region.params[len(region.params) - len(fixed) :], fixed
 
 
 def prune(function: Function) -> Function:
@@ -27,6 +33,8 @@ def prune(function: Function) -> Function:
         if is_call(op):
             with current().calling(Call.of(op)):
                 return inline(op.attrs["body"], operands, build)
+        if op.kind is ops.call:
+            return with_captures(op, operands, lambda name, xs: inline(op.attrs[name], xs, build))
         if op.kind not in CONTROL:
             return op.kind.many(*operands, **op.attrs)
         keeps = [x in live for x in op.results]
@@ -76,7 +84,12 @@ def _live(function: Function) -> set[Op | Value]:
     for op in function.walk():
         for x in op.results:
             needs[x].append(op)
-        if not is_call(op) and op.kind not in CONTROL:
+        if op.kind is ops.call and not is_call(op):
+            needs[op] += op.operands[: op.attrs["arguments"]]
+            for region in op.regions.values():
+                needs[op] += region.results
+                link(*captured_by(op, region))
+        elif not is_call(op) and op.kind not in CONTROL:
             needs[op] += op.operands
         elif is_call(op) or op.kind is ops.cond:
             pred, args = ops.split(op.operands, op.kind is ops.cond)

@@ -1,4 +1,4 @@
-"""Finds where a cotangent is zero because of a selection, and not because of arithmetic.
+"""Finds where a cotangent or a tangent is zero because of a selection, and not of arithmetic.
 
 Behind a closed gate a slope may be infinite or NaN, as that of `log` is where a `where` passed it
 over. A gate follows the mask, and never the cotangent's value, which would spoil second
@@ -63,10 +63,12 @@ class Gates:
             return self._of_selection(*op.operands, depth=depth, unread=unread)
         if op.kind in (ops.pad, ops.scatter):
             return self._of_placement(op, depth, unread)
+        if op.kind is ops.concat:
+            return self._of_pieces(op, depth, unread)
         if op.kind is ops.sum_:  # Reducing the mask of an index would cost as much as the sum.
             gate = self._of(op.operands[0], depth, unread=False)
             return gate and ~ops.all_(~gate, op.axes)
-        moves = Trait.MOVES in op.kind.traits or op.kind in (ops.compress, ops.expand)
+        moves = Trait.MOVES in op.kind.traits or op.kind in (ops.compress, ops.expand, ops.gather)
         gate = self._of(op.operands[0], depth, unread) if moves else None
         return gate and op.kind(gate, *op.operands[1:], **op.attrs)
 
@@ -76,6 +78,18 @@ class Gates:
         gate, passed = (pred, sides[0]) if _is_zero(sides[1]) else (~pred, sides[1])
         inner = self._of(passed, depth, unread)
         return gate if inner in (None, gate) else gate & inner
+
+    def _of_pieces(self, op: Op, depth: int, unread: bool) -> Value | None:
+        def everywhere(is_open: bool, x: Value) -> Value:
+            return ops.splat(is_open, x.type.with_dtype(dtypes.bool_))
+
+        gates = [
+            everywhere(False, x) if _is_zero(x) else self._of(x, depth, unread) for x in op.operands
+        ]
+        if not any(gates):
+            return None
+        pieces = zip(gates, op.operands, strict=True)
+        return ops.concat(*(gate or everywhere(True, x) for gate, x in pieces), **op.attrs)
 
     def _of_placement(self, op: Op, depth: int, unread: bool) -> Value | None:
         part, around = op.operands[:2] if op.kind is ops.pad else op.operands[1::-1]

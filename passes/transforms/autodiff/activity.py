@@ -5,9 +5,9 @@ import operator
 from collections.abc import Collection, Iterable, Sequence
 
 from edgewise.ir import dtypes, ops
-from edgewise.ir.calls import open_calls
+from edgewise.ir.calls import is_custom, open_calls
 from edgewise.ir.core import Function, Op, Value
-from edgewise.passes.flow import CONTROL, Flow
+from edgewise.passes.flow import Flow, is_control
 
 
 def sources(function: Function, marks: Sequence[int]) -> dict[Value, int]:
@@ -18,8 +18,12 @@ def sources(function: Function, marks: Sequence[int]) -> dict[Value, int]:
 def _through(op: Op, marks: list[int]) -> list[int]:
     if not any(marks):
         return [0] * len(op.results)
-    if op.kind in CONTROL:
+    if is_custom(op):
+        marks = [*marks[: op.attrs["arguments"]], *(marks[i] for i in closed_over(op)), 0]
+    elif is_control(op):
         return _flow.out_of_regions(op, marks)
+    elif op.kind is ops.with_slope:
+        marks = marks[:2]
     if op.kind not in (ops.sort, ops.barrier):  # These give each operand's own result.
         differentiable = op.kind.derivative_rule or op.kind.expansion_rule
         marks = [functools.reduce(operator.or_, marks) if differentiable else 0] * len(op.results)
@@ -28,6 +32,18 @@ def _through(op: Op, marks: list[int]) -> list[int]:
 
 
 _flow: Flow = Flow(_through)
+
+
+def closed_over(call: Op) -> list[int]:
+    """The positions of the operands that a custom function reads, and its rule knows nothing of."""
+    body = call.attrs["body"]
+    read = {*body.results, *(x for op in body.ops for x in op.operands)}
+    return [i for i, x in enumerate(body.params) if i >= call.attrs["arguments"] and x in read]
+
+
+def marks_inside(op: Op, marks: Sequence[int]) -> list[int]:
+    """Those of the parameters of a branch, a loop's body or a call's."""
+    return _flow.into_regions(op, list(marks))
 
 
 def feeding(op: Op, results: Iterable[int]) -> set[int]:
@@ -59,7 +75,7 @@ def blocker(function: Function, param: int, count: int | None = None) -> Op | No
 
 
 def _inside(op: Op, marks: Sequence[int]) -> Op | None:
-    for region in op.regions.values() if op.kind is not ops.reduce else ():
+    for region in op.regions.values() if op.kind is not ops.reduce and not is_custom(op) else ():
         for param, mark in enumerate(marks[1:] if op.kind is ops.cond else marks):
             if mark and (found := blocker(region, param)):
                 return found

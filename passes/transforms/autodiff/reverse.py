@@ -1,4 +1,4 @@
-"""Reverse-mode differentiation of IR. The rules are in the ops' records; this applies them."""
+"""Reverse mode. The rules are in the ops' records; this applies them."""
 
 from __future__ import annotations
 
@@ -9,19 +9,29 @@ from typing import Any, NamedTuple
 from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import copy_op, current, inline
 from edgewise.ir.builder import region as build_region
-from edgewise.ir.calls import Call, is_checked, open_calls
+from edgewise.ir.calls import Call, is_custom, is_remat, open_calls
 from edgewise.ir.context import context
 from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.errors import GradientError
 from edgewise.ir.location import Location, located
-from edgewise.passes.flow import CONTROL
-from edgewise.passes.rewriter import RuleSet
-from edgewise.passes.transforms.activity import fed_by, feeding, sources
-from edgewise.passes.transforms.gates import Gates
-from edgewise.passes.transforms.summed_exp import widen_sums_of_exp
+from edgewise.passes.flow import CONTROL, with_captures
+from edgewise.passes.transforms.autodiff.activity import fed_by, feeding, sources
+from edgewise.passes.transforms.autodiff.gates import Gates
+from edgewise.passes.transforms.autodiff.linearity import linear_rule
+from edgewise.passes.transforms.autodiff.steps import (
+    Derivatives,
+    expansion_of,
+    gradient_call,
+    gradient_location,
+    or_zeros,
+    placed,
+    replayed,
+    require_rule,
+    wide_sum,
+)
+from edgewise.passes.transforms.autodiff.summed_exp import widen_sums_of_exp
 
-Cotangents = Sequence[Value | None]
-Pullback = Callable[[Cotangents], Cotangents]
+Pullback = Callable[[Derivatives], Derivatives]
 
 
 class Rows(NamedTuple):
@@ -36,7 +46,7 @@ def linearize(
     args: Sequence[Value],
     wanted: Collection[int],
     sparse: Collection[int] = (),
-) -> tuple[list[Value], Callable[[Cotangents], list[Any]]]:
+) -> tuple[list[Value], Callable[[Derivatives], list[Any]]]:
     """Builds the function on `args`. Returns its results, and a pullback that builds gradients.
 
     The pullback maps the results' cotangents to the parameters'. None stands for "no
@@ -63,17 +73,17 @@ def linearize(
         tape.append((op, pullback))
         return results
 
-    def pullback(seeds: Cotangents) -> list[Any]:
+    def pullback(seeds: Derivatives) -> list[Any]:
         cotangents: dict[Value, Value] = {}
         rows: dict[Value, list[Rows]] = {table: [] for table in tables}
         calls = {tag: dataclasses.replace(tag, gradient=True) for tag in set(tags.values())}
         summed_in: dict[Value, tuple[Call | None, Location | None]] = {}
         reached, gates = 0, Gates()
 
-        def accumulate(values: Sequence[Value], news: Cotangents, call: Call | None) -> None:
+        def accumulate(values: Sequence[Value], news: Derivatives, call: Call | None) -> None:
             for x, new in zip(values, news, strict=True):
                 if new is not None and reach[x]:
-                    cotangents[x] = _wide_sum(cotangents[x], new) if x in cotangents else new
+                    cotangents[x] = wide_sum(cotangents[x], new) if x in cotangents else new
                     summed_in[x] = call, context.location
 
         def total(x: Value) -> Value | None:
@@ -85,15 +95,16 @@ def linearize(
         for op, step in reversed(tape):
             if cotangents.keys().isdisjoint(op.results):
                 continue
-            call = calls[tags[op]] if op in tags else _gradient_call(op)
-            with located(_gradient_location(op)):
+            call = calls[tags[op]] if op in tags else gradient_call(op)
+            with located(gradient_location(op)):
                 with current().calling(call):
                     incoming = list(map(total, op.results))
                     if op in lookups and incoming[0] is not None:
                         rows[op.operands[0]].append(_rows(incoming[0], lookups[op], op.operands[0]))
                         continue
                 # A loop or a branch of the user's holds calls of its own, and is in none.
-                with current().calling(None if op.kind in CONTROL and op not in tags else call):
+                is_users = (op.kind in CONTROL or is_remat(op)) and op not in tags
+                with current().calling(None if is_users else call):
                     outgoing = gates.keep_closed(op, incoming, step(incoming))
                 with current().calling(call):
                     accumulate(op.operands, outgoing, call)
@@ -108,18 +119,12 @@ def linearize(
     return inline(function, args, build), pullback
 
 
-def _wide_sum(a: Value, b: Value) -> Value:
-    wide = dtypes.widened(b.dtype)
-    return ops.cast(a, wide) + ops.cast(b, wide)
-
-
-def _gradient_call(op: Op) -> Call:
-    """For an op that is in no call. A loop is checked if its body is."""
-    return Call(Call.of(op).name, gradient=True, checked=any(map(is_checked, op.regions.values())))
-
-
-def _gradient_location(op: Op) -> Location | None:
-    return op.location and dataclasses.replace(op.location, origin=_gradient_call(op).label)
+def transposed(function: Function, args: Derivatives, seeds: Derivatives) -> Derivatives:
+    """Applies the transpose of a function that is linear in the arguments that are None."""
+    holes = [i for i, x in enumerate(args) if x is None]
+    at_zero = list(map(or_zeros, args, function.params))
+    found = linearize(replayed(function), at_zero, holes)[1](seeds)
+    return [found[i] for i in holes]
 
 
 def _rows(g: Value, index: Value, table: Value) -> Rows:
@@ -144,42 +149,30 @@ def _by_record(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Line
     new = results[0].op
     assert new is not None
 
-    def pullback(cotangents: Cotangents) -> Cotangents:
+    def pullback(cotangents: Derivatives) -> Derivatives:
         if rule is None:
-            types = [x.type for x in operands]
-            expanded, _ = build_region(lambda *xs: op.kind.expanded(xs, op.attrs), types)
-            return linearize(expanded, operands, active)[1](cotangents)
+            return linearize(expansion_of(op), operands, active)[1](cotangents)
         return [rule(new, i, *cotangents) if i in active else None for i in range(len(operands))]
 
     return results, pullback
 
 
 def _recomputed(
-    region: Function, args: Sequence[Value], wanted: Sequence[int], seeds: Cotangents
+    region: Function, args: Sequence[Value], wanted: Sequence[int], seeds: Derivatives
 ) -> list[Value]:
-    """The cotangents of `wanted`, from running a region again. Its checks have passed already."""
-    found = linearize(_drop_checks(region), args, wanted)[1](seeds)
-    return [_or_zeros(found[i], args[i]) for i in wanted]
+    """The cotangents of `wanted`, from running a region again."""
+    found = linearize(replayed(region), args, wanted)[1](seeds)
+    return [or_zeros(found[i], args[i]) for i in wanted]
 
 
-_drop_checks = RuleSet()
+def _first_run(region: Function, args: Sequence[Value], wanted: Sequence[int]) -> list[Value]:
+    """A region on the way there, where a custom function gives way to its rule."""
+    if any(map(is_custom, region.walk())):
+        return linearize(region, args, wanted)[0]
+    return inline(region, args)
 
 
-@_drop_checks.rule(ops.check, ops.print_)
-def drop_check(op: Op) -> list[Value]:
-    return []
-
-
-def _or_zeros(g: Value | None, like: Value) -> Value:
-    return ops.zeros_like(like) if g is None else g
-
-
-def _scattered(positions: Sequence[int], values: Sequence[Value], count: int) -> Cotangents:
-    placed = dict(zip(positions, values, strict=True))
-    return [placed.get(i) for i in range(count)]
-
-
-def _live(op: Op, operands: Sequence[int], seeds: Cotangents) -> list[int]:
+def _live(op: Op, operands: Sequence[int], seeds: Derivatives) -> list[int]:
     """Those that reach a seeded result. Zeros for the others could turn to NaN further back."""
     reaching = feeding(op, (i for i, g in enumerate(seeds) if g is not None))
     return [i for i in operands if i in reaching]
@@ -187,8 +180,9 @@ def _live(op: Op, operands: Sequence[int], seeds: Cotangents) -> list[int]:
 
 def _cond(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Linearized:
     pred, *args = operands
+    moving = [i - 1 for i in active]
 
-    def pullback(seeds: Cotangents) -> Cotangents:
+    def pullback(seeds: Derivatives) -> Derivatives:
         live = _live(op, active, seeds)
         wanted = [i - 1 for i in live]
         found = ops.build_cond(
@@ -196,9 +190,11 @@ def _cond(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Linearize
             lambda: _recomputed(op.attrs["if_true"], args, wanted, seeds),
             lambda: _recomputed(op.attrs["if_false"], args, wanted, seeds),
         )
-        return _scattered(live, found, len(operands))
+        return placed(live, found, len(operands))
 
-    return copy_op(op, operands), pullback
+    return with_captures(
+        op, operands, lambda side, xs: _first_run(op.attrs[side], xs, moving)
+    ), pullback
 
 
 def _scan(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Linearized:
@@ -206,16 +202,17 @@ def _scan(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Linearize
     body, carried, scanned = (op.attrs[name] for name in ("body", "carried", "scanned"))
     length, reverse = op.attrs["length"], op.attrs["reverse"]
     state, arrays, fixed = ops.split(operands, carried, scanned)
+    moving = sorted(fed_by(op, active) & set(range(carried)))
 
     def forward(*values: Value) -> list[Value]:
-        return [*inline(body, [*values, *fixed]), *values[:carried]]
+        return [*_first_run(body, [*values, *fixed], [*moving, *active]), *values[:carried]]
 
     everything = ops.build_scan(forward, state, arrays, length, reverse)
     results, history = ops.split(everything, len(op.results))
 
-    def pullback(seeds: Cotangents) -> Cotangents:
+    def pullback(seeds: Derivatives) -> Derivatives:
         live = _live(op, active, seeds)
-        in_state = _live(op, sorted(fed_by(op, active) & set(range(carried))), seeds)
+        in_state = _live(op, moving, seeds)
         in_arrays = [i for i in live if carried <= i < carried + scanned]
         in_fixed = [i for i in live if i >= carried + scanned]
         wanted = in_state + in_fixed + in_arrays
@@ -224,21 +221,21 @@ def _scan(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Linearize
         def backward(*values: Value) -> list[Value]:
             counts = len(in_state), len(in_fixed), carried + scanned
             g_state, totals, args, g_outputs = ops.split(values, *counts)
-            g = _scattered([*in_state, *seeded], [*g_state, *g_outputs], len(seeds))
+            g = placed([*in_state, *seeded], [*g_state, *g_outputs], len(seeds))
             found = _recomputed(body, [*args, *fixed], wanted, g)
             g_state, g_fixed, g_rows = ops.split(found, *counts[:2])
-            with current().calling(_gradient_call(op)):
+            with current().calling(gradient_call(op)):
                 totals = [t + ops.cast(x, t.dtype) for t, x in zip(totals, g_fixed, strict=True)]
             return [*g_state, *totals, *g_rows]
 
-        start = [_or_zeros(seeds[i], state[i]) for i in in_state]
+        start = [or_zeros(seeds[i], state[i]) for i in in_state]
         for x in (operands[i] for i in in_fixed):
             start.append(ops.splat(0, x.type.with_dtype(dtypes.widened(x.dtype))))
         stacked = [*history, *arrays, *seeded.values()]
         found = ops.build_scan(backward, start, stacked, length, not reverse)
-        with current().calling(_gradient_call(op)):
+        with current().calling(gradient_call(op)):
             narrowed = [ops.cast(g, operands[i].dtype) for i, g in zip(wanted, found, strict=True)]
-        return _scattered(wanted, narrowed, len(operands))
+        return placed(wanted, narrowed, len(operands))
 
     return results, pullback
 
@@ -247,10 +244,10 @@ def _while(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Lineariz
     """A loop with a limit is a scan of that length, whose spare steps do nothing."""
     count, limit = len(op.results), op.attrs["limit"]
 
-    def refuse(_: Cotangents) -> Cotangents:
+    def refuse(_: Derivatives) -> Derivatives:
         raise GradientError(
             "a loop without a bound, such as max_iterations, has no derivative",
-            "write for _ in range(most) with a break, or give while_loop max_iterations",
+            "write for _ in range(most) with a break, give while_loop max_iterations, or use jvp",
         )
 
     def as_scan(*values: Value) -> Sequence[Value]:
@@ -266,4 +263,47 @@ def _while(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Lineariz
     return linearize(build_region(as_scan, [x.type for x in operands])[0], operands, active)
 
 
-_LINEARIZERS = {ops.cond: _cond, ops.scan: _scan, ops.while_: _while}
+def _remat(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Linearized:
+    body = op.attrs["body"]
+
+    def pullback(seeds: Derivatives) -> Derivatives:
+        live = _live(op, active, seeds)
+        seeded = [r for r, g in enumerate(seeds) if g is not None]
+        # Behind a barrier, the second run is not merged with the first, and waits for the seeds.
+        behind = ops.barrier.many(*operands, *filter(None, seeds), reread=len(operands))
+        args, held = ops.split(behind, len(operands))
+        found = _recomputed(body, args, live, placed(seeded, held, len(seeds)))
+        return placed(live, found, len(operands))
+
+    return with_captures(op, operands, lambda _, xs: _first_run(body, xs, active)), pullback
+
+
+def _custom(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Linearized:
+    args, fixed = ops.split(operands, op.attrs["arguments"])
+    zeros = list(map(ops.zeros_like, args))
+    if op.attrs["jvp"]:
+        built = inline(op.attrs["jvp"], [*args, *zeros, *fixed])
+    else:
+        built = inline(op.attrs["forward"] or op.attrs["body"], operands)
+    results, rest = ops.split(built, len(op.results))
+
+    def pullback(seeds: Derivatives) -> Derivatives:
+        live = _live(op, active, seeds)
+        require_rule(op, live)
+        if op.attrs["backward"]:
+            found = inline(op.attrs["backward"], [*rest, *map(or_zeros, seeds, results), *fixed])
+            return placed(live, [found[i] for i in live], len(operands))
+        rule = linear_rule(op, "jvp", [len(args) + i for i in live])
+        tangents = [None if i in live else zero for i, zero in enumerate(zeros)]
+        unseeded = [None] * len(results)
+        linear = transposed(rule, [*args, *tangents, *fixed], [*unseeded, *seeds])
+        return placed(live, linear, len(operands))
+
+    return results, pullback
+
+
+def _call(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Linearized:
+    return (_remat if is_remat(op) else _custom)(op, operands, active)
+
+
+_LINEARIZERS = {ops.cond: _cond, ops.scan: _scan, ops.while_: _while, ops.call: _call}

@@ -1,0 +1,302 @@
+"""Functions that say how they are differentiated: `custom_jvp`, `custom_vjp` and `remat`.
+
+Where no derivative can be taken, each is just its function. Elsewhere it is one `call`, with its
+rule in further regions. A rule may call the function again, so rules are traced only as deep as the
+order of the derivative asks for.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from edgewise.driver.differentiated import standing_for
+from edgewise.driver.signature import Signature
+from edgewise.frontend.capture.hooks import adapted
+from edgewise.frontend.capture.tracing import Parameter
+from edgewise.frontend.core import trees
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.dispatch import bind, on_behalf_of
+from edgewise.frontend.core.observer import watching
+from edgewise.frontend.core.operands import PYTHON_DTYPES, as_int, as_items, is_weak, operand, value
+from edgewise.frontend.core.sizes import leaving
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.core.trees import Structure
+from edgewise.frontend.core.user_code import call_user, flat_values, tracers_in
+from edgewise.frontend.mutation.meanings import meaning_of
+from edgewise.frontend.mutation.tracer import MutableTracer
+from edgewise.ir import dtypes, ops
+from edgewise.ir.builder import current
+from edgewise.ir.context import context
+from edgewise.ir.core import Value
+from edgewise.ir.errors import GradientError, TraceError
+from edgewise.ir.types import TensorType
+
+Function = Callable[..., Any]
+
+
+def _may_be_differentiated() -> bool:
+    return context.builder is not None and context.builder.order is not None
+
+
+class _Mixed:
+    """A tree whose arrays pass from one region to another. Its other leaves stay as they are."""
+
+    def __init__(self, tree: Any, names: Callable[[Structure], list[str]], kinds: Any) -> None:
+        self._leaves, self.structure = trees.flatten(tree, is_static=_is_no_number)
+        self._positions = [i for i, x in enumerate(self._leaves) if isinstance(x, kinds)]
+        arrays = self.arrays_among(self._leaves)
+        self.names = self.arrays_among(names(self.structure))
+        self.values = list(map(value, arrays))
+        types, are_weak = (x.type for x in self.values), (is_weak(operand(x)) for x in arrays)
+        self._parameters = list(
+            map(Parameter, self.names, types, are_weak, map(meaning_of, arrays))
+        )
+
+    def arrays_among(self, leaves: Sequence[Any]) -> list[Any]:
+        return [leaves[i] for i in self._positions]
+
+    def holding(self, values: Sequence[Value]) -> Any:
+        return self._filled(map(Parameter.tracer, self._parameters, values), lambda x: x)
+
+    def tangents(self, values: Sequence[Value]) -> Any:
+        tracers = map(MutableTracer, values, (p.weak for p in self._parameters))
+        return self._filled(tracers, lambda x: type(x)(0) if type(x) in PYTHON_DTYPES else None)
+
+    def _filled(self, arrays: Any, other: Callable[[Any], Any]) -> Any:
+        found = dict(zip(self._positions, arrays, strict=True))
+        leaves = (found[i] if i in found else other(x) for i, x in enumerate(self._leaves))
+        return trees.unflatten(self.structure, leaves)
+
+
+def _is_no_number(x: Any) -> bool:
+    return x is None or isinstance(x, str)
+
+
+def _held_still(x: Any) -> Any:
+    """An argument in `nondiff_argnums`, through which no derivative passes."""
+
+    def moves(leaf: Any) -> bool:
+        return isinstance(leaf, Tracer) and leaf.dtype in dtypes.INEXACT
+
+    def held(leaf: Any) -> Any:
+        return MutableTracer(ops.stop_gradient(leaf._value), leaf._weak) if moves(leaf) else leaf
+
+    return trees.map_leaves(held, x) if any(map(moves, trees.leaves(x))) else x
+
+
+class _CustomCall:
+    """Builds the regions of one call. Each method is named for its region."""
+
+    _results: Structure
+    _types: list[TensorType]
+    _residuals: _Mixed
+
+    def __init__(
+        self, signature: Signature, rules: dict[str, Function], args: Sequence[Any], still: set[int]
+    ) -> None:
+        self._fn, self._name, self._rules = signature.fn, signature.name, rules
+        self._still = {i: _held_still(x) for i, x in enumerate(args) if i in still}
+        self._moving = [i for i in range(len(args)) if i not in still]
+
+        def names(structure: Structure) -> list[str]:
+            parts = zip(self._moving, trees.branches(structure).values(), strict=True)
+            return [x for i, part in parts for x in trees.leaf_names(part, signature.name_at(i))]
+
+        primals = tuple(args[i] for i in self._moving)
+        self._primals = _Mixed(primals, names, Array | np.ndarray | np.generic)
+        self._order = current().order or 0
+
+    def build(self) -> Any:
+        bodies = {x: getattr(self, x) for x in ["body", *(self._rules if self._order else ())]}
+        results = ops.build_call(self._name, "custom", self._primals.values, bodies)
+        return tracers_in(self._results, results)
+
+    def _arguments(self, xs: Sequence[Value]) -> list[Any]:
+        given = self._still | dict(zip(self._moving, self._primals.holding(xs), strict=True))
+        return [x for _, x in sorted(given.items())]
+
+    def _run(self, region: str, *args: Any) -> Any:
+        fn = self._rules.get(region, self._fn)
+        # The derivative at hand uses up the rule, and none is ever taken of the body.
+        current().order = self._order - 1 if region in self._rules else None
+        with watching.observer.traced_once(f"{self._name}, which has a custom derivative,", fn):
+            return call_user(fn, *args)
+
+    def _pair(self, region: str, second: str, *args: Any) -> tuple[list[Value], Any]:
+        returned = self._run(region, *args)
+        if not isinstance(returned, tuple | list) or len(returned) != 2:
+            raise GradientError(
+                f"the {region} rule of {self._name} must return a pair", f"return result, {second}"
+            )
+        what = f"the result in the {region} rule of {self._name}"
+        leaves = trees.leaves_like(self._results, returned[0], what)
+        return self._as_results(leaves, what), returned[1]
+
+    def _as_results(self, leaves: Sequence[Any], what: str) -> list[Value]:
+        return [standing_for(x, type, what) for x, type in zip(leaves, self._types, strict=True)]
+
+    def body(self, *xs: Value) -> list[Value]:
+        values, self._results = flat_values(self._run("body", *self._arguments(xs)), "the result")
+        values = [leaving(x, f"a result of {self._name}") for x in values]
+        self._types = [x.type for x in values]
+        return values
+
+    def jvp(self, *values: Value) -> list[Value]:
+        xs, ts = ops.split(values, len(values) // 2)
+        given = self._primals.holding(xs), self._primals.tangents(ts)
+        results, tangents = self._pair("jvp", "tangent", *self._still.values(), *given)
+        what = f"the tangent in the jvp rule of {self._name}"
+        leaves = trees.spread_over(self._results, tangents, what, lambda t: t is None)
+        return [*results, *self._as_results(leaves, what)]
+
+    def forward(self, *xs: Value) -> list[Value]:
+        results, kept = self._pair("forward", "residuals", *self._arguments(xs))
+        self._residuals = _Mixed(kept, lambda x: trees.leaf_names(x, "residuals"), Tracer)
+        what = f"a residual of {self._name}"
+        return [*results, *(leaving(x, what) for x in self._residuals.values)]
+
+    def backward(self, *values: Value) -> list[Value]:
+        kept, seeds = ops.split(values, len(self._residuals.values))
+        given = self._residuals.holding(kept), tracers_in(self._results, seeds)
+        found, primals = self._run("backward", *self._still.values(), *given), self._primals
+        if not isinstance(found, tuple | list) or len(found) != len(self._moving):
+            raise GradientError(
+                f"the backward rule of {self._name} must return a tuple of {len(self._moving)}",
+                "give a cotangent or None for each argument that is not in nondiff_argnums",
+            )
+        what = f"what the backward rule of {self._name} returns"
+        leaves = trees.spread_over(primals.structure, tuple(found), what, lambda g: g is None)
+        return [
+            standing_for(
+                g if x.dtype in dtypes.INEXACT else None, x.type, f"the cotangent of {name}"
+            )
+            for g, x, name in zip(
+                primals.arrays_among(leaves), primals.values, primals.names, strict=True
+            )
+        ]
+
+
+def _by_position(fn: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Sequence[Any]:
+    """Rules take all arguments by position, and the defaults too."""
+    try:
+        signature = inspect.signature(fn)
+    except ValueError:  # A builtin may have none.
+        bound = None
+    else:
+        bound = inspect.BoundArguments(signature, bind(fn, args, kwargs))  # type: ignore[arg-type]
+        bound.apply_defaults()
+        args, kwargs = bound.args, {name: x for name, x in kwargs.items() if name in bound.kwargs}
+    if kwargs:
+        raise TraceError(
+            f"a custom derivative cannot take {min(kwargs)}, which has no position",
+            "make it a positional parameter, or close over it",
+        )
+    return args
+
+
+def _custom(
+    kind: str, fn: Function, argnums: Any, argnames: Any, rules: dict[str, Function]
+) -> Any:
+    signature = Signature(fn)
+    numbers = {as_int(number, "nondiff_argnums") for number in as_items(argnums)}
+    names = signature.checked_names(argnames, "nondiff_argnames")
+
+    @functools.wraps(fn, updated=())
+    def custom(*args: Any, **kwargs: Any) -> Any:
+        if not _may_be_differentiated():
+            return fn(*args, **kwargs) if context.builder is None else adapted(fn)(*args, **kwargs)
+        with on_behalf_of(signature.name):
+            watching.observer.read(rules)
+            if not rules:
+                raise GradientError(f"{signature.name} has no rule yet", f"call its def{kind}")
+            given = _by_position(fn, args, kwargs)
+            if stray := [n for n in numbers if not -len(given) <= n < len(given)]:
+                raise GradientError(
+                    f"nondiff_argnums has {stray[0]}, which is no argument of {signature.name}",
+                    f"it has {len(given)}, counted from 0",
+                )
+            named = {i for i in range(len(given)) if signature.name_at(i) in names}
+            still = named.union(n % len(given) for n in numbers)
+            return _CustomCall(signature, rules, given, still).build()
+
+    return custom
+
+
+def custom_vjp(
+    fn: Function, nondiff_argnums: Sequence[int] = (), nondiff_argnames: Sequence[str] = ()
+) -> Any:
+    """`fn`, with the gradient that `.defvjp(forward, backward)` gives it.
+
+    `forward(*args)` returns `fn`'s result and any residuals. `backward(residuals, cotangent)`
+    returns a tuple with the cotangent of each argument, or None for zeros. The arguments in
+    `nondiff_argnums` may be anything and get no gradient. `backward` takes them first.
+    """
+    rules: dict[str, Function] = {}
+    custom = _custom("vjp", fn, nondiff_argnums, nondiff_argnames, rules)
+    custom.defvjp = lambda fwd, bwd: rules.update(forward=fwd, backward=bwd)
+    return custom
+
+
+def custom_jvp(
+    fn: Function, nondiff_argnums: Sequence[int] = (), nondiff_argnames: Sequence[str] = ()
+) -> Any:
+    """`fn`, with the derivative that `.defjvp(rule)` gives it, in both modes.
+
+    `rule(primals, tangents)` returns `fn`'s result and its tangent, which is linear in `tangents`.
+    It takes the arguments in `nondiff_argnums` first. `.defjvps(*terms)` sums instead one
+    `term(tangent, result, *primals)`, or None, for each argument.
+    """
+    rules: dict[str, Function] = {}
+    custom = _custom("jvp", fn, nondiff_argnums, nondiff_argnames, rules)
+
+    def defjvp(rule: Function) -> Function:
+        rules["jvp"] = rule
+        return rule
+
+    def defjvps(*terms: Function | None) -> None:
+        if nondiff_argnums or nondiff_argnames:
+            raise GradientError("defjvps cannot be used with nondiff_argnums", "use defjvp")
+        defjvp(functools.partial(_sum_of_terms, custom, terms))
+
+    custom.defjvp, custom.defjvps = defjvp, defjvps
+    return custom
+
+
+def _sum_of_terms(fn: Function, terms: Sequence[Any], primals: Any, tangents: Any) -> Any:
+    if len(terms) != len(primals):
+        raise GradientError(
+            f"defjvps has {len(terms)} rules for {len(primals)} arguments",
+            "give one or None for each",
+        )
+    result = fn(*primals)
+    found = [call_user(f, t, result, *primals) for f, t in zip(terms, tangents, strict=True) if f]
+    return result, trees.map_leaves(lambda x, *xs: sum(xs, x), *found) if found else None
+
+
+def remat(fn: Function, *, prevent_cse: bool = True, static_argnums: Any = ()) -> Function:
+    """`fn`, whose gradient keeps only what goes in, and computes the rest again on the way back.
+
+    JAX's `prevent_cse` and `static_argnums` change nothing: arguments reach `fn` as they are.
+    """
+    name = Signature(fn).name
+
+    @functools.wraps(fn, updated=())
+    def recomputed(*args: Any, **kwargs: Any) -> Any:
+        if not _may_be_differentiated():
+            return fn(*args, **kwargs) if context.builder is None else adapted(fn)(*args, **kwargs)
+        structure: Structure = None
+
+        def body() -> list[Value]:
+            nonlocal structure
+            result = call_user(functools.partial(fn, *args, **kwargs))
+            values, structure = flat_values(result, "the result")
+            return [leaving(x, "a result of remat") for x in values]
+
+        with on_behalf_of(name):
+            results = ops.build_call(name, "remat", [], {"body": body})
+        return tracers_in(structure, results)
+
+    return recomputed
