@@ -69,6 +69,12 @@ def step(params, state, images, labels):
     return optimizer.minimize(loss, params, state, images, labels)
 
 
+def batches_of(epoch, count):
+    """The order depends only on the epoch, so a resumed run sees the same batches."""
+    order = np.random.default_rng(epoch).permutation(count)
+    return order[: count // BATCH * BATCH].reshape(-1, BATCH)
+
+
 def train(images, labels, epochs=EPOCHS, checkpoint=None):
     """The parameters and each epoch's mean loss. Goes on from `checkpoint`, if that exists."""
     params = init_params()
@@ -81,9 +87,7 @@ def train(images, labels, epochs=EPOCHS, checkpoint=None):
     remaining = range(len(losses), epochs)
     with tqdm(remaining, initial=len(losses), total=max(epochs, len(losses)), unit="epoch") as bar:
         for epoch in bar:
-            # The order depends only on the epoch, so a resumed run sees the same batches.
-            order = np.random.default_rng(epoch).permutation(len(images))
-            batches, total = order[: len(order) // BATCH * BATCH].reshape(-1, BATCH), 0.0
+            batches, total = batches_of(epoch, len(images)), 0.0
             for batch in batches:
                 params, state, value = step(params, state, images[batch], labels[batch])
                 total += value.item()

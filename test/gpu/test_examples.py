@@ -58,7 +58,7 @@ def example(card, tmp_path, monkeypatch):
     "command",
     [
         *("brightness", "clipped_lstm", "cumulative_histogram", "mean_bound", "variational_sgd"),
-        *("digits --epochs 1", "embedding --rows 20000"),
+        *("digits --epochs 1", "quantized_digits --epochs 1", "embedding --rows 20000"),
     ],
 )
 def test_script(example, command, monkeypatch):
