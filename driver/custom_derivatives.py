@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from edgewise.driver.containers import Copies
 from edgewise.driver.differentiated import standing_for
 from edgewise.driver.signature import Signature
 from edgewise.frontend.capture.hooks import adapted
@@ -28,17 +29,13 @@ from edgewise.frontend.core.user_code import call_user, flat_values, tracers_in
 from edgewise.frontend.mutation.meanings import meaning_of
 from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.ir import dtypes, ops
-from edgewise.ir.builder import current
+from edgewise.ir.builder import current, may_be_differentiated
 from edgewise.ir.context import context
 from edgewise.ir.core import Value
 from edgewise.ir.errors import GradientError, TraceError
 from edgewise.ir.types import TensorType
 
 Function = Callable[..., Any]
-
-
-def _may_be_differentiated() -> bool:
-    return context.builder is not None and context.builder.order is not None
 
 
 class _Mixed:
@@ -114,8 +111,8 @@ class _CustomCall:
         results = ops.build_call(self._name, "custom", self._primals.values, bodies)
         return tracers_in(self._results, results)
 
-    def _arguments(self, xs: Sequence[Value]) -> list[Any]:
-        given = self._still | dict(zip(self._moving, self._primals.holding(xs), strict=True))
+    def _arguments(self, primals: Sequence[Any]) -> list[Any]:
+        given = self._still | dict(zip(self._moving, primals, strict=True))
         return [x for _, x in sorted(given.items())]
 
     def _run(self, region: str, *args: Any) -> Any:
@@ -139,7 +136,10 @@ class _CustomCall:
         return [standing_for(x, type, what) for x, type in zip(leaves, self._types, strict=True)]
 
     def body(self, *xs: Value) -> list[Value]:
-        values, self._results = flat_values(self._run("body", *self._arguments(xs)), "the result")
+        primals = self._primals.holding(xs)
+        copies = Copies(self._primals.structure, primals)
+        copies.refuse_lost_fields(result := self._run("body", *self._arguments(primals)))
+        values, self._results = flat_values(result, "the result")
         values = [leaving(x, f"a result of {self._name}") for x in values]
         self._types = [x.type for x in values]
         return values
@@ -153,7 +153,8 @@ class _CustomCall:
         return [*results, *self._as_results(leaves, what)]
 
     def forward(self, *xs: Value) -> list[Value]:
-        results, kept = self._pair("forward", "residuals", *self._arguments(xs))
+        args = self._arguments(self._primals.holding(xs))
+        results, kept = self._pair("forward", "residuals", *args)
         self._residuals = _Mixed(kept, lambda x: trees.leaf_names(x, "residuals"), Tracer)
         what = f"a residual of {self._name}"
         return [*results, *(leaving(x, what) for x in self._residuals.values)]
@@ -206,7 +207,7 @@ def _custom(
 
     @functools.wraps(fn, updated=())
     def custom(*args: Any, **kwargs: Any) -> Any:
-        if not _may_be_differentiated():
+        if not may_be_differentiated():
             return fn(*args, **kwargs) if context.builder is None else adapted(fn)(*args, **kwargs)
         with on_behalf_of(signature.name):
             watching.observer.read(rules)
@@ -285,7 +286,7 @@ def remat(fn: Function, *, prevent_cse: bool = True, static_argnums: Any = ()) -
 
     @functools.wraps(fn, updated=())
     def recomputed(*args: Any, **kwargs: Any) -> Any:
-        if not _may_be_differentiated():
+        if not may_be_differentiated():
             return fn(*args, **kwargs) if context.builder is None else adapted(fn)(*args, **kwargs)
         structure: Structure = None
 

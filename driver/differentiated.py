@@ -4,14 +4,15 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+from edgewise.driver.containers import Copies
 from edgewise.driver.eager import call_traced
 from edgewise.driver.numerics import call_checked
 from edgewise.driver.signature import Signature
 from edgewise.frontend.capture.hooks import adapted
 from edgewise.frontend.capture.tracing import Parameter, trace_nested
 from edgewise.frontend.core import trees
-from edgewise.frontend.core.observer import watching
 from edgewise.frontend.core.operands import as_int, as_items, dtype_of, is_weak, operand, value
+from edgewise.frontend.core.statics import STATIC_FIELD
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation.meanings import meaning_of
 from edgewise.ir import dtypes, ops
@@ -49,12 +50,15 @@ class Differentiated:
             if x.dtype not in dtypes.INEXACT and not allow_int:
                 raise DTypeError(
                     f"there is no gradient for {name}, which is {x.type}",
-                    "convert it to a float type, or leave it out of what is differentiated",
+                    "convert it to a float type, or leave it out of what is differentiated; "
+                    + STATIC_FIELD,
                 )
 
         def flat(*tracers: Tracer) -> tuple[Any, Any]:
             current().order = (current().order or 0) + 1
-            result = adapted(fn)(*trees.unflatten(self.structure, tracers))
+            args = trees.unflatten(self.structure, tracers)
+            copies = Copies(self.structure, args)
+            copies.refuse_lost_fields(result := adapted(fn)(*args))
             if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
                 raise GradientError(
                     "with has_aux, the function must return a pair", "return value, aux"
@@ -63,8 +67,7 @@ class Differentiated:
 
         types, meanings = (x.type for x in self.inputs), map(meaning_of, leaves)
         parameters = map(Parameter, self.names, types, map(is_weak, operands), meanings)
-        with watching.observer.differentiating():
-            self.function, self.returned, captured = trace_nested(flat, parameters)
+        self.function, self.returned, captured = trace_nested(flat, parameters)
         self.args = [*self.inputs, *captured]
         self.output_structure = trees.branches(self.returned)[0]
         self.outputs = self.function.results[: len(trees.leaf_names(self.output_structure))]

@@ -168,6 +168,10 @@ def current() -> Builder:
     return context.builder
 
 
+def may_be_differentiated() -> bool:
+    return context.builder is not None and context.builder.order is not None
+
+
 def region(
     body: Callable[..., Iterable[Value]], types: Iterable[TensorType]
 ) -> tuple[Function, list[Value]]:

@@ -41,10 +41,8 @@ class Choice:
 
 
 class Conversion:
-    def __init__(self, lessons: Lessons, traced: set[Hashable], is_live: bool) -> None:
+    def __init__(self, lessons: Lessons, traced: set[Hashable]) -> None:
         self.lessons, self.traced = lessons, traced
-        self.needs_gradients = not is_live
-        """A `Program` may be differentiated later."""
         self.tries = 0
         """How many `try` statements are waiting for an exception."""
         self.expressions: list[Any] = []

@@ -195,10 +195,14 @@ class Capture:
         def is_outer(x: Any) -> bool:
             return x in outside and kind_of(x) is Kind.INSTANCE and not hasattr(x, "__array__")
 
-        leaves, structure = trees.flatten(result, is_leaf=is_outer) if self._live else ([], None)
+        def is_leaf(x: Any) -> bool:
+            return is_outer(x) or type(x) is Static  # Putting it together would drop a mark.
+
+        leaves, structure = trees.flatten(result, is_leaf=is_leaf) if self._live else ([], None)
         if not (found := list(filter(is_outer, leaves))):
             return result
-        if any(inspect.isfunction(type(x).__eq__) for x in found):  # An equal one passes guards.
+        kinds = (kind for kind in map(type, found) if not library_of(kind))
+        if any(inspect.isfunction(kind.__eq__) for kind in kinds):  # An equal one passes guards.
             outside.cast_doubt("returns an object from outside")
         marked = (Static(x, by_identity=True) if is_outer(x) else x for x in leaves)
         return trees.unflatten(structure, marked)

@@ -94,7 +94,7 @@ class Watch(Observer):
         self._roots, self._live, self.memory = roots, live, memory
         self._outer = outer = watching.observer
         self.written, self.printer = Written(memory.written), Printer(printed)
-        self.conversion = Conversion(memory.loops, memory.buffers, live)
+        self.conversion = Conversion(memory.loops, memory.buffers)
         self.outside = _Top(self.written.stand_in, self.conversion)
         self.scopes: list[Outside] = [*getattr(outer, "scopes", ()), self.outside]
         self.loans, self.uses = Loans(self.outside), Uses(self.scopes, self._read_array)
@@ -297,14 +297,6 @@ class Watch(Observer):
     def iterated(self, x: Any, depth: int = 1) -> None:
         with listening(False):
             self.uses.iterated(x, depth)
-
-    @contextlib.contextmanager
-    def differentiating(self) -> Iterator[None]:
-        outer, self.conversion.needs_gradients = self.conversion.needs_gradients, True
-        try:
-            yield
-        finally:
-            self.conversion.needs_gradients = outer
 
     def add_scope(self, scope: Outside, frame: FrameType) -> None:
         """For a part of the function that runs in this frame."""

@@ -39,11 +39,6 @@ class Observer:
         """A block traces functions that would run any number of times, so may have no effect."""
         yield
 
-    @contextlib.contextmanager
-    def differentiating(self) -> Iterator[None]:
-        """A block traces a function whose gradient will be taken."""
-        yield
-
     def text(self, x: Any, field: str, caller: FrameType) -> str | None:
         """What stands for `format` of a traced value, with `field` as in "{0!r:>8}"."""
         return None

@@ -1,12 +1,11 @@
 """Finds the `print` ops of a function, and takes them out."""
 
 import dataclasses
-from collections.abc import Sequence
 
 from edgewise.ir import ops
-from edgewise.ir.core import Function, Op, Value
+from edgewise.ir.core import Function, Op
 from edgewise.passes.flow import CONTROL
-from edgewise.passes.rewriter import Replacement, RuleSet, rebuild, remove_dead_code
+from edgewise.passes.rewriter import Replacement, RuleSet, remove_dead_code
 
 
 def _regions_run(op: Op) -> dict[str, Function]:
@@ -20,18 +19,6 @@ def has_prints(function: Function) -> bool:
         op.kind is ops.print_ or any(map(has_prints, _regions_run(op).values()))
         for op in function.ops
     )
-
-
-def without_prints(function: Function) -> Function:
-    """The function when it runs a second time. Its derivative's rules still print."""
-
-    def build(op: Op, operands: Sequence[Value]) -> Sequence[Value]:
-        if op.kind is ops.print_:
-            return []
-        quiet = {name: without_prints(x) for name, x in _regions_run(op).items()}
-        return op.kind.many(*operands, **{**op.attrs, **quiet})
-
-    return remove_dead_code(rebuild(function, build)) if has_prints(function) else function
 
 
 def only_effects(function: Function) -> Function:

@@ -20,7 +20,8 @@ from edgewise.ir.ops.rules import Axes
 from edgewise.ir.record import OpDef, registrar
 from edgewise.passes.flow import CONTROL, Flow, is_control
 from edgewise.passes.search import by_halving
-from edgewise.passes.transforms.prints import has_prints, only_effects, without_prints
+from edgewise.passes.transforms.prints import has_prints, only_effects
+from edgewise.passes.transforms.replay import without
 
 Values = Sequence[Value]
 
@@ -35,7 +36,7 @@ class Batch:
         """Builds the function. Arguments and results with one more axis differ by lane."""
         if has_prints(function):
             self._print(only_effects(function), args)
-            function = without_prints(function)
+            function = without(function, [ops.print_])
         return inline(function, args, self._build)
 
     def _print(self, effects: Function, args: Values) -> None:

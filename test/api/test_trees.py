@@ -370,6 +370,18 @@ def test_a_dataclass_as_self():
     assert mean.add(X).add(X) is mean and mean.total == 2
 
 
+def test_self_is_returned_by_a_method_that_changes_an_argument():
+    class Model(Plain):
+        @ew.jit
+        def note(self, log):
+            log["y"] = log["x"] * self.w
+            return self
+
+    model, log = Model(2.0, None), {"x": X}
+    assert model.note(log) is model and log["y"].tolist() == [2, 4]
+    assert ew.jit(lambda: model.note({"x": X}) is model)()
+
+
 def test_a_dataclass_that_is_called_is_a_function_to_scan_and_a_tree_to_others(traces):
     @dataclass
     class Counting:

@@ -118,7 +118,7 @@ def every_choice_of_axes(fn):
 
 def test_every_op_with_operands_has_a_rule():
     for kind in OPS.values():
-        if (kind.arity or kind.variadic) and kind is not ops.call:  # Its body is batched.
+        if (kind.arity or kind.variadic) and kind is not ops.print_:  # Lanes print one by one.
             assert callable(rule_for(kind))
 
 

@@ -208,7 +208,7 @@ class Loop(PlainLoop):
             return False
         if any(not steps_of(x) or length_of(x) != count for x, count in self._lengths):
             self._obstacle = "it changes the list that it runs over"
-        elif (self._steps is None or self._steps.count is None) and conversion.needs_gradients:
+        elif (self._steps is None or self._steps.count is None) and builder.may_be_differentiated():
             self._obstacle = "a loop without a bound has no gradient"
         else:
             with listening(False):

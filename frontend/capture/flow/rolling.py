@@ -146,7 +146,7 @@ class Rolling:
     def _take_appends(self, recording: Recording, ends: dict[Key, Outcome]) -> None:
         has_exit = self._may_not_run or self._variables.pending_jumps()
         is_scan = isinstance(self._count, int) and not has_exit
-        is_scan = is_scan and (self._count <= _MOST_ROWS or self._conversion.needs_gradients)
+        is_scan = is_scan and (self._count <= _MOST_ROWS or builder.may_be_differentiated())
 
         def fits(items: list[Any], length: int) -> bool:
             tails = appends.tails_of(recording, items, length)

@@ -3,6 +3,7 @@
 Most rules here are not their function's true derivative, so a rule that got lost would show.
 """
 
+import dataclasses
 import functools
 import pickle
 
@@ -377,3 +378,20 @@ def test_straight_through_broadcasts_and_promotes():
         assert ew.grad(lambda x, y: ew.straight_through(x, y).sum())(x, y).tolist() == [3, 3, 3]
     rounded = ew.hessian(lambda x: ew.straight_through(x, np.round(x)) ** 3)
     assert rounded(2.4) == 12
+
+
+def test_an_assignment_to_a_field_is_not_lost():
+    @dataclasses.dataclass
+    class Counter:
+        w: np.ndarray
+        calls: float = 0.0
+
+    def count(c):
+        c.calls += 1
+        return c.w.sum()
+
+    custom = ew.custom_jvp(count)
+    custom.defjvps(lambda t, y, c: t.w.sum())
+    for derivative in (ew.grad(count), ew.jacfwd(count), ew.grad(lambda c: custom(Counter(c.w)))):
+        with pytest.raises(ew.TraceError, match="changes a Counter that is an argument"):
+            derivative(Counter(X))
