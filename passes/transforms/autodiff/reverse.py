@@ -6,6 +6,8 @@ import dataclasses
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import copy_op, current, inline
 from edgewise.ir.builder import region as build_region
@@ -243,6 +245,7 @@ def _scan(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Linearize
 def _while(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Linearized:
     """A loop with a limit is a scan of that length, whose spare steps do nothing."""
     count, limit = len(op.results), op.attrs["limit"]
+    test, body = op.attrs["test"], op.attrs["body"]
 
     def refuse(_: Derivatives) -> Derivatives:
         raise GradientError(
@@ -251,12 +254,12 @@ def _while(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Lineariz
         )
 
     def as_scan(*values: Value) -> Sequence[Value]:
-        def step(*state: Value) -> Sequence[Value]:
+        def step(going: Value, *state: Value) -> Sequence[Value]:
             args = [*state, *values[count:]]
-            (go_on,) = inline(op.attrs["test"], args)
-            return ops.build_cond(go_on, lambda: inline(op.attrs["body"], args), lambda: state)
+            (go_on,) = ops.build_cond(going, lambda: inline(test, args), lambda: [going])
+            return [go_on, *ops.build_cond(go_on, lambda: inline(body, args), lambda: state)]
 
-        return ops.build_scan(step, values[:count], [], limit)
+        return ops.build_scan(step, [ops.literal(np.array(True)), *values[:count]], [], limit)[1:]
 
     if limit < 0:
         return copy_op(op, operands), refuse

@@ -127,6 +127,17 @@ def test_a_gradient_prints_once(lines):
     assert ew.grad(lambda x: ew.vmap(power)(x).sum())(xs).tolist() == [12, 6] and lines() == both
 
 
+def test_a_gradient_does_not_test_a_loop_that_has_ended(lines):
+    def power(x):
+        def test(y):
+            ew.debug.print("test {}", y)
+            return y < 5
+
+        return ew.while_loop(test, lambda y: y * x, x * x, max_iterations=4)
+
+    assert ew.grad(power)(2.0) == 12 and lines() == ["test 4.0", "test 8.0"]
+
+
 def counted(n, x, most=None):
     def body(i):
         ew.debug.print("{}", i)
