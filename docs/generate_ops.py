@@ -71,7 +71,10 @@ def form(kind):
         for name in kind.attribute_names
         if name not in (*IMPLIED_ATTRIBUTES, *kind.region_names)
     ]
-    regions = [f"{name}(...) {{...}}" for name in kind.region_names]
+    regions = [
+        f"[{name}(...) {{...}}]" if name in kind.defaults else f"{name}(...) {{...}}"
+        for name in kind.region_names
+    ]
     parts = [kind.name, ", ".join(operands), attributes and f"{{{', '.join(attributes)}}}"]
     return " ".join(filter(None, [*parts, *regions]))
 

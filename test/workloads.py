@@ -137,3 +137,19 @@ THREADS = """
     with ThreadPoolExecutor(8) as pool:
         print(sum(pool.map(work, range(8))))
 """
+
+
+PEAK = """
+    import re
+
+    def mebibytes(field):
+        return int(re.search(field + r":\\s*(\\d+)", open("/proc/self/status").read())[1]) // 1024
+
+    def peak(action):
+        with open("/proc/self/clear_refs", "w") as file:
+            file.write("5")  # Starts the peak anew.
+        before = mebibytes("VmRSS")
+        action()
+        return mebibytes("VmHWM") - before
+"""
+"""For a child's source: `peak(action)` is the most memory that the action adds, in MiB."""

@@ -5,25 +5,15 @@ import os
 import sys
 
 import pytest
-from workloads import in_child
+from workloads import PEAK, in_child
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="memory is read from /proc")
 
 COUNT, LARGEST = 32, 32
-PEAKS = f"""
-    import json, re, sys
+PEAKS = f"""{PEAK}
+    import json, sys
     import jax, numpy as np
     import edgewise as ew
-
-    def mebibytes(field):
-        return int(re.search(field + r":\\s*(\\d+)", open("/proc/self/status").read())[1]) // 1024
-
-    def peak(action):
-        with open("/proc/self/clear_refs", "w") as file:
-            file.write("5")  # Starts the peak anew.
-        before = mebibytes("VmRSS")
-        action()
-        return mebibytes("VmHWM") - before
 
     rows = jax.NamedSharding(jax.sharding.Mesh(np.array(jax.devices()), ("d",)), jax.P("d"))
     make = {{
