@@ -27,6 +27,8 @@ from ._error_functions import (
     erf as erf, erfc as erfc, erfcinv as erfcinv, erfinv as erfinv, ndtri as ndtri,
 )
 from ._gamma import digamma as digamma, lgamma as lgamma
+from ._incomplete_beta import betainc as betainc
+from ._incomplete_gamma import igamma as igamma, igammac as igammac
 from ._log_sums import (
     cumulative_logsumexp as cumulative_logsumexp, reduce_logsumexp as reduce_logsumexp,
 )
@@ -53,3 +55,5 @@ from ._segments import (
     unsorted_segment_sqrt_n as unsorted_segment_sqrt_n,
     unsorted_segment_sum as unsorted_segment_sum,
 )
+from ._sobol import sobol_sample as sobol_sample
+from ._zeta import polygamma as polygamma, zeta as zeta

@@ -13,6 +13,7 @@ from decimal import Decimal
 
 import numpy as np
 
+from edgewise.frontend.numpy.elementwise.elementary import split_at
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
 
@@ -77,6 +78,11 @@ def times_exp(factor: Value, x: Value) -> Value:
     """factor * exp(x), also where exp(x) alone is out of range."""
     half = ops.exp(x * 0.5)
     return factor * half * half
+
+
+def log1p_over(x: Value) -> Value:
+    """log1p(x) / x for an x that is not negative, and may have underflowed."""
+    return split_at(x, 2.0**-30, lambda x: 1 - x * 0.5, lambda x: ops.log1p(x) / x)
 
 
 def at_most(x: Value, limit: float) -> Value:

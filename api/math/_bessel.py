@@ -106,7 +106,7 @@ class _Order:
         rest = self._series(x, sign, lambda k: (_harmonic(k) + _harmonic(k + self._order)) / 2)
         logs = ops.log(ops.select(ops.eq(x, 0), 1, x) if self._order else x)
         total = (logs + (np.euler_gamma - math.log(2))) * self._series(x, sign) - rest
-        return total + sign / x if self._order else total
+        return total + sign / ops.abs_(x) if self._order else total
 
     def _scaled_i(self, x: Value) -> Value:
         def near(x: Value) -> Value:

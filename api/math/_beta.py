@@ -16,32 +16,23 @@ from edgewise.frontend.numpy.slopes import sloped_reduction
 from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.ir.ops.rules import check_axes
-from edgewise.math._approximation import BERNOULLI, fitted
 from edgewise.math._define import of_real
-from edgewise.math._gamma import digamma_rise, fraction, log_gamma, mirrored
+from edgewise.math._gamma import (
+    STIRLING_FROM,
+    digamma_rise,
+    fraction,
+    log_gamma,
+    mirrored,
+    stirling_error,
+)
 
-_LARGE = 2.5
+_LARGE = STIRLING_FROM
 """From this magnitude on, lgamma(x) is taken as (x - 1/2) log|x| - x + `_remainder`."""
-
-
-def _stirling_error(r: float) -> float:
-    """That of Stirling's formula at 1/r, by its recurrence and then its asymptotic series."""
-    x, count = 1 / r, 20
-    steps = (
-        (2 * (x + n) + 1) ** (-2 * k) / (2 * k + 1) for n in range(count) for k in range(1, 14)
-    )
-    tail = (
-        b / (2 * k * (2 * k - 1)) * (x + count) ** (1 - 2 * k) for k, b in enumerate(BERNOULLI, 1)
-    )
-    return math.fsum([*steps, *tail])
-
-
-_fitted_error = fitted(_stirling_error, 0, 1 / _LARGE)
 
 
 def _remainder(x: Value, part: Value) -> Value:
     """For a negative x it holds the sine of the reflection formula, of x's fraction `part`."""
-    error = _fitted_error(1 / ops.abs_(x))
+    error = stirling_error(ops.abs_(x))
     reflected = -error - ops.log(2 * ops.abs_(ops.sin(part * math.pi)))
     return ops.select(x < 0, reflected, error) + math.log(2 * math.pi) / 2
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import named, traceable
-from edgewise.frontend.core.operands import promoted
+from edgewise.frontend.core.operands import caller, promoted
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy.elementwise.floats import real_float, widening
-from edgewise.ir import ops
+from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
 from edgewise.math._approximation import Formula
 
@@ -43,6 +43,20 @@ def of_x_and_y(label: str, fn: Callable[[Any, Any], Any], doc: str = "") -> Call
 def evaluated(formula: Callable[..., Value], *xs: ArrayLike, to: Any = real_float) -> Array:
     """A formula's value on promoted operands. It sees float32 in place of half precision."""
     return Tracer(widening(formula)(*promoted(*xs, to=to)))
+
+
+def in_double(formula: Callable[..., Value], *xs: ArrayLike) -> Array:
+    """`evaluated` in float64, for a formula that magnifies the rounding of its own steps."""
+    values = promoted(*xs, to=real_float)
+    return Tracer(ops.cast(formula(*(ops.cast(x, dtypes.f64) for x in values)), values[0].dtype))
+
+
+def without_derivative(y: Value, **arguments: Value) -> Value:
+    """y, whose derivatives by these arguments are errors, where they would be silent zeros."""
+    for name, x in arguments.items():
+        refusal = f"{caller()} has no derivative by its argument {name}"
+        y = ops.with_slope(y, x, ops.zeros_like(x), refusal=refusal)
+    return y
 
 
 def of_real(

@@ -8,7 +8,7 @@ import numpy as np
 from edgewise.ir import dtypes
 from edgewise.ir.core import Op, Trait, Value
 from edgewise.ir.dtypes import ALL, BOOL, COMPLEX, FLOAT, INEXACT, INTEGER, NUMBER, ORDERED, DType
-from edgewise.ir.errors import DTypeError
+from edgewise.ir.errors import DTypeError, GradientError
 from edgewise.ir.ops.rules import check_dtype, check_same_dtype, check_same_shape, check_same_types
 from edgewise.ir.record import OpDef, Rule, define, splat
 from edgewise.ir.types import TensorType
@@ -385,15 +385,24 @@ shortcut = elementwise(
 
 
 @define("with_slope", Trait.ELEMENTWISE)
-def with_slope(y: TensorType, x: TensorType, slope: TensorType) -> TensorType:
-    """y, with `slope` added to its derivative by x."""
+def with_slope(y: TensorType, x: TensorType, slope: TensorType, *, refusal: str = "") -> TensorType:
+    """y, with `slope` added to its derivative by x.
+
+    With a `refusal`, that derivative is a GradientError with this message instead.
+    """
     check_dtype("with_slope", y, INEXACT)
     check_same_types("with_slope", [y, y], [x, slope])
     return y
 
 
-with_slope.reference(lambda y, x, slope: y)
-with_slope.derivative(lambda op, i, g: g if i == 0 else g * op.operands[2] if i == 1 else None)
+with_slope.reference(lambda y, x, slope, **_: y)
+
+
+@with_slope.derivative
+def _(op: Op, i: int, g: Value) -> Value | None:
+    if i == 1 and op.attrs["refusal"]:
+        raise GradientError(op.attrs["refusal"], "hold that argument constant with stop_gradient")
+    return g if i == 0 else g * op.operands[2] if i == 1 else None
 
 
 def sloped(y: Value, *slopes: tuple[Value, Value]) -> Value:

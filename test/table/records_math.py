@@ -4,7 +4,7 @@ import functools
 from functools import partial
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 from table.record import Difference, Record
 from table.records_core import arrays, first, sample, widely
 
@@ -157,6 +157,38 @@ for name, oracle, inputs in [
     ("special.spence", special.spence, POSITIVE),
 ]:
     add(name, oracle, inputs, errors=NOT_COMPLEX)
+
+SHAPE_AND_X = arrays((4, 5), (5,), low=0.2, high=6)
+add("igamma", special.gammainc, SHAPE_AND_X)
+add("igammac", special.gammaincc, SHAPE_AND_X)
+for name, oracle, inputs in [
+    ("betainc", special.betainc, lambda *args: (*SHAPE_AND_X(*args), *UNIT(*args))),
+    ("zeta", special.zeta, arrays((4, 5), (5,), low=1.2, high=6)),
+    (
+        "polygamma",
+        special.polygamma,
+        lambda *args: (np.arange(5).astype(args[1]), *POSITIVE(*args)),
+    ),
+]:
+    add(name, oracle, inputs, smooth=False)
+add("betainc", partial(special.betainc, 1.5, 4), UNIT, call=lambda f, x: f(1.5, 4, x))
+add("zeta", partial(special.zeta, 2.5), POSITIVE, call=lambda f, q: f(2.5, q))
+add("polygamma", partial(special.polygamma, 2), POSITIVE, call=lambda f, x: f(2, x))
+add(
+    "sobol_sample",
+    lambda x: stats.qmc.Sobol(6, scramble=False).random(16)[4 : 4 + len(x)].astype(x.dtype),
+    dtypes=FLOATS[:2],
+    call=lambda f, x: f(6, x.shape[0], 3, x.dtype),
+    smooth=False,
+    tolerance=0,
+    errors=[
+        (lambda f, x: f(21201, 2), ew.BoundsError, "a dim of 21201"),
+        (lambda f, x: f(2, -1), ew.ShapeError, "sobol_sample"),
+        (lambda f, x: f(2, 2, dtype="float16"), ew.DTypeError, "cannot give float16"),
+        (lambda f, x: f(2, 2, -1), ew.BoundsError, "skip >= 0"),
+        (lambda f, x: f(2, x.shape[0], (x < 99).sum() + 2**31 - 25), ew.BoundsError, "skip >= 0"),
+    ],
+)
 
 # Reductions
 

@@ -16,6 +16,8 @@ import edgewise as ew
 
 DTYPES = [np.float16, bfloat16, np.float32, np.float64]
 COUNT = 40
+WITH_PARAMETERS = ["igamma", "igammac", "betainc", "zeta", "polygamma"]
+"""test_tails_and_zeta.py sweeps these."""
 
 
 def function(name):
@@ -204,7 +206,7 @@ def test_second_derivatives_of_rows(name, row, on_reference):
 
 def test_a_function_that_is_not_swept_has_no_slope(on_reference):
     """Each function of ew.math has a record in the table, which tells how to call it."""
-    swept, rng = {*EXACT, *OF_TWO, *OF_ROWS}, np.random.default_rng(0)
+    swept, rng = {*EXACT, *OF_TWO, *OF_ROWS, *WITH_PARAMETERS}, np.random.default_rng(0)
 
     def has_slope(record):
         inputs = record.inputs(rng, np.dtype(record.dtypes[0]))
