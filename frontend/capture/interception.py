@@ -16,11 +16,12 @@ from edgewise.frontend.capture import facts, python_numbers, text_calls, type_te
 from edgewise.frontend.capture.flow.choosing import best_by_key
 from edgewise.frontend.capture.flow.comprehensions import FOLDS
 from edgewise.frontend.capture.kinds import CACHED, Kind, kind_of
-from edgewise.frontend.capture.numpy_calls import TRACED, call_numpy
+from edgewise.frontend.capture.numpy_calls import TRACED, call_for_scipy, call_numpy, is_traced
 from edgewise.frontend.capture.recompile import with_hooks
 from edgewise.frontend.capture.watch import Watch, current_watch
 from edgewise.frontend.core.observer import listening
 from edgewise.frontend.core.origins import library_of
+from edgewise.frontend.core.table import table
 from edgewise.frontend.mutation.tracer import MutableTracer
 from edgewise.ir.errors import TraceError
 
@@ -131,6 +132,8 @@ class Interceptor:
             watch.calls_builtin(fn)
         if "numpy" in (home, owner is not None and library_of(type(owner))):
             return functools.partial(call_numpy, watch, fn)
+        if home == "scipy" and is_traced(args, kwargs) and (form := table.from_scipy(fn)):
+            return functools.partial(call_for_scipy, watch, form)
         if _is_among(fn, _TAKING_FUNCTIONS) and args and args[0] is not None:
             for x in args[1:]:
                 watch.uses.iterated(x)

@@ -69,6 +69,14 @@ def call_numpy(watch: Watch, fn: Any, /, *args: Any, **kwargs: Any) -> Any:
         return _call_on_host(watch, fn, given, args, kwargs)
 
 
+def call_for_scipy(watch: Watch, form: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Calls the traced form of a function of SciPy's, which would take any data for an array."""
+    with listening(False):
+        watch.uses.opened([*args, *kwargs.values()])
+        args, kwargs = trees.map_leaves(plain, with_arrays((args, kwargs)))
+        return form(*args, **kwargs)
+
+
 def _call_traced(
     watch: Watch, fn: Any, given: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from edgewise.frontend.core.table import table
+from edgewise.ir.context import context
 from edgewise.ir.errors import DTypeError, TraceError
-from edgewise.ir.imports import if_imported
 
 Call = Callable[[], Any]
 
 _RENAMED = {"a_min": "min", "a_max": "max", "newshape": "shape", "M": "n_cols"}
-_SAME_IN_SCIPY = ("cbrt", "exp2", "expm1", "log1p")
 _HARMLESS: dict[str, list[Any]] = {
     "out": [None],
     "where": [True],
@@ -75,12 +74,13 @@ def _name_of(function: Any) -> str:
 def _lookup(function: Any) -> Callable[..., Any]:
     if function in table.functions:
         return table.functions[function]
-    name, special = _name_of(function), if_imported("scipy.special")
-    if name in _SAME_IN_SCIPY and function is getattr(special, name, None):
-        return table.functions[getattr(np, name)]
+    name = _name_of(function)
     instead = _INSTEAD.get(name, "write it with supported functions")
     ufunc = function if isinstance(function, np.ufunc) else getattr(function, "__self__", None)
     is_foreign = ufunc is not None and vars(np).get(ufunc.__name__) is not ufunc
+    # Outside a trace, SciPy itself can answer.
+    if is_foreign and context.builder is not None and (form := table.from_scipy(function)):
+        return form
     raise Unsupported(
         f"{'the ufunc ' if is_foreign else 'numpy.'}{name} cannot be traced",
         f"{instead}, or call it outside the compiled function",

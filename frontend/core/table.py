@@ -9,12 +9,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol
 
-from edgewise.ir.core import Value
-from edgewise.ir.dims import Dim
-
 if TYPE_CHECKING:
     from edgewise.frontend.core.array import Array
     from edgewise.frontend.core.tracer import Tracer
+    from edgewise.ir.core import Value
+    from edgewise.ir.dims import Dim
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -48,6 +47,10 @@ class Table:
     # driver
     evaluate: Callable[[Callable[..., Any], Arguments], Any]
     """Calls an array function outside a trace."""
+
+    # the package itself
+    from_scipy: Callable[[Any], Callable[..., Any] | None]
+    """The array function for one of SciPy's, if there is one."""
 
 
 table = Table()
