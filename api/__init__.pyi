@@ -5,9 +5,7 @@ from . import (
     tree as tree,
 )
 from .driver.array import asarray as asarray
-from .driver.custom_derivatives import (
-    custom_jvp as custom_jvp, custom_vjp as custom_vjp, remat as remat,
-)
+from .driver.custom_derivatives import custom_jvp as custom_jvp, custom_vjp as custom_vjp
 from .driver.dlpack import from_dlpack as from_dlpack
 from .driver.formats.checkpoints import load as load, save as save
 from .driver.gradients import grad as grad, value_and_grad as value_and_grad, vjp as vjp
@@ -18,6 +16,7 @@ from .driver.namespace import __array_namespace_info__ as __array_namespace_info
 from .driver.program import (
     Program as Program, load_program as load_program, parse as parse, trace as trace,
 )
+from .driver.remat import remat as remat
 from .driver.spec import Spec as Spec
 from .driver.vmap import vmap as vmap
 from .frontend.core.array import Array as Array

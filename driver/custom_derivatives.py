@@ -1,4 +1,4 @@
-"""Functions that say how they are differentiated: `custom_jvp`, `custom_vjp` and `remat`.
+"""Functions that say how they are differentiated: `custom_jvp` and `custom_vjp`.
 
 Where no derivative can be taken, each is just its function. Elsewhere it is one `call`, with its
 rule in further regions. A rule may call the function again, so rules are traced only as deep as the
@@ -275,29 +275,3 @@ def _sum_of_terms(fn: Function, terms: Sequence[Any], primals: Any, tangents: An
     result = fn(*primals)
     found = [call_user(f, t, result, *primals) for f, t in zip(terms, tangents, strict=True) if f]
     return result, trees.map_leaves(lambda x, *xs: sum(xs, x), *found) if found else None
-
-
-def remat(fn: Function, *, prevent_cse: bool = True, static_argnums: Any = ()) -> Function:
-    """`fn`, whose gradient keeps only what goes in, and computes the rest again on the way back.
-
-    JAX's `prevent_cse` and `static_argnums` change nothing: arguments reach `fn` as they are.
-    """
-    name = Signature(fn).name
-
-    @functools.wraps(fn, updated=())
-    def recomputed(*args: Any, **kwargs: Any) -> Any:
-        if not may_be_differentiated():
-            return fn(*args, **kwargs) if context.builder is None else adapted(fn)(*args, **kwargs)
-        structure: Structure = None
-
-        def body() -> list[Value]:
-            nonlocal structure
-            result = call_user(functools.partial(fn, *args, **kwargs))
-            values, structure = flat_values(result, "the result")
-            return [leaving(x, "a result of remat") for x in values]
-
-        with on_behalf_of(name):
-            results = ops.build_call(name, "remat", [], {"body": body})
-        return tracers_in(structure, results)
-
-    return recomputed
