@@ -216,8 +216,9 @@ def _by_halves(a: np.ndarray, b: np.ndarray) -> Any:
 @dot.reference
 def _(a: Any, b: Any, *, left: Axes, right: Axes, left_batch: Axes, right_batch: Axes) -> Any:
     def matrices(x: np.ndarray, *groups: Axes) -> np.ndarray:
-        x = x.astype(accumulator(x.dtype))
-        return x.transpose(sum(groups, ())).reshape([math.prod(pick(x.shape, g)) for g in groups])
+        """In C order, since BLAS rounds by how its operands lie in memory."""
+        wide = x.transpose(sum(groups, ())).astype(accumulator(x.dtype), order="C")
+        return wide.reshape([math.prod(pick(x.shape, g)) for g in groups])
 
     rows, columns = other_axes(left_batch + left, a.ndim), other_axes(right_batch + right, b.ndim)
     product = _by_halves(
