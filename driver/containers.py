@@ -11,7 +11,7 @@ from edgewise.driver.array import DeviceArray
 from edgewise.frontend.capture.facts import Contents, all_same
 from edgewise.frontend.capture.watch import current_watch
 from edgewise.frontend.core import trees
-from edgewise.frontend.core.attributes import state_of
+from edgewise.frontend.core.attributes import state_of, store
 from edgewise.frontend.core.layouts import Opened, build, open_node
 from edgewise.frontend.core.statics import Setting
 from edgewise.frontend.core.tracer import Tracer
@@ -38,6 +38,8 @@ class Changed(NamedTuple):
 
     result: Any
     contents: dict[int, Any]
+    settings: dict[int, dict[str, bool]]
+    """For each of those, the static lists, dicts and sets that it still has: have they changed?"""
 
 
 def parts_of(structure: Structure, tree: Any) -> Iterator[Any]:
@@ -72,6 +74,16 @@ def _contents(x: Any) -> tuple[Any, tuple[Any, ...]]:
     return (layout, settings), tuple(items)
 
 
+def _mutable_settings(x: Any) -> dict[str, tuple[Any, Setting]]:
+    """The lists, dicts and sets in its static fields, each with what it holds now."""
+    _, keys, items = _opened(x)
+    return {
+        label: (item, Setting(item))
+        for label, item in (zip(keys, items, strict=True) if trees.is_object(x) else ())
+        if type(item) in (list, dict, set) and trees.holds_static(keys, label, item)
+    }
+
+
 def _shallow_copy(x: Any) -> Any:
     if not trees.is_object(x):
         return copy.copy(x)
@@ -84,7 +96,12 @@ def _shallow_copy(x: Any) -> Any:
     return build(*opened)
 
 
-def _refill(container: Any, new: Any) -> None:
+def _refill(container: Any, new: Any, settings: dict[str, bool]) -> None:
+    for name, has_changed in settings.items():  # Others may hold the caller's list too.
+        own = state_of(container)[name]
+        if has_changed:
+            _refill(own, state_of(new)[name], {})
+        store(new, {name: own})
     if trees.is_object(container):
         _opened(container)[1].refill(container, new)
     else:
@@ -108,6 +125,7 @@ class Copies:
     def __init__(self, structure: Structure, arguments: Any) -> None:
         self.parts = list(parts_of(structure, arguments))
         self._before = {i: _contents(x) for i, x in enumerate(self.parts) if _can_change(x)}
+        self._settings = {i: _mutable_settings(self.parts[i]) for i in self._before}
 
     def _changed(self) -> list[int]:
         def is_same(now: Any, before: Any) -> bool:
@@ -115,18 +133,29 @@ class Copies:
 
         return [i for i, x in self._before.items() if not is_same(_contents(self.parts[i]), x)]
 
-    def with_changes(self, result: Any) -> Any:
+    def _settings_left(self, position: int) -> dict[str, bool]:
+        state = state_of(self.parts[position])
+        return {
+            name: Setting(x) != before
+            for name, (x, before) in self._settings[position].items()
+            if state.get(name) is x
+        }
+
+    def with_changes(self, result: Any, is_whole: trees.Predicate = is_outer) -> Any:
         if not (changed := self._changed()):
             return result
 
         def marked(tree: Any, positions: Any, kept: Callable[[Any], Any] = lambda x: x) -> Any:
             given = {id(self.parts[i]): Static(_Given(i)) for i in positions}
-            leaves, structure = trees.flatten(tree, is_leaf=lambda x: id(x) in given or is_outer(x))
+            leaves, structure = trees.flatten(
+                tree, is_leaf=lambda x: id(x) in given or (x is not tree and is_whole(x))
+            )
             return trees.unflatten(structure, (given.get(id(x)) or kept(x) for x in leaves))
 
         every = range(len(self.parts))
         contents = {i: marked(_shallow_copy(self.parts[i]), every, _as_stored) for i in changed}
-        return Changed(marked(result, changed), contents)
+        settings = {i: self._settings_left(i) for i in changed}
+        return Changed(marked([result], changed)[0], contents, settings)
 
     def refuse_if_changed(self, error: Exception) -> None:
         if self._changed() and not isinstance(error, EdgewiseError):
@@ -174,14 +203,19 @@ def refuse_shared(
     changed_outside: Sequence[Any] = (),
 ) -> None:
     """A copy does not follow the changes that are made under its container's other name."""
-    contents = results[2][1] if results is not None and results[0] is Changed else None
-    if contents is None and not changed_outside:
+    is_changed = results is not None and results[0] is Changed
+    if not (is_changed or changed_outside):
         return
     parts = list(parts_of(structure, given))
-    uses = Counter(map(id, (*parts, *outside)))
-    changed = [parts[i] for i in (trees.branches(contents) if contents else ())]
-    changed += [x for x in changed_outside if any(x is part for part in parts)]
-    if shared := [x for x in changed if _can_change(x) and uses[id(x)] > 1]:
+    settings = [
+        x for part in filter(_can_change, parts) for x, _ in _mutable_settings(part).values()
+    ]
+    uses = Counter(map(id, (*parts, *settings, *outside)))
+    changed = [x for x in changed_outside if _can_change(x) and any(x is part for part in parts)]
+    if is_changed:
+        for i, left in trees.unflatten(trees.branches(results)["settings"], ()).items():
+            changed += [parts[i], *(state_of(parts[i])[name] for name in left if left[name])]
+    if shared := [x for x in changed if uses[id(x)] > 1]:
         raise TraceError(
             f"the function changes a {type(shared[0]).__name__} that is an argument, "
             "and that it also has under another name",
@@ -193,8 +227,10 @@ def handed_back(changed: Any, structure: Structure, args: Sequence[Any], kwargs:
     """Changes the caller's containers as the function changed the copies. Gives its result."""
     if type(changed) is not Changed:
         return changed
-    parts = list(parts_of(structure, (tuple(args), kwargs)))
+    return handed_to(list(parts_of(structure, (tuple(args), kwargs))), changed)
 
+
+def handed_to(parts: Sequence[Any], changed: Changed) -> Any:
     def real(x: Any, outer: tuple[int, ...] = ()) -> Any:
         """An object that holds no stand-in may be one from outside, and so stays itself."""
         if type(x) is Static:
@@ -207,9 +243,8 @@ def handed_back(changed: Any, structure: Structure, args: Sequence[Any], kwargs:
             return x
         kind, keys, items = opened
         new = [real(item, (*outer, id(x))) for item in items]
-        is_same = trees.is_object(x) and all(map(operator.is_, new, items))
-        return x if is_same else build(kind, keys, new)
+        return x if all(map(operator.is_, new, items)) else build(kind, keys, new)
 
     for position, contents in changed.contents.items():
-        _refill(parts[position], real(contents))
+        _refill(parts[position], real(contents), changed.settings[position])
     return real(changed.result)

@@ -127,7 +127,9 @@ class Jitted(Compiled):
         if self._signature.is_ours:
             return STALE
         is_placed = bool(self._device or self._is_sharded)
-        return stepping.call_jitted(self._original, args, kwargs, is_placed, self._device)
+        return stepping.call_jitted(
+            self._signature, self._original, args, kwargs, is_placed, self._device
+        )
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         call = Call.of(self._signature, args, kwargs)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import operator
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -14,6 +15,8 @@ from typing import Any
 import numpy as np
 
 from edgewise.driver.array import DeviceArray, asarray, is_jax_array
+from edgewise.driver.containers import Changed, Copies, handed_to, parts_of
+from edgewise.driver.signature import Signature
 from edgewise.frontend.capture.at_updates import uses_at
 from edgewise.frontend.core import control, trees
 from edgewise.frontend.core.host import host_array
@@ -50,12 +53,18 @@ def _as_numpy(x: Any) -> Any:
     return array if array.ndim or type(x) is np.ndarray else array[()]
 
 
-def _converted(convert: Callable[[Any], Any], tree: Any, keeps_numbers: bool = True) -> Any:
+def _converted(
+    convert: Callable[[Any], Any],
+    tree: Any,
+    keeps_numbers: bool = True,
+    is_whole: trees.Predicate | None = None,
+) -> Any:
     def leaf(x: Any) -> Any:
         is_kept = not _is_data(x) or (keeps_numbers and type(x) in PYTHON_DTYPES)
         return x if is_kept else convert(x)
 
-    return trees.map_leaves(leaf, tree)
+    leaves, structure = trees.flatten(tree, is_leaf=is_whole)
+    return trees.unflatten(structure, map(leaf, leaves))
 
 
 class _Frame:
@@ -81,47 +90,79 @@ class _Frame:
         copy = _converted(_as_numpy, tree)
         return _converted(asarray, copy) if self.has_arrays or self.needs_arrays else copy
 
-    def result(self, tree: Any, as_numpy: bool, device: str | None = None) -> Any:
+    def result(
+        self,
+        tree: Any,
+        as_numpy: bool,
+        device: str | None = None,
+        is_whole: trees.Predicate | None = None,
+    ) -> Any:
         is_nested, needs_arrays = self._outer
         if is_nested:
             return _converted(asarray if self.has_arrays or needs_arrays else _as_numpy, tree)
         if as_numpy:
-            return _converted(_as_numpy, tree)
-        return _converted(lambda x: asarray(x, device=device, copy=True), tree, keeps_numbers=False)
+            return _converted(_as_numpy, tree, is_whole=is_whole)
+        return _converted(
+            lambda x: asarray(x, device=device, copy=True),
+            tree,
+            keeps_numbers=False,
+            is_whole=is_whole,
+        )
 
 
 def call_jitted(
-    fn: Callable[..., Any], args: Any, kwargs: Any, is_placed: bool, device: str | None
+    signature: Signature,
+    fn: Callable[..., Any],
+    args: Any,
+    kwargs: Any,
+    is_placed: bool,
+    device: str | None,
 ) -> Any:
-    """The function gets the caller's own arguments wherever it can use them."""
+    """The function gets the caller's own arguments if it can use them, and else copies."""
+    leaves, structure = signature.flatten(args, kwargs)
+    given = list(parts_of(structure, (args, kwargs)))
+    statics = trees.static_values(structure)
     is_nested = _running.is_nested
-    frame = _Frame([fn, *args], (args, kwargs))
-    with frame, _lent((args, kwargs), frame) as (args, kwargs):
-        result = fn(*args, **kwargs)
-    if is_nested:
-        return result
-    return frame.result(result, not (frame.has_arrays or is_placed), device)
+    frame = _Frame([fn, *args, *trees.leaves((args, kwargs))], leaves)
+    with frame, _lent(leaves, frame) as lent:
+        if has_copies := any(map(operator.is_not, lent, leaves)):
+            args, kwargs = trees.unflatten(structure, lent)
+        elif is_nested:
+            return fn(*args, **kwargs)
+        copies = Copies(structure, (args, kwargs))
+        try:
+            result = fn(*args, **kwargs)
+        except Exception as error:
+            if has_copies:
+                copies.refuse_if_changed(error)
+            raise
+    as_numpy = not (frame.has_arrays or is_placed)
+
+    def keeps_kind(x: Any) -> bool:
+        is_right = not _is_array(x) if as_numpy else isinstance(x, DeviceArray) and not device
+        return is_nested or is_right or not _is_data(x)
+
+    def is_whole(x: Any) -> bool:
+        """Such an object may be one from outside, as in `return self`."""
+        return trees.is_object(x) and (
+            any(x is y for y in statics) or all(map(keeps_kind, trees.flatten(x)[0]))
+        )
+
+    result = copies.with_changes(result, is_whole)
+    if not is_nested:
+        result = frame.result(result, as_numpy, device, is_whole)
+    return handed_to(given, result) if type(result) is Changed else result
 
 
 @contextlib.contextmanager
-def _lent(arguments: Any, frame: _Frame) -> Iterator[Any]:
+def _lent(leaves: Sequence[Any], frame: _Frame) -> Iterator[list[Any]]:
     """With Arrays for JAX's, and for NumPy's if need be. What is written into those goes back."""
     lent: dict[int, tuple[Any, Any, Any]] = {}
-
-    def is_replaced(x: Any) -> bool:
-        return is_jax_array(x) or (frame.needs_arrays and _is_numpys(x))
-
-    def replaced(x: Any) -> Any:
-        if is_replaced(x) and id(x) not in lent:
+    for x in leaves:
+        if is_jax_array(x) or (frame.needs_arrays and _is_numpys(x)):
             array: Any = asarray(x)
             lent[id(x)] = x, array, array._buffer
-        return lent[id(x)][1] if id(x) in lent else x
-
-    def within(x: Any) -> Any:
-        return trees.map_leaves(replaced, x) if any(map(is_replaced, trees.leaves(x))) else x
-
-    args, kwargs = arguments
-    yield list(map(within, args)), {name: within(x) for name, x in kwargs.items()}
+    yield [lent[id(x)][1] if id(x) in lent else x for x in leaves]
     for x, array, before in lent.values():
         if type(x) is np.ndarray and array._buffer is not before:
             x[...] = array
@@ -152,9 +193,18 @@ def _stacked(trees_: Sequence[Any], what: str) -> Any:
         dtype = np.result_type(*(dtype for _, dtype in types), *kinds.values())
         return np.stack([np.broadcast_to(np.asarray(x, dtype), shape) for x in arrays])
 
-    _, structure = trees.flatten(trees_[0], is_static=lambda x: x is None or isinstance(x, str))
+    def joined(position: int, items: Sequence[Any]) -> Any:
+        """A bool may come from a branch on the data. A field's is taken to be a setting."""
+        is_setting = position in fields and any(all(x is y for x in items) for y in (True, False))
+        return items[0] if is_setting else stack(items)
+
+    first = trees_[0]
+    _, structure = trees.flatten(
+        first, is_static=lambda x: trees.is_fixed(x) and type(x) is not bool
+    )
+    fields = {i for _, inside in trees.objects_in(structure, first) for i in inside}
     columns = zip(*(trees.leaves_like(structure, x, what) for x in trees_), strict=True)
-    return trees.unflatten(structure, map(stack, columns))
+    return trees.unflatten(structure, itertools.starmap(joined, enumerate(columns)))
 
 
 def _cond(pred: Any, if_true: Any, if_false: Any, *operands: Any) -> Any:
@@ -226,11 +276,18 @@ def vmap(
     if len(counts := set(map(len, mapped.values()))) != 1 or not (count := counts.pop()):
         return NotImplemented
     with _Frame([fn], arguments) as frame:
-        shared, results = [frame.own(x) for x in leaves], []
+        left: Sequence[int] = range(len(leaves))
+        if not frame.needs_arrays:
+            structure, left = trees.keeping_unless(
+                structure, arguments, [i in mapped for i in left]
+            )
+        shared, results = {i: frame.own(leaves[i]) for i in left if i not in mapped}, []
         for position in range(count):
             rows = {i: frame.own(x[position]) for i, x in mapped.items()}
-            args, kwargs = trees.unflatten(structure, map(rows.get, itertools.count(), shared))
-            results.append(_converted(_as_numpy, fn(*args, **kwargs)))
+            args, kwargs = example = trees.unflatten(structure, map((shared | rows).get, left))
+            copies = Copies(structure, example)
+            copies.refuse_lost_fields(result := fn(*args, **kwargs))
+            results.append(_converted(_as_numpy, result))
     stacks, returned = trees.flatten(_stacked(results, "vmap's result"))
     placed = map(_placed, stacks, out_axes(returned))
     return frame.result(trees.unflatten(returned, placed), not frame.has_arrays)

@@ -312,6 +312,35 @@ def test_a_counter_a_static_field_and_a_list_of_an_argument_change():
     assert state == State(2, [3, 6], [2, 2]) and type(state.count) is int
 
 
+def test_an_argument_keeps_the_very_lists_and_sets_that_are_static():
+    @ew.tree.register
+    class Recorder:
+        def __init__(self, log, names):
+            self.w, self.log, self.names = np.ones(2), log, names
+
+    @ew.jit
+    def step(x, is_noted):
+        x.w = x.w + 1
+        if is_noted:
+            x.log.append(x.w.sum())
+            x.names.add("w")
+
+    x = Recorder(log := [], names := set())
+    for is_noted in (False, True, True):
+        step(x, is_noted)
+    assert x.log is log and log == [6, 8] and x.names is names and names == {"w"}
+    with pytest.raises(ew.TraceError, match="also has under another name"):
+        ew.jit(lambda a, b: a.names.add("b") or len(b.names))(x, Recorder([], names))
+    with pytest.raises(ew.TraceError, match="also has under another name"):
+        ew.jit(lambda a: a.names.add("b") or len(names))(x)
+
+
+def test_an_object_that_is_stored_into_an_argument_stays_itself():
+    config = dataclasses.make_dataclass("Config", ["shape"])((2, 3))
+    ew.jit(lambda holder: holder.update(config=config))(holder := {"w": np.ones(2)})
+    assert holder["config"] is config
+
+
 def test_what_is_stored_in_a_mapping_reaches_the_caller():
     def step(p):
         p["w"], p["new"] = p["w"] * 2, p.pop("b")

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import jax.numpy as jnp
 import numpy as np
@@ -25,6 +26,17 @@ class Model:
 
     def helper(self, x):
         return with_a_row(x + 1)
+
+
+@dataclass
+class Dense:
+    w: np.ndarray
+    has_bias: bool = True
+
+    @ew.jit
+    def doubled(self):
+        self.w = self.w * 2
+        return self
 
 
 def accumulated(x):
@@ -56,6 +68,9 @@ CALLS = {
     "cond": lambda x: ew.cond(x[0, 1] > 0, np.sum, np.max, x),
     "vmap": ew.vmap(lambda y: (y[::-1], y.argmax(), 1.0), 1, (1, 0, None)),
     "vmap of cond": ew.vmap(lambda y: ew.cond(y[1] > 0, lambda: y[1], lambda: 0.0)),
+    "vmap with a flag": ew.vmap(Dense),
+    "scan with a flag": lambda x: ew.scan(lambda c, y: (c, Dense(y)), None, x),
+    "a dataclass": ew.jit(lambda x: Dense(ew.relu(x))),
     "grad": ew.jit(ew.grad(lambda x: ew.jit(np.square)(x).sum())),
 }
 
@@ -120,6 +135,32 @@ def test_writes_reach_the_argument_and_results_share_nothing():
         with ew.debug.disable_jit():
             row = ew.jit(fn)(x := X.copy())
         assert x[1].tolist() == [7] * 3 and not np.shares_memory(row, x)
+
+
+@pytest.mark.parametrize("kind", [np.array, jnp.asarray])
+@pytest.mark.parametrize("change", [with_a_row, lambda x: ew.where([[True], [False]], 7, x)])
+def test_what_is_stored_into_an_argument_reaches_the_caller(change, kind, on_reference):
+    @ew.jit
+    def update(layer, log):
+        layer.w = change(layer.w)
+        log["sums"].append(layer.w.sum())
+        return layer
+
+    layer, log = Dense(kind(X)), {"sums": (sums := [])}
+    with ew.debug.disable_jit():
+        assert update(layer, log) is layer
+    assert layer.w.tolist() == [[7, 7, 7], [4, 0.5, -1]] and sums == [24.5]
+    assert isinstance(layer.w, np.ndarray if kind is np.array else ew.Array)
+
+
+def test_an_object_from_outside_stays_itself():
+    layer = Dense(X)
+    with ew.debug.disable_jit():
+        assert layer.doubled().doubled() is layer and layer.w[0, 0] == 6
+        assert ew.jit(lambda x: (x, layer))(X)[1] is layer
+        assert ew.vmap(lambda x, shared: shared is layer, (0, None))(X, layer).all()
+        with pytest.raises(ew.TraceError, match="changes a Dense that is an argument"):
+            ew.vmap(lambda one: one.doubled().w)(layer)
 
 
 def test_it_holds_for_one_block_and_one_thread():
