@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+from edgewise.driver.containers import Copies
 from edgewise.driver.eager import call_traced
 from edgewise.driver.gradients import Linearization
 from edgewise.driver.states import EXTENDED, EXTRAS
@@ -90,13 +91,16 @@ class Optimizer(Options):
 
         def minimize(numbers: Any, params: Any, state: Any, *args: Any) -> tuple[Any, Any, Any]:
             traced = Freezer(params, self.frozen)
+
+            def loss(trained: Any) -> Any:
+                whole = traced.merged(trained)  # With frozen parameters, this is a further copy.
+                copies = Copies(trees.flatten(whole)[1], whole)
+                copies.refuse_lost_fields(result := call_user(loss_fn, whole, *args))
+                return result
+
             with on_behalf_of("minimize"):
                 linear = Linearization(
-                    lambda trained: call_user(loss_fn, traced.merged(trained), *args),
-                    [traced.trained],
-                    ["params"],
-                    has_aux=has_aux,
-                    sparse=sparse,
+                    loss, [traced.trained], ["params"], has_aux=has_aux, sparse=sparse
                 )
             is_scaled = self.loss_scale is not None
             # Scaled gradients may overflow. They share a call with the update that skips them,

@@ -203,3 +203,13 @@ class TestFrozen:
 def test_refusals(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+def test_a_loss_that_assigns_to_a_frozen_field_is_refused():
+    def loss(params):
+        params.b = params.b + 1
+        return params.w.sum()
+
+    optimizer, params = SGD(frozen=Dense(False, True)), Dense(ONE, ONE)
+    with pytest.raises(ew.TraceError, match="changes a Dense that is an argument"):
+        optimizer.minimize(loss, params, optimizer.init(params))
