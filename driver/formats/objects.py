@@ -3,7 +3,7 @@
 import dataclasses
 import enum
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,12 +32,19 @@ def record_layout(name: Any, fields: Any, static: Any) -> tuple[type, Fields]:
 @functools.lru_cache(maxsize=256)
 def _class(name: str, fields: tuple[str, ...], static: frozenset[str]) -> type:
     declared = [(x, Any, dataclasses.field(metadata={"static": x in static})) for x in fields]
-    try:
-        kind = dataclasses.make_dataclass(name, declared)  # It takes only identifiers as fields.
+    # No module has the class, so a pickle has to make it again.
+    methods = {"__reduce__": lambda x: (empty_record, (name, fields, sorted(static)), vars(x))}
+    try:  # It takes only identifiers as fields.
+        kind = dataclasses.make_dataclass(name, declared, namespace=methods)
     except (TypeError, SyntaxError) as error:
         raise ValueError(error) from None
     kind.__module__ = "types"  # One of edgewise's own would be a leaf.
     return kind
+
+
+def empty_record(name: str, fields: Sequence[str], static: Sequence[str]) -> Any:
+    """Pickles name this function."""
+    return object.__new__(_class(name, tuple(fields), frozenset(static)))
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

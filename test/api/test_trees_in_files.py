@@ -173,3 +173,13 @@ def test_a_name_in_a_file_imports_nothing(path):
     assert "colorsys" not in sys.modules
     found = ew.load(with_tree(path, "colorsys.Plain", ["w", "b"], []))
     assert as_lists(found) == [[1, 2], [3, 4]] and "colorsys" not in sys.modules
+
+
+def test_a_dataclass_that_a_file_has_made_can_be_pickled(path):
+    kind = dataclasses.make_dataclass(
+        "Attention", ["w", ("heads", int, dataclasses.field(metadata=STATIC))]
+    )
+    ew.save(path, kind(W, 2))
+    again = pickle.loads(pickle.dumps(ew.load(path)))
+    assert type(again).__name__ == "Attention" and again.heads == 2
+    assert [x.tolist() for x in ew.tree.leaves(again)] == [[1, 2]]
