@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import edgewise.driver  # noqa: F401  (it runs array functions outside a trace)
-from edgewise.frontend.capture.text_calls import formatted
+from edgewise.frontend.capture.text_calls import formatted, untraced
 from edgewise.frontend.capture.watch import Watch, current_watch
 from edgewise.frontend.core.array import ArrayLike
 from edgewise.frontend.core.dispatch import on_behalf_of
@@ -18,7 +18,7 @@ from edgewise.frontend.core.observer import listening
 from edgewise.frontend.core.operands import value
 from edgewise.ir import dtypes, ops
 from edgewise.ir.context import context
-from edgewise.ir.errors import CheckError, DTypeError, TraceError
+from edgewise.ir.errors import CheckError, DTypeError, EdgewiseError, TraceError
 
 __all__ = ["check", "disable_jit", "print"]
 
@@ -82,11 +82,14 @@ def _as_condition(ok: Any) -> Any:
 def _filled_in(fill: Callable[..., str], format: str, args: Any, kwargs: Any) -> str:
     try:
         return fill(format, *args, **kwargs)
-    except (LookupError, ValueError) as error:
+    except EdgewiseError:
+        raise
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
         message = f"cannot fill in {format!r:.80}: {error!r}"
-        raise DTypeError(message, "give each field a value, and write {{ for a brace") from None
+        hint = "give each field a value that suits its format, and write {{ for a brace"
+        raise DTypeError(message, hint) from None
 
 
 def _with_markers(watch: Watch, format: str, args: Any, kwargs: Any) -> str:
-    watch.read([args, kwargs])
+    watch.read(untraced([*args, *kwargs.values()]))
     return _filled_in(functools.partial(formatted, watch), format, args, kwargs)

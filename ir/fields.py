@@ -16,11 +16,12 @@ from edgewise.ir.types import TensorType
 
 class Field(NamedTuple):
     """`{0!r:>8}` shows the first value. `{0[1,2]}` shows it cut to the sizes in the next two,
-    and `{0?1}` as an integer if the second holds."""
+    `{0?1}` as an integer if the second holds, and `{0|1}` as None unless the second holds."""
 
     position: int
     sizes: tuple[int, ...] | None = None
     integer_if: int | None = None
+    none_unless: int | None = None
     conversion: str | None = None
     spec: str = ""
 
@@ -28,6 +29,7 @@ class Field(NamedTuple):
         sizes = "" if self.sizes is None else f"[{','.join(map(str, self.sizes))}]"
         conversion, spec = self.conversion and f"!{self.conversion}", self.spec and f":{self.spec}"
         flag = "" if self.integer_if is None else f"?{self.integer_if}"
+        flag += "" if self.none_unless is None else f"|{self.none_unless}"
         return f"{{{self.position}{sizes}{flag}{conversion or ''}{spec}}}"
 
     def shown(self, values: Sequence[Any]) -> str:
@@ -35,6 +37,8 @@ class Field(NamedTuple):
         x: Any = np.asarray(values[self.position])[box]
         if self.integer_if is not None and values[self.integer_if] and np.isfinite(x):
             x = int(x)
+        if self.none_unless is not None and not values[self.none_unless]:
+            x = None
         x = string.Formatter().convert_field(x, self.conversion)
         is_printf = re.fullmatch(r"%[-+ #0-9.]*[a-zA-Z]", self.spec)
         return str(self.spec % x) if is_printf else format(x, self.spec)
@@ -47,13 +51,13 @@ def pieces_of(format: str) -> list[str | Field]:
         pieces.append(text)
         if name is None:
             continue
-        if not (found := re.fullmatch(r"(\d+)(?:\[((?:\d+,)*\d*)\]|\?(\d+))?", name)):
+        if not (found := re.fullmatch(r"(\d+)(?:\[((?:\d+,)*\d*)\]|\?(\d+))?(?:\|(\d+))?", name)):
             raise ValueError(f"{name!r} is not the number of a value")
         if re.search(r"\d{5}", spec or ""):
             raise ValueError("a field is too wide")
         sizes = None if found[2] is None else tuple(map(int, re.findall(r"\d+", found[2])))
-        flag = int(found[3]) if found[3] else None
-        pieces.append(Field(int(found[1]), sizes, flag, conversion, spec or ""))
+        integer_if, none_unless = (int(x) if x else None for x in found.group(3, 4))
+        pieces.append(Field(int(found[1]), sizes, integer_if, none_unless, conversion, spec or ""))
     return pieces
 
 

@@ -114,7 +114,7 @@ class Interceptor:
             watch.uses.opened(given)
             return fn
         if writer := text_calls.stand_in(watch, fn, owner, args, kwargs):
-            watch.uses.used(given)
+            watch.uses.used(text_calls.untraced(given))
             return writer
         if home in ("numpy", "pandas") and _reads_clock(fn, args):
             watch.did("reads the clock", can_repeat=True)

@@ -32,7 +32,17 @@ class _Field(NamedTuple):
     x: Tracer
     format: str
     location: Location | None
-    is_integer: Value | None
+    flags: Mapping[str, Tracer]
+    """The bools that decide how it is shown, by their signs in an op's format."""
+
+    @property
+    def tracers(self) -> list[Tracer]:
+        return [self.x, *self.flags.values()]
+
+    def numbered(self, first: int) -> str:
+        """As an op has it, with its tracers as the operands from `first` on."""
+        flags = "".join(f"{sign}{i}" for i, sign in enumerate(self.flags, first + 1))
+        return f"{{{first}{flags}{self.format}}}"
 
 
 def has_marker(x: Any) -> bool:
@@ -77,8 +87,14 @@ class Printer:
             field = re.sub(r"(!|%[-0-9.]*)r$", r"\1s", field)
         elif field == "!r" and isinstance(x, InMemory) and not (x.ndim or x._is_scalar):
             field = "[]!r"  # An array without axes.
-        is_integer = x._is_integer if isinstance(x, InMemory) else None
-        self._fields.append(_Field(Tracer(x._value), field, user_location(), is_integer))
+        flags = {}
+        if isinstance(x, InMemory):
+            if x._is_integer:
+                flags["?"] = Tracer(x._is_integer)
+            if x._unsure and x._unsure.is_none and not (x._view or field.startswith(":")):
+                flags["|"] = Tracer(x._unsure.is_set)
+        shown = Tracer(x._held if "|" in flags else x._value)
+        self._fields.append(_Field(shown, field, user_location(), flags))
         return f"<traced {x._type} #{len(self._fields) - 1}>"
 
     def paddable(self, text: str) -> str:
@@ -102,14 +118,14 @@ class Printer:
         """For text that is kept until the values are there."""
         numbers = list(map(int, _MARKER.findall(text)))
         self._printed.update(numbers)
-        return [self._fields[number].x for number in numbers]
+        return [x for number in numbers for x in self._fields[number].tracers]
 
     def filled(self, text: str, real: Callable[[Tracer], Any]) -> str:
-        def field(match: re.Match[str]) -> str:
-            x, format, *_ = self._fields[int(match[1])]
-            return filled_in(f"{{0{format}}}", [real(x)])
+        def shown(match: re.Match[str]) -> str:
+            field = self._fields[int(match[1])]
+            return filled_in(field.numbered(0), list(map(real, field.tracers)))
 
-        return _MARKER.sub(field, text)
+        return _MARKER.sub(shown, text)
 
     def template(self, text: str) -> tuple[str, list[Value]]:
         """The format of an op that shows this text, and its values."""
@@ -117,10 +133,8 @@ class Printer:
         values: list[Value] = []
         for position in range(1, len(pieces), 2):
             self._printed.add(number := int(pieces[position]))
-            x, format, _, is_integer = self._fields[number]
-            flag = f"?{len(values) + 1}" if is_integer else ""
-            pieces[position] = f"{{{len(values)}{flag}{format}}}"
-            values += filter(None, [x._value, is_integer])
+            pieces[position] = self._fields[number].numbered(len(values))
+            values += (x._value for x in self._fields[number].tracers)
         return "".join(pieces), values
 
     def count_fields(self) -> int:

@@ -46,6 +46,11 @@ def stand_in(watch: Watch, fn: Any, owner: Any, args: Any, kwargs: Any) -> Any:
     return functools.partial(_log, watch, logger, *([] if name == "log" else [_LEVELS[name]]))
 
 
+def untraced(shown: list[Any]) -> list[Any]:
+    """What to note as read. To note a traced value would fail the call where that is None."""
+    return [x for x in shown if not isinstance(x, Tracer)]
+
+
 def _with_traced_sizes(tree: Any) -> Any:
     """A named size waits for its number, as a traced value does."""
     with on_behalf_of("format"):

@@ -64,9 +64,9 @@ def print_(*values: TensorType, format: str, stderr: bool = False, droppable: bo
     """Writes `format`, with operands for its numbered fields, when the call ends.
 
     A field is Python's, as in `{0:.3f}` or `{1!r}`, or has a `%` conversion, as in `{0:%5d}`.
-    `{0[1,2]}` cuts a padded operand to the sizes in two others, and `{0?1}` shows a float as an
-    integer if the other holds. Of the `droppable` lines of a `while` without a limit, only the
-    first 1,000 are kept.
+    `{0[1,2]}` cuts a padded operand to the sizes in two others, `{0?1}` shows a float as an
+    integer if the other holds, and `{0|1}` shows None unless it does. Of the `droppable` lines of
+    a `while` without a limit, only the first 1,000 are kept.
     """
     check_fields("print", format, values)
     return []

@@ -66,7 +66,7 @@ def _narrowed(op: Op) -> _Narrowed:
             continue
         how, is_exact = _spelling(piece, x.dtype)
         message += f"{{{len(details)}{how}}}"
-        is_whole &= is_exact and piece.integer_if is None and piece.sizes is None
+        is_whole &= is_exact and (piece.sizes, piece.integer_if, piece.none_unless) == (None,) * 3
         details.append(x)
     return _Narrowed(message, details, is_whole)
 

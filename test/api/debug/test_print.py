@@ -321,3 +321,38 @@ def test_prints_that_cannot_be_repeated_are_refused(tmp_path):
         ew.jit(lambda x: np.vectorize(lambda y: print(y) or y)(x))(X)
     with pytest.raises(ew.EdgewiseError, match="print"):
         ew.reduce(X, 0, lambda a, b: ew.debug.print("{}", a) or a + b, 0)
+
+
+def best_of(x):
+    best = None
+    for y in x:
+        if y > 2:
+            best = y
+    return best
+
+
+def test_a_variable_that_may_be_none(lines):
+    texts = []
+
+    @ew.jit
+    def show(x):
+        best = best_of(x)
+        ew.debug.print("{} {!r} {!s:>5}|", best, best, best)
+        print(best)
+        texts.append(f"{best} and {1 if best is None else 0.5}")
+        ew.debug.check(x[0] > -2, "only {}", best)
+
+    show(X), show(-X)
+    assert lines() == ["3.0 np.float32(3.0)   3.0|", "3.0", "None None  None|", "None"]
+    assert texts == ["3.0 and 0.5", "None and 1"]
+    with pytest.raises(ew.CheckError, match="only None"):
+        show(X - 5)
+    with pytest.raises(ew.EdgewiseError, match="is None here"):
+        ew.jit(lambda x: ew.debug.print("{:.1f}", best_of(x)))(-X)
+
+
+@pytest.mark.parametrize("format", ["{:.2f}", "{0.length}"])
+def test_a_format_that_does_not_suit_its_value(format):
+    for call in (lambda x: ew.debug.print(format, x), ew.jit(lambda x: ew.debug.print(format, x))):
+        with pytest.raises(ew.EdgewiseError):
+            call(X)
