@@ -164,6 +164,14 @@ class Copies:
                 "change it only after what can fail",
             ) from error
 
+    def refuse_changes(self, name: str) -> None:
+        for position in self._changed():
+            raise TraceError(
+                f"{name} changes a {type(self.parts[position]).__name__} that is an argument, "
+                "whose caller cannot see that here",
+                "change a copy of it, and return that",
+            )
+
     def refuse_lost_fields(self, result: Any) -> None:
         """Where nothing can be handed back, an object that has changed must be returned."""
         if changed := list(filter(trees.is_object, map(self.parts.__getitem__, self._changed()))):

@@ -14,11 +14,13 @@ from edgewise.frontend.core import trees
 from edgewise.frontend.core.operands import as_int, as_items, dtype_of, is_weak, operand, value
 from edgewise.frontend.core.statics import STATIC_FIELD
 from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.core.trees import Structure
 from edgewise.frontend.mutation.meanings import meaning_of
 from edgewise.ir import dtypes, ops
-from edgewise.ir.builder import current
+from edgewise.ir.builder import current, may_be_differentiated
 from edgewise.ir.calls import is_checked
 from edgewise.ir.constraints import require_same_shape
+from edgewise.ir.context import context
 from edgewise.ir.core import Value
 from edgewise.ir.errors import DTypeError, GradientError, ShapeError, TraceError
 from edgewise.ir.types import TensorType
@@ -37,13 +39,10 @@ class Differentiated:
         *,
         has_aux: bool = False,
         allow_int: bool = False,
+        order: int = 1,
     ) -> None:
         leaves, self.structure = trees.flatten(tuple(primals))
-        self.names = [
-            leaf
-            for name, part in zip(names, trees.branches(self.structure).values(), strict=True)
-            for leaf in trees.leaf_names(part, name)
-        ]
+        self.names = leaf_names(self.structure, names)
         operands = [operand(leaf) for leaf in leaves]
         self.inputs = [value(x) for x in operands]
         for name, x in zip(self.names, self.inputs, strict=True):
@@ -55,7 +54,7 @@ class Differentiated:
                 )
 
         def flat(*tracers: Tracer) -> tuple[Any, Any]:
-            current().order = (current().order or 0) + 1
+            current().order = (current().order or 0) + order
             args = trees.unflatten(self.structure, tracers)
             copies = Copies(self.structure, args)
             copies.refuse_lost_fields(result := adapted(fn)(*args))
@@ -77,6 +76,11 @@ class Differentiated:
         if not is_checked(self.function):
             return differentiate()
         return call_checked(differentiate, lambda call: call.checked and call.gradient)
+
+
+def leaf_names(arguments: Structure, names: Sequence[str]) -> list[str]:
+    parts = zip(names, trees.branches(arguments).values(), strict=True)
+    return [leaf for name, part in parts for leaf in trees.leaf_names(part, name)]
 
 
 def standing_for(given: Any, type: TensorType, what: str) -> Value:
@@ -133,3 +137,15 @@ def by_argnums(
         return call_traced(traced, args, kwargs, like=fn)
 
     return differentiated
+
+
+def under_derivatives(fn: Callable[..., Any], other: Callable[..., Any]) -> Any:
+    """`fn`, for which `other` stands in wherever a derivative may be taken."""
+
+    @functools.wraps(fn, updated=())
+    def either(*args: Any, **kwargs: Any) -> Any:
+        if context.builder is None:
+            return fn(*args, **kwargs)
+        return (other if may_be_differentiated() else adapted(fn))(*args, **kwargs)
+
+    return either

@@ -42,8 +42,9 @@ class Linearization(Differentiated):
         *,
         has_aux: bool = False,
         sparse: bool = False,
+        order: int = 1,
     ) -> None:
-        super().__init__(fn, primals, names, has_aux=has_aux)
+        super().__init__(fn, primals, names, has_aux=has_aux, order=order)
         wanted = range(len(self.inputs))
         self._results, self._pullback = linearize(
             self.function, self.args, wanted, wanted if sparse else ()
@@ -159,8 +160,8 @@ def vjp(fn: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
     signature = Signature(fn)
     names = [signature.name_at(i) for i in range(len(primals))]
     if context.builder is not None:
-        with on_behalf_of("vjp"):
-            linear = Linearization(fn, primals, names, has_aux=has_aux)
+        with on_behalf_of("vjp"):  # The pullback may be differentiated in its turn.
+            linear = Linearization(fn, primals, names, has_aux=has_aux, order=2)
         return (linear.output, linear.pull_back, *([linear.aux] if has_aux else []))
 
     # The forward program is kept, so later changes to the primals or the closure do not matter.

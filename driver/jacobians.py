@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from edgewise.driver.differentiated import Differentiated, by_argnums, standing_for
 from edgewise.driver.eager import call_traced
@@ -11,13 +11,14 @@ from edgewise.frontend.core import trees
 from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.user_code import tracers_in
 from edgewise.ir import dims, dtypes, ops
-from edgewise.ir.builder import current, inline, region
+from edgewise.ir.builder import current, region
 from edgewise.ir.calls import Call
 from edgewise.ir.core import Function, Value
 from edgewise.ir.errors import DTypeError, ShapeError, TraceError
 from edgewise.ir.types import SIZE
-from edgewise.passes.transforms.autodiff import linearize, push_forward, replayed
+from edgewise.passes.transforms.autodiff import first_run, linearize, or_zeros, push_forward
 from edgewise.passes.transforms.padding.data_sizes import pad_data_sizes
+from edgewise.passes.transforms.replay import without
 from edgewise.passes.transforms.vmap import Batch
 
 Blocks = list[list[Value]]
@@ -67,7 +68,7 @@ def _forward(
 ) -> tuple[Sequence[Value], list[Value]]:
     seeds = [*seeds, *[None] * (len(f.args) - len(seeds))]
     results, found = push_forward(function, f.args, seeds, range(len(f.outputs)))
-    return results, [found[r] or ops.zeros_like(results[r]) for r in range(len(f.outputs))]
+    return results, [or_zeros(found[r], results[r]) for r in range(len(f.outputs))]
 
 
 def _along_basis(likes: Sequence[Value], apply: Callable[[list[Value]], list[Value]]) -> Blocks:
@@ -101,7 +102,8 @@ def _along_basis(likes: Sequence[Value], apply: Callable[[list[Value]], list[Val
 
 
 def _by_columns(f: Differentiated) -> tuple[Sequence[Value], Blocks]:
-    results, quiet = inline(f.function, f.args), replayed(f.function)
+    results = first_run(f.function, f.args, range(len(f.inputs)))
+    quiet = without(f.function, [ops.print_])
     columns = _along_basis(f.inputs, lambda units: _forward(f, quiet, units)[1])
 
     def turned(block: Value, x: Value) -> Value:
@@ -117,24 +119,33 @@ def _by_rows(f: Differentiated) -> tuple[Sequence[Value], Blocks]:
 
     def row(units: list[Value]) -> list[Value]:
         found = pullback([*units, *[None] * (len(results) - len(units))])
-        return [g or ops.zeros_like(x) for g, x in zip(found, f.inputs, strict=False)]
+        return list(map(or_zeros, found, f.inputs))
 
     return results, _along_basis(results[: len(f.outputs)], row)
 
 
-def _check_types(name: str, f: Differentiated, holomorphic: bool) -> None:
+class _Mode(NamedTuple):
+    name: str
+    build: Callable[[Differentiated], tuple[Sequence[Value], Blocks]]
+
+
+_FORWARD, _REVERSE = _Mode("jacfwd", _by_columns), _Mode("jacrev", _by_rows)
+
+
+def _check_types(mode: _Mode, f: Differentiated, holomorphic: bool) -> None:
     """Unit vectors span only the real directions, which say it all for a holomorphic function."""
-    outputs = zip(trees.leaf_names(f.output_structure, "the result"), f.outputs, strict=True)
-    for what, x in (*zip(f.names, f.inputs, strict=True), *outputs):
-        is_spanned = (x in f.inputs) == (name == "jacfwd")
-        if holomorphic and x.dtype not in dtypes.COMPLEX:
+    name, inputs = mode.name, list(zip(f.names, f.inputs, strict=True))
+    outputs = list(zip(trees.leaf_names(f.output_structure, "the result"), f.outputs, strict=True))
+    for what, x in [*inputs, *outputs] if holomorphic else ():
+        if x.dtype not in dtypes.COMPLEX:
             raise DTypeError(f"{name} is holomorphic, but {what} is {x.type}", "make it complex")
-        if x.dtype in dtypes.COMPLEX and is_spanned and not holomorphic:
+    for what, x in inputs if mode is _FORWARD else outputs:
+        if x.dtype in dtypes.COMPLEX and not holomorphic:
             raise DTypeError(
                 f"{name} needs {what} to be real, but it is {x.type}",
                 "pass holomorphic=True if the function is, or take the two parts apart",
             )
-    for what, y in zip(trees.leaf_names(f.output_structure, "the result"), f.outputs, strict=True):
+    for what, y in outputs:
         if y.dtype not in dtypes.INEXACT:
             raise DTypeError(f"{what} is {y.type}, which has no derivative", "use has_aux for it")
         if any(map(dims.depends_on_data, y.shape)):
@@ -145,7 +156,7 @@ def _check_types(name: str, f: Differentiated, holomorphic: bool) -> None:
 
 
 def _jacobian(
-    name: str,
+    mode: _Mode,
     fn: Callable[..., Any],
     argnums: int | Sequence[int],
     has_aux: bool,
@@ -153,15 +164,15 @@ def _jacobian(
     allow_int: bool = False,
 ) -> Callable[..., Any]:
     def build(f: Differentiated) -> Any:
-        results, blocks = (_by_columns if name == "jacfwd" else _by_rows)(f)
+        results, blocks = mode.build(f)
         rows = (tracers_in(f.structure, row) for row in blocks)
         chosen = [row if isinstance(argnums, Sequence) else row[0] for row in rows]
         return trees.unflatten(f.output_structure, chosen), tracers_in(f.returned, results)[1]
 
     def differentiate(fn: Callable[..., Any], primals: Sequence[Any], names: Sequence[str]) -> Any:
-        with on_behalf_of(name):
+        with on_behalf_of(mode.name):
             f = Differentiated(fn, primals, names, has_aux=has_aux, allow_int=allow_int)
-            _check_types(name, f, holomorphic)
+            _check_types(mode, f, holomorphic)
             jacobian, aux = f.checked(lambda: build(f))
         return (jacobian, aux) if has_aux else jacobian
 
@@ -179,7 +190,7 @@ def jacfwd(
     It is nested as the result is, and inside that as the arguments at `argnums` are. Each block has
     the result's axes, then the argument's.
     """
-    return _jacobian("jacfwd", fn, argnums, has_aux, holomorphic)
+    return _jacobian(_FORWARD, fn, argnums, has_aux, holomorphic)
 
 
 def jacrev(
@@ -193,7 +204,7 @@ def jacrev(
 
     With `allow_int`, an argument of integers gets zeros.
     """
-    return _jacobian("jacrev", fn, argnums, has_aux, holomorphic, allow_int)
+    return _jacobian(_REVERSE, fn, argnums, has_aux, holomorphic, allow_int)
 
 
 def hessian(

@@ -4,41 +4,46 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from edgewise.driver.differentiated import under_derivatives
 from edgewise.driver.signature import Signature
-from edgewise.frontend.capture.hooks import adapted
 from edgewise.frontend.core.dispatch import on_behalf_of
-from edgewise.frontend.core.sizes import leaving
-from edgewise.frontend.core.trees import Structure
-from edgewise.frontend.core.user_code import call_user, flat_values, tracers_in
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.frontend.core.user_code import call_user
+from edgewise.frontend.mutation.returned import Returned, is_outer
 from edgewise.ir import ops
-from edgewise.ir.builder import may_be_differentiated
-from edgewise.ir.context import context
 from edgewise.ir.core import Value
+from edgewise.ir.errors import GradientError
 
 
 def remat(
-    fn: Callable[..., Any], *, prevent_cse: bool = True, static_argnums: Any = ()
+    fn: Callable[..., Any],
+    *,
+    prevent_cse: bool = True,
+    policy: None = None,
+    static_argnums: Any = (),
 ) -> Callable[..., Any]:
     """`fn`, whose gradient keeps only what goes in, and computes the rest again on the way back.
 
     JAX's `prevent_cse` and `static_argnums` change nothing: arguments reach `fn` as they are.
     """
     name = Signature(fn).name
+    if policy is not None:
+        raise GradientError("remat has no policies", "put remat around just what is to run again")
 
-    @functools.wraps(fn, updated=())
-    def recomputed(*args: Any, **kwargs: Any) -> Any:
-        if not may_be_differentiated():
-            return fn(*args, **kwargs) if context.builder is None else adapted(fn)(*args, **kwargs)
-        structure: Structure = None
+    def as_call(*args: Any, **kwargs: Any) -> Any:
+        returned: list[Returned] = []
 
         def body() -> list[Value]:
-            nonlocal structure
             result = call_user(functools.partial(fn, *args, **kwargs))
-            values, structure = flat_values(result, "the result")
-            return [leaving(x, "a result of remat") for x in values]
+            returned.append(Returned(result, "remat", _was_there, {}))
+            return returned[0].values
 
         with on_behalf_of(name):
             results = ops.build_call(name, "remat", [], {"body": body})
-        return tracers_in(structure, results)
+            return returned[0].outside(results)
 
-    return recomputed
+    return under_derivatives(fn, as_call)
+
+
+def _was_there(x: Any) -> bool:
+    return is_outer(x) or not isinstance(x, Tracer)

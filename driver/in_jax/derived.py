@@ -5,7 +5,13 @@ from collections.abc import Sequence
 from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import Builder
 from edgewise.ir.core import Function, Value
-from edgewise.passes.transforms.autodiff import linearize, push_forward, transposed
+from edgewise.passes.transforms.autodiff import (
+    first_run,
+    linearize,
+    or_zeros,
+    push_forward,
+    transposed,
+)
 from edgewise.passes.transforms.vmap import Batch
 
 
@@ -29,12 +35,19 @@ def _seeds(builder: Builder, likes: Sequence[Value], given: Sequence[int]) -> li
     return [builder.param(x.type, "seed") if i in given else None for i, x in enumerate(likes)]
 
 
+def results_of(function: Function, moving: Sequence[int]) -> Function:
+    """The function under a derivative, where the rules of custom functions give the results."""
+    with Builder() as builder:
+        results = first_run(function, builder.params_like(function), moving)
+        return builder.finish(results, function.name)
+
+
 def tangents_of(function: Function, moving: Sequence[int]) -> Function:
     """From the arguments and the tangents of the `moving` ones, those of the float results."""
     with Builder() as builder:
         args, floats = builder.params_like(function), float_results(function)
         results, found = push_forward(function, args, _seeds(builder, args, moving), floats)
-        tangents = [found[r] or ops.zeros_like(results[r]) for r in floats]
+        tangents = [or_zeros(found[r], results[r]) for r in floats]
         return builder.finish(tangents, f"{function.name}_tangent")
 
 
@@ -46,7 +59,7 @@ def pullback_of(
         args = builder.params_like(function)
         _seeds(builder, args, unread)
         found = linearize(function, args, wanted)[1](_seeds(builder, function.results, seeded))
-        gradients = [found[i] or ops.zeros_like(args[i]) for i in wanted]
+        gradients = [or_zeros(found[i], args[i]) for i in wanted]
         return builder.finish(gradients, f"{function.name}_gradient")
 
 
@@ -57,4 +70,4 @@ def transpose_of(function: Function, linear: Sequence[int], seeded: Sequence[int
         args = _seeds(builder, params, [i for i in range(len(params)) if i not in linear])
         found = transposed(function, args, _seeds(builder, function.results, seeded))
         pairs = zip(found, linear, strict=True)
-        return builder.finish([g or ops.zeros_like(params[i]) for g, i in pairs], function.name)
+        return builder.finish([or_zeros(g, params[i]) for g, i in pairs], function.name)

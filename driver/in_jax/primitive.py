@@ -17,6 +17,7 @@ from edgewise.driver.in_jax.derived import (
     batched,
     float_results,
     pullback_of,
+    results_of,
     tangents_of,
     transpose_of,
 )
@@ -36,6 +37,7 @@ class Inlined:
         self.result_types = function.result_types
         self.jitted = jax.jit(lambda *args: edgewise_call.bind(*args, inlined=self), inline=True)
         self.batched = functools.lru_cache(16)(lambda *how: Inlined(batched(self.function, *how)))
+        self.results = functools.cache(lambda moving: Inlined(results_of(self.function, moving)))
         self.tangents = functools.cache(lambda moving: _Tangents(self.function, moving))
         self.transposed = functools.cache(lambda *how: Inlined(self._transposed(*how)))
 
@@ -139,13 +141,13 @@ batching.primitive_batchers[edgewise_call] = _batch
 
 
 def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, inlined: Inlined) -> Any:
-    results = edgewise_call.bind(*primals, inlined=inlined)
     params = inlined.function.params
     given = {
         i: t
         for i, t in enumerate(tangents)
         if type(t) is not ad.Zero and params[i].dtype in dtypes.INEXACT
     }
+    results = edgewise_call.bind(*primals, inlined=inlined.results(tuple(given)))
     linear = inlined.tangents(tuple(given))
     found = _bind(linear, [*primals, *given.values()]) if given and linear.floats else []
     placed = dict(zip(linear.floats, found, strict=False))

@@ -186,8 +186,8 @@ def sharers_of(owner: InMemory) -> list[InMemory]:
 
 def may_be_changed(where: Location | None) -> Doubtful:
     message = (
-        f"cannot use this array: a traced branch or a loop decides whether the write at {where} "
-        "has changed it"
+        f"cannot use this array: a traced branch, a loop or a transformed function decides whether "
+        f"the write at {where} has changed it"
     )
     return Doubtful(lambda: TraceError(message, "keep the two apart, as in best = x.copy()"))
 

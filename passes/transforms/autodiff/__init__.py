@@ -2,7 +2,7 @@
 
 from edgewise.passes.transforms.autodiff.activity import blocker
 from edgewise.passes.transforms.autodiff.forward import push_forward
-from edgewise.passes.transforms.autodiff.reverse import Rows, linearize, transposed
-from edgewise.passes.transforms.autodiff.steps import replayed
+from edgewise.passes.transforms.autodiff.reverse import Rows, first_run, linearize, transposed
+from edgewise.passes.transforms.autodiff.steps import or_zeros
 
-__all__ = ["Rows", "blocker", "linearize", "push_forward", "replayed", "transposed"]
+__all__ = ["Rows", "blocker", "first_run", "linearize", "or_zeros", "push_forward", "transposed"]

@@ -41,11 +41,6 @@ def closed_over(call: Op) -> list[int]:
     return [i for i, x in enumerate(body.params) if i >= call.attrs["arguments"] and x in read]
 
 
-def marks_inside(op: Op, marks: Sequence[int]) -> list[int]:
-    """Those of the parameters of a branch, a loop's body or a call's."""
-    return _flow.into_regions(op, list(marks))
-
-
 def feeding(op: Op, results: Iterable[int]) -> set[int]:
     """The positions of the operands that flow into these results."""
     marks = _through(op, [(x.dtype in dtypes.INEXACT) << i for i, x in enumerate(op.operands)])
@@ -57,6 +52,16 @@ def fed_by(op: Op, operands: Collection[int]) -> set[int]:
     """The positions of the results that these operands flow into."""
     marks = _through(op, [int(i in operands) for i in range(len(op.operands))])
     return {r for r, mark in enumerate(marks) if mark}
+
+
+def useful_values(function: Function, marks: Sequence[int], wanted: Collection[int]) -> set[Value]:
+    """The values on a differentiable path from a marked parameter to a wanted result."""
+    reach = sources(function, marks)
+    useful = {y for i in wanted if reach[y := function.results[i]]}
+    for op in reversed(function.ops):
+        if needed := [i for i, y in enumerate(op.results) if y in useful]:
+            useful.update(x for i in feeding(op, needed) if reach[x := op.operands[i]])
+    return useful
 
 
 def blocker(function: Function, param: int, count: int | None = None) -> Op | None:

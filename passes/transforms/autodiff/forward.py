@@ -17,7 +17,7 @@ from edgewise.ir.calls import Call, is_remat, open_calls
 from edgewise.ir.core import Function, Op, Trait, Value
 from edgewise.ir.location import located
 from edgewise.passes.flow import is_control
-from edgewise.passes.transforms.autodiff.activity import fed_by, feeding, sources
+from edgewise.passes.transforms.autodiff.activity import fed_by, feeding, useful_values
 from edgewise.passes.transforms.autodiff.gates import Gates
 from edgewise.passes.transforms.autodiff.linearity import is_linear, linear_rule
 from edgewise.passes.transforms.autodiff.reverse import transposed
@@ -41,7 +41,7 @@ def push_forward(
 ) -> Pushed:
     """Builds the function on `args`, with the tangents of the results at the `wanted` positions."""
     function, tags = open_calls(widen_sums_of_exp(function))
-    useful = _useful(function, seeds, wanted)
+    useful = useful_values(function, [int(t is not None) for t in seeds], wanted)
     tangents = dict(zip(function.params, seeds, strict=True))
     calls = {tag: dataclasses.replace(tag, gradient=True) for tag in set(tags.values())}
     waiting: list[tuple[Op, Op]] = []
@@ -78,16 +78,6 @@ def push_forward(
     results = inline(function, args, build)
     catch_up()
     return results, [tangents.get(y) if y in useful else None for y in function.results]
-
-
-def _useful(function: Function, seeds: Derivatives, wanted: Collection[int]) -> set[Value]:
-    """The values on a differentiable path from a seed to a wanted result."""
-    reach = sources(function, [int(t is not None) for t in seeds])
-    useful = {y for i in wanted if reach[y := function.results[i]]}
-    for op in reversed(function.ops):
-        if needed := [i for i, y in enumerate(op.results) if y in useful]:
-            useful.update(x for i in feeding(op, needed) if reach[x := op.operands[i]])
-    return useful
 
 
 def _flowing(op: Op, tangents: Derivatives, needed: Sequence[int]) -> Derivatives:
@@ -151,12 +141,12 @@ def _parted(op: Op, built: Sequence[Value], needed: Sequence[int]) -> Pushed:
 
 def _cond(op: Op, operands: Sequence[Value], given: Derivatives, needed: Sequence[int]) -> Pushed:
     def branch(name: str) -> Callable[[], list[Value]]:
-        return lambda: _joined(*_together(op.attrs[name], operands[1:], given[1:], needed))
+        return lambda: _chained(*_together(op.attrs[name], operands[1:], given[1:], needed))
 
     return _parted(op, ops.build_cond(operands[0], branch("if_true"), branch("if_false")), needed)
 
 
-def _joined(*groups: Sequence[Value]) -> list[Value]:
+def _chained(*groups: Sequence[Value]) -> list[Value]:
     return [x for group in groups for x in group]
 
 
@@ -178,13 +168,13 @@ def _scan(op: Op, operands: Sequence[Value], given: Derivatives, needed: Sequenc
         args, wanted = [*state, *rows, *fixed], moving + outputs
         results, found = _together(op.attrs["body"], args, [*seeds, *of_fixed], wanted)
         count = len(moving)
-        return _joined(results[:carried], found[:count], results[carried:], found[count:])
+        return _chained(results[:carried], found[:count], results[carried:], found[count:])
 
     start = [*state, *(or_zeros(given[i], state[i]) for i in moving)]
     length, reverse = op.attrs["length"], op.attrs["reverse"]
     built = ops.build_scan(step, start, [*arrays, *stacked.values()], length, reverse)
     state, of_state, ys, of_ys = ops.split(built, carried, len(moving), len(op.results) - carried)
-    return _parted(op, _joined(state, ys, of_state, of_ys), moving + outputs)
+    return _parted(op, _chained(state, ys, of_state, of_ys), moving + outputs)
 
 
 def _while(op: Op, operands: Sequence[Value], given: Derivatives, needed: Sequence[int]) -> Pushed:
@@ -198,7 +188,7 @@ def _while(op: Op, operands: Sequence[Value], given: Derivatives, needed: Sequen
 
     def step(*values: Value) -> list[Value]:
         seeds = [*placed(moving, values[carried:], carried), *given[carried:]]
-        return _joined(*_together(op.attrs["body"], [*values[:carried], *fixed], seeds, moving))
+        return _chained(*_together(op.attrs["body"], [*values[:carried], *fixed], seeds, moving))
 
     start = [*state, *(or_zeros(given[i], state[i]) for i in moving)]
     return _parted(op, ops.build_while(test, step, start, op.attrs["limit"]), moving)
@@ -206,7 +196,7 @@ def _while(op: Op, operands: Sequence[Value], given: Derivatives, needed: Sequen
 
 def _call(op: Op, operands: Sequence[Value], given: Derivatives, needed: Sequence[int]) -> Pushed:
     if is_remat(op):  # It stays one, for a gradient that is taken later.
-        body = {"body": lambda: _joined(*_together(op.attrs["body"], operands, given, needed))}
+        body = {"body": lambda: _chained(*_together(op.attrs["body"], operands, given, needed))}
         return _parted(op, ops.build_call(op.attrs["name"], "remat", [], body), needed)
     require_rule(op, _present(given))
     args, fixed = ops.split(operands, op.attrs["arguments"])
@@ -217,7 +207,7 @@ def _call(op: Op, operands: Sequence[Value], given: Derivatives, needed: Sequenc
         return built[:count], built[count:]
     results, residuals = ops.split(inline(op.attrs["forward"], operands), count)
     holes = range(len(residuals), len(residuals) + count)
-    backward = linear_rule(op, "backward", holes)
+    backward = linear_rule(op, "backward", holes, fixed)
     with current().calling(gradient_call(op)):
         linear_args = [*residuals, *[None] * count, *fixed]
         return results, transposed(backward, linear_args, given[: len(args)])

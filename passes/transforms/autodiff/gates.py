@@ -46,6 +46,8 @@ class Gates:
             if x not in self._known and (op := x.made_by(ops.add, ops.neg, ops.convert)):
                 pending += [y for y in op.operands if y not in seen]
                 seen.update(op.operands)
+            elif op := x.made_by(ops.barrier):
+                pending.append(op.operands[op.results.index(x)])
             else:
                 terms.append(x)
         unread, gates = unread and len(terms) <= _MOST_PIECES, []

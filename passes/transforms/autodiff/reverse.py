@@ -32,6 +32,7 @@ from edgewise.passes.transforms.autodiff.steps import (
     wide_sum,
 )
 from edgewise.passes.transforms.autodiff.summed_exp import widen_sums_of_exp
+from edgewise.passes.transforms.replay import without
 
 Pullback = Callable[[Derivatives], Derivatives]
 
@@ -122,10 +123,13 @@ def linearize(
 
 
 def transposed(function: Function, args: Derivatives, seeds: Derivatives) -> Derivatives:
-    """Applies the transpose of a function that is linear in the arguments that are None."""
+    """Applies the transpose of a function that is linear in the arguments that are None.
+
+    Its checks hold, but it does not print: it would show zeros for those.
+    """
     holes = [i for i, x in enumerate(args) if x is None]
     at_zero = list(map(or_zeros, args, function.params))
-    found = linearize(replayed(function), at_zero, holes)[1](seeds)
+    found = linearize(without(function, [ops.print_]), at_zero, holes)[1](seeds)
     return [found[i] for i in holes]
 
 
@@ -167,8 +171,8 @@ def _recomputed(
     return [or_zeros(found[i], args[i]) for i in wanted]
 
 
-def _first_run(region: Function, args: Sequence[Value], wanted: Sequence[int]) -> list[Value]:
-    """A region on the way there, where a custom function gives way to its rule."""
+def first_run(region: Function, args: Sequence[Value], wanted: Sequence[int]) -> list[Value]:
+    """Only the results, as under a derivative: a custom function gives way to its rule."""
     if any(map(is_custom, region.walk())):
         return linearize(region, args, wanted)[0]
     return inline(region, args)
@@ -195,7 +199,7 @@ def _cond(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Linearize
         return placed(live, found, len(operands))
 
     return with_captures(
-        op, operands, lambda side, xs: _first_run(op.attrs[side], xs, moving)
+        op, operands, lambda side, xs: first_run(op.attrs[side], xs, moving)
     ), pullback
 
 
@@ -207,7 +211,7 @@ def _scan(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Linearize
     moving = sorted(fed_by(op, active) & set(range(carried)))
 
     def forward(*values: Value) -> list[Value]:
-        return [*_first_run(body, [*values, *fixed], [*moving, *active]), *values[:carried]]
+        return [*first_run(body, [*values, *fixed], [*moving, *active]), *values[:carried]]
 
     everything = ops.build_scan(forward, state, arrays, length, reverse)
     results, history = ops.split(everything, len(op.results))
@@ -278,7 +282,7 @@ def _remat(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Lineariz
         found = _recomputed(body, args, live, placed(seeded, held, len(seeds)))
         return placed(live, found, len(operands))
 
-    return with_captures(op, operands, lambda _, xs: _first_run(body, xs, active)), pullback
+    return with_captures(op, operands, lambda _, xs: first_run(body, xs, active)), pullback
 
 
 def _custom(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Linearized:
@@ -296,10 +300,10 @@ def _custom(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Lineari
         if op.attrs["backward"]:
             found = inline(op.attrs["backward"], [*rest, *map(or_zeros, seeds, results), *fixed])
             return placed(live, [found[i] for i in live], len(operands))
-        rule = linear_rule(op, "jvp", [len(args) + i for i in live])
+        rule = linear_rule(op, "jvp", range(len(args), 2 * len(args)), fixed)
         tangents = [None if i in live else zero for i, zero in enumerate(zeros)]
         unseeded = [None] * len(results)
-        linear = transposed(rule, [*args, *tangents, *fixed], [*unseeded, *seeds])
+        linear = transposed(replayed(rule), [*args, *tangents, *fixed], [*unseeded, *seeds])
         return placed(live, linear, len(operands))
 
     return results, pullback

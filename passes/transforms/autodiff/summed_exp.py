@@ -7,8 +7,8 @@ gradient does. The values stay those of the plain ops.
 from collections.abc import Sequence
 
 from edgewise.ir import dtypes, ops
-from edgewise.ir.builder import copy_op, current
-from edgewise.ir.calls import Call, open_calls
+from edgewise.ir.builder import Builder, copy_op, current, inline
+from edgewise.ir.calls import Call, is_remat, open_calls
 from edgewise.ir.core import Function, Op, Trait, Value
 from edgewise.passes.rewriter import rebuild
 from edgewise.passes.softmax import holds_exp_of_zero
@@ -21,8 +21,10 @@ _ADD_UP = (ops.sum_, ops.cumsum, ops.dot)
 def widen_sums_of_exp(function: Function) -> Function:
     if not any(op.kind is ops.exp for op in function.walk()):
         return function
+    while crossed := _crossed_remats(function):
+        function = _without_remats(function, crossed)
     flat, calls = open_calls(function)
-    chain, ends = _chains(flat)
+    chain, ends = _chains(flat.ops)
     if not ends:
         return function
     wide: dict[Value, Value] = {}
@@ -46,11 +48,39 @@ def widen_sums_of_exp(function: Function) -> Function:
     return rebuild(flat, build)
 
 
-def _chains(function: Function) -> tuple[set[Op], set[Op]]:
+def _crossed_remats(function: Function) -> set[Op]:
+    """Those that a chain enters or leaves. They are given up, so that it is widened as a whole."""
+    if not any(map(is_remat, function.ops)):
+        return set()
+    owners: dict[Op | None, Op] = {}
+
+    def build(op: Op, operands: Sequence[Value]) -> Sequence[Value]:
+        if not is_remat(op):
+            return copy_op(op, operands)
+        start, results = len(flat.ops), inline(op.attrs["body"], operands, build)
+        owners.update(dict.fromkeys(flat.ops[start:], op))
+        return results
+
+    with Builder() as flat:
+        inline(function, flat.params_like(function), build)
+    chain, _ = _chains(flat.ops)
+    links = (
+        {owners.get(op), owners.get(x.op)} for op in chain for x in op.operands if x.op in chain
+    )
+    return {remat for ends in links if len(ends) == 2 for remat in ends if remat}
+
+
+def _without_remats(function: Function, remats: set[Op]) -> Function:
+    return rebuild(
+        function, lambda op, xs: inline(op.attrs["body"], xs) if op in remats else copy_op(op, xs)
+    )
+
+
+def _chains(body: Sequence[Op]) -> tuple[set[Op], set[Op]]:
     """The ops from the user's own `exp` to such a quotient or logarithm, and those last ones."""
     is_summed: dict[Value, bool] = {}
     ends = set()
-    for op in function.ops:
+    for op in body:
         if len(op.results) != 1 or op.result.dtype not in _NARROW:
             continue
         found = [is_summed[x] for x in op.operands if x in is_summed]
@@ -64,7 +94,7 @@ def _chains(function: Function) -> tuple[set[Op], set[Op]]:
         elif found and _scales(op, is_summed):
             is_summed[op.result] = any(found)
     chain = set(ends)
-    for op in reversed(function.ops):
+    for op in reversed(body):
         if op in chain and op.kind is not ops.exp:
             chain.update(x.op for x in op.operands if x.op and x in is_summed)
     return chain, ends

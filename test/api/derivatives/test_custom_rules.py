@@ -205,17 +205,33 @@ def test_a_rule_need_not_be_linear_for_its_own_mode():
     assert ew.grad(lambda x: (clipped(x, limit=2) * [1, 5, -5]).sum())(X).tolist() == [1, 2, -2]
     each_lane = ew.vmap(lambda x, row: clipped(x, 1 + 0 * row) * row * 4, (None, 0))
     assert_close(ew.grad(lambda x: each_lane(x, W).sum())(X), np.clip(4 * W, -1, 1).sum(0))
-    with pytest.raises(ew.GradientError, match="gives the cotangents to clip"):
+    with pytest.raises(ew.GradientError, match="it gives them to clip"):
         ew.jvp(clipped, (X,), (X,))
     with jax.enable_x64():
         assert jax.grad(lambda x: 5 * ew.to_jax(clipped)(x).sum())(X).tolist() == [1, 1, 1]
 
 
-@pytest.mark.parametrize("slope", [np.square, lambda t: np.where(t > 0, t, 0), lambda t: 1 / t])
+NOT_LINEAR = [
+    np.square,
+    lambda t: np.where(t > 0, t, 0),
+    lambda t: 1 / t,
+    lambda t: np.round(t, 2),
+    lambda t: t.astype(np.int32) * 1.0,
+    lambda t: ew.stop_gradient(t) * 2,
+    lambda t: t + 1,
+    lambda t: t + np.floor(t),
+    lambda t: ew.scan(lambda t, _: (t * t, None), t, length=1)[0],
+    lambda t: ew.cond(t > 1, lambda: t, lambda: 2 * t),
+    lambda t: np.full_like(t, 7),
+    lambda t: ew.vjp(clipping(), t * 0)[1](t)[0],
+]
+
+
+@pytest.mark.parametrize("slope", NOT_LINEAR)
 def test_a_rule_that_is_not_linear_is_not_transposed(slope):
     f = ew.custom_jvp(lambda x: x)
-    f.defjvps(lambda t, y, x: ew.scan(lambda t, _: (slope(t), None), t, length=1)[0])
-    assert ew.jvp(f, (1.0,), (2.0,))[1] == slope(2.0)
+    f.defjvps(lambda t, y, x: slope(t))
+    assert ew.jvp(f, (1.0,), (2.0,))[1] == slope(np.float64(2))
     with pytest.raises(ew.GradientError, match="not known to be linear"):
         ew.grad(f)(1.0)
 
@@ -229,6 +245,11 @@ LINEAR = [
     lambda t: ew.jvp(lambda x: 2 / x + x**x + np.sort(x), (abs(X),), (t,))[1],
     lambda t: ew.vjp(lambda x: ew.scan(lambda c, x: (c / x, c), 1.0, x)[1], X)[1](t)[0],
     lambda t: clipping()(t),
+    lambda t: np.zeros(3) + sum(t[i] * W[i] for i in range(3)) + np.trace(np.outer(t, X)),
+    lambda t: np.interp(X, np.arange(3.0), t) + np.gradient(t) + np.polyval(t, X),
+    lambda t: (t / (X + 1j)).real + np.average(t, weights=abs(X)) + np.cross(t, X),
+    lambda t: ew.vmap(lambda t, x: ew.cond(x > 0, lambda: t * x, lambda: -t))(t, X),
+    lambda t: ew.scan(lambda c, t: (c / 2 + t, c), 0.0, t)[1] + np.bincount([0, 2, 2], t, 3),
 ]
 
 
@@ -395,3 +416,94 @@ def test_an_assignment_to_a_field_is_not_lost():
     for derivative in (ew.grad(count), ew.jacfwd(count), ew.grad(lambda c: custom(Counter(c.w)))):
         with pytest.raises(ew.TraceError, match="changes a Counter that is an argument"):
             derivative(Counter(X))
+
+
+def test_a_change_to_a_container_is_not_lost():
+    custom = ew.custom_jvp(lambda items: items.pop())
+    custom.defjvps(lambda t, y, items: t[-1])
+    with pytest.raises(ew.TraceError, match="changes a list that is an argument"):
+        ew.grad(lambda x: custom([x, x]))(1.0)
+
+
+def unchanged(fn):
+    custom = ew.custom_jvp(fn)
+    custom.defjvp(lambda xs, ts: ew.jvp(fn, xs, ts))
+    return custom
+
+
+@pytest.mark.parametrize("wrap", [unchanged, ew.remat])
+def test_results_that_share_memory(wrap):
+    def written(x, reads_it_again):
+        a = x * 1
+        b = wrap(lambda a: a.reshape(3, 1))(a)
+        b *= 3
+        return (a if reads_it_again else b).sum()
+
+    def two_views(x):
+        a, b = wrap(lambda x: (y := x * 1, y[:2]))(x)
+        a += 1
+        return b.sum()
+
+    assert ew.grad(written)(X, False).tolist() == [3, 3, 3]
+    for program in (lambda x: written(x, True), two_views):
+        with pytest.raises(ew.TraceError, match="has changed it"):
+            ew.grad(program)(X)
+    with pytest.raises(ew.TraceError, match="cannot write into the argument x"):
+        ew.grad(lambda x: wrap(lambda a: a[:2])(x).fill(0))(X)
+
+
+@pytest.mark.parametrize("wrap", [unchanged, ew.remat])
+def test_pythons_numbers_stay_so_in_results(wrap):
+    def loss(x):
+        y, extra, size = wrap(lambda x: (x * 2, 0.5, len(x)))(x)
+        return (y.reshape(size, 1) + extra).sum()
+
+    value, gradient = ew.value_and_grad(loss)(np.float32([1, 2]))
+    assert value == 7 and value.dtype == np.float32 and gradient.tolist() == [2, 2]
+
+
+def test_residuals_may_be_closures():
+    @ew.custom_vjp
+    def f(x):
+        return np.sin(x)
+
+    def forward(x):
+        y, pull_back = ew.vjp(np.sin, x)
+        return y, lambda g: pull_back(g * y)
+
+    f.defvjp(forward, lambda pull_back, g: pull_back(g))
+    assert_close(ew.vmap(ew.grad(f))(X), np.sin(X) * np.cos(X))
+    assert_close(ew.vmap(ew.hessian(f))(X), np.cos(2 * X))
+
+
+def test_numpys_own_function_takes_a_rule():
+    rounded = ew.custom_jvp(np.round)
+    rounded.defjvps(lambda t, y, x: t)
+    assert ew.value_and_grad(rounded)(2.6) == (3, 1)
+
+
+def test_a_pullback_is_differentiated_in_a_trace():
+    f = ew.custom_vjp(lambda x: x)
+    f.defvjp(lambda x: (x, None), lambda _, g: (clipping()(g * 5),))
+
+    @ew.jit
+    def slope(x):
+        _, pull_back = ew.vjp(f, x)
+        return ew.grad(lambda g: pull_back(g)[0])(x)
+
+    assert slope(1.0) == 5
+
+
+@pytest.mark.parametrize(
+    "derivative", [ew.grad, ew.jacfwd, lambda f: lambda x: ew.jvp(f, (x,), (x,))]
+)
+def test_checks_in_rules_hold_in_both_modes(derivative):
+    def scaled(t, x):
+        return t * ew.asarray(X)[x.astype(int)]
+
+    by_jvp, by_vjp = ew.custom_jvp(lambda x: x), ew.custom_vjp(lambda x: x)
+    by_jvp.defjvps(lambda t, y, x: scaled(t, x))
+    by_vjp.defvjp(lambda x: (x, x), lambda x, g: (scaled(g, x),))
+    for f in (by_jvp, by_vjp):
+        with pytest.raises(ew.BoundsError):
+            derivative(f)(np.float64(7))

@@ -77,3 +77,18 @@ def test_xla_keeps_less_memory(by_example):
         lean.memory_analysis().temp_size_in_bytes < plain.memory_analysis().temp_size_in_bytes / 2
     )
     assert_close(lean(x, weights), plain(x, weights), 1e-4)
+
+
+def test_a_gate_stays_closed():
+    masked = ew.grad(lambda x: np.where(x > 0, ew.remat(np.log)(x), 0).sum())
+    assert masked(np.array([0.0, -1, 2])).tolist() == [0, 0, 0.5]
+
+
+def test_a_sum_of_exps_keeps_its_range_across_remat():
+    def loss(x):
+        powers = ew.remat(lambda x: ew.remat(np.exp)(x))(ew.remat(lambda x: x - 1)(x))
+        return np.log(ew.remat(np.sum)(powers))
+
+    x = np.float32([-99, -100])
+    assert np.allclose(ew.grad(loss)(x), np.array([np.e, 1]) / (np.e + 1))
+    assert str(ew.trace(ew.grad(loss), x)).count("barrier") == 1

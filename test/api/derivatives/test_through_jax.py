@@ -61,3 +61,9 @@ def test_forward_mode_takes_a_loop_without_a_bound():
     assert np.allclose([value, slope], [2, 0.25], atol=1e-5)
     with pytest.raises(ew.GradientError, match="without a bound"):
         jax.grad(ew.to_jax(root))(jnp.float32(4))
+
+
+def test_a_rule_gives_the_value_under_a_derivative():
+    clipped = ew.custom_vjp(lambda x: x)
+    clipped.defvjp(lambda x: (x, None), lambda _, g: (np.clip(g, -1, 1),))
+    assert jax.hessian(lambda x: 5 * ew.to_jax(clipped)(x) ** 2)(jnp.float32(0.05)) == 10
