@@ -1,5 +1,6 @@
 """Optimizers and learning-rate schedules."""
 
+import edgewise._tracing  # noqa: F401  (the user's code is traced here)
 from edgewise.driver.states import (
     AdamaxState,
     AdamState,

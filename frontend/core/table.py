@@ -48,7 +48,7 @@ class Table:
     evaluate: Callable[[Callable[..., Any], Arguments], Any]
     """Calls an array function outside a trace."""
 
-    # the package itself
+    # api
     from_scipy: Callable[[Any], Callable[..., Any] | None]
     """The array function for one of SciPy's, if there is one."""
 

@@ -160,7 +160,7 @@ MASKED = np.ma.array([1, 1], mask=[0, 1])
         (lambda: ew.jit(lambda x: x.resize(6))(CLEAN), ew.TraceError, "x.reshape"),
         (lambda: ew.jit(lambda x: setattr(x, "shape", 6))(CLEAN), ew.TraceError, "x.reshape"),
         (lambda: ew.jit(lambda x: ew.save("unwritten", x))(CLEAN), ew.TraceError, "needs data"),
-        (lambda: ew.jit(lambda x: special.expit(x))(CLEAN), ew.TraceError, "the ufunc expit"),
+        (lambda: ew.jit(lambda x: special.airy(x))(CLEAN), ew.TraceError, "the ufunc airy"),
         (lambda: ew.nn.cross_entropy(CLEAN, [0, -1]), ew.BoundsError, "the label -1 is negative"),
         (lambda: setattr(ew.optim.SGD(), "lr", 0), ew.TraceError, "it has learning_rate"),
     ],

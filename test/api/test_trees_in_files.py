@@ -169,8 +169,8 @@ def test_damaged_nesting(name, fields, static, path, tmp_path):
         ew.load_program(bad)
 
 
-def test_a_name_in_a_file_imports_nothing(path):
-    assert "colorsys" not in sys.modules
+def test_a_name_in_a_file_imports_nothing(path, monkeypatch):
+    monkeypatch.delitem(sys.modules, "colorsys", raising=False)
     found = ew.load(with_tree(path, "colorsys.Plain", ["w", "b"], []))
     assert as_lists(found) == [[1, 2], [3, 4]] and "colorsys" not in sys.modules
 

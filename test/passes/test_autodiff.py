@@ -81,7 +81,7 @@ def test_first_and_second_derivatives(name):
     check_grads(CASES[name], X, Y, order=2, backend="reference")
 
 
-@pytest.mark.share(10)
+@pytest.mark.share(6)
 @pytest.mark.parametrize("name", CASES)
 def test_forward_mode_against_differences(name):
     def moved(step):

@@ -143,6 +143,7 @@ def test_any_order_in_a_trace_and_two_in_a_program():
         third(ew.trace(sin, 0.5).compile())(0.5)
 
 
+@pytest.mark.share(0)
 def test_a_true_rule_agrees_with_differences():
     @ew.custom_jvp
     def softplus(x):
@@ -227,6 +228,7 @@ NOT_LINEAR = [
 ]
 
 
+@pytest.mark.share(4)
 @pytest.mark.parametrize("slope", NOT_LINEAR)
 def test_a_rule_that_is_not_linear_is_not_transposed(slope):
     f = ew.custom_jvp(lambda x: x)

@@ -64,7 +64,7 @@ DERIVATIVES = {
 }
 
 
-@pytest.mark.share(6)
+@pytest.mark.share(3)
 @pytest.mark.parametrize("derivative", DERIVATIVES)
 @pytest.mark.parametrize("function", FUNCTIONS)
 def test_like_jax(function, derivative):
