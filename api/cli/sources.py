@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 import edgewise
-import edgewise._tracing  # noqa: F401  (the user's code is traced here)
+import edgewise._tracing  # The user's code is traced here.
 from edgewise.cli import user_code
 from edgewise.cli.arrays import read_arrays
 from edgewise.cli.options import UsageError, assignment, named_literal, named_spec
