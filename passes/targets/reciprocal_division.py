@@ -37,8 +37,10 @@ def varies(x: Value, through: Set[DType] = dtypes.ALL, depth: int = _SEARCH_DEPT
         return builder.current().parent is None
     if op.kind in (ops.dot, ops.barrier):
         return True
-    if depth == 0 or op.kind is ops.select or x.dtype not in through:
+    if depth == 0 or x.dtype not in through:
         return False
+    if op.kind is ops.select:  # XLA may know which side it takes.
+        return all(varies(side, through, depth - 1) for side in op.operands[1:])
     if op.kind.elementwise:
         return any(varies(operand, through, depth - 1) for operand in op.operands)
     passes_on = op.kind in (ops.reshape, ops.transpose, ops.slice_, ops.reduce)
