@@ -198,9 +198,8 @@ def _cond(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Linearize
         )
         return placed(live, found, len(operands))
 
-    return with_captures(
-        op, operands, lambda side, xs: first_run(op.attrs[side], xs, moving)
-    ), pullback
+    results = with_captures(op, operands, lambda side, xs: first_run(op.attrs[side], xs, moving))
+    return results, pullback
 
 
 def _scan(op: Op, operands: Sequence[Value], active: Sequence[int]) -> Linearized:

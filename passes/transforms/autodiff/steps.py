@@ -50,7 +50,7 @@ def replayed(function: Function) -> Function:
 def require_rule(call: Op, active: Collection[int]) -> None:
     """That a custom function says what its derivative by these operands is."""
     name = call.attrs["name"]
-    if max(active) >= call.attrs["arguments"]:
+    if any(i >= call.attrs["arguments"] for i in active):
         raise GradientError(
             f"{name} closes over a value that is differentiated, which its rule does not cover",
             "pass that value as an argument, or wrap it in stop_gradient outside the function",
