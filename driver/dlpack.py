@@ -8,6 +8,7 @@ import numpy as np
 from edgewise.driver.array import ExchangeError, asarray, is_jax_array
 from edgewise.frontend.core.array import Array
 from edgewise.frontend.core.host import refuse_masked
+from edgewise.frontend.core.tensors import is_tensor, numpy_view, plain_tensor, refuse_tracked
 from edgewise.ir.errors import DTypeError
 from edgewise.runtime import forks
 
@@ -26,12 +27,12 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
     refuse_masked(x, "x")
     if isinstance(x, Array) or is_jax_array(x):
         return asarray(x, device=device, copy=copy)
-    view = x
-    with suppress(*_REFUSALS):  # NumPy has no bfloat16 here, and cannot read a GPU.
-        view = np.from_dlpack(x)
-    if isinstance(view, np.ndarray) and copy is not False:
+    if is_tensor(x):
+        x = _exportable(x, copy)
+    view = _numpy_view(x)
+    if view is not None and copy is not False:
         return asarray(view, device=device or "cpu")
-    if isinstance(view, np.ndarray) and not view.flags.c_contiguous:
+    if view is not None and not view.flags.c_contiguous:
         raise _refusal(x, copy, "it is not contiguous")
     if forks.lost_xla:
         raise forks.refusal()
@@ -45,6 +46,23 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
         raise _refusal(x, copy, str(error).partition("\n")[0]) from None
     array: Any = asarray(taken, device=device, copy=copy is not False)
     return array.block_until_ready()  # The copy has to be over before the owner can write again.
+
+
+def _exportable(tensor: Any, copy: bool | None) -> Any:
+    """DLPack has no word for a conjugate view, and XLA takes no gaps between elements."""
+    refuse_tracked(tensor, "x")
+    if copy is False and (tensor.is_conj() or tensor.is_neg()):
+        raise _refusal(tensor, copy, "it is a conjugate or negative view")
+    tensor = plain_tensor(tensor, "x")
+    return tensor if tensor.is_cpu or copy is False else tensor.contiguous()
+
+
+def _numpy_view(x: Any) -> np.ndarray | None:
+    if is_tensor(x):
+        return numpy_view(x, "x") if x.is_cpu else None
+    with suppress(*_REFUSALS):  # NumPy has no bfloat16 here, and cannot read a GPU.
+        return np.from_dlpack(x)
+    return x if isinstance(x, np.ndarray) else None  # Nor does DLPack take all of NumPy's arrays.
 
 
 def _refusal(x: Any, copy: bool | None, why: str) -> ExchangeError:

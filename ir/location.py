@@ -11,7 +11,7 @@ from types import FrameType
 from edgewise.ir.context import context
 
 _LIBRARIES = frozenset(
-    {"edgewise", "numpy", "jax", "cachetools", "contextlib", "functools", "runpy"}
+    {"edgewise", "numpy", "jax", "torch", "cachetools", "contextlib", "functools", "runpy"}
 )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from edgewise.frontend.core.observer import watching
+from edgewise.frontend.core.tensors import is_tensor, numpy_view, refuse_tracked
 from edgewise.ir import dtypes
 from edgewise.ir.errors import DTypeError, EdgewiseError, ShapeError, TraceError
 from edgewise.ir.imports import if_imported
@@ -29,6 +30,9 @@ def host_array(data: Any, name: str = "an operand") -> np.ndarray:
     watching.observer.read(data)
     if type(data) is np.ndarray and data.dtype in dtypes.ALL:
         return _with_plain_bools(data)
+    if is_tensor(data):
+        refuse_tracked(data, name)
+        return _with_plain_bools(numpy_view(data, name))
     for part in parts_of(data):
         refuse_masked(part, name)
     refuse_jax_tracer(data, name)

@@ -29,6 +29,7 @@ class Meaning:
     """What a class makes of each operation. This one refuses all that the class defines itself."""
 
     kind: type
+    way_out = "convert it with np.asarray first, or do this outside the compiled function"
 
     def __hash__(self) -> int:
         return hash(self.kind)
@@ -53,7 +54,7 @@ class Meaning:
     def refuse(self, what: str) -> NoReturn:
         raise TraceError(
             f"{what} means something else for a {self.kind.__name__} than for an array",
-            "convert it with np.asarray first, or do this outside the compiled function",
+            self.way_out,
         )
 
     def _allow(self, name: str, *, in_any_array: bool = False) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from edgewise.frontend.core.array import Array
 from edgewise.frontend.core.operands import PYTHON_DTYPES, swapped_types, value
 from edgewise.frontend.core.origins import library_of
+from edgewise.frontend.core.tensors import is_tensor
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.mutation.foreign import (
     ELEMENTWISE,
@@ -62,6 +63,10 @@ class _Matrix(Meaning):
         return self.put_on(plain(x)[index])
 
 
+class _Tensor(Meaning):
+    way_out = "pass it to a function that edgewise.to_torch wraps, where it is NumPy's array"
+
+
 @dataclass(frozen=True, eq=False)
 class _Swapped(Meaning):
     """An array in the other byte order. Its values are traced, and so its bytes are not."""
@@ -89,6 +94,8 @@ def meaning_of(data: Any) -> Meaning | None:
     is_plain = kind in _PLAIN or issubclass(kind, Array | np.generic)
     if is_plain or library_of(kind) in ("edgewise", "jax", "jaxlib"):
         return None
+    if is_tensor(data):
+        return _Tensor(kind)
     if (pandas := if_imported("pandas")) and isinstance(data, pandas.Series | pandas.DataFrame):
         types = tuple(data.dtypes) if data.ndim == 2 and len(set(data.dtypes)) > 1 else ()
         return Labelled(kind, tuple(data.axes), types, data.name if data.ndim == 1 else None)
