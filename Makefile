@@ -11,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test test-all test-versions fuzz fuzz-readers test-planted test-gpu
 .PHONY: test-native test-browser test-install test-load test-models test-tensorflow lint bench
-.PHONY: test-gpu-compiled gpu-traffic
+.PHONY: test-gpu-compiled gpu-traffic test-torch
 
 install: $(UV)
 	$(UV) sync --quiet --inexact
@@ -117,6 +117,15 @@ test-tensorflow: install
 	$(UV) pip install --quiet --python .venv-tensorflow "tensorflow-cpu>=2.20,<3" "pytest>=8,<10"
 	EXPORT=build/extremes.ewx PYTHONPATH=examples/deploy .venv-tensorflow/bin/python -m pytest \
 		--quiet --confcutdir=test/tensorflow test/tensorflow
+
+# PyTorch is large, so it gets an environment of its own. pip heeds a setting for a CPU-only build.
+TORCH ?= 2.13.0
+
+test-torch: $(UV)
+	UV_PROJECT_ENVIRONMENT=.venv-torch $(UV) sync --quiet --inexact --no-dev
+	$(UV) pip install --quiet --python .venv-torch pip "pytest>=8,<10"
+	.venv-torch/bin/python -m pip install --quiet "torch==$(TORCH)"
+	.venv-torch/bin/pytest --quiet test/in_torch $(ARGS)
 
 lint: install
 	$(RUN) ruff check .

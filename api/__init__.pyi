@@ -10,6 +10,7 @@ from .driver.dlpack import from_dlpack as from_dlpack
 from .driver.formats.checkpoints import load as load, save as save
 from .driver.gradients import grad as grad, value_and_grad as value_and_grad, vjp as vjp
 from .driver.in_jax import to_jax as to_jax
+from .driver.in_torch import to_torch as to_torch
 from .driver.jacobians import hessian as hessian, jacfwd as jacfwd, jacrev as jacrev, jvp as jvp
 from .driver.jit import jit as jit
 from .driver.namespace import __array_namespace_info__ as __array_namespace_info__

@@ -1,30 +1,23 @@
 import re
 import runpy
-import subprocess
-import sys
 
 import pytest
-from snippets import ROOT, snippets
+from snippets import ROOT, run_page, snippets
 
 from edgewise.cli import SUBCOMMANDS, make_parser
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+# `make test-torch` runs the page that needs PyTorch.
+RUNNABLE = [page for page in PAGES if snippets(page) and page.name != "pytorch.md"]
 
 
 def name(page):
     return page.name
 
 
-@pytest.mark.parametrize("page", list(filter(snippets, PAGES)), ids=name)
+@pytest.mark.parametrize("page", RUNNABLE, ids=name)
 def test_snippets_run_in_order(page, tmp_path):
-    """A page gets a process of its own, as its reader would give it."""
-    lines = []
-    for snippet in snippets(page):
-        lines += snippet.splitlines()[len(lines) :]
-    script = tmp_path / f"page_{page.stem}.py"
-    script.write_text("\n".join(lines), encoding="utf-8")
-    done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, f"line numbers are those of {page.name}:\n{done.stderr}"
+    run_page(page, tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)
