@@ -1,13 +1,7 @@
-"""The process in which StableHLO's interpreter runs, since it aborts on what it cannot do.
+"""Runs StableHLO's interpreter. That aborts on what it cannot do, so only a worker calls this."""
 
-It reads pickled requests `(module, arrays)` from its parent, and answers each with the results or
-with the text of an error. It ends when the parent closes the pipe.
-"""
-
+import functools
 import io
-import os
-import pickle
-import signal
 from typing import Any
 
 import numpy as np
@@ -18,9 +12,12 @@ from jaxlib.mlir.passmanager import PassManager
 from edgewise.ir.mlir import new_context
 from edgewise.runtime.jaxlib_private import refine_shapes
 
+_register_passes = functools.cache(stablehlo.register_stablehlo_passes)
+
 
 def _refined(module: Any, types: list[Any]) -> Any:
     """The module for arguments of these types, by the refinement that JAX and TensorFlow use."""
+    _register_passes()
     listed = ",".join(map(str, types))
     pipeline = f"builtin.module(stablehlo-refine-arguments{{types='{listed}'}})"
     PassManager.parse(pipeline).run(module.operation)
@@ -59,23 +56,3 @@ def evaluate(bytecode: bytes, arrays: list[np.ndarray]) -> list[np.ndarray]:
             module = _refined(module, types)
         module.operation.walk(_copy_before_scatter)
         return list(map(_array, stablehlo.eval_module(module, arguments)))
-
-
-def serve() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what an interrupt means.
-    answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
-    stablehlo.register_stablehlo_passes()
-    requests = os.fdopen(0, "rb")
-    while requests.peek():
-        request = pickle.load(requests)
-        try:
-            answer: Any = evaluate(*request)
-        except Exception as error:
-            answer = str(error)
-        pickle.dump(answer, answers)
-        answers.flush()
-
-
-if __name__ == "__main__":
-    serve()
