@@ -9,6 +9,8 @@ from .driver.custom_derivatives import custom_jvp as custom_jvp, custom_vjp as c
 from .driver.dlpack import from_dlpack as from_dlpack
 from .driver.formats.checkpoints import load as load, save as save
 from .driver.gradients import grad as grad, value_and_grad as value_and_grad, vjp as vjp
+from .driver.from_jax import from_jax as from_jax
+from .driver.imported import import_stablehlo as import_stablehlo
 from .driver.in_jax import to_jax as to_jax
 from .driver.in_torch import to_torch as to_torch
 from .driver.jacobians import hessian as hessian, jacfwd as jacfwd, jacrev as jacrev, jvp as jvp

@@ -13,4 +13,10 @@ def _from_scipy(function: Any) -> Any:
     return traced_form(function)
 
 
-table.from_scipy = _from_scipy
+def _special_function(name: str) -> Any:
+    import edgewise.math
+
+    return getattr(edgewise.math, name)
+
+
+table.from_scipy, table.special_function = _from_scipy, _special_function

@@ -63,7 +63,7 @@ class Order:
             return ~Order(self.dtype).key(x)
         if self.dtype not in dtypes.FLOAT:
             return to_bits(x)
-        ascending = _flip_negative(to_bits(x))
+        ascending = flip_negative(to_bits(x))
         return (ascending if self.largest else ~ascending) - self._nan_count
 
     def element(self, key: Value) -> Value:
@@ -71,7 +71,7 @@ class Order:
             return Order(self.dtype).element(~key)
         if self.dtype in dtypes.FLOAT:
             key = key + self._nan_count
-            key = _flip_negative(key if self.largest else ~key)
+            key = flip_negative(key if self.largest else ~key)
         return from_bits(key, self.dtype)
 
     def rank(self, key: Value) -> Value:
@@ -97,7 +97,7 @@ class Order:
         return ops.minimum(ops.select(is_below_zero, -magnitude, magnitude), infinity + 1)
 
 
-def _flip_negative(bits: Value) -> Value:
+def flip_negative(bits: Value) -> Value:
     return bits ^ ((bits >> (8 * bits.dtype.itemsize - 1)) & dtypes.limits(bits.dtype)[1])
 
 

@@ -199,6 +199,11 @@ def remove_dead_code(function: Function) -> Function:
     return dataclasses.replace(function, ops=tuple(reversed(kept)))
 
 
+def remove_common_and_dead_code(function: Function) -> Function:
+    """In its regions too. Unlike a rewrite, this keeps its derivatives."""
+    return _rewrite(function, RuleSet(), None)
+
+
 def rebuild(
     function: Function, build: Callable[[Op, Sequence[Value]], Sequence[Value]]
 ) -> Function:

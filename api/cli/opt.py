@@ -15,9 +15,10 @@ from collections.abc import Iterator, Mapping
 from typing import TextIO
 
 from edgewise.cli import diagnostics
-from edgewise.cli.text import name_of, read_text
+from edgewise.cli.text import name_of, read_bytes, read_text
 from edgewise.driver.dumps import colour
 from edgewise.driver.dynamic.buckets import bucket_of
+from edgewise.driver.imported import imported
 from edgewise.driver.pipeline import Module, Pass, rewrite
 from edgewise.driver.targets import PASSES, PORTABLE, TARGETS, compile_for
 from edgewise.ir.core import Function
@@ -36,7 +37,11 @@ _KNOWN = ", ".join([*PASSES, "specialize:NAME=SIZE:...", "pad:NAME=SIZE:..."])
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE.ewir", help="IR text, or - for the standard input")
+    parser.add_argument(
+        "file",
+        metavar="FILE",
+        help="IR text, an .mlir or .mlirbc file, or - for the standard input",
+    )
     parser.add_argument(
         "--passes", type=_passes, action="extend", default=[], metavar="A,B", help=_KNOWN
     )
@@ -88,7 +93,9 @@ def _pad(sizes: Mapping[str, int], function: Function) -> Function:
 
 
 def main(options: argparse.Namespace) -> int:
-    text, file = read_text(options.file), name_of(options.file)
+    file = name_of(options.file)
+    is_bytecode = file.lower().endswith(".mlirbc")
+    text = str(imported(read_bytes(file), file)) if is_bytecode else read_text(options.file)
     failed = False
     for first_line, part in _parts(text) if options.split_input_file else [(1, text)]:
         if first_line > 1:
@@ -119,8 +126,10 @@ def _parts(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _transform(text: str, file: str, first_line: int, options: argparse.Namespace) -> Function:
-    # Passes trust the types that they read, so the check is not optional.
-    function = check_shapes(parse_function(text, file, first_line))
+    if file.lower().endswith(".mlir"):
+        function = imported("\n" * (first_line - 1) + text, file)._function
+    else:  # Passes trust the types that they read, so the check is not optional.
+        function = check_shapes(parse_function(text, file, first_line))
     start = time.perf_counter()
 
     def after(name: str, module: Module) -> None:

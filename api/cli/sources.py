@@ -14,13 +14,14 @@ import edgewise._tracing  # The user's code is traced here.
 from edgewise.cli import user_code
 from edgewise.cli.arrays import read_arrays
 from edgewise.cli.options import UsageError, assignment, named_literal, named_spec
-from edgewise.cli.text import name_of, read_text
+from edgewise.cli.text import name_of, read_bytes, read_text
+from edgewise.driver.imported import imported
 from edgewise.driver.jit import Jitted
 from edgewise.driver.program import Program, from_function, load_program, trace
 from edgewise.driver.spec import Spec, types_of
 from edgewise.frontend.capture.hooks import adapted
 from edgewise.frontend.core import trees
-from edgewise.ir.errors import ParseError, TraceError
+from edgewise.ir.errors import TraceError
 from edgewise.ir.parser import MAX_NESTING, parse_function
 from edgewise.ir.types import bind_sizes
 from edgewise.passes.transforms.specialize import specialize
@@ -39,7 +40,7 @@ def add_arguments(
     parser.add_argument(
         "source",
         metavar="SOURCE",
-        help="file.py:function, module:function, an .ewir file or an exported program",
+        help="file.py:function, module:function, an .ewir, .mlir or .mlirbc file, or an export",
     )
     if inputs:
         help = ".npy or .npz files"
@@ -94,8 +95,8 @@ def is_python(source: str) -> bool:
 def _read_stored(path: str) -> Program:
     if path.lower().endswith(".ewx") or (os.path.isfile(path) and zipfile.is_zipfile(path)):
         return load_program(path)
-    if path.lower().endswith(".mlir"):
-        raise ParseError(f"{path} is StableHLO, which edgewise only writes", "export an .ewx file")
+    if path.lower().endswith((".mlir", ".mlirbc")):
+        return imported(read_bytes(path), path)
     return from_function(parse_function(read_text(path), name_of(path)))
 
 

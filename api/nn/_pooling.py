@@ -15,35 +15,12 @@ from edgewise.frontend.core.array import Array, ArrayLike
 from edgewise.frontend.core.dispatch import traceable
 from edgewise.frontend.core.operands import caller, value
 from edgewise.frontend.core.tracer import Tracer
-from edgewise.ir import dims, ops
+from edgewise.ir import ops
 from edgewise.ir.core import Value
-from edgewise.ir.dims import Dim
 from edgewise.ir.errors import ShapeError
-from edgewise.ir.ops.rules import replaced
+from edgewise.ir.ops.layout import tap
 from edgewise.nn._parameters import floats, widened
 from edgewise.nn._windows import LAYOUT, Padding, Sizes, padding_pairs, per_axis, place
-
-
-def _tap(x: Value, axis: int, offset: Dim, stride: int, count: Dim, filler: float) -> Value:
-    """x at `offset + i * stride` for `count` values of i, and `filler` where that is outside.
-
-    Padding each slice fuses with what reads it. XLA would write a padded x out in full.
-    """
-    size, origin = x.shape[axis], (0,) * x.rank
-    first = dims.maximum((stride - 1 - offset) // stride, 0)
-    end = dims.minimum((size - offset + stride - 1) // stride, count)
-    inside = ops.slice_(
-        x,
-        start=replaced(origin, axis, dims.minimum(offset + first * stride, size)),
-        step=replaced((1,) * x.rank, axis, stride),
-        shape=replaced(x.shape, axis, dims.maximum(end - first, 0)),
-    )
-    return ops.pad(
-        inside,
-        ops.splat(filler, x.type.with_shape(())),
-        start=replaced(origin, axis, dims.minimum(first, count)),
-        shape=replaced(x.shape, axis, count),
-    )
 
 
 def _pool(
@@ -64,8 +41,9 @@ def _pool(
             )
     before, counts = place(x.type, window, stride, padding)
     for a in reversed(range(x.rank - 2)):
+        outside = ops.splat(filler, x.type.with_shape(()))
         taps = [
-            _tap(x, a + 1, k - before[a], stride[a], counts[a], filler) for k in range(window[a])
+            tap(x, a + 1, k - before[a], stride[a], counts[a], outside) for k in range(window[a])
         ]
         x = functools.reduce(combine, taps)
     return x

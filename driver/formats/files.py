@@ -23,6 +23,7 @@ FORMATS = {
     ".ewir": "IR text",
     ".ewx": "an export",
     ".mlir": "StableHLO text",
+    ".mlirbc": "MLIR's bytecode",
     ".safetensors": "a checkpoint",
     ".index.json": "the index of a sharded checkpoint",
     ".npy": "a NumPy array",

@@ -13,6 +13,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Self, TypeAlias
 
+from edgewise.frontend.core import jax_nodes
 from edgewise.frontend.core.attributes import is_all_attributes, restore, state_of, store
 from edgewise.frontend.core.observer import watching
 from edgewise.frontend.core.origins import library_of
@@ -113,10 +114,15 @@ class Fields(Layout):
         restore(node, state_of(new))
 
 
+def _is_static(metadata: Mapping[str, Any]) -> bool:
+    """As JAX and Equinox mark a field, or as Flax does."""
+    return bool(metadata.get("static")) or metadata.get("pytree_node") is False
+
+
 def _by_attributes(kind: type, static: Collection[str] = ()) -> Opener:
     fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
     declared = Fields(f.name for f in fields)
-    marked = [f.name for f in fields if f.metadata.get("static")]
+    marked = [f.name for f in fields if _is_static(f.metadata)]
     declared.static = frozenset([*static, *marked])
     names = tuple(declared)
     # `__init__` leaves these to the class.
@@ -327,12 +333,17 @@ def _object_opener(kind: type) -> Opener | None:
     return _open_read_only if is_view else _open_mapping
 
 
+def _jax_opener(kind: type) -> Opener | None:
+    functions = jax_nodes.functions_for(kind)
+    return functions and _by_functions(kind, *functions)
+
+
 @_for_each_class
 def opener_of(kind: type) -> Opener | None:
     """None for a leaf's class."""
     if kind not in _registered and (found := built_in_opener(kind)):
         return found
-    if (opener := _registered.get(kind) or _object_opener(kind)) is None:
+    if (opener := _registered.get(kind) or _object_opener(kind) or _jax_opener(kind)) is None:
         return None
 
     def watched(node: Any) -> Opened:

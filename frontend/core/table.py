@@ -51,6 +51,8 @@ class Table:
     # api
     from_scipy: Callable[[Any], Callable[..., Any] | None]
     """The array function for one of SciPy's, if there is one."""
+    special_function: Callable[[str], Callable[..., Any]]
+    """The one of this name in `edgewise.math`."""
 
 
 table = Table()

@@ -40,7 +40,7 @@ def _gcd(x: Value, y: Value) -> Value:
     return ops.cast(ops.build_while(lambda _, b: ~ops.all_(ops.eq(b, 0)), step, start)[0], x.dtype)
 
 
-def _count_bits(x: Value) -> Value:
+def count_bits(x: Value) -> Value:
     """Adds neighbouring counts of 1, 2 and 4 bits, and then all bytes with one product."""
     bits = _magnitude(x)
     full = dtypes.limits(bits.dtype)[1]
@@ -52,7 +52,7 @@ def _count_bits(x: Value) -> Value:
 
 binary("gcd", "The greatest common divisor.", _gcd)
 binary("lcm", "The least common multiple.", lambda a, b: ops.abs_(a) / _gcd(a, b) * ops.abs_(b))
-unary("bitwise_count", "How many bits of |x| are set.", _count_bits, no_bool)
+unary("bitwise_count", "How many bits of |x| are set.", count_bits, no_bool)
 
 
 def _shifts(bitorder: str) -> np.ndarray:

@@ -296,6 +296,28 @@ def slice_axis(x: Value, axis: int, start: Dim, count: Dim) -> Value:
     return slice_(x, start=replaced(origin, axis, start), shape=replaced(x.shape, axis, count))
 
 
+def tap(x: Value, axis: int, offset: Dim, stride: int, count: Dim, filler: Value) -> Value:
+    """x at `offset + i * stride` for `count` values of i, and `filler` where that is outside.
+
+    Padding each slice fuses with what reads it. XLA would write a padded x out in full.
+    """
+    size, origin = x.shape[axis], (0,) * x.rank
+    first = dims.maximum((stride - 1 - offset) // stride, 0)
+    end = dims.minimum((size - offset + stride - 1) // stride, count)
+    inside = slice_(
+        x,
+        start=replaced(origin, axis, dims.minimum(offset + first * stride, size)),
+        step=replaced((1,) * x.rank, axis, stride),
+        shape=replaced(x.shape, axis, dims.maximum(end - first, 0)),
+    )
+    return pad(
+        inside,
+        filler,
+        start=replaced(origin, axis, dims.minimum(first, count)),
+        shape=replaced(x.shape, axis, count),
+    )
+
+
 def size_like(size: Dim, type: TensorType) -> Value:
     """A size as a number, at every position of `type`."""
     if isinstance(size, int):

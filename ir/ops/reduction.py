@@ -12,7 +12,7 @@ from edgewise.ir.core import Function, Op, Trait, Value
 from edgewise.ir.errors import GradientError, ShapeError, TraceError
 from edgewise.ir.ops.creation import constant, dim
 from edgewise.ir.ops.elementwise import cast, eq, maximum, select
-from edgewise.ir.ops.layout import transposed, unreduce
+from edgewise.ir.ops.layout import spread, transposed, unreduce
 from edgewise.ir.ops.rules import (
     Axes,
     check_axes,
@@ -109,6 +109,16 @@ def fold(
     initial = map(splat, identities, scalars)
     axes = normalized(axes, arrays[0].rank)
     return reduce.many(*arrays, *initial, axes=axes, identity=True, combiner=combiner)
+
+
+def apply_elementwise(scalar_function: Function, arrays: Sequence[Value]) -> list[Value]:
+    """Builds a reduce's combiner on arrays of one shape."""
+
+    def build(op: Op, operands: Sequence[Value]) -> list[Value]:
+        result = op.kind(*operands, **op.attrs)
+        return [result if operands else spread(result, arrays[0].shape)]
+
+    return builder.inline(scalar_function, arrays, build)
 
 
 def all_(x: Value, axes: Iterable[int] | None = None) -> Value:

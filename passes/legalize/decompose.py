@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.builder import inline, region
-from edgewise.ir.core import OPS, Function, Op, Value
+from edgewise.ir.core import OPS, Op, Value
 from edgewise.ir.keys import Order, from_bits, index_dtype_for, order_of, to_bits
+from edgewise.ir.ops.reduction import apply_elementwise
 from edgewise.ir.ops.rules import Axes, pick
 from edgewise.ir.types import TensorType
 from edgewise.passes.flow import scan_by_while
@@ -108,16 +109,6 @@ def top_k_by_sort(op: Op) -> Replacement:
 @decompose.rule(ops.search)
 def search_by_halving(op: Op) -> Replacement:
     return by_halving(*op.operands, **op.attrs)
-
-
-def apply_elementwise(scalar_function: Function, arrays: Sequence[Value]) -> list[Value]:
-    """Builds a reduce's combiner on arrays of one shape."""
-
-    def build(op: Op, operands: Sequence[Value]) -> list[Value]:
-        result = op.kind(*operands, **op.attrs)
-        return [result if operands else ops.spread(result, arrays[0].shape)]
-
-    return inline(scalar_function, arrays, build)
 
 
 @decompose.rule(ops.reduce)

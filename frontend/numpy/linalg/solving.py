@@ -97,7 +97,6 @@ def _eliminated(matrix: Any, *sides: Any, for_slopes: bool = False) -> tuple[Any
 
 
 def _solved(a: Any, b: Any) -> Any:
-    n = a.shape[-1]
     dtype = promote_types(a.dtype, b.dtype)
     upper, _, right = _eliminated(a.astype(dtype), b.astype(dtype))
     require(
@@ -106,14 +105,19 @@ def _solved(a: Any, b: Any) -> Any:
         f"{caller()} is given a singular matrix",
         "add a small multiple of the identity to it",
     )
-    rows: Any = positions(n)[:, None]
+    return back_substituted(upper, right)
+
+
+def back_substituted(upper: Any, right: Any, unit_diagonal: bool = False) -> Any:
+    """The x for which `upper @ x` is `right`."""
+    rows: Any = positions(upper.shape[-1])[:, None]
 
     def substitute(x: Any, k: Any) -> Any:
-        column = _at(upper, k, -1)
-        unknown = _at(x, k, -2) / _at(column, k, -2)
+        column, unknown = _at(upper, k, -1), _at(x, k, -2)
+        unknown = unknown if unit_diagonal else unknown / _at(column, k, -2)
         return np.where(rows < k, x - column * unknown, np.where(rows == k, unknown, x))
 
-    return _each_column(substitute, right, n, reverse=True)
+    return _each_column(substitute, right, rows.size, reverse=True)
 
 
 def _diagonal(x: Any) -> Any:
@@ -176,24 +180,29 @@ def slogdet(a: ArrayLike) -> SlogdetResult:
 def cholesky(a: ArrayLike, /, *, upper: bool = False) -> Array:
     """The lower triangular L for which `L @ L.conj().mT` is a. It reads just that triangle."""
     x = _square(a)
+    lower = lower_factor(x.conj().mT if upper else x, checked=True)
+    return lower.conj().mT if upper else lower
+
+
+def lower_factor(x: Any, checked: bool) -> Any:
     columns: Any = positions(x.shape[-1])
     rows = columns[:, None]
 
     def step(x: Any, k: Any) -> Any:
         column = np.where(rows < k, 0, _at(x, k, -1))
         pivot = _at(column, k, -2).real
-        require(
-            ~(pivot <= 0),
-            "NumericsError",
-            "cholesky is given a matrix that is not positive definite",
-            "add a small multiple of the identity to it",
-        )
+        if checked:
+            require(
+                ~(pivot <= 0),
+                "NumericsError",
+                "cholesky is given a matrix that is not positive definite",
+                "add a small multiple of the identity to it",
+            )
         column = np.where(rows == k, pivot, column) / np.sqrt(pivot)
         rest = np.where(columns > k, x - column * column.conj().mT, x)  # type: ignore[attr-defined]
         return np.where(columns == k, column, rest)
 
-    lower = _each_column(step, x.conj().mT if upper else x, x.shape[-1])
-    return lower.conj().mT if upper else lower
+    return _each_column(step, x, x.shape[-1])
 
 
 @numpy_function("polyfit")

@@ -1,0 +1,86 @@
+"""Takes traced arguments to a JAX function, and its results back."""
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from edgewise.driver.from_jax.derivatives import built
+from edgewise.driver.from_jax.jaxprs import is_key, traced
+from edgewise.frontend.capture.watch import current_watch
+from edgewise.frontend.core import trees
+from edgewise.frontend.core.array import Array
+from edgewise.frontend.core.dispatch import on_behalf_of
+from edgewise.frontend.core.jax_nodes import TracedKey
+from edgewise.frontend.core.operands import dtype_of, is_weak, operand, value
+from edgewise.frontend.core.table import table
+from edgewise.frontend.core.tracer import Tracer
+from edgewise.ir import ops
+from edgewise.ir.core import Value
+
+_SETTINGS = (
+    *("jax_enable_x64", "jax_default_prng_impl", "jax_threefry_partitionable"),
+    *("jax_numpy_dtype_promotion", "jax_numpy_rank_promotion"),
+)
+"""Those of JAX's that change what it traces."""
+
+
+def call(fn: Callable[..., Any], name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Arrays are traced. Whatever else the arguments hold reaches `fn` as it is."""
+    with on_behalf_of(name):
+        if watch := current_watch():
+            for setting in _SETTINGS:
+                watch.asks(_setting, setting)
+        leaves, structure = trees.flatten((tuple(args), kwargs), is_leaf=_is_key)
+        positions = [
+            i for i, x in enumerate(leaves) if isinstance(x, Array | np.ndarray) or _is_key(x)
+        ]
+        values = [_for_jax(leaves[i]) for i in positions]
+        results: list[Any] = []
+
+        def flat(*arrays: Any) -> list[Any]:
+            given = dict(zip(positions, arrays, strict=True))
+            args, kwargs = trees.unflatten(structure, map(given.get, range(len(leaves)), leaves))
+            results[:] = trees.flatten(fn(*args, **kwargs), is_leaf=_is_jax_array, is_static=_stays)
+            return results[0]
+
+        jaxpr = traced(flat, map(_abstract, (leaves[i] for i in positions), values))
+        found = map(_from_jax, built(jaxpr, values), jaxpr.out_avals)
+        return trees.unflatten(results[1], found)
+
+
+def _setting(name: str) -> Any:
+    return operator.attrgetter(name)(jax.config)
+
+
+def _is_jax_array(x: Any) -> bool:
+    return isinstance(x, jax.Array)
+
+
+def _is_key(x: Any) -> bool:
+    return type(x) is TracedKey
+
+
+def _stays(x: Any) -> bool:
+    return (not trees.is_array(x) and not isinstance(x, int | float | complex)) or trees.is_fixed(x)
+
+
+def _for_jax(leaf: Any) -> Value:
+    """In the type that JAX would give it, and with numbers for named sizes."""
+    x = operand(leaf.data if _is_key(leaf) else leaf)
+    found = value(x, np.dtype(jax.dtypes.canonicalize_dtype(dtype_of(x))))
+    return ops.reshaped(found, map(operator.index, found.shape))
+
+
+def _abstract(leaf: Any, x: Value) -> Any:
+    if _is_key(leaf):
+        return jax.eval_shape(leaf.of, jax.ShapeDtypeStruct(*x.type))
+    return jax.ShapeDtypeStruct(*x.type, weak_type=isinstance(leaf, Tracer) and is_weak(leaf))
+
+
+def _from_jax(x: Value, abstract: Any) -> Any:
+    if is_key(abstract):
+        return TracedKey(table.mutable(x), abstract.dtype)
+    return table.mutable(x)

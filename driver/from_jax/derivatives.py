@@ -1,0 +1,139 @@
+"""The equations of JAX's that are held back, as ops that edgewise differentiates.
+
+JAX only traces a custom rule: `jax.jvp` or `jax.vjp` of that one equation calls it, and no more.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+from jax.extend import core
+from jax.extend.core import primitives
+
+from edgewise.driver.from_jax.jaxprs import Rule, traced, translated
+from edgewise.driver.in_jax.primitive import edgewise_call
+from edgewise.frontend.numpy.elementwise.floats import widening
+from edgewise.frontend.stablehlo.elementwise import sigmoid
+from edgewise.ir import dtypes, ops
+from edgewise.ir.builder import current, inline, may_be_differentiated
+from edgewise.ir.core import Value
+
+
+def built(jaxpr: Any, args: Sequence[Value]) -> list[Value]:
+    return translated(jaxpr, args, _FOR_DERIVATIVES if may_be_differentiated() else _ALWAYS)
+
+
+def _alone(equation: Any) -> Callable[..., Any]:
+    """The function that applies just this equation."""
+    params = [core.Var(x.aval) for x in equation.invars]
+    results = [core.Var(x.aval) for x in equation.outvars]
+    info = core.DebugInfo("from_jax", "a custom derivative", None, None)
+    jaxpr = core.Jaxpr(
+        [], params, results, [equation.replace(invars=params, outvars=results)], debug_info=info
+    )
+    return lambda *args: jax.core.eval_jaxpr(jaxpr, [], *args)
+
+
+class _Custom:
+    """Builds a call with a custom derivative. Each region has a method of its name."""
+
+    def __init__(self, equation: Any, operands: Sequence[Value]) -> None:
+        self._equation, self._operands, self._order = equation, operands, current().order or 0
+        self._abstract = [x.aval for x in equation.invars]
+        closed_over = equation.params["num_consts"]
+        self._moving = [i for i, x in enumerate(operands) if i >= closed_over and _is_inexact(x)]
+        self._floats = [r for r, y in enumerate(equation.outvars) if _is_inexact(y.aval)]
+
+    def build(self, *rules: str) -> Sequence[Value]:
+        body = self._equation.params["call_jaxpr"]
+        if not (may_be_differentiated() and self._moving):
+            return built(body, self._operands)
+        bodies = {x: getattr(self, x) for x in ["body", *(rules if self._order else ())]}
+        moving = [self._operands[i] for i in self._moving]
+        return ops.build_call(body.jaxpr.debug_info.func_name, "custom", moving, bodies)
+
+    def _with(self, given: Sequence[Any], moving: Sequence[Any]) -> list[Any]:
+        new = dict(zip(self._moving, moving, strict=True))
+        return [new.get(i, x) for i, x in enumerate(given)]
+
+    def _rule(
+        self,
+        rule: Callable[..., Any],
+        xs: Sequence[Value],
+        more: Sequence[Value],
+        like: Sequence[Any],
+    ) -> list[Value]:
+        """Builds `rule(function, primals, more)`, for a function of the operands that move."""
+        current().order = self._order - 1
+
+        def flat(*values: Any) -> Any:
+            given, rest = ops.split(values, len(self._operands))
+
+            def function(*moving: Any) -> Any:
+                return _alone(self._equation)(*self._with(given, moving))
+
+            return rule(function, [given[i] for i in self._moving], rest)
+
+        jaxpr = traced(flat, [*self._abstract, *like])
+        return built(jaxpr, [*self._with(self._operands, xs), *more])
+
+    def body(self, *xs: Value) -> list[Value]:
+        current().order = None
+        return built(self._equation.params["call_jaxpr"], self._with(self._operands, xs))
+
+    def jvp(self, *values: Value) -> list[Value]:
+        def rule(function: Any, primals: Any, tangents: Any) -> Any:
+            results, found = jax.jvp(function, primals, tangents)
+            return [*results, *(found[r] for r in self._floats)]
+
+        like = [self._abstract[i] for i in self._moving]
+        found = self._rule(rule, values[: len(like)], values[len(like) :], like)
+        results, tangents = ops.split(found, len(self._equation.outvars))
+        placed = dict(zip(self._floats, tangents, strict=True))
+        return [*results, *(placed.get(r) or ops.zeros_like(y) for r, y in enumerate(results))]
+
+    def forward(self, *xs: Value) -> list[Value]:
+        """The residuals are the operands. What `backward` computes again of them is common code."""
+        return [*self._rule(lambda f, primals, _: jax.vjp(f, *primals)[0], xs, [], []), *xs]
+
+    def backward(self, *values: Value) -> list[Value]:
+        def rule(function: Any, primals: Any, seeds: Any) -> Any:
+            def floats(*moving: Any) -> Any:
+                results = function(*moving)
+                return [results[r] for r in self._floats]
+
+            return jax.vjp(floats, *primals)[1](seeds)
+
+        xs, seeds = ops.split(values, len(self._moving))
+        like = [self._equation.outvars[r].aval for r in self._floats]
+        return self._rule(rule, xs, [seeds[r] for r in self._floats], like)
+
+
+def _is_inexact(x: Any) -> bool:
+    return x.dtype in dtypes.INEXACT
+
+
+def _remat(equation: Any, *operands: Value) -> Sequence[Value]:
+    body = core.ClosedJaxpr(equation.params["jaxpr"], [])
+    if not may_be_differentiated():
+        return built(body, operands)
+    return ops.build_call("checkpoint", "remat", [], {"body": lambda: built(body, operands)})
+
+
+_ALWAYS: dict[Any, Rule] = {
+    edgewise_call: lambda equation, *xs: inline(equation.params["inlined"].function, xs)
+}
+"""A function from `to_jax` is our own IR again."""
+
+_FOR_DERIVATIVES = {
+    **_ALWAYS,
+    primitives.stop_gradient_p: lambda _, x: [ops.stop_gradient(x)],
+    primitives.logistic_p: lambda _, x: [widening(sigmoid)(x)],  # JAX's formula has 0 * inf.
+    primitives.remat_p: _remat,
+    primitives.custom_jvp_call_p: lambda equation, *xs: _Custom(equation, xs).build("jvp"),
+    primitives.custom_vjp_call_p: (
+        lambda equation, *xs: _Custom(equation, xs).build("forward", "backward")
+    ),
+}
