@@ -343,7 +343,7 @@ def jit(
     options = {name: x for name, x in locals().items() if name != "fn"}
 
     def decorate(fn: Callable[..., Any]) -> Jitted:
-        signature, shardings = Signature(fn, static_argnames), (in_shardings, out_shardings)
+        signature, shardings = signature_of(fn, static_argnames), (in_shardings, out_shardings)
         signature.fn, signature.may_write = checking(fn, check_numerics), True
         jitted = Jitted(
             signature,

@@ -14,6 +14,7 @@ from edgewise.frontend.core import trees
 from edgewise.frontend.core.array import Array
 from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.jax_nodes import TracedKey
+from edgewise.frontend.core.observer import watching
 from edgewise.frontend.core.operands import dtype_of, is_weak, operand, value
 from edgewise.frontend.core.table import table
 from edgewise.frontend.core.tracer import Tracer
@@ -34,10 +35,10 @@ def call(fn: Callable[..., Any], name: str, args: Sequence[Any], kwargs: Mapping
             for setting in _SETTINGS:
                 watch.asks(_setting, setting)
         leaves, structure = trees.flatten((tuple(args), kwargs), is_leaf=_is_key)
-        positions = [
-            i for i, x in enumerate(leaves) if isinstance(x, Array | np.ndarray) or _is_key(x)
-        ]
+        positions = [i for i, x in enumerate(leaves) if _is_traced(x)]
         values = [_for_jax(leaves[i]) for i in positions]
+        # A library may read all of these, and nobody follows its code.
+        watching.observer.read([fn, *(x for x in leaves if not _is_traced(x))])
         results: list[Any] = []
 
         def flat(*arrays: Any) -> list[Any]:
@@ -61,6 +62,10 @@ def _is_jax_array(x: Any) -> bool:
 
 def _is_key(x: Any) -> bool:
     return type(x) is TracedKey
+
+
+def _is_traced(x: Any) -> bool:
+    return isinstance(x, Array | np.ndarray) or _is_key(x)
 
 
 def _stays(x: Any) -> bool:

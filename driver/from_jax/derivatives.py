@@ -42,17 +42,21 @@ class _Custom:
     def __init__(self, equation: Any, operands: Sequence[Value]) -> None:
         self._equation, self._operands, self._order = equation, operands, current().order or 0
         self._abstract = [x.aval for x in equation.invars]
-        closed_over = equation.params["num_consts"]
+        closed_over = equation.params.get("num_consts", 0)
         self._moving = [i for i, x in enumerate(operands) if i >= closed_over and _is_inexact(x)]
         self._floats = [r for r, y in enumerate(equation.outvars) if _is_inexact(y.aval)]
 
     def build(self, *rules: str) -> Sequence[Value]:
-        body = self._equation.params["call_jaxpr"]
         if not (may_be_differentiated() and self._moving):
-            return built(body, self._operands)
+            return self._plain(self._operands)
         bodies = {x: getattr(self, x) for x in ["body", *(rules if self._order else ())]}
         moving = [self._operands[i] for i in self._moving]
-        return ops.build_call(body.jaxpr.debug_info.func_name, "custom", moving, bodies)
+        own = self._equation.params.get("call_jaxpr")
+        name = own.jaxpr.debug_info.func_name if own else self._equation.primitive.name
+        return ops.build_call(name, "custom", moving, bodies)
+
+    def _plain(self, operands: Sequence[Value]) -> list[Value]:
+        return translated(traced(_alone(self._equation), self._abstract), operands, _ALWAYS)
 
     def _with(self, given: Sequence[Any], moving: Sequence[Any]) -> list[Any]:
         new = dict(zip(self._moving, moving, strict=True))
@@ -81,7 +85,7 @@ class _Custom:
 
     def body(self, *xs: Value) -> list[Value]:
         current().order = None
-        return built(self._equation.params["call_jaxpr"], self._with(self._operands, xs))
+        return self._plain(self._with(self._operands, xs))
 
     def jvp(self, *values: Value) -> list[Value]:
         def rule(function: Any, primals: Any, tangents: Any) -> Any:
@@ -133,7 +137,8 @@ _FOR_DERIVATIVES = {
     primitives.logistic_p: lambda _, x: [widening(sigmoid)(x)],  # JAX's formula has 0 * inf.
     primitives.remat_p: _remat,
     primitives.custom_jvp_call_p: lambda equation, *xs: _Custom(equation, xs).build("jvp"),
-    primitives.custom_vjp_call_p: (
-        lambda equation, *xs: _Custom(equation, xs).build("forward", "backward")
+    **dict.fromkeys(
+        [primitives.custom_vjp_call_p, primitives.linear_solve_p],
+        lambda equation, *xs: _Custom(equation, xs).build("forward", "backward"),
     ),
 }

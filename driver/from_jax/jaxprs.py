@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import pathlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
 import numpy as np
-from jax.extend import core
+from jax.extend import core, source_info_util
 from jax.interpreters import mlir
 from jaxlib.mlir.dialects import stablehlo
 
@@ -34,6 +35,9 @@ Rule = Callable[..., Sequence[Value]]
 _PLATFORM = "edgewise"
 """For one that it does not know, JAX writes plain StableHLO, and calls no library."""
 _NEEDS_A_VALUE = (jax.errors.JAXTypeError, jax.errors.JAXIndexError)
+
+# JAX would take our frames for the user's, and put them into the locations.
+source_info_util.register_exclusion(str(pathlib.Path(__file__).parents[2]))
 
 
 def is_key(abstract: Any) -> bool:

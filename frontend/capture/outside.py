@@ -29,6 +29,7 @@ MOST_FACTS = 20_000
 Names = Mapping[str, Location | None]
 
 _READ_BY_LIBRARIES: Names = dict.fromkeys(["__wrapped__", "pyfunc", "func", "fn", "_value_"])
+_RULES_OF_JAX: Names = dict.fromkeys(["jvp", "fwd", "bwd"])
 
 
 class Outside:
@@ -144,6 +145,8 @@ class Outside:
                 self._follow_names(x)
                 if any(base.__module__.startswith("edgewise.optim") for base in type(x).__mro__):
                     self._read_settings(x)
+                elif library_of(type(x)) == "jax":
+                    self._look_up(x, _RULES_OF_JAX)
             case Kind.GENERATOR:
                 self.note(facts.Draws, getattr(x, "bit_generator", x))
             case Kind.VIEW:

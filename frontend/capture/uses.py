@@ -10,11 +10,11 @@ from edgewise.frontend.capture.effects import Effect
 from edgewise.frontend.capture.kinds import CACHED, Kind, kind_of, wrapped_in
 from edgewise.frontend.capture.outside import Outside
 from edgewise.frontend.core.attributes import attributes_of, slots_of, state_of
-from edgewise.frontend.core.origins import library_of, line_in_users_code
+from edgewise.frontend.core.origins import BUILT_ON_JAX, library_of, line_in_users_code
 from edgewise.frontend.mutation.memory import InMemory
 from edgewise.ir.context import context
 
-_ONLY_ATTRIBUTES = ("types", "argparse")
+_ONLY_ATTRIBUTES = ("types", "argparse", *BUILT_ON_JAX)
 
 
 class Uses:

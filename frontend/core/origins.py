@@ -8,8 +8,10 @@ from typing import Any
 
 from edgewise.ir.location import Location, in_standard_library, line_of
 
+BUILT_ON_JAX = ("chex", "einops", "equinox", "flax", "haiku", "jaxtyping", "optax")
+"""They count and cache as they trace, which no result shows, but would pass for an effect."""
 _TRUSTED = {"edgewise", "lazy_loader", "numpy", "ml_dtypes", "scipy", "pandas", "jax", "jaxlib"}
-_TRUSTED |= {"pytest", "_pytest"}
+_TRUSTED |= {"pytest", "_pytest", "opt_einsum", "wadler_lindig", *BUILT_ON_JAX}
 
 
 @functools.lru_cache(maxsize=4096)

@@ -6,9 +6,8 @@ from jaxlib.mlir import ir as mlir
 from jaxlib.mlir.dialects import chlo, sdy, stablehlo
 
 from edgewise.frontend.stablehlo.reader import place_of, read
-from edgewise.frontend.stablehlo.syntax import Module
+from edgewise.frontend.stablehlo.syntax import Module, refusal
 from edgewise.ir.errors import ParseError
-from edgewise.ir.location import Location
 from edgewise.ir.mlir import new_context
 
 BYTECODE = b"ML\xefR"
@@ -41,6 +40,8 @@ def _damaged(diagnostics: list[Any], file: str) -> ParseError:
     if not diagnostics:
         return ParseError(f"{file} is no valid StableHLO", hint)
     first = diagnostics[0]
-    place: Location | None = place_of(first.location.attr.maybe_downcast(), file)
+    place = place_of(mlir.Location.from_attr(first.location.attr), file)
+    if "!quant." in first.message:  # jaxlib lacks that dialect, and so cannot verify the op.
+        return refusal("a quantized type", f"{first.message:.300}", "dequantize it first", place)
     where = "this" if place and place.line and place.file == file else file
     return ParseError(f"{where} is no valid StableHLO: {first.message:.300}", hint, place)
