@@ -230,6 +230,19 @@ def buckets(case):
             assert_within_leeway(cut(got), oracle, f"a bucket for {target}")
 
 
+def imported(case):
+    """Our portable module reads back, and gives its status as one more result."""
+    sizes = sizes_for(case.function, [TensorType(x.shape, x.dtype) for x in case.args])
+    module = compile_for(specialize(case.function, sizes), PORTABLE)
+    function = ew.import_stablehlo(module.text())._function
+    assert function.result_types == module.function.result_types
+    oracle = functools.partial(interpreted, module.function, case.args, module.failures)
+    got = interpreted(function, case.args, module.failures)
+    assert_within_leeway(got, oracle, "imported")
+    again = dataclasses.replace(case, function=function)
+    agrees(again, backends.find_backend("xla"), "imported, on xla")
+
+
 def stablehlo(case):
     if all(x.size <= 500 for x in case.args):  # It is an interpreter, and a slow one.
         agrees(case, backends.find_backend("stablehlo"), "stablehlo")
@@ -241,4 +254,4 @@ def iree(case):
 
 INTERPRETED = [round_trip, passes, numerics, donation, gradient, forward, padding]
 SLOW = [stablehlo, iree]
-CHECKS = {check.__name__: check for check in (*INTERPRETED, xla, native, buckets, *SLOW)}
+CHECKS = {check.__name__: check for check in (*INTERPRETED, xla, native, buckets, imported, *SLOW)}

@@ -45,6 +45,12 @@ def test_buckets_agree_when_compiled(seed):
     checks.buckets(generate(seed, MOVES))
 
 
+@pytest.mark.parametrize("seed", range(250, 310))
+@pytest.mark.share(6)
+def test_portable_modules_import_back(seed):
+    checks.imported(generate(seed, MOVES))
+
+
 def test_a_seed_always_gives_the_same_case():
     first, second = generate(3, MOVES), generate(3, MOVES)
     assert print_function(first.function) == print_function(second.function)

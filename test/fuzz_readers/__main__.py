@@ -19,7 +19,7 @@ from pathlib import Path
 from caps import OutOfTime, cap_memory, cap_time
 from fuzz_readers.mutations import mutate
 
-NAMES = ["ir", "arg", "ewx", "checkpoint", "index", "npy"]
+NAMES = ["ir", "arg", "ewx", "checkpoint", "index", "npy", "mlir", "mlirbc"]
 LONGEST_INPUT = 2**15
 # Tracing these would cost more at the start than their coverage could tell.
 UNTRACED = ["math", "nn", "random", "optim", "testing", "lowering", "runtime", "frontend.library"]
@@ -38,7 +38,7 @@ def fuzz(name, seconds, seed, folder, scratch):
     with suppress(*REFUSALS):
         reader.read(seeds[0], path)  # What loads lazily does so before the caps.
     cap_memory(2**29)
-    counts, faults, deadline = collections.Counter(), set(), time.process_time() + seconds
+    counts, faults, deadline = collections.Counter(), set(), time.monotonic() + seconds
     sound = collections.deque(seeds, maxlen=1000)
 
     def one_input(data):
@@ -53,7 +53,7 @@ def fuzz(name, seconds, seed, folder, scratch):
             counts["faulty"] += 1
             report(error, data, faults, folder)
         cap_time(0)
-        if time.process_time() > deadline:
+        if time.monotonic() > deadline:
             outcomes = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items())
             print(
                 f"{name}: {counts.total():,} inputs ({outcomes}), {len(faults)} faults", flush=True
@@ -86,7 +86,7 @@ def report(error, data, faults, folder):
 def main():
     parser = argparse.ArgumentParser("make fuzz-readers", description=__doc__)
     parser.add_argument("names", nargs="*", default=NAMES, help=f"default: {' '.join(NAMES)}")
-    parser.add_argument("--seconds", type=float, default=120, help="CPU time for each reader")
+    parser.add_argument("--seconds", type=float, default=120, help="for each reader")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--scratch", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()

@@ -19,11 +19,15 @@ from pathlib import Path
 
 import numpy as np
 from fuzz_readers.mutations import SEPARATOR
+from jaxlib.mlir import ir as mlir
+from jaxlib.mlir.dialects import chlo
 
 import edgewise as ew
 from edgewise.cli import arrays, options
+from edgewise.ir.mlir import new_context
 from edgewise.ir.parser import parse_function
 from edgewise.ir.printer import print_function
+from edgewise.lowering.stablehlo.portable import artifact
 from edgewise.passes.canonicalize import canonicalize
 from edgewise.passes.check_shapes import check_shapes
 
@@ -196,6 +200,27 @@ def read_array(data, path):
         ew.Spec(array.shape, array.dtype)
 
 
+def module_seeds(path):
+    texts = [file.read_text(encoding="utf-8") for file in sorted(TESTS.glob("**/*.mlir"))]
+    parts = [part for text in texts for part in text.split("// -----")]
+    return [re.sub(r"(?m)^\s*//.*\n", "", part).strip().encode() for part in parts]
+
+
+def bytecode_seeds(path):
+    seeds = []
+    for text in module_seeds(path):
+        with suppress(mlir.MLIRError, ValueError), new_context() as context:
+            chlo.register_dialect(context)
+            mlir.Module.parse(text).operation.write_bytecode(buffer := io.BytesIO())
+            seeds += [buffer.getvalue(), artifact(mlir.Module.parse(text))]
+    return seeds
+
+
+def read_module(data, path):
+    function = ew.import_stablehlo(data)._function
+    read_ir(print_function(function).encode(), path)
+
+
 READERS = {
     "ir": Reader(ir_seeds, read_ir),
     "arg": Reader(flag_seeds, read_flag),
@@ -203,4 +228,6 @@ READERS = {
     "checkpoint": Reader(checkpoint_seeds, read_checkpoint),
     "index": Reader(index_seeds, read_index),
     "npy": Reader(array_seeds, read_array),
+    "mlir": Reader(module_seeds, read_module),
+    "mlirbc": Reader(bytecode_seeds, read_module),
 }

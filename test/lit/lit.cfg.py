@@ -1,4 +1,4 @@
-"""Runs the RUN lines of each .ewir and .py file below, with `edgewise` and `FileCheck` at hand."""
+"""Runs the RUN lines of each .ewir, .mlir and .py file below, with `edgewise` and `FileCheck`."""
 
 import os
 import sysconfig
@@ -11,7 +11,7 @@ here = Path(__file__).parent
 
 config.name = "edgewise"
 config.test_format = lit.formats.ShTest()
-config.suffixes = [".ewir", ".py"]
+config.suffixes = [".ewir", ".mlir", ".py"]
 config.excludes = ["lit.cfg.py"]
 config.test_source_root = str(here)
 config.test_exec_root = str(here.parent.parent / "build" / "lit")

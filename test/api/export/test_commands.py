@@ -41,9 +41,9 @@ def test_an_export_is_a_source_whatever_its_name(tmp_path, capsys, name):
     assert "[1 0]" in out and "func @pick(%x: f32[b,2])" in out
 
 
-def test_mlir_is_no_source(capsys):
+def test_mlir_of_named_sizes_is_no_source(capsys):
     assert (export("pick.mlir"), main(["run", "pick.mlir", "x.npy"])) == (0, 1)
-    assert "export an .ewx file" in capsys.readouterr().err
+    assert "tensor<?x2xf32> is no tensor of a static shape" in capsys.readouterr().err
 
 
 def test_an_export_becomes_mlir_for_one_size(tmp_path):
