@@ -14,6 +14,9 @@ from jax.extend.core import primitives
 
 from edgewise.driver.from_jax.jaxprs import Rule, traced, translated
 from edgewise.driver.in_jax.primitive import edgewise_call
+from edgewise.frontend.core.operands import value
+from edgewise.frontend.core.table import table
+from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy.elementwise.floats import widening
 from edgewise.frontend.stablehlo.elementwise import sigmoid
 from edgewise.ir import dtypes, ops
@@ -126,6 +129,11 @@ def _remat(equation: Any, *operands: Value) -> Sequence[Value]:
     return ops.build_call("checkpoint", "remat", [], {"body": lambda: built(body, operands)})
 
 
+def _ours(name: str) -> Rule:
+    """For a special function that JAX lowers to a loop without a bound."""
+    return lambda _, *xs: [value(table.special_function(name)(*map(Tracer, xs)))]
+
+
 _ALWAYS: dict[Any, Rule] = {
     edgewise_call: lambda equation, *xs: inline(equation.params["inlined"].function, xs)
 }
@@ -135,6 +143,9 @@ _FOR_DERIVATIVES = {
     **_ALWAYS,
     primitives.stop_gradient_p: lambda _, x: [ops.stop_gradient(x)],
     primitives.logistic_p: lambda _, x: [widening(sigmoid)(x)],  # JAX's formula has 0 * inf.
+    primitives.igamma_p: _ours("igamma"),
+    primitives.igammac_p: _ours("igammac"),
+    primitives.regularized_incomplete_beta_p: _ours("betainc"),
     primitives.remat_p: _remat,
     primitives.custom_jvp_call_p: lambda equation, *xs: _Custom(equation, xs).build("jvp"),
     **dict.fromkeys(

@@ -49,10 +49,16 @@ for _name, _ufunc in _FROM_NUMPY.items():
 _library("tan")(lambda op, x: np.tan(x))
 _library("cbrt")(lambda op, x: np.cbrt(x))
 
-for _name in ("bessel_i1e", "digamma", "erf", "erfc", "erf_inv", "lgamma", "polygamma", "zeta"):
+for _name in ("bessel_i1e", "erf", "erfc", "erf_inv", "lgamma", "polygamma", "zeta"):
     _library(_name, f"chlo.{_name}", f"@mhlo.{_name}")(
         lambda op, *xs, name=_name: table.special_function(name.replace("_inv", "inv"))(*xs)
     )
+
+
+@_library("digamma", "chlo.digamma")
+def _digamma(op: Foreign, x: Any) -> Any:
+    """Ours is infinite at the zeros."""
+    return np.where(x == 0, np.nan, table.special_function("digamma")(x))
 
 
 @_library("fft")

@@ -11,11 +11,12 @@ from edgewise.frontend.stablehlo.elementwise import convert
 from edgewise.frontend.stablehlo.probes import applied, combiner_name, same, trial
 from edgewise.frontend.stablehlo.translation import Foreign, imports
 from edgewise.ir import dims, dtypes, ops
+from edgewise.ir.builder import may_be_differentiated
 from edgewise.ir.calls import inline_calls
 from edgewise.ir.core import Function, Value
 from edgewise.ir.interpreter import interpret
 from edgewise.ir.ops.indexing import neutral
-from edgewise.ir.ops.rules import Axes, normalized, pick
+from edgewise.ir.ops.rules import Axes, normalized, other_axes, pick
 
 
 @imports("map")
@@ -68,6 +69,8 @@ def starting_from(
 def reduced(
     arrays: Sequence[Value], initial: Sequence[Value], axes: Axes, combiner: Function
 ) -> Sequence[Value]:
+    if may_be_differentiated() and any(x.dtype in dtypes.INEXACT for x in arrays):
+        return starting_from(initial, _by_halves(arrays, axes, combiner), combiner)
     known = [x for x in map(ops.splat_value, initial) if x is not None]
     # What gives itself when joined with itself may enter any number of times.
     is_identity = len(known) == len(initial) and all(
@@ -76,6 +79,19 @@ def reduced(
     )
     attrs = {"axes": axes, "identity": is_identity, "combiner": inline_calls(combiner)}
     return ops.reduce.many(*arrays, *initial, **attrs)
+
+
+def _by_halves(arrays: Sequence[Value], axes: Axes, combiner: Function) -> list[Value]:
+    """Unlike our `reduce`, this has the derivative of the combiner's ops."""
+    shape, others = arrays[0].shape, other_axes(axes, arrays[0].rank)
+    count, kept = int(dims.product(pick(shape, axes))), pick(shape, others)
+    rows = [ops.reshaped(ops.transposed(x, axes + others), (count, *kept)) for x in arrays]
+    while half := count // 2:
+        halves = [ops.slice_axis(x, 0, start, half) for start in (0, half) for x in rows]
+        odd = [ops.slice_axis(x, 0, 2 * half, count % 2) for x in rows]
+        rows = [ops.concat(*xs, axis=0) for xs in zip(applied(combiner, halves), odd, strict=True)]
+        count -= half
+    return [ops.reshaped(x, kept) for x in rows]
 
 
 def _counts_along(x: Value, axes: Axes) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -76,12 +78,9 @@ class _Sliding:
         if is_running and before in (0, size - 1) and len(arrays) == 1:
             return [self._running(arrays[0], axis, backward=before == 0)]
         if width <= _MOST_TAPS:
-            total: Sequence[Value] = []
-            for offset in range(-before, width * dilation - before, dilation):
-                pairs = zip(arrays, self._fillers, strict=True)
-                taps = [tap(x, axis, offset, stride, count, filler) for x, filler in pairs]
-                total = self._combined(total, taps) if total else taps
-            return total
+            pairs = zip(arrays, self._fillers, strict=True)
+            taps = zip(*(_taps(x, filler, axis, slide) for x, filler in pairs), strict=True)
+            return functools.reduce(self._combined, taps, next(taps))
         reach = int(span(count, stride) + span(width, dilation) - 1)
         arrays = self._padded(arrays, axis, before, reach - before - size)
         rows = [_windows(x, axis, slide) for x in arrays]
@@ -119,6 +118,19 @@ class _Sliding:
             (joined,) = applied(self._combiner, [*self._padded([x], axis, step, -step), x])
             x = ops.barrier(joined)  # Fused with the next step, each would be computed twice.
         return x
+
+
+def _taps(x: Value, filler: Value, axis: int, slide: Slide) -> list[Value]:
+    """The first element of each window, then the second, and so on."""
+    offsets = (k * slide.dilation - slide.before for k in range(slide.width))
+    return [tap(x, axis, offset, slide.stride, slide.windows, filler) for offset in offsets]
+
+
+def _all_taps(x: Value, filler: Value, slides: Sequence[Slide]) -> list[Value]:
+    found = [x]
+    for axis, slide in enumerate(slides):
+        found = [y for part in found for y in _taps(part, filler, axis, slide)]
+    return found
 
 
 def _are_blocks(slide: Slide) -> bool:
@@ -174,16 +186,22 @@ def _select_and_scatter(op: Foreign, x: Value, source: Value, initial: Value) ->
     if 0 in x.shape or 0 in source.shape:
         return ops.spread(initial, x.shape)
 
-    def choose(a: Value, i: Value, b: Value, j: Value) -> list[Value]:
+    def choose(a: Value, i: Value, b: Value, j: Value) -> tuple[Value, ...]:
         is_ordered = i < j
         pair = [ops.select(is_ordered, a, b), ops.select(is_ordered, b, a)]
         stays = (j < 0) | ((i >= 0) & ops.eq(*applied(keeps_first, pair), is_ordered))
-        return [ops.select(stays, a, b), ops.select(stays, i, j)]
+        return ops.select(stays, a, b), ops.select(stays, i, j)
 
     count = x.type.size
     places = ops.reshaped(ops.iota(axis=0, shape=(count,), dtype=index_dtype_for(count)), x.shape)
     scalars = [y.type.with_shape(()) for y in (x, places)]
-    sliding = _Sliding(region(choose, scalars * 2)[0], list(map(ops.splat, (0, -1), scalars)), None)
-    _, chosen = sliding([ops.stop_gradient(x), places], _slides(op, source.shape))
+    fillers, slides = list(map(ops.splat, (0, -1), scalars)), _slides(op, source.shape)
+    arrays = [ops.stop_gradient(x), places]
+    if math.prod(slide.width for slide in slides) <= _MOST_TAPS**2:
+        # In C order, as XLA does it. The order shows where `select` is false for a NaN.
+        taps = zip(*map(_all_taps, arrays, fillers, [slides] * 2), strict=True)
+        _, chosen = functools.reduce(lambda best, new: choose(*best, *new), taps)
+    else:
+        _, chosen = _Sliding(region(choose, scalars * 2)[0], fillers, None)(arrays, slides)
     (flat,) = scattered([ops.spread(initial, (count,))], [source], [chosen], (0,), combiner)
     return ops.reshaped(flat, x.shape)

@@ -302,6 +302,8 @@ def tap(x: Value, axis: int, offset: Dim, stride: int, count: Dim, filler: Value
     Padding each slice fuses with what reads it. XLA would write a padded x out in full.
     """
     size, origin = x.shape[axis], (0,) * x.rank
+    if (offset, stride, count) == (0, 1, size):
+        return x
     first = dims.maximum((stride - 1 - offset) // stride, 0)
     end = dims.minimum((size - offset + stride - 1) // stride, count)
     inside = slice_(

@@ -41,18 +41,18 @@ def widen_scatter_add(op: Op) -> Replacement:
     if least == most:
         return _into_copies(op)
     if not dims.at_least(_positions(op), 4 * count):
-        return _if_crowded(op, lambda: [added_in(most)], lambda: [added_in(least)])
+        return _if_crowded(op, lambda: [added_in(most)], lambda: [added_in(least)], _WIDE_ROW)
     # A vast table is neither widened nor given to a branch, which would copy it.
     as_given = [ops.cast(updates, least), ops.cast(indices[0], dtypes.i64)]
     indices = [ops.cast(index, dtypes.i64) for index in indices]
     return added_in(least, *_if_crowded(op, lambda: _merged(op), lambda: as_given))
 
 
-def _if_crowded(op: Op, careful: Branch, plain: Branch) -> Sequence[Value]:
+def _if_crowded(op: Op, careful: Branch, plain: Branch, least_row: int = 1) -> Sequence[Value]:
     """`careful()` if a position may get many updates. In a vast table, positions share counters."""
     x, updates, index, *_ = op.operands
     is_static = x.type.is_static and updates.type.is_static
-    if not is_static or not dims.at_least(updates.type.size, _WIDE_ROW * index.type.size):
+    if not is_static or not dims.at_least(updates.type.size, least_row * index.type.size):
         return careful()
     flat = flat_position(op.operands[2:], pick(x.shape, op.attrs["axes"]))
     size = min(int(_positions(op)), int(index.type.size))

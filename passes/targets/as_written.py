@@ -176,6 +176,8 @@ def _is_reduced_apart(op: Op) -> bool:
 def _use(op: Op, i: int, later: Use, varying: set[Value]) -> Use:
     """How an op reads operand i, if its own result is read as `later` says."""
     kind = op.kind
+    if _transposed_dot(op):
+        return Use.NONE
     if kind is ops.maximum:
         return later | Use.RESCALED
     if kind in _PASS_ON or Trait.MOVES in kind.traits:
@@ -219,6 +221,8 @@ def _risks(op: Op, varying: set[Value]) -> Use:
     kind = op.kind
     if op.results[0].dtype not in dtypes.FLOAT:
         return Use.NONE
+    if product := _transposed_dot(op):
+        return _risks(product, varying)
     has_constant = not varying.issuperset(op.operands)
     if kind is ops.mul:  # (x * 2) * 3 to x * 6, and sqrt(x * x) to |x|
         if any(map(_is_literal, op.operands)):
@@ -243,6 +247,11 @@ def _risks(op: Op, varying: set[Value]) -> Use:
         use = Use.ADDED | Use.RESCALED
         return use | Use.RECAST if op.result.dtype == dtypes.f16 else use
     return Use.ADDED if _starts_from_its_addend(op) else Use.NONE
+
+
+def _transposed_dot(op: Op) -> Op | None:
+    """The dot that this op transposes. XLA makes one dot of the two, so the guard comes after."""
+    return op.operands[0].made_by(ops.dot) if op.kind is ops.transpose else None
 
 
 def _is_literal(x: Value) -> bool:

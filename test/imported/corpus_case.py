@@ -98,6 +98,10 @@ def over(types, kind, name, fn, inputs, **options):
     return [kind(f"{name}-{t}", fn, inputs.replace("T", t), **options) for t in types.split()]
 
 
+def refused_everywhere(words):
+    return {"refused": words, "refused_in_jax": words}
+
+
 def each(module, names, *args, **options):
     """A function that calls several of a module's functions on the same arguments."""
     return lambda *xs: [getattr(module, name)(*xs, *args, **options) for name in names.split()]

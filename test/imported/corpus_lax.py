@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from imported.corpus_case import close, each, exact, moves, over, smooth
+from imported.corpus_case import close, each, exact, moves, over, refused_everywhere, smooth
 from jax import lax
 
 
@@ -219,7 +219,11 @@ REDUCTIONS = [
     ),
     # XLA aborts on a combiner that has a loop.
     exact(
-        "reduce_gcd", lambda x: lax.reduce(x, 0, jnp.gcd, (0,)), "i32[2,9]", oracle=np.gcd.reduce
+        "reduce_gcd",
+        lambda x: lax.reduce(x, 0, jnp.gcd, (0,)),
+        "i32[2,9]",
+        oracle=np.gcd.reduce,
+        **refused_everywhere("not elementwise"),
     ),
     *over("i8 f32", exact, "cummax", each(lax, "cummax cummin", 1, reverse=True), "T[6,5]:edge"),
     smooth(
@@ -370,6 +374,7 @@ ELEMENTWISE = [
             f"rng_bit_generator-{a.name}",
             lambda key, a=a: lax.rng_bit_generator(key, (3, 5), algorithm=a),
             "u32[4]:any",
+            **refused_everywhere("depend on the backend"),
         )
         for a in lax.RandomAlgorithm
     ),

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 import optax
-from imported.corpus_case import close, each, exact, over, smooth
+from imported.corpus_case import close, each, exact, over, refused_everywhere, smooth
 from jax import nn, random
 from jax.scipy import fft, linalg, ndimage, signal, sparse, special, stats
 
@@ -77,11 +77,12 @@ SCIPY = [
 ]
 
 
-def drawn(name, fn, inputs="", kind=close, impl=None):
+def drawn(name, fn, inputs="", kind=close, impl=None, **options):
     return kind(
         f"random_{name}",
         lambda seed, *xs: fn(random.key(seed, impl=impl), *xs),
         f"u32[]:any {inputs}",
+        **options,
     )
 
 
@@ -104,7 +105,13 @@ RANDOM = [
     drawn("choice", lambda k, p: random.choice(k, 8, (3,), False, p / p.sum()), "f32[8]:0..1"),
     drawn("gamma", random.gamma, "f32[4]:0.5..4"),
     drawn("poisson", random.poisson, "f32[5]:1..30"),
-    drawn("rbg", lambda k: random.uniform(k, (6,)), kind=exact, impl="rbg"),
+    drawn(
+        "rbg",
+        lambda k: random.uniform(k, (6,)),
+        kind=exact,
+        impl="rbg",
+        **refused_everywhere("depend on the backend"),
+    ),
 ]
 
 
