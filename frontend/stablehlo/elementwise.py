@@ -129,6 +129,8 @@ def _maximum(a: Value, b: Value) -> Value:
     if a.dtype in COMPLEX:
         return ops.select(_lexical(ops.ge, a, b), a, b)
     x, low = _bound_last(a, b)
+    if ops.splat_value(low) == -np.inf:  # JAX's softmax has this, where the passes look for a max.
+        return x
     if not _names_clips(x) or (known := ops.splat_value(low)) is None:
         return ops.maximum(a, b)
     if inner := x.made_by(ops.minimum):

@@ -35,6 +35,8 @@ class Windows:
         self._whole, self._sizes, self._batch, self._starts = whole, sizes, batch, starts
         self.axes = tuple(a for a, size in enumerate(sizes) if size != whole[a]) or (0,)
         """Those that get an index. Along the others, each window is the whole array."""
+        if self.axes[-1] == len(whole) - 1 and sizes[-1] > 1:  # Else it would go column by column.
+            self.axes = tuple(range(len(whole)))
         self._wide = [a for a in self.axes if sizes[a] != 1]
         is_narrow = all(x.dtype.itemsize < 4 or x.dtype == dtypes.i32 for x in starts.values())
         dtype = index_dtype_for(max(whole, default=0)) if is_narrow else dtypes.i64

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from edgewise.frontend.numpy.reductions import combined
+from edgewise.frontend.numpy.slopes import with_derivatives_of
 from edgewise.frontend.stablehlo.elementwise import convert
 from edgewise.frontend.stablehlo.probes import applied, combiner_name, same, trial
 from edgewise.frontend.stablehlo.translation import Foreign, imports
@@ -48,9 +49,16 @@ def _extreme(x: Value, axes: Axes, largest: bool) -> Value:
     return (ops.max_ if largest else ops.min_)(x, axes=axes)
 
 
-REDUCTIONS = {
+def _product(x: Value, axes: Axes) -> Value:
+    (found,) = ops.fold([ops.cast(x, dtypes.widened(x.dtype))], [1], lambda a, b: [a * b], axes)
+    if x.dtype not in dtypes.INEXACT:
+        return found
+    return with_derivatives_of(ops.cast(found, x.dtype), combined(x, axes, ops.mul, 1))
+
+
+REDUCTIONS: dict[str, Callable[[Value, Axes], Value]] = {
     "add": lambda x, axes: ops.sum_(x, axes=axes),
-    "mul": lambda x, axes: combined(x, axes, ops.mul, 1),
+    "mul": _product,
     "max": lambda x, axes: _extreme(x, axes, True),
     "min": lambda x, axes: _extreme(x, axes, False),
 }
