@@ -94,6 +94,8 @@ def scatter(
 
 IN_TURN = 4096
 """So many updates may be added one after another, as by `np.add.at`. More keep their digits."""
+_IN_TURN_WHEN_WIDE = 2**16
+"""The same for the interpreter's accumulator, which has only 11 bits more than float64."""
 
 
 def _accumulator(dtype: dtypes.DType, count: int) -> dtypes.DType:
@@ -101,6 +103,14 @@ def _accumulator(dtype: dtypes.DType, count: int) -> dtypes.DType:
         return dtypes.widened(dtype)
     is_double = dtype in (dtypes.f64, dtypes.c128)
     return np.promote_types(dtypes.widened(dtype), np.longdouble if is_double else np.float64)
+
+
+def _in_pairwise_sums(positions: Any, updates: Any, shape: Any) -> Any:
+    """One update for each position."""
+    flat = np.ravel_multi_index(positions, shape[: len(positions)])
+    order = np.argsort(flat, kind="stable")
+    starts = np.flatnonzero(np.diff(flat[order], prepend=-1))
+    return tuple(i[order[starts]] for i in positions), np.add.reduceat(updates[order], starts)
 
 
 @scatter.reference
@@ -111,6 +121,8 @@ def _(x: Any, updates: Any, *indices: Any, axes: Axes, combine: str, unique: boo
     inside = np.all([(i >= 0) & (i < n) for i, n in zip(indices, target.shape, strict=False)], 0)
     positions, updates = tuple(i[inside] for i in indices), updates[inside].astype(result.dtype)
     if combine == "add":
+        if len(updates) > _IN_TURN_WHEN_WIDE:
+            positions, updates = _in_pairwise_sums(positions, updates, target.shape)
         np.add.at(target, positions, updates)
         return result.astype(x.dtype)
     join = COMBINERS[combine]

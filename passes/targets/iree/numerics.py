@@ -25,7 +25,7 @@ def compute_in_float64(op: Op) -> Replacement:
     if dtype not in dtypes.FLOAT:
         return None
     spelled_out: dict[OpDef, Rule] = {ops.pow_: _power, ops.expm1: _expm1, ops.log1p: _log1p}
-    if dtype == dtypes.f16:  # LLVM would narrow the remainder of two widened numbers again.
+    if dtype != dtypes.f64:  # LLVM would narrow the remainder of two widened numbers again.
         spelled_out[ops.rem] = lambda a, b: ops.rem(a * 2, b * 2) * 0.5
     build = spelled_out.get(op.kind, op.kind)
     wide = build(*(ops.cast(x, dtypes.f64) for x in op.operands))
