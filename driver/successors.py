@@ -10,6 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from edgewise.ir import ops
 from edgewise.ir.core import Function, Op
+from edgewise.passes.flow import carried_count
 
 Distances = Mapping[int, int]
 """How far a value is from each of the donated parameters that are nearest to it."""
@@ -84,7 +85,7 @@ def _through(op: Op, operands: Sequence[Distances]) -> list[Distances]:
         return [_nearest([(x, _KEPT) for x in both]) for both in zip(*branches, strict=True)]
 
     if op.kind in _CARRYING:
-        carried = op.attrs.get("carried", len(op.results))
+        carried = carried_count(op)
         return [
             _nearest([(operands[r], _KEPT)] if r < carried else []) for r in range(len(op.results))
         ]

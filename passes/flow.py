@@ -22,6 +22,10 @@ def is_control(op: Op) -> bool:
     return op.kind in CONTROL or (has_name(op) and not is_call(op))
 
 
+def carried_count(loop: Op) -> int:
+    return loop.attrs.get("carried", len(loop.results))
+
+
 class Flow(NamedTuple):
     through: Callable[[Op, Marks], Marks]
     """The marks of an op's results, from those of its operands."""
@@ -56,7 +60,7 @@ class Flow(NamedTuple):
         return list(map(operator.or_, *(self.out_of(r, operands[1:]) for r in op.regions.values())))
 
     def _settled(self, loop: Op, params: Marks) -> tuple[Marks, Marks]:
-        carried = loop.attrs.get("carried", len(loop.results))
+        carried = carried_count(loop)
         while True:
             after = self.out_of(loop.attrs["body"], params)
             state = list(map(operator.or_, params[:carried], after))

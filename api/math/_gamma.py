@@ -100,9 +100,7 @@ def _stirling_error(r: float) -> float:
     steps = (
         (2 * (x + n) + 1) ** (-2 * k) / (2 * k + 1) for n in range(count) for k in range(1, 14)
     )
-    tail = (
-        b / (2 * k * (2 * k - 1)) * (x + count) ** (1 - 2 * k) for k, b in enumerate(BERNOULLI, 1)
-    )
+    tail = (term * (x + count) ** (1 - 2 * k) for k, term in enumerate(_STIRLING, 1))
     return math.fsum([*steps, *tail])
 
 

@@ -11,7 +11,7 @@ from edgewise.ir.builder import Builder, copy_op
 from edgewise.ir.core import Function, Op, Value
 from edgewise.ir.location import located
 from edgewise.ir.ops import cond, scan
-from edgewise.passes.flow import CONTROL
+from edgewise.passes.flow import CONTROL, carried_count
 
 Places = tuple[int, ...]
 
@@ -32,7 +32,7 @@ def prune_regions(function: Function) -> Function:
 
 
 def _carried(op: Op) -> int:
-    return 0 if op.kind is cond else op.attrs.get("carried", len(op.results))
+    return 0 if op.kind is cond else carried_count(op)
 
 
 def _arguments(op: Op) -> Sequence[Value]:

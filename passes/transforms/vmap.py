@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from edgewise.ir import dtypes, ops
-from edgewise.ir.builder import copy_op, current, inline, region
+from edgewise.ir.builder import copy_op, current, inline
 from edgewise.ir.calls import Call, is_call, is_remat
 from edgewise.ir.core import Function, Op, Trait, Value
 from edgewise.ir.dims import Dim
@@ -20,6 +20,7 @@ from edgewise.ir.ops.rules import Axes
 from edgewise.ir.record import OpDef, registrar
 from edgewise.passes.flow import CONTROL, Flow, is_control
 from edgewise.passes.search import by_halving
+from edgewise.passes.transforms.autodiff.steps import expansion_of
 from edgewise.passes.transforms.prints import has_prints, only_effects
 from edgewise.passes.transforms.replay import without
 
@@ -253,9 +254,7 @@ def _conv(batch: Batch, op: Op, x: Value, kernel: Value) -> Any:
 
 @rule(ops.adamax, ops.kernel)
 def _expanded(batch: Batch, op: Op, *operands: Value) -> Values:
-    types = [x.type for x in op.operands]
-    function, _ = region(lambda *xs: op.kind.expanded(xs, op.attrs), types)
-    return batch.all_of(batch.run(function, operands), op.results)
+    return batch.all_of(batch.run(expansion_of(op), operands), op.results)
 
 
 @rule(ops.check)

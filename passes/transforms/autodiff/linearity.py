@@ -14,7 +14,7 @@ from edgewise.ir.builder import copy_op, inline, region
 from edgewise.ir.calls import Call, open_calls
 from edgewise.ir.core import Function, Op, Trait, Value
 from edgewise.ir.errors import GradientError
-from edgewise.passes.flow import Flow, is_control, with_captures
+from edgewise.passes.flow import Flow, carried_count, is_control, with_captures
 from edgewise.passes.rewriter import remove_dead_code
 from edgewise.passes.transforms.autodiff.activity import feeding, useful_values
 from edgewise.passes.transforms.autodiff.steps import replayed
@@ -120,7 +120,7 @@ def _faults(
         if is_control(op):
             inner = _flow.into_regions(op, [marks[x] for x in op.operands])
             if op.kind in (ops.scan, ops.while_):  # What is carried may be needed in the next step.
-                carried = op.attrs.get("carried", len(op.results))
+                carried = carried_count(op)
                 needed += [i for i in feeding(op, needed) if i < carried]
             for name, body in op.regions.items():
                 if name == "body" or op.kind is ops.cond:

@@ -15,9 +15,9 @@ from edgewise.ir.dims import Symbolic
 from edgewise.ir.errors import EdgewiseError
 from edgewise.ir.interpreter import evaluate
 from edgewise.ir.location import located
-from edgewise.passes.flow import CONTROL, is_control
+from edgewise.passes.flow import CONTROL, carried_count, is_control
 from edgewise.passes.transforms.masks import masks
-from edgewise.passes.transforms.precompute.pruning import captured_by, carried_count
+from edgewise.passes.transforms.precompute.pruning import captured_by
 
 _CACHED_BYTES = 2**28
 _MOST_CHEAP_ELEMENTS = 4096

@@ -8,12 +8,8 @@ from edgewise.ir import ops
 from edgewise.ir.builder import current, inline
 from edgewise.ir.calls import Call, is_call
 from edgewise.ir.core import Function, Op, Value
-from edgewise.passes.flow import CONTROL, with_captures
+from edgewise.passes.flow import CONTROL, carried_count, with_captures
 from edgewise.passes.rewriter import rebuild
-
-
-def carried_count(loop: Op) -> int:
-    return loop.attrs.get("carried", len(loop.results))
 
 
 def captured_by(call: Op, region: Function) -> tuple[Sequence[Value], Sequence[Value]]:

@@ -9,7 +9,7 @@ from edgewise.ir import dtypes, ops
 from edgewise.ir.builder import Builder, copy_op, current, inline
 from edgewise.ir.core import Function, Op, Value
 from edgewise.passes.canonicalize.simplify import MAX_FOLDED_ELEMENTS
-from edgewise.passes.flow import CONTROL, with_captures
+from edgewise.passes.flow import CONTROL, carried_count, with_captures
 from edgewise.passes.targets.native.loops import costs
 from edgewise.passes.targets.native.loops.choosing import as_one_kernel, choose_loops
 from edgewise.passes.targets.native.loops.pairs import joined, part_types, parted
@@ -58,7 +58,7 @@ def _loop(
 ) -> Iterable[tuple[Value, Value]]:
     operands, overwritten = [new[x] for x in loop.operands], list[Value | None]()
     for i, result in enumerate(loop.results):
-        x = loop.operands[i] if i < loop.attrs.get("carried", len(loop.results)) else None
+        x = loop.operands[i] if i < carried_count(loop) else None
         is_free = x and x not in kept and ops.splat_value(x) is None and x not in loop.operands[:i]
         is_worth = result.dtype in dtypes.ORDERED and result.type.size >= SMALLEST_IN_PLACE
         overwritten += [operands[i] if is_free and is_worth else None] * len(part_types([result]))
