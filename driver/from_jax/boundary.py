@@ -15,14 +15,21 @@ from edgewise.frontend.core.array import Array
 from edgewise.frontend.core.dispatch import on_behalf_of
 from edgewise.frontend.core.jax_nodes import TracedKey
 from edgewise.frontend.core.observer import watching
-from edgewise.frontend.core.operands import dtype_of, is_weak, operand, value
+from edgewise.frontend.core.operands import dtype_of, operand, value
 from edgewise.frontend.core.table import table
 from edgewise.frontend.core.tracer import Tracer
-from edgewise.ir import ops
+from edgewise.frontend.mutation.meanings import weak_in_jax
+from edgewise.frontend.numpy.integers import view
+from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
 
 _SETTINGS = (
-    *("jax_enable_x64", "jax_default_prng_impl", "jax_threefry_partitionable"),
+    *(
+        "jax_enable_x64",
+        "jax_default_prng_impl",
+        "jax_threefry_partitionable",
+        "jax_random_seed_offset",
+    ),
     *("jax_numpy_dtype_promotion", "jax_numpy_rank_promotion"),
 )
 """Those of JAX's that change what it traces."""
@@ -74,18 +81,22 @@ def _stays(x: Any) -> bool:
 
 def _for_jax(leaf: Any) -> Value:
     """In the type that JAX would give it, and with numbers for named sizes."""
-    x = operand(leaf.data if _is_key(leaf) else leaf)
+    x = operand(view(leaf.bits[..., None], dtypes.u32) if _is_key(leaf) else leaf)
     found = value(x, np.dtype(jax.dtypes.canonicalize_dtype(dtype_of(x))))
     return ops.reshaped(found, map(operator.index, found.shape))
 
 
 def _abstract(leaf: Any, x: Value) -> Any:
     if _is_key(leaf):
-        return jax.eval_shape(leaf.of, jax.ShapeDtypeStruct(*x.type))
-    return jax.ShapeDtypeStruct(*x.type, weak_type=isinstance(leaf, Tracer) and is_weak(leaf))
+        return jax.ShapeDtypeStruct(x.shape[:-1], leaf.dtype)
+    is_weak = isinstance(leaf, Tracer) and (leaf._weak or leaf._value in weak_in_jax())
+    return jax.ShapeDtypeStruct(*x.type, weak_type=is_weak)
 
 
 def _from_jax(x: Value, abstract: Any) -> Any:
     if is_key(abstract):
-        return TracedKey(table.mutable(x), abstract.dtype)
+        bits = ops.reshaped(value(view(Tracer(x), dtypes.u64)), abstract.shape)
+        return TracedKey(table.mutable(bits), abstract.dtype)
+    if abstract.weak_type:
+        weak_in_jax().add(x)
     return table.mutable(x)

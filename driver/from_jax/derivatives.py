@@ -14,7 +14,7 @@ from jax.extend.core import primitives
 
 from edgewise.driver.from_jax.jaxprs import Rule, traced, translated
 from edgewise.driver.in_jax.primitive import edgewise_call
-from edgewise.frontend.core.operands import value
+from edgewise.frontend.core.operands import converted, value
 from edgewise.frontend.core.table import table
 from edgewise.frontend.core.tracer import Tracer
 from edgewise.frontend.numpy.elementwise.floats import widening
@@ -46,7 +46,11 @@ class _Custom:
         self._equation, self._operands, self._order = equation, operands, current().order or 0
         self._abstract = [x.aval for x in equation.invars]
         closed_over = equation.params.get("num_consts", 0)
-        self._moving = [i for i, x in enumerate(operands) if i >= closed_over and _is_inexact(x)]
+        self._moving = [
+            i
+            for i, x in enumerate(operands)
+            if i >= closed_over and _is_inexact(x) and not x.made_by(ops.constant)
+        ]
         self._floats = [r for r, y in enumerate(equation.outvars) if _is_inexact(y.aval)]
 
     def build(self, *rules: str) -> Sequence[Value]:
@@ -118,6 +122,25 @@ class _Custom:
         return self._rule(rule, xs, [seeds[r] for r in self._floats], like)
 
 
+class _Solve(_Custom):
+    """Where a rule solves for a tangent, the body stands for the solve.
+
+    That holds its matrix constant, so a derivative of it by the matrix is refused.
+    """
+
+    def body(self, *xs: Value) -> list[Value]:
+        results, fixed = super().body(*xs), sum(self._equation.params["const_lengths"])
+        refusal = "a solve inside a custom rule has no derivative by its matrix"
+        for x in filter(_is_inexact, self._with(self._operands, xs)[:fixed]):
+            total = ops.sum_(x, axes=tuple(range(x.rank)))
+            one = ops.with_slope(1, total, 0, refusal=refusal)
+            for r in self._floats:
+                results[r] = results[r] * ops.spread(
+                    converted(one, results[r].dtype), results[r].shape
+                )
+        return results
+
+
 def _is_inexact(x: Any) -> bool:
     return x.dtype in dtypes.INEXACT
 
@@ -134,22 +157,22 @@ def _ours(name: str) -> Rule:
     return lambda _, *xs: [value(table.special_function(name)(*map(Tracer, xs)))]
 
 
-_ALWAYS: dict[Any, Rule] = {
-    edgewise_call: lambda equation, *xs: inline(equation.params["inlined"].function, xs)
+_ALWAYS: dict[str, Rule] = {
+    edgewise_call.name: lambda equation, *xs: inline(equation.params["inlined"].function, xs)
 }
 """A function from `to_jax` is our own IR again."""
 
 _FOR_DERIVATIVES = {
     **_ALWAYS,
-    primitives.stop_gradient_p: lambda _, x: [ops.stop_gradient(x)],
-    primitives.logistic_p: lambda _, x: [widening(sigmoid)(x)],  # JAX's formula has 0 * inf.
-    primitives.igamma_p: _ours("igamma"),
-    primitives.igammac_p: _ours("igammac"),
-    primitives.regularized_incomplete_beta_p: _ours("betainc"),
-    primitives.remat_p: _remat,
-    primitives.custom_jvp_call_p: lambda equation, *xs: _Custom(equation, xs).build("jvp"),
-    **dict.fromkeys(
-        [primitives.custom_vjp_call_p, primitives.linear_solve_p],
-        lambda equation, *xs: _Custom(equation, xs).build("forward", "backward"),
-    ),
+    "stop_gradient": lambda _, x: [ops.stop_gradient(x)],
+    "logistic": lambda _, x: [widening(sigmoid)(x)],  # JAX's formula has 0 * inf.
+    "igamma": _ours("igamma"),
+    "igammac": _ours("igammac"),
+    "regularized_incomplete_beta": _ours("betainc"),
+    primitives.remat_p.name: _remat,
+    "custom_jvp_call": lambda eqn, *xs: _Custom(eqn, xs).build("jvp"),
+    "cholesky": lambda eqn, *xs: _Custom(eqn, xs).build("jvp"),  # It is symmetric.
+    "custom_vjp_call": lambda eqn, *xs: _Custom(eqn, xs).build("forward", "backward"),
+    "custom_linear_solve": lambda eqn, *xs: _Solve(eqn, xs).build("forward", "backward"),
+    "linear_call": lambda eqn, *xs: _Custom(eqn, xs).build("forward", "backward"),
 }

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import pathlib
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -34,7 +35,8 @@ Rule = Callable[..., Sequence[Value]]
 
 _PLATFORM = "edgewise"
 """For one that it does not know, JAX writes plain StableHLO, and calls no library."""
-_NEEDS_A_VALUE = (jax.errors.JAXTypeError, jax.errors.JAXIndexError)
+_NEEDS_A_VALUE = re.compile("[Tt]raced array|[Tt]racer|concrete|must be static|have static")
+"""JAX raises Python's own classes too, where a value is known only at the call."""
 
 # JAX would take our frames for the user's, and put them into the locations.
 source_info_util.register_exclusion(str(pathlib.Path(__file__).parents[2]))
@@ -66,17 +68,35 @@ def traced(fn: Callable[..., Any], abstract: Iterable[Any]) -> Any:
     try:
         with _outside_our_trace():
             return jax.make_jaxpr(watched)(*given)
-    except _NEEDS_A_VALUE as error:
+    except (TypeError, IndexError) as error:
+        if isinstance(error, EdgewiseError) or not _NEEDS_A_VALUE.search(str(error)):
+            raise
         message = f"JAX cannot trace this: {str(error).splitlines()[0]}"
         hint = "name what decides a shape or a branch in static_argnames"
         raise TraceError(message, hint) from error
+    except jax.errors.UnexpectedTracerError as error:
+        raise _closes_over("a value that JAX has traced") from error
 
 
-def translated(closed: Any, args: Sequence[Value], wanted: Mapping[Any, Rule]) -> list[Value]:
+def _closes_over(what: str) -> TraceError:
+    message = f"this function, or a custom rule in it, closes over {what}"
+    return TraceError(message, "pass that as an ordinary argument, and not in nondiff_argnums")
+
+
+def _closed_over(x: Any, abstract: Any) -> Value:
+    if isinstance(x, jax.core.Tracer):
+        raise _closes_over("a value that JAX has traced")
+    if not isinstance(abstract, jax.core.ShapedArray):
+        raise TraceError(f"this function uses a {abstract} from outside", "pass and return arrays")
+    data = jax.random.key_data(x) if is_key(abstract) else x
+    return value(np.asarray(data), _stored(abstract).dtype)
+
+
+def translated(closed: Any, args: Sequence[Value], wanted: Mapping[str, Rule]) -> list[Value]:
     """A jaxpr's results. What it closes over is passed in, and so is not copied into the module."""
     held: list[tuple[Rule, Any]] = []
     jaxpr = _Holder(wanted, held).within(closed.jaxpr)
-    consts = [jax.random.key_data(x) if is_key(jax.typeof(x)) else x for x in closed.consts]
+    consts = list(map(_closed_over, closed.consts, (x.aval for x in closed.jaxpr.constvars)))
     count = len(consts)
 
     def flat(*xs: Any) -> Any:
@@ -87,9 +107,6 @@ def translated(closed: Any, args: Sequence[Value], wanted: Mapping[Any, Rule]) -
         return rule(equation, *operands)
 
     abstract = [x.aval for x in (*closed.jaxpr.constvars, *closed.jaxpr.invars)]
-    operands = [
-        value(np.asarray(x), _stored(a).dtype) for x, a in zip(consts, abstract, strict=False)
-    ]
     try:
         with _outside_our_trace():
             lowered = (
@@ -100,7 +117,7 @@ def translated(closed: Any, args: Sequence[Value], wanted: Mapping[Any, Rule]) -
             module = lowered.compiler_ir()
         with module.context:
             plain = read(module)
-        return rules.build(plain, [*operands, *args], {f"@{_held.name}": build_held})
+        return rules.build(plain, [*consts, *args], {f"@{_held.name}": build_held})
     except ParseError as error:
         raise TraceError(error.message, error.hint, error.location) from None
     except (NotImplementedError, ValueError) as error:
@@ -138,7 +155,7 @@ mlir.register_lowering(_held, _lower_held)
 class _Holder:
     """Replaces the equations to be held back. A jaxpr that has none stays the same object."""
 
-    def __init__(self, wanted: Mapping[Any, Rule], held: list[tuple[Rule, Any]]) -> None:
+    def __init__(self, wanted: Mapping[str, Rule], held: list[tuple[Rule, Any]]) -> None:
         self._wanted, self._held = wanted, held
         self.within = functools.cache(self._within)
 
@@ -147,7 +164,7 @@ class _Holder:
         return jaxpr if _are_same(equations, jaxpr.eqns) else jaxpr.replace(eqns=equations)
 
     def _equation(self, equation: Any) -> Any:
-        if (rule := self._wanted.get(equation.primitive)) and not equation.effects:
+        if (rule := self._wanted.get(equation.primitive.name)) and not equation.effects:
             self._held.append((rule, equation))
             results = tuple(x.aval for x in equation.outvars)
             params = {"number": len(self._held) - 1, "results": results}

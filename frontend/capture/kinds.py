@@ -91,7 +91,7 @@ def _kind(kind: Any) -> Kind:
     for bases, found in by_base:
         if issubclass(kind, bases):
             return found
-    if library == "jax" and not any("__call__" in vars(base) for base in kind.__mro__):
+    if (library, kind.__name__) == ("jax", "OpaqueTraceState"):  # Flax's modules hold one.
         return Kind.CONSTANT
     if library != "pandas" and not any(map(_is_compiled, kind.__mro__[:-1])):
         return Kind.INSTANCE

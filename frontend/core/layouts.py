@@ -114,16 +114,11 @@ class Fields(Layout):
         restore(node, state_of(new))
 
 
-def _is_static(metadata: Mapping[str, Any]) -> bool:
-    """As JAX and Equinox mark a field, or as Flax does."""
-    return bool(metadata.get("static")) or metadata.get("pytree_node") is False
-
-
 def _by_attributes(kind: type, static: Collection[str] = ()) -> Opener:
     fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
     declared = Fields(f.name for f in fields)
-    marked = [f.name for f in fields if _is_static(f.metadata)]
-    declared.static = frozenset([*static, *marked])
+    marked = [f.name for f in fields if f.metadata.get("static")]
+    declared.static = frozenset([*static, *marked, *jax_nodes.static_fields(kind, declared)])
     names = tuple(declared)
     # `__init__` leaves these to the class.
     defaults = {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from edgewise.frontend.core.array import Array
-from edgewise.frontend.core.operands import PYTHON_DTYPES, swapped_types, value
+from edgewise.frontend.core.operands import PYTHON_DTYPES, outermost, swapped_types, value
 from edgewise.frontend.core.origins import library_of
 from edgewise.frontend.core.tensors import is_tensor
 from edgewise.frontend.core.tracer import Tracer
@@ -24,6 +25,9 @@ from edgewise.frontend.mutation.foreign import (
 )
 from edgewise.frontend.mutation.labelled import Labelled
 from edgewise.frontend.mutation.tracer import MutableTracer
+from edgewise.ir.builder import Builder
+from edgewise.ir.context import context
+from edgewise.ir.core import Value
 from edgewise.ir.imports import if_imported
 
 _PLAIN = {np.ndarray, np.memmap, list, tuple, type(None), *PYTHON_DTYPES}
@@ -82,6 +86,28 @@ class _Swapped(Meaning):
         return x
 
 
+class _WeakInJax(Meaning):
+    """Such as `jnp.asarray(2.0)`. Only a function of JAX's takes it for a Python number."""
+
+    def put_on(self, x: Any) -> Any:
+        weak_in_jax().add(x._value)
+        return x
+
+
+_weak_in_jax: weakref.WeakKeyDictionary[Builder, set[Value]] = weakref.WeakKeyDictionary()
+
+
+def weak_in_jax() -> set[Value]:
+    """The values of this trace that have one of JAX's weak types."""
+    return _weak_in_jax.setdefault(outermost(), set())
+
+
+def _is_weak_in_jax(x: Any) -> bool:
+    if issubclass(type(x), Tracer):
+        return context.builder is not None and x._held in weak_in_jax()
+    return library_of(type(x)) == "jaxlib" and getattr(x, "weak_type", False)
+
+
 def meaning_of(data: Any) -> Meaning | None:
     """None for what means the same as NumPy's array or scalar."""
     kind = type(data)
@@ -91,6 +117,8 @@ def meaning_of(data: Any) -> Meaning | None:
         return Meaning(np.ndarray)
     if kind is ForeignTracer:
         return data._meaning
+    if _is_weak_in_jax(data):
+        return _WeakInJax(Array)
     is_plain = kind in _PLAIN or issubclass(kind, Array | np.generic)
     if is_plain or library_of(kind) in ("edgewise", "jax", "jaxlib"):
         return None

@@ -87,6 +87,25 @@ def sigmoid(x: Value) -> Value:
     return 1 / (1 + ops.exp(-x)) if x.dtype in COMPLEX else logistic(x)[0]
 
 
+def _halves(x: Value) -> tuple[Value, Value]:
+    """Two float64 of 26 bits each, whose products are exact."""
+    scaled = x * (2.0**27 + 1)
+    high = scaled - (scaled - x)
+    return high, x - high
+
+
+def _fused_multiply_add(a: Value, b: Value, c: Value) -> Value:
+    """With an exact product. The sum may be rounded twice, which very rarely shows."""
+    if a.dtype != dtypes.f64:
+        x, y, z = (ops.cast(v, dtypes.f64) for v in (a, b, c))
+        return ops.cast(ops.multiply_add(x, y, z), a.dtype)
+    (a1, a0), (b1, b0), product = _halves(a), _halves(b), a * b
+    total = product + c
+    lost = ((a1 * b1 - product) + a1 * b0 + a0 * b1) + a0 * b0
+    lost += (product - (total - (part := total - product))) + (c - part)
+    return ops.select(is_finite(lost) & ops.ne(lost, 0), total + ops.stop_gradient(lost), total)
+
+
 def _popcount(bits: Value) -> Value:
     return ops.cast(count_bits(bits), bits.dtype)
 
@@ -172,6 +191,7 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
     "exponential": ops.exp,
     "exponential_minus_one": ops.expm1,
     "floor": ops.floor,
+    "fma": _fused_multiply_add,
     "imag": lambda x: ops.imag(x) if x.dtype in COMPLEX else ops.zeros_like(x),
     "is_finite": is_finite,
     "log": ops.log,

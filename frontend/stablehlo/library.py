@@ -40,18 +40,23 @@ def _library(name: str, *ops: str) -> Callable[[Callable[..., Any]], Rule]:
     return register
 
 
-_FROM_NUMPY = {
-    **{x: getattr(np, x) for x in ("acos", "acosh", "asin", "asinh", "atan", "atanh", "conj")},
-    **{"cosh": np.cosh, "sinh": np.sinh, "tan": np.tan, "next_after": np.nextafter},
-}
-for _name, _ufunc in _FROM_NUMPY.items():
-    _library(_name, f"chlo.{_name}", f"@mhlo.{_name}")(lambda op, *xs, ufunc=_ufunc: ufunc(*xs))
-_library("tan")(lambda op, x: np.tan(x))
-_library("cbrt")(lambda op, x: np.cbrt(x))
+def _from_numpy(ufunc: np.ufunc, *names: str) -> None:
+    _library(ufunc.__name__, *names)(lambda op, *xs: table.functions[ufunc](*xs))
 
-for _name in ("bessel_i1e", "erf", "erfc", "erf_inv", "lgamma", "polygamma", "zeta"):
+
+for _name in ("acos", "acosh", "asin", "asinh", "atan", "atanh", "conj", "cosh", "sinh", "tan"):
+    _from_numpy(getattr(np, _name), f"chlo.{_name}", f"@mhlo.{_name}")
+for _name in ("cbrt", "exp2", "log2", "tan"):
+    _from_numpy(getattr(np, _name), _name)
+_from_numpy(np.nextafter, "chlo.next_after")
+
+for _name in ("bessel_i1e", "erf", "erfc", "erf_inv", "lgamma"):
     _library(_name, f"chlo.{_name}", f"@mhlo.{_name}")(
-        lambda op, *xs, name=_name: table.special_function(name.replace("_inv", "inv"))(*xs)
+        lambda op, x, *, name=_name: table.special_function(name.replace("_inv", "inv"))(x)
+    )
+for _name in ("polygamma", "zeta"):
+    _library(_name, f"chlo.{_name}")(
+        lambda op, a, x, name=_name: table.special_function(name)(a, x)
     )
 
 

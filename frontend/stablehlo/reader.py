@@ -216,7 +216,9 @@ def _attributes(attributes: Any) -> dict[str, Any]:
     """The fields of dimension numbers, and of a custom call's settings, stand among the rest."""
     found: dict[str, Any] = {}
     for name in attributes:
-        if name == "mhlo.backend_config" or not ("." in name or name in _UNREAD):
+        if name in ("mhlo.backend_config", "mhlo.attributes") or not (
+            "." in name or name in _UNREAD
+        ):
             value = _plain(attributes[name])
             found |= value if isinstance(value, dict) else {name: value}
     return found

@@ -78,7 +78,7 @@ def reduced(
     arrays: Sequence[Value], initial: Sequence[Value], axes: Axes, combiner: Function
 ) -> Sequence[Value]:
     if may_be_differentiated() and any(x.dtype in dtypes.INEXACT for x in arrays):
-        return starting_from(initial, _by_halves(arrays, axes, combiner), combiner)
+        return starting_from(initial, _by_neighbours(arrays, axes, combiner), combiner)
     known = [x for x in map(ops.splat_value, initial) if x is not None]
     # What gives itself when joined with itself may enter any number of times.
     is_identity = len(known) == len(initial) and all(
@@ -89,13 +89,16 @@ def reduced(
     return ops.reduce.many(*arrays, *initial, **attrs)
 
 
-def _by_halves(arrays: Sequence[Value], axes: Axes, combiner: Function) -> list[Value]:
+def _by_neighbours(arrays: Sequence[Value], axes: Axes, combiner: Function) -> list[Value]:
     """Unlike our `reduce`, this has the derivative of the combiner's ops."""
     shape, others = arrays[0].shape, other_axes(axes, arrays[0].rank)
     count, kept = int(dims.product(pick(shape, axes))), pick(shape, others)
     rows = [ops.reshaped(ops.transposed(x, axes + others), (count, *kept)) for x in arrays]
     while half := count // 2:
-        halves = [ops.slice_axis(x, 0, start, half) for start in (0, half) for x in rows]
+        pairs = [ops.reshaped(ops.slice_axis(x, 0, 0, 2 * half), (half, 2, *kept)) for x in rows]
+        halves = [
+            ops.reshaped(ops.slice_axis(x, 1, i, 1), (half, *kept)) for i in (0, 1) for x in pairs
+        ]
         odd = [ops.slice_axis(x, 0, 2 * half, count % 2) for x in rows]
         rows = [ops.concat(*xs, axis=0) for xs in zip(applied(combiner, halves), odd, strict=True)]
         count -= half

@@ -41,7 +41,7 @@ def _sort(op: Foreign, *arrays: Value) -> Sequence[Value]:
 @imports("@ApproxTopK")
 def _approximate_top_k(op: Foreign, *operands: Value) -> Sequence[Value]:
     """Exact, as in XLA on a CPU. The later operands are initial values."""
-    arrays, axis = operands[: len(op.types)], op.attrs["reduction_dim"]
+    arrays, axis = operands[: len(op.types)], range(op.type.rank)[op.attrs["reduction_dim"]]
     comparator = op.regions[0].on_scalars
     if comparator.param_types != [x.type.with_shape(()) for x in arrays for _ in "ab"]:
         raise op.refusal("its comparator does not fit its operands", "mend the module")
@@ -52,7 +52,8 @@ def _approximate_top_k(op: Foreign, *operands: Value) -> Sequence[Value]:
 @imports("chlo.top_k", "@mhlo.topk")
 def _top_k(op: Foreign, x: Value) -> Sequence[Value]:
     axis = x.rank - 1
-    values, index = ops.top_k.many(keys := total_order(x), k=op.type.shape[-1], axis=axis)
+    attrs = {"k": op.type.shape[-1], "axis": axis, "largest": bool(op.attrs.get("largest", True))}
+    values, index = ops.top_k.many(keys := total_order(x), **attrs)
     return values if keys is x else ops.take_along(x, index, axis), ops.cast(index, dtypes.i32)
 
 

@@ -29,10 +29,23 @@ def imports(*names: str) -> Callable[[R], R]:
     """Enters a rule. A name without a dialect is StableHLO's."""
 
     def register(rule: R) -> R:
-        RULES.update({x if "." in x or "@" in x else f"stablehlo.{x}": rule for x in names})
+        for name in names:
+            is_custom = name.startswith("@")
+            RULES[name if is_custom or "." in name else f"stablehlo.{name}"] = (
+                functools.partial(_unverified, rule) if is_custom else rule
+            )
         return rule
 
     return register
+
+
+def _unverified(rule: Rule, op: Foreign, *operands: Value) -> Value | Sequence[Value]:
+    """MLIR checks nothing of a custom call, so a rule may find anything in it."""
+    try:
+        return rule(op, *operands)
+    except (LookupError, TypeError, ValueError, ArithmeticError) as error:
+        why = "its operands, results or attributes are not those of that call"
+        raise op.refusal(why, "mend the module") from error
 
 
 class Foreign(NamedTuple):

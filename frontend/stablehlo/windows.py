@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -107,15 +107,18 @@ class _Sliding:
         return kind.many(rows, axes=(rows.rank - 1,))[0]
 
     def _running(self, x: Value, axis: int, backward: bool) -> Value:
-        if backward:
+        is_op = self._name and not self._is_pooled_for_gradient(x)
+        if is_op and backward:
             found = self._running(ops.reverse(x, axes=(axis,)), axis, False)
             return ops.reverse(found, axes=(axis,))
         if self._name == "add":
             return ops.cumsum(x, axis=axis)
-        if self._name:
+        if is_op:
             return ops.running(x, axis=axis, combine=self._name)
         for step in (1 << bit for bit in range((int(x.shape[axis]) - 1).bit_length())):
-            (joined,) = applied(self._combiner, [*self._padded([x], axis, step, -step), x])
+            shift = -step if backward else step
+            pair = [self._padded([x], axis, shift, -shift), [x]]
+            (joined,) = self._combined(*(pair[::-1] if backward else pair))
             x = ops.barrier(joined)  # Fused with the next step, each would be computed twice.
         return x
 
@@ -126,11 +129,22 @@ def _taps(x: Value, filler: Value, axis: int, slide: Slide) -> list[Value]:
     return [tap(x, axis, offset, slide.stride, slide.windows, filler) for offset in offsets]
 
 
-def _all_taps(x: Value, filler: Value, slides: Sequence[Slide]) -> list[Value]:
-    found = [x]
-    for axis, slide in enumerate(slides):
-        found = [y for part in found for y in _taps(part, filler, axis, slide)]
-    return found
+def _are_few(slides: Sequence[Slide]) -> bool:
+    return math.prod(slide.width for slide in slides) <= _MOST_TAPS**2
+
+
+def _in_c_order(
+    arrays: Sequence[Value], fillers: Sequence[Value], slides: Sequence[Slide]
+) -> Iterator[tuple[Value, ...]]:
+    """The taps of whole windows, as XLA meets them. That shows if a region is not associative."""
+
+    def taps(x: Value, filler: Value) -> list[Value]:
+        found = [padded(x, filler, [0] * x.rank, [0] * x.rank, [s.spacing for s in slides])]
+        for axis, slide in enumerate(slides):
+            found = [y for part in found for y in _taps(part, filler, axis, slide)]
+        return found
+
+    return zip(*map(taps, arrays, fillers), strict=True)
 
 
 def _are_blocks(slide: Slide) -> bool:
@@ -167,6 +181,10 @@ def _reduce_window(op: Foreign, *operands: Value) -> Sequence[Value]:
         return [ops.spread(x, op.type.shape) for x in initial]
     name = found if (found := combiner_name(combiner)) in REDUCTIONS else None
     slides, dtype = _slides(op, op.type.shape), op.type.dtype
+    if name is None and _are_few(slides):
+        start = [ops.spread(x, op.type.shape) for x in initial]
+        taps = _in_c_order(arrays, initial, slides)
+        return functools.reduce(lambda total, new: applied(combiner, [*total, *new]), taps, start)
     if name is None:
         return starting_from(initial, _Sliding(combiner, initial, None)(arrays, slides), combiner)
     wide, scalar = combiner, initial[0].type
@@ -197,9 +215,8 @@ def _select_and_scatter(op: Foreign, x: Value, source: Value, initial: Value) ->
     scalars = [y.type.with_shape(()) for y in (x, places)]
     fillers, slides = list(map(ops.splat, (0, -1), scalars)), _slides(op, source.shape)
     arrays = [ops.stop_gradient(x), places]
-    if math.prod(slide.width for slide in slides) <= _MOST_TAPS**2:
-        # In C order, as XLA does it. The order shows where `select` is false for a NaN.
-        taps = zip(*map(_all_taps, arrays, fillers, [slides] * 2), strict=True)
+    if _are_few(slides):
+        taps = _in_c_order(arrays, fillers, slides)
         _, chosen = functools.reduce(lambda best, new: choose(*best, *new), taps)
     else:
         _, chosen = _Sliding(region(choose, scalars * 2)[0], fillers, None)(arrays, slides)

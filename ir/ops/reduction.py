@@ -81,12 +81,13 @@ def _(*operands: np.ndarray, axes: Axes, identity: bool, combiner: Any) -> Any:
     def combine(left: list[Any], right: list[Any]) -> list[Any]:
         return [np.broadcast_to(x, left[0].shape) for x in combiner(*left, *right)]
 
-    while length := rows[0].shape[-1]:
-        half = length // 2
-        if length % 2:
-            total = combine(total, [x[..., -1] for x in rows])
-        rows = combine([x[..., :half] for x in rows], [x[..., half : 2 * half] for x in rows])
-    return total
+    # Neighbours are joined: an imported combiner may count on the order, as StableHLO lets it.
+    while half := rows[0].shape[-1] // 2:
+        joined = combine(*([x[..., i : 2 * half : 2] for x in rows] for i in (0, 1)))
+        rows = [
+            np.concatenate([y, x[..., 2 * half :]], -1) for x, y in zip(rows, joined, strict=True)
+        ]
+    return combine(total, [x[..., 0] for x in rows]) if rows[0].shape[-1] else total
 
 
 @reduce.derivative

@@ -12,6 +12,8 @@ import pytest
 from flax import nnx
 from flax.training.train_state import TrainState
 from jax import lax
+from jax.custom_derivatives import linear_call
+from jax.experimental.sparse import BCOO
 from jax.scipy.sparse.linalg import cg
 
 import edgewise as ew
@@ -64,6 +66,8 @@ def test_static_arguments_stay_static_under_jit():
 def test_a_value_that_jax_needs_is_named():
     with pytest.raises(ew.TraceError, match=r"(?s)JAX cannot trace this.*static_argnames"):
         ew.from_jax(lambda x: x if x.sum() > 0 else -x)(X)
+    with pytest.raises(ew.TraceError, match=r"(?s)JAX cannot trace this.*static_argnames"):
+        ew.from_jax(best)(X, 2)
 
 
 @pytest.mark.parametrize(
@@ -90,6 +94,26 @@ def test_types_are_those_of_jax():
     with jax.enable_x64(True):
         assert_close(fn(*args), jax.jit(scaled)(*args))
         assert fn(*args)[0].dtype == np.float64
+
+
+def test_a_weak_array_stays_weak():
+    fn, half, two = ew.from_jax(jnp.multiply), X.astype(np.float16), jnp.asarray(2.0)
+    assert fn(half, two).dtype == ew.vmap(fn, (0, None))(half, two).dtype == np.float16
+    assert fn(half, jnp.float32(2)).dtype == np.float32
+
+
+def test_static_fields_are_those_that_jax_was_told():
+    kind = dataclasses.make_dataclass("Head", ["array", "size"])
+    jax.tree_util.register_dataclass(kind, ["array"], ["size"])
+    assert ew.from_jax(lambda head: head.array[: head.size])(kind(X, 2)).shape == (2, 5)
+
+
+def test_the_data_in_an_object_of_jax_is_live():
+    matrix = BCOO.fromdense(jnp.eye(3))
+    fn = ew.from_jax(lambda x: matrix @ x)
+    assert_close([fn(X), fn(X)], [X, X])
+    matrix.data = matrix.data * 2
+    assert_close(fn(X), 2 * X)
 
 
 @jax.tree_util.register_pytree_node_class
@@ -134,7 +158,8 @@ def test_keys_go_in_and_come_out():
         (ours, got), (theirs, want) = fn(ours, X), draw(theirs, X)
         assert ours == theirs and got.tolist() == want.tolist()
     keys = jax.random.split(ours, 3)
-    assert ew.vmap(fn)(keys, X)[1].tolist() == jax.vmap(draw)(keys, X)[1].tolist()
+    got, want = ew.vmap(fn, (-1, 0), -1)(keys, X), jax.vmap(draw, (-1, 0), -1)(keys, X)
+    assert all(got[0] == want[0]) and got[1].tolist() == want[1].tolist()
 
 
 def test_what_it_closes_over_is_live(traces):
@@ -195,6 +220,10 @@ def recurrence(x):
     return lax.scan(step, x[0], x, reverse=True)[1]
 
 
+def first_non_zero(a, b):
+    return jnp.where(a != 0, a, b)
+
+
 DIFFERENTIATED = {
     "stop_gradient": lambda x: x * lax.stop_gradient(x),
     "straight through": lambda x: x + lax.stop_gradient(jnp.round(x) - x),
@@ -209,6 +238,11 @@ DIFFERENTIATED = {
     "pooled ties": lambda x: nn.max_pool((x + lax.stop_gradient(1 - x))[..., None], (2, 3)),
     "solve": lambda x: jnp.linalg.solve(x[:, :3] + 3 * jnp.eye(3), x),
     "conjugate gradients": lambda x: cg(x @ x.T + jnp.eye(3), x[:, 0], tol=1e-7)[0],
+    "a pool as wide as its axis": lambda x: nn.max_pool(
+        (x + lax.stop_gradient(1 - x))[:2, :2, None], (2, 2), padding="SAME"
+    ),
+    "cholesky of one triangle": lambda x: jax.scipy.linalg.cholesky(x[:, :3] / 9 + jnp.eye(3)),
+    "linear_call": lambda x: linear_call(lambda _, y: 2 * y, lambda _, g: 10 * g, (), x),
     "to_jax": ew.to_jax(lambda x: np.sort(x, axis=1) * np.max(x)),
 }
 
@@ -229,6 +263,36 @@ def test_rules_hold_in_second_derivatives_and_under_vmap():
     fn = ew.from_jax(loss)
     assert_close(ew.vmap(ew.hessian(fn))(X), jax.vmap(jax.hessian(loss))(X))
     assert_close(ew.grad(lambda x: ew.vmap(fn)(x).sum())(X), jax.vmap(jax.grad(loss))(X))
+
+
+def test_a_second_derivative_through_a_solve_is_right_or_refused():
+    def solved(x):
+        return jnp.linalg.solve(x[:, :3] + 3 * jnp.eye(3), x[:, 4]).sum()
+
+    assert_close(ew.hessian(ew.from_jax(solved))(X), jax.hessian(solved)(X), 1e-3)
+    with pytest.raises(ew.GradientError, match="a solve inside a custom rule"):
+        ew.hessian(ew.from_jax(lambda x: jnp.linalg.slogdet(x)[1]))(X[:, :3])
+
+
+@pytest.mark.parametrize("width", [4, 9])
+def test_a_combiner_meets_its_operands_in_order(width, jit):
+    def fn(x):
+        behind = lax.reduce_window(x, 0.0, first_non_zero, (width,), (1,), [(0, width - 1)])
+        return lax.reduce(x, 0.0, first_non_zero, (0,)), behind[:4]
+
+    for x in (np.float32([0, 3, 5, 0]), np.float32([0, 3, 5, *[0] * 9])):
+        for total, behind in (jit(ew.from_jax(fn))(x), ew.jvp(ew.from_jax(fn), [x], [x])[0]):
+            assert (total, behind.tolist()) == (3, [3, 3, 5, 0])
+
+
+def test_a_rule_that_closes_over_a_traced_value_is_refused():
+    def masked(x):
+        mask, fn = x > 0, jax.custom_vjp(lambda y: y)
+        fn.defvjp(lambda y: (y, None), lambda _, g: (g * mask,))
+        return fn(x).sum()
+
+    with pytest.raises(ew.TraceError, match="closes over a value that JAX has traced"):
+        ew.grad(ew.from_jax(masked))(X)
 
 
 class Classifier(nn.Module):

@@ -89,6 +89,14 @@ def test_resources_tuples_and_tokens_read():
     assert_same(ew.import_stablehlo(text).compile()([3, 4]), np.float32([[1, 2], [3, 4]]))
 
 
+def test_top_k_may_ask_for_the_least():
+    body = """%v, %y = stablehlo.custom_call @mhlo.topk(%x)
+        {mhlo.attributes = {k = 1, largest = false}}
+        : (tensor<2xf32>) -> (tensor<1xf32>, tensor<1xi32>)"""
+    program = ew.import_stablehlo(function(body, result="tensor<1xi32>"))
+    assert program.compile("reference")([5, 3]).tolist() == [1]
+
+
 def test_our_own_module_gives_its_status_as_a_result():
     table, index = np.float32([10, 20, 30]), np.array([2, 5])
     run = ew.import_stablehlo(ew.trace(lambda x, i: x[i], table, index).stablehlo()).compile()
@@ -151,6 +159,10 @@ REFUSED = {
     "no line": (
         function(f"%y = stablehlo.custom_call @k(%x) : {SAME} loc(unknown)"),
         "cannot import the custom call @k in @main",
+    ),
+    "malformed": (
+        function(f"%y = stablehlo.custom_call @ApproxTopK(%x) : {SAME}"),
+        "@ApproxTopK: its operands, results or attributes are not those of that call",
     ),
     "collective": (
         function(
