@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from edgewise.driver.from_jax.derivatives import built
+from edgewise.driver.from_jax.equations import built
 from edgewise.driver.from_jax.jaxprs import is_key, traced
 from edgewise.frontend.capture.watch import current_watch
 from edgewise.frontend.core import trees

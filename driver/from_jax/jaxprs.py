@@ -10,7 +10,7 @@ import contextlib
 import functools
 import pathlib
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -92,10 +92,12 @@ def _closed_over(x: Any, abstract: Any) -> Value:
     return value(np.asarray(data), _stored(abstract).dtype)
 
 
-def translated(closed: Any, args: Sequence[Value], wanted: Mapping[str, Rule]) -> list[Value]:
+def translated(
+    closed: Any, args: Sequence[Value], rule_for: Callable[[Any], Rule | None]
+) -> list[Value]:
     """A jaxpr's results. What it closes over is passed in, and so is not copied into the module."""
     held: list[tuple[Rule, Any]] = []
-    jaxpr = _Holder(wanted, held).within(closed.jaxpr)
+    jaxpr = _Holder(rule_for, held).within(closed.jaxpr)
     consts = list(map(_closed_over, closed.consts, (x.aval for x in closed.jaxpr.constvars)))
     count = len(consts)
 
@@ -155,8 +157,10 @@ mlir.register_lowering(_held, _lower_held)
 class _Holder:
     """Replaces the equations to be held back. A jaxpr that has none stays the same object."""
 
-    def __init__(self, wanted: Mapping[str, Rule], held: list[tuple[Rule, Any]]) -> None:
-        self._wanted, self._held = wanted, held
+    def __init__(
+        self, rule_for: Callable[[Any], Rule | None], held: list[tuple[Rule, Any]]
+    ) -> None:
+        self._rule_for, self._held = rule_for, held
         self.within = functools.cache(self._within)
 
     def _within(self, jaxpr: Any) -> Any:
@@ -164,7 +168,7 @@ class _Holder:
         return jaxpr if _are_same(equations, jaxpr.eqns) else jaxpr.replace(eqns=equations)
 
     def _equation(self, equation: Any) -> Any:
-        if (rule := self._wanted.get(equation.primitive.name)) and not equation.effects:
+        if (rule := self._rule_for(equation)) and not equation.effects:
             self._held.append((rule, equation))
             results = tuple(x.aval for x in equation.outvars)
             params = {"number": len(self._held) - 1, "results": results}

@@ -50,14 +50,17 @@ for _name in ("cbrt", "exp2", "log2", "tan"):
     _from_numpy(getattr(np, _name), _name)
 _from_numpy(np.nextafter, "chlo.next_after")
 
-for _name in ("bessel_i1e", "erf", "erfc", "erf_inv", "lgamma"):
-    _library(_name, f"chlo.{_name}", f"@mhlo.{_name}")(
-        lambda op, x, *, name=_name: table.special_function(name.replace("_inv", "inv"))(x)
-    )
-for _name in ("polygamma", "zeta"):
-    _library(_name, f"chlo.{_name}")(
-        lambda op, a, x, name=_name: table.special_function(name)(a, x)
-    )
+
+def _from_math(name: str, *names: str) -> None:
+    _library(name, *names)(lambda op, *xs: table.special_function(name)(*xs, name=None))
+
+
+for _name in ("bessel_i1e", "erf", "erfc", "lgamma", "polygamma", "zeta"):
+    _from_math(_name, f"chlo.{_name}")
+_from_math("erfinv", "chlo.erf_inv")
+_from_math("erf", "@mhlo.erf")
+_from_math("lgamma", "@cpu_lgamma_ffi")
+_from_math("digamma", "@cpu_digamma_ffi")
 
 
 @_library("digamma", "chlo.digamma")

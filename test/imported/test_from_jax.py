@@ -9,11 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from flax import nnx
 from flax.training.train_state import TrainState
 from jax import lax
 from jax.custom_derivatives import linear_call
 from jax.experimental.sparse import BCOO
+from jax.extend.core import Primitive
+from jax.interpreters import ad, mlir
 from jax.scipy.sparse.linalg import cg
 
 import edgewise as ew
@@ -265,6 +266,18 @@ def test_rules_hold_in_second_derivatives_and_under_vmap():
     assert_close(ew.grad(lambda x: ew.vmap(fn)(x).sum())(X), jax.vmap(jax.grad(loss))(X))
 
 
+def test_an_unknown_primitive_keeps_its_rule():
+    magnitude = Primitive("magnitude")
+    magnitude.def_abstract_eval(lambda x: x)
+    by_bits = mlir.lower_fun(lambda x: (x.view("i4") & (2**31 - 1)).view("f4"), False)
+    mlir.register_lowering(magnitude, by_bits)
+    loss = ew.from_jax(lambda x: magnitude.bind(x).sum())
+    with pytest.raises(ew.GradientError, match="magnitude"):
+        ew.grad(loss)(X)
+    ad.defjvp(magnitude, lambda t, x: t * jnp.sign(x))
+    assert ew.grad(loss)(X).tolist() == np.sign(X).tolist()
+
+
 def test_a_second_derivative_through_a_solve_is_right_or_refused():
     def solved(x):
         return jnp.linalg.solve(x[:, :3] + 3 * jnp.eye(3), x[:, 4]).sum()
@@ -321,6 +334,8 @@ def test_a_flax_model_trains_with_one_trace(traces):
 
 
 def test_a_model_that_holds_its_weights_is_live(traces):
+    # It reads a private name, which JAX 0.12 does not have.
+    nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)
     model = nnx.Linear(5, 2, rngs=nnx.Rngs(0))
     fn = ew.from_jax(model)
     assert_close([fn(X), fn(-X)], [model(X), model(-X)])

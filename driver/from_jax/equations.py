@@ -1,6 +1,8 @@
-"""The equations of JAX's that are held back, as ops that edgewise differentiates.
+"""The equations that are held back from JAX's lowering, as ops that edgewise differentiates.
 
-JAX only traces a custom rule: `jax.jvp` or `jax.vjp` of that one equation calls it, and no more.
+What JAX lowers a function to may work on bits, and so have no slope. So only plain equations are
+differentiated as they are lowered. Another becomes our function of its name, or else a call with
+its own rule. JAX only traces that: `jax.jvp` or `jax.vjp` of the one equation calls it.
 """
 
 from __future__ import annotations
@@ -9,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import numpy as np
 from jax.extend import core
 from jax.extend.core import primitives
 
@@ -25,7 +28,7 @@ from edgewise.ir.core import Value
 
 
 def built(jaxpr: Any, args: Sequence[Value]) -> list[Value]:
-    return translated(jaxpr, args, _FOR_DERIVATIVES if may_be_differentiated() else _ALWAYS)
+    return translated(jaxpr, args, _for_derivatives if may_be_differentiated() else _for_values)
 
 
 def _alone(equation: Any) -> Callable[..., Any]:
@@ -63,7 +66,7 @@ class _Custom:
         return ops.build_call(name, "custom", moving, bodies)
 
     def _plain(self, operands: Sequence[Value]) -> list[Value]:
-        return translated(traced(_alone(self._equation), self._abstract), operands, _ALWAYS)
+        return translated(traced(_alone(self._equation), self._abstract), operands, _for_values)
 
     def _with(self, given: Sequence[Any], moving: Sequence[Any]) -> list[Any]:
         new = dict(zip(self._moving, moving, strict=True))
@@ -142,7 +145,7 @@ class _Solve(_Custom):
 
 
 def _is_inexact(x: Any) -> bool:
-    return x.dtype in dtypes.INEXACT
+    return getattr(x, "dtype", None) in dtypes.INEXACT
 
 
 def _remat(equation: Any, *operands: Value) -> Sequence[Value]:
@@ -152,27 +155,66 @@ def _remat(equation: Any, *operands: Value) -> Sequence[Value]:
     return ops.build_call("checkpoint", "remat", [], {"body": lambda: built(body, operands)})
 
 
-def _ours(name: str) -> Rule:
-    """For a special function that JAX lowers to a loop without a bound."""
-    return lambda _, *xs: [value(table.special_function(name)(*map(Tracer, xs)))]
+def _by_jvp(equation: Any, *operands: Value) -> Sequence[Value]:
+    try:
+        return _Custom(equation, operands).build("jvp")
+    except NotImplementedError:  # It has no rule, and perhaps needs none.
+        return _Custom(equation, operands).build()
 
 
-_ALWAYS: dict[str, Rule] = {
-    edgewise_call.name: lambda equation, *xs: inline(equation.params["inlined"].function, xs)
+def _by_vjp(equation: Any, *operands: Value) -> Sequence[Value]:
+    kind = _Solve if equation.primitive is primitives.linear_solve_p else _Custom
+    return kind(equation, operands).build("forward", "backward")
+
+
+def _ours(equation: Any, *operands: Value) -> Sequence[Value]:
+    name = equation.primitive.name
+    fn = table.special_function(_SPECIAL[name]) if name in _SPECIAL else getattr(np, name)
+    return [value(fn(*map(Tracer, operands)), np.dtype(equation.outvars[0].aval.dtype))]
+
+
+_ELEMENTARY = """
+    acos acosh asin asinh atan atan2 atanh cbrt cos cosh exp exp2 expm1 log log1p log2 sin sinh tan
+    tanh
+"""
+_SPECIAL = {
+    **{x: x for x in ("bessel_i0e", "bessel_i1e", "digamma", "erf", "erfc", "igamma", "igammac")},
+    **{x: x for x in ("lgamma", "polygamma", "zeta")},
+    **{"erf_inv": "erfinv", "regularized_incomplete_beta": "betainc"},
 }
-"""A function from `to_jax` is our own IR again."""
-
-_FOR_DERIVATIVES = {
-    **_ALWAYS,
+_PLAIN = """
+    abs add add_any approx_top_k bitcast_convert_type broadcast_in_dim broadcast_to ceil clamp
+    complex concatenate conj conv_general_dilated convert_element_type copy cumlogsumexp cummax
+    cummin cumprod cumsum device_put div dot_general dynamic_slice dynamic_update_slice fft floor
+    gather imag integer_pow lu max min mul name neg optimization_barrier pad pow real reduce_max
+    reduce_min reduce_precision reduce_prod reduce_sum reduce_window_max reduce_window_min
+    reduce_window_sum rem reshape rev round rsqrt scatter select_and_gather_add
+    select_and_scatter_add select_n sharding_constraint sign slice sort split sqrt square squeeze
+    stack sub tile top_k transpose triangular_solve unstack
+"""
+_RULES: dict[str, Rule | None] = {
+    **dict.fromkeys(_PLAIN.split()),
+    **dict.fromkeys([*_ELEMENTARY.split(), *_SPECIAL], _ours),
+    **dict.fromkeys(["custom_vjp_call", "custom_linear_solve", "linear_call"], _by_vjp),
+    "custom_jvp_call": _by_jvp,
+    "logistic": lambda _, x: [widening(sigmoid)(x)],
     "stop_gradient": lambda _, x: [ops.stop_gradient(x)],
-    "logistic": lambda _, x: [widening(sigmoid)(x)],  # JAX's formula has 0 * inf.
-    "igamma": _ours("igamma"),
-    "igammac": _ours("igammac"),
-    "regularized_incomplete_beta": _ours("betainc"),
     primitives.remat_p.name: _remat,
-    "custom_jvp_call": lambda eqn, *xs: _Custom(eqn, xs).build("jvp"),
-    "cholesky": lambda eqn, *xs: _Custom(eqn, xs).build("jvp"),  # It is symmetric.
-    "custom_vjp_call": lambda eqn, *xs: _Custom(eqn, xs).build("forward", "backward"),
-    "custom_linear_solve": lambda eqn, *xs: _Solve(eqn, xs).build("forward", "backward"),
-    "linear_call": lambda eqn, *xs: _Custom(eqn, xs).build("forward", "backward"),
 }
+
+
+def _for_values(equation: Any) -> Rule | None:
+    """A function from `to_jax` is our own IR again."""
+    if equation.primitive is edgewise_call:
+        return lambda _, *xs: inline(equation.params["inlined"].function, xs)
+    return None
+
+
+def _for_derivatives(equation: Any) -> Rule | None:
+    sides = equation.invars, equation.outvars
+    if equation.primitive is edgewise_call or not all(
+        any(_is_inexact(x.aval) for x in xs) for xs in sides
+    ):
+        return _for_values(equation)
+    holds_others = any(core.jaxprs_in_params(equation.params))
+    return _RULES.get(equation.primitive.name, None if holds_others else _by_jvp)
