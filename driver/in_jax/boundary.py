@@ -116,7 +116,9 @@ class Boundary:
 
 
 def _is_for_jax(x: Any) -> bool:
-    """A class that is registered with JAX is taken apart as JAX has been told."""
+    """A class that is registered with JAX is taken apart as JAX has been told, and a key not."""
+    if isinstance(x, jax.Array):
+        return True
     return (
         built_in_opener(type(x)) is None and x is not None and jax.tree_util.is_tree_node(type(x))
     )

@@ -203,6 +203,7 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("name", REFUSED)
+@pytest.mark.share(10)
 def test_a_refusal_names_the_cause_and_its_place(name):
     source, words = REFUSED[name]
     with pytest.raises(ew.EdgewiseError, match=words):
