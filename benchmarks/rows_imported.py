@@ -47,6 +47,36 @@ def argmax(bench: Bench) -> Iterator[Trial]:
         )
 
 
+@row("from-jax")
+def others(bench: Bench) -> Iterator[Trial]:
+    """Other things that JAX's users write. Each aims to be level."""
+    x, table, start = bench.normal(512, 4096), bench.normal(2**21), np.array(7, np.int32)
+    places, ids = (bench.rng.integers(n, size=20_000, dtype=np.int32) for n in (2**21, 1000))
+    cases: dict[str, tuple[Any, ...]] = {
+        "jnp.median(x, 1)": (lambda x: jnp.median(x, 1), x),
+        "jnp.cumsum(x, 1)": (lambda x: jnp.cumsum(x, 1), x),
+        "jax.nn.softmax(x)": (jax.nn.softmax, x),
+        "jax.nn.gelu(x, approximate=False)": (lambda x: jax.nn.gelu(x, approximate=False), x),
+        "jnp.fft.rfft(x)": (jnp.fft.rfft, x),
+        "lax.dynamic_update_slice of 512 columns": (
+            lambda x, i: jax.lax.dynamic_update_slice(x, x[:, :512], (0, i)),
+            *(x, start),
+        ),
+        "x.at[i].set(y) of 20,000": (lambda x, i: x.at[i].set(x[:20_000]), table, places),
+        "segment_sum into 1000": (
+            lambda x, i: jax.ops.segment_sum(x, i, 1000),
+            *(bench.normal(20_000, 128), ids),
+        ),
+    }
+    for label, (fn, *arrays) in cases.items():
+        functions, check = (
+            {"edgewise": ew.from_jax(fn), "jax": fn},
+            within(1e-4)(jax.jit(fn)(*arrays)),
+        )
+        label = f"from_jax: {label}, {describe(arrays[0])}"
+        yield pure_trial(bench, label, arrays, functions, check, {"jax": WITHIN_A_TENTH})
+
+
 class Transformer(nn.Module):
     @nn.compact
     def __call__(self, tokens: Any) -> Any:
