@@ -24,13 +24,12 @@ from edgewise.ir import dtypes, ops
 from edgewise.ir.core import Value
 
 _SETTINGS = (
-    *(
-        "jax_enable_x64",
-        "jax_default_prng_impl",
-        "jax_threefry_partitionable",
-        "jax_random_seed_offset",
-    ),
-    *("jax_numpy_dtype_promotion", "jax_numpy_rank_promotion"),
+    "jax_default_prng_impl",
+    "jax_enable_x64",
+    "jax_numpy_dtype_promotion",
+    "jax_numpy_rank_promotion",
+    "jax_random_seed_offset",
+    "jax_threefry_partitionable",
 )
 """Those of JAX's that change what it traces."""
 
@@ -60,7 +59,7 @@ def call(fn: Callable[..., Any], name: str, args: Sequence[Any], kwargs: Mapping
 
 
 def _setting(name: str) -> Any:
-    return operator.attrgetter(name)(jax.config)
+    return getattr(jax.config, name)
 
 
 def _is_jax_array(x: Any) -> bool:
@@ -76,7 +75,8 @@ def _is_traced(x: Any) -> bool:
 
 
 def _stays(x: Any) -> bool:
-    return (not trees.is_array(x) and not isinstance(x, int | float | complex)) or trees.is_fixed(x)
+    """Whether a result is no data, as a string is."""
+    return trees.is_fixed(x) or not (trees.is_array(x) or isinstance(x, int | float | complex))
 
 
 def _for_jax(leaf: Any) -> Value:

@@ -1,7 +1,7 @@
 """Has JAX trace a function, and builds IR from the StableHLO that it lowers the jaxpr to.
 
-StableHLO has no word for how something is differentiated. So an equation that says so is *held
-back*: it lowers to a custom call, in whose place its rule builds ops of our own.
+StableHLO has no word for how something is differentiated. So an equation may be *held back*: it
+lowers to a custom call, in whose place its rule builds ops of our own.
 """
 
 from __future__ import annotations
@@ -75,17 +75,17 @@ def traced(fn: Callable[..., Any], abstract: Iterable[Any]) -> Any:
         hint = "name what decides a shape or a branch in static_argnames"
         raise TraceError(message, hint) from error
     except jax.errors.UnexpectedTracerError as error:
-        raise _closes_over("a value that JAX has traced") from error
+        raise _closes_over_a_tracer() from error
 
 
-def _closes_over(what: str) -> TraceError:
-    message = f"this function, or a custom rule in it, closes over {what}"
+def _closes_over_a_tracer() -> TraceError:
+    message = "this function, or a custom rule in it, closes over a value that JAX has traced"
     return TraceError(message, "pass that as an ordinary argument, and not in nondiff_argnums")
 
 
 def _closed_over(x: Any, abstract: Any) -> Value:
     if isinstance(x, jax.core.Tracer):
-        raise _closes_over("a value that JAX has traced")
+        raise _closes_over_a_tracer()
     if not isinstance(abstract, jax.core.ShapedArray):
         raise TraceError(f"this function uses a {abstract} from outside", "pass and return arrays")
     data = jax.random.key_data(x) if is_key(abstract) else x
@@ -99,32 +99,28 @@ def translated(
     held: list[tuple[Rule, Any]] = []
     jaxpr = _Holder(rule_for, held).within(closed.jaxpr)
     consts = list(map(_closed_over, closed.consts, (x.aval for x in closed.jaxpr.constvars)))
-    count = len(consts)
-
-    def flat(*xs: Any) -> Any:
-        return jax.core.eval_jaxpr(jaxpr, xs[:count], *xs[count:])
 
     def build_held(op: Any, *operands: Value) -> Sequence[Value]:
         rule, equation = held[op.attrs["number"]]
         return rule(equation, *operands)
 
-    abstract = [x.aval for x in (*closed.jaxpr.constvars, *closed.jaxpr.invars)]
+    module = _lowered(jaxpr, closed.jaxpr.constvars, closed.jaxpr.invars)
     try:
-        with _outside_our_trace():
-            lowered = (
-                jax.jit(flat, keep_unused=True)
-                .trace(*abstract)
-                .lower(lowering_platforms=(_PLATFORM,))
-            )
-            module = lowered.compiler_ir()
         with module.context:
             plain = read(module)
         return rules.build(plain, [*consts, *args], {f"@{_held.name}": build_held})
     except ParseError as error:
         raise TraceError(error.message, error.hint, error.location) from None
+
+
+def _lowered(jaxpr: Any, constants: Sequence[Any], params: Sequence[Any]) -> Any:
+    """A module that takes the constants, and then the arguments."""
+    flat = jax.jit(lambda consts, args: jax.core.eval_jaxpr(jaxpr, consts, *args), keep_unused=True)
+    try:
+        with _outside_our_trace():
+            staged = flat.trace([x.aval for x in constants], [x.aval for x in params])
+            return staged.lower(lowering_platforms=(_PLATFORM,)).compiler_ir()
     except (NotImplementedError, ValueError) as error:
-        if isinstance(error, EdgewiseError):
-            raise
         message = f"JAX has no plain StableHLO for this function: {str(error).splitlines()[0]}"
         raise TraceError(message, "compute that outside, and pass the result in") from error
 

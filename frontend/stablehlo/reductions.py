@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from edgewise.frontend.numpy.reductions import combined
 from edgewise.frontend.numpy.slopes import with_derivatives_of
+from edgewise.frontend.stablehlo.choices import Choice, choice_of
 from edgewise.frontend.stablehlo.elementwise import convert
-from edgewise.frontend.stablehlo.probes import applied, combiner_name, same, trial
+from edgewise.frontend.stablehlo.probes import applied, combiner_name
 from edgewise.frontend.stablehlo.translation import Foreign, imports
 from edgewise.ir import dims, dtypes, ops
 from edgewise.ir.builder import may_be_differentiated
@@ -40,7 +39,9 @@ def _reduce(op: Foreign, *operands: Value) -> Sequence[Value]:
         return [ops.spread(x, op.type.shape) for x in initial]
     if (name := combiner_name(combiner)) in REDUCTIONS:
         return starting_from(initial, [REDUCTIONS[name](arrays[0], axes)], combiner, name)
-    return _selection(arrays, initial, axes, combiner) or reduced(arrays, initial, axes, combiner)
+    if choice := choice_of(combiner, arrays, axes):
+        return _selected(choice, arrays, initial, axes, combiner)
+    return reduced(arrays, initial, axes, combiner)
 
 
 def _extreme(x: Value, axes: Axes, largest: bool) -> Value:
@@ -105,85 +106,23 @@ def _by_neighbours(arrays: Sequence[Value], axes: Axes, combiner: Function) -> l
     return [ops.reshaped(x, kept) for x in rows]
 
 
-def _counts_along(x: Value, axes: Axes) -> bool:
-    """Whether x holds each element's flat position along these axes."""
-    count = dims.product(pick(x.shape, axes))
-    if x.dtype not in dtypes.INTEGER or count - 1 > dtypes.limits(x.dtype)[1] or not (op := x.op):
-        return False
-    if op.kind is ops.iota:
-        return axes == (op.attrs["axis"],)
-    if op.kind is ops.convert:
-        return _counts_along(op.operands[0], axes)
-    if op.kind is ops.broadcast and set(axes) <= set(own := op.attrs["axes"]):
-        return _counts_along(op.operands[0], tuple(map(own.index, axes)))
-    if count != x.type.size:
-        return False
-    if op.kind is ops.reshape:
-        return _counts_along(op.operands[0], tuple(range(op.operands[0].rank)))
-    held = ops.constant_value(x)
-    return held is not None and held.size == count and (held.ravel() == np.arange(held.size)).all()
-
-
-def _selection(
-    arrays: Sequence[Value], initial: Sequence[Value], axes: Axes, combiner: Function
-) -> Sequence[Value] | None:
-    """An argmax or an argmin, if the combiner picks the first best of values and positions."""
-    for values, positions in ((0, 1), (1, 0)) if len(arrays) == 2 else ():
-        if _counts_along(arrays[positions], axes) and (rule := _Choice.of(combiner, values)):
-            return rule.build(arrays, initial, axes)
-    return None
-
-
-class _Choice:
-    """How a combiner picks among (value, position), where that is as argmax or argmin does."""
-
-    def __init__(self, combiner: Function, values: int, largest: bool) -> None:
-        self._combiner, self._values, self._largest = combiner, values, largest
-        self._nan_wins = self._keeps_signs = True
-
-    @classmethod
-    def of(cls, combiner: Function, values: int) -> _Choice | None:
-        pairs = [(combiner.params[i], combiner.params[i + 2]) for i in (values, 1 - values)]
-        if not (cases := trial(combiner, pairs)):
-            return None
-        counts = (cases[pairs[1][0]] >= 0) & (cases[pairs[1][1]] >= 0)
-        results = pick(combiner.results, (values, 1 - values))
-        a, b, i, j, value, index = (cases[x][counts] for x in (*pairs[0], *pairs[1], *results))
-        with np.errstate(invalid="ignore"):
-            has_nan, are_nan = (a != a) | (b != b), (a != a) & (b != b)
-            for largest in (True, False):
-                is_first = (a != a) | (a > b if largest else a < b) | ((a == b) & (i <= j))
-                wanted = np.where(is_first, a, b)
-                agrees = (value == wanted) | same(value, wanted)
-                # Of two NaNs, JAX's takes whichever comes first.
-                agrees &= (index == np.where(is_first, i, j)) & ~are_nan | are_nan & (
-                    (index == np.minimum(i, j)) | ((index == i) & (i >= j))
-                )
-                if agrees[~has_nan].all():
-                    found = cls(combiner, values, largest)
-                    found._nan_wins = bool(agrees.all())
-                    found._keeps_signs = bool(same(value, wanted)[~has_nan & (i != j)].all())
-                    return found
-        return None
-
-    def build(self, arrays: Sequence[Value], initial: Sequence[Value], axes: Axes) -> list[Value]:
-        x, dtype = arrays[self._values], arrays[1 - self._values].dtype
-        if self._keeps_signs and x.dtype in dtypes.FLOAT:
-            kind = ops.max_with_index if self._largest else ops.min_with_index
-            value, index = kind.many(x, axes=axes, dtype=dtype)
-        else:
-            value = (ops.max_ if self._largest else ops.min_)(x, axes=axes)
-            index = (ops.argmax if self._largest else ops.argmin)(x, axes=axes, dtype=dtype)
-        found: Sequence[Value] = (index, value) if self._values else (value, index)
-        worst, first = (ops.splat_value(initial[i]) for i in (self._values, 1 - self._values))
-        if worst != dtypes.limits(x.dtype)[not self._largest] or first is None or first < 0:
-            found = starting_from(initial, found, self._combiner)
-        if self._nan_wins:
-            return list(found)
-        return list(
-            ops.build_cond(
-                ops.all_(~ops.is_nan(value)),
-                lambda: found,
-                lambda: reduced(arrays, initial, axes, self._combiner),
-            )
-        )
+def _selected(
+    choice: Choice,
+    arrays: Sequence[Value],
+    initial: Sequence[Value],
+    axes: Axes,
+    combiner: Function,
+) -> Sequence[Value]:
+    order = choice.values, 1 - choice.values
+    x, positions = pick(arrays, order)
+    value, index = choice.best(x, axes, positions.dtype)
+    found: Sequence[Value] = pick((value, index), order)
+    worst, first = map(ops.splat_value, pick(initial, order))
+    if worst != dtypes.limits(x.dtype)[not choice.largest] or first is None or first < 0:
+        found = starting_from(initial, found, combiner)
+    if choice.nan_wins:
+        return found
+    has_no_nan = ops.all_(~ops.is_nan(value))
+    return ops.build_cond(
+        has_no_nan, lambda: found, lambda: reduced(arrays, initial, axes, combiner)
+    )

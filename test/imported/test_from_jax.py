@@ -158,6 +158,9 @@ def test_keys_go_in_and_come_out():
     for _ in range(3):
         (ours, got), (theirs, want) = fn(ours, X), draw(theirs, X)
         assert ours == theirs and got.tolist() == want.tolist()
+    assert ew.jit(lambda x: fn(theirs, x))(X)[1].tolist() == draw(theirs, X)[1].tolist()
+    noisy = ew.from_jax(lambda x, key: jnp.vdot(x, jax.random.uniform(key, x.shape)))
+    assert_close(np.asarray(ew.grad(noisy)(X, ours)), jax.random.uniform(ours, X.shape))
     keys = jax.random.split(ours, 3)
     got, want = ew.vmap(fn, (-1, 0), -1)(keys, X), jax.vmap(draw, (-1, 0), -1)(keys, X)
     assert all(got[0] == want[0]) and got[1].tolist() == want[1].tolist()
