@@ -40,8 +40,8 @@ def _pool(
                 "pad by less than the window",
             )
     before, counts = place(x.type, window, stride, padding)
+    outside = ops.splat(filler, x.type.with_shape(()))
     for a in reversed(range(x.rank - 2)):
-        outside = ops.splat(filler, x.type.with_shape(()))
         taps = [
             tap(x, a + 1, k - before[a], stride[a], counts[a], outside) for k in range(window[a])
         ]

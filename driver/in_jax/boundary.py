@@ -116,7 +116,7 @@ class Boundary:
 
 
 def _is_for_jax(x: Any) -> bool:
-    """A class that is registered with JAX is taken apart as JAX has been told, and a key not."""
+    """A key stays whole. A class that is registered with JAX is taken apart as JAX was told."""
     if isinstance(x, jax.Array):
         return True
     return (

@@ -101,13 +101,11 @@ def _starts(
     if vector == indices.rank:
         indices = reshaped(indices, (*indices.shape, 1))
     batch = without(indices.shape, [vector])
-    parts = [ops.slice_axis(indices, vector, i, 1) for i in range(len(targets))]
-    if (joined := indices.made_by(ops.concat)) and joined.axes == (vector,):
-        parts = (
-            list(joined.operands)
-            if {x.shape for x in joined.operands} == {parts[0].shape}
-            else parts
-        )
+    joined = indices.made_by(ops.concat)
+    if joined and joined.axes == (vector,) and all(x.shape[vector] == 1 for x in joined.operands):
+        parts = list(joined.operands)
+    else:
+        parts = [ops.slice_axis(indices, vector, i, 1) for i in range(len(targets))]
     starts = {axis: reshaped(x, batch) for axis, x in zip(targets, parts, strict=True)}
     for axis, own in zip(batching, paired, strict=True):
         along = own - (own > vector)

@@ -20,4 +20,4 @@ from edgewise.ir.core import Value
 
 def build(module: Module, args: Sequence[Value], more: Mapping[str, Rule] = {}) -> list[Value]:
     """Builds the module's ops here, on these arguments."""
-    return Region(module.main, {**RULES, **more})(*args)
+    return Region(module.main, {**RULES, **more}, {})(*args)

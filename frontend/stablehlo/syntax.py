@@ -1,6 +1,6 @@
 """A module as plain data, which can leave the process that parsed it.
 
-Values are numbers, unique within their function. Tuples are flattened, and tokens left out.
+Values are numbers, unique within the module. Tuples are flattened, and tokens left out.
 """
 
 from __future__ import annotations

@@ -67,10 +67,12 @@ class Foreign(NamedTuple):
 class Region:
     """Builds a block's ops, each time that it is called."""
 
-    def __init__(self, block: Block, rules: Mapping[str, Rule], owner: str = "") -> None:
+    def __init__(
+        self, block: Block, rules: Mapping[str, Rule], values: dict[int, Value], owner: str = ""
+    ) -> None:
+        """`values` is shared by all of a module's regions, which so see those around them."""
         self.block, self.types = block, list(block.params.values())
-        self._rules, self._owner = rules, owner
-        self._values: dict[int, Value] = {}
+        self._rules, self._values, self._owner = rules, values, owner
 
     def __call__(self, *args: Value) -> list[Value]:
         if [x.type for x in args] != self.types:
@@ -96,9 +98,7 @@ class Region:
         name = f"{'the custom call ' * kind.startswith('@')}{kind} {place}".strip()
         if kind not in self._rules:
             raise refusal(name, *_why_not(kind))
-        regions = [Region(block, self._rules, name) for block in node.regions]
-        for region in regions:
-            region._values = self._values
+        regions = [Region(block, self._rules, self._values, name) for block in node.regions]
         op = Foreign(name, list(node.results.values()), node.attrs, regions)
         built = self._rules[kind](op, *map(self._value, node.operands))
         results = [built] if isinstance(built, Value) else built
